@@ -1,0 +1,230 @@
+//! The event loop: gather, plan, write, report. It wakes for a watch event or a deadline, and
+//! every pass derives everything from the snapshot as it is then.
+
+mod offenders;
+mod reporter;
+mod watches;
+mod writer;
+
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
+
+use self::{
+    reporter::Reporter,
+    watches::Watches,
+    writer::{Freshness, Writer, Written},
+};
+use crate::{
+    chores::Holder,
+    cluster::Cluster,
+    plan::{self, Guard, Memory, Node, Situation, Standstill},
+    snapshot::{Object, Query, Snapshot},
+    sources::{Context, Enabled},
+    telemetry::log,
+};
+
+/// How long `--once` waits for the API server, the Node and the owners.
+const ONCE_PATIENCE: Duration = Duration::from_secs(15);
+
+pub struct Agent<'a> {
+    node_name: &'a str,
+    guard: &'a Guard,
+    sources: Vec<Enabled<'a>>,
+    cluster: Cluster,
+    watches: Watches,
+    writer: Writer,
+    reporter: Reporter,
+    memory: Memory,
+}
+
+/// How a pass ended.
+struct Rest {
+    /// When to run another even if nothing happens.
+    until: Option<Instant>,
+    /// Why the Node is not yet as it should be.
+    unfinished: Option<String>,
+}
+
+impl Rest {
+    fn unfinished(why: impl Into<String>, until: Option<Instant>) -> Self {
+        Self { until, unfinished: Some(why.into()) }
+    }
+}
+
+impl<'a> Agent<'a> {
+    pub fn new(
+        cluster: Cluster,
+        node_name: &'a str,
+        guard: &'a Guard,
+        sources: Vec<Enabled<'a>>,
+    ) -> Self {
+        Self {
+            node_name,
+            guard,
+            sources,
+            watches: Watches::new(cluster.clone()),
+            writer: Writer::new(cluster.clone()),
+            cluster,
+            reporter: Reporter::default(),
+            memory: Memory::default(),
+        }
+    }
+
+    /// Runs until it is dropped.
+    pub async fn run(mut self) -> anyhow::Result<()> {
+        let mut holders: Vec<_> =
+            self.enforcing().map(|enabled| (enabled.source, Holder::default())).collect();
+        let mut started = false;
+        loop {
+            self.gather();
+            for (source, holder) in &mut holders {
+                // While the owners are unknown their holds go on, and so do their timeouts.
+                if let Some(due) = source.holds(&self.context()) {
+                    holder.sync(&self.cluster, due, self.node());
+                }
+            }
+            let rest = self.pass().await;
+            if rest.unfinished.is_none() && !std::mem::replace(&mut started, true) {
+                log::status(&format!("Watching Node/{} and its owners.", self.node_name));
+            }
+            self.wait(rest.until).await;
+        }
+    }
+
+    /// Brings the Node up to date, makes one attempt at each deletion hold, and returns.
+    pub async fn run_once(mut self) -> anyhow::Result<()> {
+        let give_up = Instant::now() + ONCE_PATIENCE;
+        loop {
+            self.gather();
+            let rest = self.pass().await;
+            match rest.unfinished {
+                None => break,
+                Some(why) if give_up <= Instant::now() => {
+                    anyhow::bail!("gave up after {} s: {why}", ONCE_PATIENCE.as_secs());
+                }
+                Some(_) => {
+                    self.wait(Some(rest.until.map_or(give_up, |until| until.min(give_up)))).await
+                }
+            }
+        }
+        for hold in
+            self.enforcing().filter_map(|enabled| enabled.source.holds(&self.context())).flatten()
+        {
+            Holder::attempt(&self.cluster, hold, self.node()).await?;
+        }
+        Ok(())
+    }
+
+    fn gather(&mut self) {
+        let inputs = self.sources.iter().flat_map(|enabled| enabled.source.inputs(&self.context()));
+        self.watches
+            .want([Query::named::<Node>(self.node_name)].into_iter().chain(inputs).collect());
+    }
+
+    async fn wait(&mut self, until: Option<Instant>) {
+        match until {
+            Some(until) => {
+                drop(tokio::time::timeout_at(until.into(), self.watches.changed()).await)
+            }
+            None => self.watches.changed().await,
+        }
+    }
+
+    async fn pass(&mut self) -> Rest {
+        let now = Instant::now();
+        let name = self.node_name;
+        let unread = self.watches.unanswered().map(|scope| format!("cannot read {scope}"));
+        if let Some(until) = self.watches.pending_until(now) {
+            return Rest { until: Some(until), unfinished: unread };
+        }
+        let snapshot = &self.watches.snapshot;
+        let Some(found) = snapshot.named::<Node>(name) else {
+            return Rest { until: None, unfinished: unread };
+        };
+        self.reporter.node(name, found.is_some());
+        let Some(Object { meta, body: Ok(node) }) = found else {
+            return Rest::unfinished(format!("Node/{name} does not exist"), None);
+        };
+        match self.writer.freshness(node, now) {
+            Freshness::Current => {}
+            Freshness::AwaitedUntil(due) => {
+                return Rest::unfinished(format!("Node/{name} keeps changing"), Some(due));
+            }
+            Freshness::Overdue => {
+                log::status(&format!(
+                    "The watch of Node/{name} has gone silent. Listing everything again."
+                ));
+                self.watches.want(Vec::new());
+                return Rest::unfinished(format!("cannot read Node/{name}"), Some(now));
+            }
+        }
+
+        self.memory.attend(node);
+        let context = Context { node_name: name, snapshot };
+        let families: Vec<_> = self.sources.iter().map(|enabled| enabled.family(context)).collect();
+        let situation = Situation {
+            node,
+            families: &families,
+            guard: self.guard,
+            memory: &self.memory,
+            now,
+            rehearsal: false,
+            withheld: &BTreeSet::new(),
+        };
+        let rehearse = || plan::plan(&Situation { rehearsal: true, ..situation });
+        let complete = unread.is_none();
+        if families.iter().all(|family| family.observe) {
+            self.reporter.rehearsed(Some(&rehearse()), complete);
+            return Rest { until: None, unfinished: unread };
+        }
+
+        let plan = plan::plan(&situation);
+        let not_written =
+            |until| Rest::unfinished(format!("cannot write Node/{name}"), Some(until));
+        match self.writer.write(meta, &situation, &plan).await {
+            Written::Done => {}
+            Written::Stale => return not_written(now),
+            Written::RetryAt(at) => return not_written(at),
+            Written::Refused(memory) => {
+                self.memory = *memory;
+                return not_written(now);
+            }
+        }
+        self.reporter.applied(&plan, complete);
+        let rest = match plan.standstill {
+            Some(Standstill::NewerLedger) => {
+                Rest::unfinished("the ledger is of a newer release", None)
+            }
+            Some(Standstill::Yielding) => {
+                Rest::unfinished("someone else changed the ledger", plan.deadline)
+            }
+            Some(Standstill::Paused) => Rest { until: None, unfinished: unread },
+            None if !plan.edits.is_empty() => not_written(now),
+            None => {
+                let wanted = plan.has_dry_run || families.iter().any(|family| family.observe);
+                self.reporter.rehearsed(wanted.then(rehearse).as_ref(), complete);
+                Rest { until: plan.deadline, unfinished: unread }
+            }
+        };
+        self.memory = plan.memory;
+        rest
+    }
+
+    fn enforcing(&self) -> impl Iterator<Item = Enabled<'a>> {
+        self.sources.iter().copied().filter(|enabled| !enabled.observe)
+    }
+
+    fn context(&self) -> Context<'_> {
+        Context { node_name: self.node_name, snapshot: self.snapshot() }
+    }
+
+    fn snapshot(&self) -> &Snapshot {
+        &self.watches.snapshot
+    }
+
+    fn node(&self) -> Option<&Node> {
+        self.snapshot().named(self.node_name)??.body.ok()
+    }
+}

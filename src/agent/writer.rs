@@ -1,0 +1,141 @@
+//! Sends a plan's patch, and knows when the next one may go.
+
+use std::time::{Duration, Instant};
+
+use super::offenders::Search;
+use crate::{
+    cluster::{Backoff, Cluster, Failure},
+    plan::{Edits, Memory, Node, Plan, Problem, Reason, Situation},
+    snapshot::{Meta, Watched},
+    telemetry::log,
+};
+
+/// A watch that takes longer than this to show a change that we know of has gone silent.
+const ECHO: Duration = Duration::from_secs(10);
+
+pub struct Writer {
+    cluster: Cluster,
+    /// A version of the Node that is known to be superseded, and by when the watch should say so.
+    superseded: Option<(String, Instant)>,
+    /// A patch that failed, and when it may be sent again. A different one may go at once.
+    failed: Option<(Edits, Instant)>,
+    backoff: Backoff,
+    reported: Option<Reason>,
+}
+
+pub enum Freshness {
+    Current,
+    AwaitedUntil(Instant),
+    Overdue,
+}
+
+pub enum Written {
+    Done,
+    /// The Node changed first. The watch will bring the version to plan on.
+    Stale,
+    /// Plan again with this memory, which knows the keys that were refused.
+    Refused(Box<Memory>),
+    RetryAt(Instant),
+}
+
+impl Writer {
+    pub fn new(cluster: Cluster) -> Self {
+        Self {
+            cluster,
+            superseded: None,
+            failed: None,
+            backoff: Backoff::default(),
+            reported: None,
+        }
+    }
+
+    /// The Node is only ever taken from the watch, so its versions cannot come out of order.
+    pub fn freshness(&mut self, node: &Node, now: Instant) -> Freshness {
+        match self.superseded.take().filter(|(version, _)| *version == node.resource_version) {
+            None => Freshness::Current,
+            Some((_, due)) if due <= now => Freshness::Overdue,
+            Some((version, due)) => {
+                self.superseded = Some((version, due));
+                Freshness::AwaitedUntil(due)
+            }
+        }
+    }
+
+    pub async fn write(
+        &mut self,
+        target: &Meta,
+        situation: &Situation<'_>,
+        plan: &Plan,
+    ) -> Written {
+        if plan.edits.is_empty() {
+            // What is left after a refusal may be nothing, which says nothing of the server.
+            if self.failed.take().is_some() {
+                self.recover(target);
+            }
+            return Written::Done;
+        }
+        if let Some((edits, at)) = &self.failed
+            && *edits == plan.edits
+            && situation.now < *at
+        {
+            return Written::RetryAt(*at);
+        }
+
+        let patch = situation.node.patch(&plan.edits);
+        let mut failure = match self.cluster.patch(&Node::RESOURCE, target, &patch, false).await {
+            Ok(written) => {
+                self.recover(target);
+                // A webhook can rewrite a patch into nothing, and then no event follows.
+                if written.resource_version != target.resource_version {
+                    self.supersede(target);
+                }
+                return Written::Done;
+            }
+            Err(failure) => failure,
+        };
+
+        if failure.is_refusal() && !plan.changes.is_empty() {
+            let mut search = Search::new(&self.cluster, target, situation);
+            failure = search.run(&plan.changes).await.err().unwrap_or(failure);
+            if !search.offenders.is_empty() {
+                let (mut memory, from) = (situation.memory.clone(), Instant::now() + search.rest());
+                for (change, words) in search.offenders {
+                    memory.refusals.add(change.key.clone(), change.to.clone(), words, from);
+                }
+                return Written::Refused(Box::new(memory));
+            }
+        }
+        if failure.is_stale() {
+            self.supersede(target);
+            return Written::Stale;
+        }
+        self.report(target, plan, &failure);
+        let at = Instant::now() + self.backoff.after(&failure);
+        self.failed = Some((plan.edits.clone(), at));
+        Written::RetryAt(at)
+    }
+
+    fn supersede(&mut self, target: &Meta) {
+        self.superseded = Some((target.resource_version.clone(), Instant::now() + ECHO));
+    }
+
+    fn recover(&mut self, target: &Meta) {
+        (self.failed, self.backoff) = (None, Backoff::default());
+        if self.reported.take().is_some() {
+            log::status(&format!("Node/{} is up to date again.", target.name));
+        }
+    }
+
+    fn report(&mut self, target: &Meta, plan: &Plan, failure: &Failure) {
+        let (reason, cure) = failure.diagnosis();
+        if self.reported.replace(reason) != Some(reason) {
+            let due = plan
+                .changes
+                .first()
+                .map(|change| format!(" {}", change.foreseen()))
+                .unwrap_or_default();
+            let message = format!("Cannot write Node/{}: {failure}. {cure}{due}", target.name);
+            log::problem(&Problem::new(None, reason, None, message));
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! A deletion hold: one finalizer, shared by all agents, that makes `kubectl delete` return
+//! only once no node has the owner's keys.
+
+use std::time::Duration;
+
+use kube::api::{ListParams, VersionMatch};
+use serde_json::json;
+
+use crate::{
+    cluster::{Cluster, Detail, Failure},
+    config::Timeout,
+    plan::{Node, OwnerId, Problem, Reason, bookkeeping},
+    snapshot::{Meta, Resource, Snapshot, Watched},
+    telemetry::log,
+};
+
+pub const CLEANUP_TIMEOUT: Timeout = Timeout(Duration::from_secs(300));
+const FINALIZER: &str = "nodeward.dev/cleanup";
+const STRAGGLERS_NAMED: u32 = 20;
+
+/// An owner whose finalizer is to be added or, if it is terminating, removed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hold {
+    resource: Resource,
+    pub meta: Meta,
+    pub timeout: Duration,
+}
+
+impl Hold {
+    /// A hold that exists is ended even where none is `wanted`.
+    pub fn due<T: Watched>(
+        snapshot: &Snapshot,
+        wanted: bool,
+        timeout: Timeout,
+    ) -> Option<Vec<Self>> {
+        let due = snapshot.all::<T>()?.into_iter().map(|owner| owner.meta).filter(|meta| {
+            if meta.is_terminating() { is_held(meta) } else { wanted && !is_held(meta) }
+        });
+        Some(
+            due.map(|meta| Self { resource: T::RESOURCE, meta: meta.clone(), timeout: timeout.0 })
+                .collect(),
+        )
+    }
+
+    /// Whether nodes carry the owner's marker. An existing hold would end early without them.
+    pub fn marks(owner: &Meta, wanted: bool) -> bool {
+        wanted || is_held(owner)
+    }
+
+    pub fn owner(&self) -> OwnerId {
+        self.resource.owner(&self.meta)
+    }
+
+    pub async fn begin(&self, cluster: &Cluster) -> Result<(), Failure> {
+        let finalizers = self.meta.finalizers.iter().map(String::as_str).chain([FINALIZER]);
+        self.set_finalizers(cluster, finalizers.collect()).await?;
+        let owner = self.owner();
+        log::chore(&owner, "hold", &format!("Added finalizer {FINALIZER} to {owner}."));
+        Ok(())
+    }
+
+    /// Ends the hold if no node carries the marker as of Node version `since`, and says whether it did.
+    pub async fn end_if_clean(
+        &self,
+        cluster: &Cluster,
+        since: Option<String>,
+    ) -> Result<bool, Failure> {
+        if self.marked_nodes(cluster, 1, since).await?.is_some() {
+            return Ok(false);
+        }
+        self.remove_finalizer(cluster).await?;
+        let owner = self.owner();
+        log::chore(
+            &owner,
+            "unhold",
+            &format!("Removed finalizer {FINALIZER} from {owner}: no node has its keys."),
+        );
+        Ok(true)
+    }
+
+    pub async fn end_overdue(
+        &self,
+        cluster: &Cluster,
+        since: Option<String>,
+    ) -> Result<(), Failure> {
+        let left = match self.marked_nodes(cluster, STRAGGLERS_NAMED, since).await {
+            Ok(names) => names.unwrap_or_else(|| "none".to_owned()),
+            Err(failure) => format!("unknown ({failure})"),
+        };
+        self.remove_finalizer(cluster).await?;
+        let owner = self.owner();
+        let message = format!(
+            "Removed finalizer {FINALIZER} from {owner} after {}. Nodes that still have its keys: {left}. \
+             They clean up when their agents return.",
+            Timeout(self.timeout),
+        );
+        log::problem(&Problem::new(Some(&owner), Reason("CleanupTimedOut"), None, message));
+        Ok(())
+    }
+
+    pub fn failed(&self, failure: &Failure) -> Problem {
+        let (owner, (reason, cure)) = (self.owner(), failure.diagnosis());
+        let verb = if self.meta.is_terminating() { "end" } else { "begin" };
+        let message =
+            format!("Cannot {verb} the deletion hold ({FINALIZER}) on {owner}: {failure}. {cure}");
+        Problem::new(Some(&owner), reason, None, message)
+    }
+
+    /// The names of some nodes with the owner's marker, if there are any.
+    async fn marked_nodes(
+        &self,
+        cluster: &Cluster,
+        limit: u32,
+        since: Option<String>,
+    ) -> Result<Option<String>, Failure> {
+        let mut params =
+            ListParams::default().labels(bookkeeping::marker(&self.owner()).name()).limit(limit);
+        if let Some(version) = since {
+            // The watch cache can answer this, at a fraction of the cost of reading every Node.
+            params = params.at(&version).matching(VersionMatch::NotOlderThan);
+        }
+        let mut names = Vec::new();
+        loop {
+            let page = cluster.list(&Node::RESOURCE, Detail::Metadata, &params).await?;
+            for item in page.items() {
+                names.push(item?.0.name);
+            }
+            // An empty page proves nothing while another follows.
+            params.continue_token = page.next();
+            if !names.is_empty() || params.continue_token.is_none() {
+                let more = if params.continue_token.is_some() { " and perhaps more" } else { "" };
+                return Ok((!names.is_empty()).then(|| names.join(", ") + more));
+            }
+        }
+    }
+
+    async fn remove_finalizer(&self, cluster: &Cluster) -> Result<(), Failure> {
+        let others =
+            self.meta.finalizers.iter().map(String::as_str).filter(|&name| name != FINALIZER);
+        self.set_finalizers(cluster, others.collect()).await
+    }
+
+    async fn set_finalizers(
+        &self,
+        cluster: &Cluster,
+        finalizers: Vec<&str>,
+    ) -> Result<(), Failure> {
+        // A merge patch replaces the list, so the version protects the other finalizers.
+        let patch = json!({"metadata": {"resourceVersion": self.meta.resource_version, "finalizers": finalizers}});
+        cluster.patch(&self.resource, &self.meta, &patch, false).await.map(drop)
+    }
+}
+
+fn is_held(owner: &Meta) -> bool {
+    owner.finalizers.iter().any(|name| name == FINALIZER)
+}

@@ -1,0 +1,59 @@
+//! Random delays. Every node meets the same event at the same moment, and must not answer in step.
+
+use std::time::Duration;
+
+use super::Failure;
+
+const FIRST: Duration = Duration::from_millis(500);
+/// An attempt that reaches no server costs it nothing, and the outage should end soon.
+const LONGEST_UNANSWERED: Duration = Duration::from_secs(10);
+const LONGEST_ANSWERED: Duration = Duration::from_secs(60);
+
+pub fn between(shortest: Duration, longest: Duration) -> Duration {
+    shortest + longest.saturating_sub(shortest).mul_f64(fastrand::f64())
+}
+
+/// Delays that double while requests keep failing in the same way. Replace it to reset it.
+#[derive(Default)]
+pub struct Backoff {
+    /// Whether the last attempt was answered, and the delay after it.
+    last: Option<(bool, Duration)>,
+}
+
+impl Backoff {
+    pub fn after(&mut self, failure: &Failure) -> Duration {
+        // A server that is coming back answers differently from one that is down.
+        let answered = failure.code().is_some();
+        let longest = if answered { LONGEST_ANSWERED } else { LONGEST_UNANSWERED };
+        let delay = match self.last {
+            Some((last, delay)) if last == answered => longest.min(delay * 2),
+            _ => FIRST,
+        };
+        self.last = Some((answered, delay));
+        failure.retry_after() + between(delay / 2, delay)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn delays_double_up_to_a_limit_and_start_again_when_the_server_answers() {
+        let down = Failure::Transport(String::new());
+        let busy = Failure::Status {
+            code: 429,
+            message: String::new(),
+            retry_after: Duration::from_secs(1),
+        };
+        let mut backoff = Backoff::default();
+        for millis in [500, 1000, 2000, 4000, 8000, 10_000, 10_000] {
+            assert!((millis / 2..=millis).contains(&backoff.after(&down).as_millis()));
+        }
+        for millis in [500, 1000, 2000, 4000, 8000, 16_000, 32_000, 60_000, 60_000] {
+            assert!(
+                (1000 + millis / 2..=1000 + millis).contains(&backoff.after(&busy).as_millis())
+            );
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! A request that failed, sorted by what to do about it.
+
+use std::{error::Error, time::Duration};
+
+use kube::core::Status;
+
+use crate::plan::Reason;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("{message}")]
+    Status { code: u16, message: String, retry_after: Duration },
+    /// No answer, or none that can be read. A write may have been applied all the same.
+    #[error("{0}")]
+    Transport(String),
+}
+
+impl Failure {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Status { code, .. } => Some(*code),
+            Self::Transport(_) => None,
+        }
+    }
+
+    /// The object changed or went since it was read.
+    pub fn is_stale(&self) -> bool {
+        matches!(self.code(), Some(404 | 409))
+    }
+
+    /// The server understood and said no. A webhook may choose any such code.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.code(), Some(400..500))
+            && !self.is_stale()
+            && !matches!(self.code(), Some(401 | 408 | 429))
+    }
+
+    /// How long the server asked to be left alone.
+    pub fn retry_after(&self) -> Duration {
+        match self {
+            Self::Status { retry_after, .. } => *retry_after,
+            Self::Transport(_) => Duration::ZERO,
+        }
+    }
+
+    /// The problem's reason, and its cure.
+    pub fn diagnosis(&self) -> (Reason, &'static str) {
+        match self.code() {
+            None => (Reason("Unreachable"), "Check the API server and the way to it."),
+            Some(401) => (Reason("Unauthorized"), "Check the agent's credentials."),
+            Some(403) => (Reason("Forbidden"), "Grant the agent that permission."),
+            Some(404) => (Reason("NotServed"), "Install a CRD that serves this version."),
+            Some(_) if self.is_refusal() => {
+                (Reason("Refused"), "Remove the cause that the server names.")
+            }
+            Some(_) => (Reason("ServerError"), "Check the API server's health and its webhooks."),
+        }
+    }
+
+    fn transport(error: &(dyn Error + 'static)) -> Self {
+        // The outer errors only say which layer of the client passed it on.
+        let cause = std::iter::successors(Some(error), |&error| error.source()).last();
+        Self::Transport(cause.unwrap_or(error).to_string())
+    }
+}
+
+impl From<Status> for Failure {
+    fn from(status: Status) -> Self {
+        let seconds = status.details.map_or(0, |details| details.retry_after_seconds.min(60));
+        let message = match status.message.trim_end_matches('.') {
+            "" => format!("HTTP status {}", status.code),
+            message => message.to_owned(),
+        };
+        Self::Status {
+            code: status.code,
+            message,
+            retry_after: Duration::from_secs(seconds.into()),
+        }
+    }
+}
+
+impl From<kube::Error> for Failure {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => (*status).into(),
+            other => Self::transport(&other),
+        }
+    }
+}
+
+macro_rules! transport_errors {
+    ($($error:ty),*) => {$(
+        impl From<$error> for Failure {
+            fn from(error: $error) -> Self {
+                Self::transport(&error)
+            }
+        }
+    )*};
+}
+
+transport_errors!(
+    kube::core::request::Error,
+    serde_json::Error,
+    std::io::Error,
+    tokio::time::error::Elapsed
+);

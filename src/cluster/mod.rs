@@ -1,0 +1,146 @@
+//! Talking to the API server. Every request has a deadline, and none is retried in here.
+
+mod backoff;
+mod failure;
+mod follow;
+mod watch;
+
+use std::{path::Path, time::Duration};
+
+use anyhow::Context;
+use http::{HeaderValue, header::USER_AGENT};
+use kube::{
+    api::{ListParams, Patch, PatchParams},
+    config::{KubeConfigOptions, Kubeconfig},
+    core::Request,
+};
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+pub use self::{
+    backoff::{Backoff, between},
+    failure::Failure,
+    follow::{Update, follow},
+};
+use crate::{
+    plan::bookkeeping::FIELD_MANAGER,
+    snapshot::{Meta, Resource},
+};
+
+/// Above the 10 s that an admission webhook has by default.
+const DEADLINE: Duration = Duration::from_secs(20);
+
+#[derive(Clone)]
+pub struct Cluster {
+    client: kube::Client,
+    pub url: String,
+}
+
+/// What of each object a list or a watch returns.
+#[derive(Clone, Copy)]
+pub enum Detail {
+    Whole,
+    Metadata,
+}
+
+#[derive(Deserialize)]
+pub struct Page {
+    metadata: PageMeta,
+    /// Null in an empty list of metadata.
+    items: Option<Vec<Box<RawValue>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PageMeta {
+    resource_version: String,
+    r#continue: String,
+}
+
+impl Page {
+    pub fn items(&self) -> impl Iterator<Item = Result<(Meta, &str), Failure>> {
+        self.items.iter().flatten().map(|item| Ok((Meta::parse(item.get())?, item.get())))
+    }
+
+    /// The token for the next page, if there is one.
+    pub fn next(&self) -> Option<String> {
+        Some(self.metadata.r#continue.clone()).filter(|token| !token.is_empty())
+    }
+}
+
+impl Cluster {
+    /// Finds credentials as kubectl does, then in the pod. It makes no request.
+    pub async fn connect(
+        kubeconfig: Option<&Path>,
+        context: Option<String>,
+    ) -> anyhow::Result<Self> {
+        let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+        let mut config = match (kubeconfig, &options.context) {
+            (Some(path), _) => async {
+                kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await
+            }
+            .await
+            .map_err(|error| {
+                anyhow::anyhow!("cannot use the kubeconfig {}: {error}", path.display())
+            })?,
+            (None, Some(_)) => kube::Config::from_kubeconfig(&options)
+                .await
+                .map_err(|error| anyhow::anyhow!("cannot use the kubeconfig: {error}"))?,
+            (None, None) => kube::Config::infer().await.map_err(|error| {
+                anyhow::anyhow!("found no credentials; give --kubeconfig: {error}")
+            })?,
+        };
+        // The built-in retry can spend minutes on a patch that is long out of date.
+        config.default_retry = false;
+        let agent = concat!("nodeward/", env!("CARGO_PKG_VERSION"));
+        config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
+        let url = config.cluster_url.to_string();
+        let client =
+            config.try_into().with_context(|| format!("cannot set up a client for {url}"))?;
+        Ok(Self { client, url })
+    }
+
+    pub async fn list(
+        &self,
+        resource: &Resource,
+        detail: Detail,
+        params: &ListParams,
+    ) -> Result<Page, Failure> {
+        let request = match detail {
+            Detail::Whole => collection(resource, None).list(params)?,
+            Detail::Metadata => collection(resource, None).list_metadata(params)?,
+        };
+        Ok(serde_json::from_str(&in_time(self.client.request_text(request)).await?)?)
+    }
+
+    /// Sends a JSON merge patch, and returns the metadata of the result.
+    pub async fn patch(
+        &self,
+        resource: &Resource,
+        target: &Meta,
+        patch: &Value,
+        dry_run: bool,
+    ) -> Result<Meta, Failure> {
+        let params = PatchParams {
+            dry_run,
+            field_manager: Some(FIELD_MANAGER.into()),
+            ..PatchParams::default()
+        };
+        let collection = collection(resource, target.namespace.as_deref());
+        let request = collection.patch_metadata(&target.name, &params, &Patch::Merge(patch))?;
+        Ok(Meta::parse(&in_time(self.client.request_text(request)).await?)?)
+    }
+}
+
+fn collection(
+    &Resource { group, version, plural, .. }: &Resource,
+    namespace: Option<&str>,
+) -> Request {
+    let root = if group.is_empty() { "/api".to_owned() } else { format!("/apis/{group}") };
+    let namespace = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+    Request::new(format!("{root}/{version}{namespace}/{plural}"))
+}
+
+async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
+    Ok(tokio::time::timeout(DEADLINE, request).await??)
+}

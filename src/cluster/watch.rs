@@ -1,0 +1,136 @@
+//! One list and the watch that continues it, resumed for as long as it ends cleanly.
+//!
+//! kube's own event stream ends in the same way whether the server finished or the connection
+//! broke, so the lines are read here.
+
+use std::{pin::Pin, time::Duration};
+
+use futures::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
+use kube::{
+    api::{ListParams, WatchParams},
+    core::Status,
+};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{Cluster, DEADLINE, Detail, Failure, between, collection, in_time};
+use crate::snapshot::{Meta, Resource};
+
+const PAGE_SIZE: u32 = 250;
+/// Several times what etcd stores of one object.
+const LONGEST_EVENT: u64 = 16 << 20;
+const SECOND: Duration = Duration::from_secs(1);
+
+pub struct Target<'a> {
+    pub cluster: &'a Cluster,
+    pub resource: &'a Resource,
+    /// A DNS name, so it needs no escaping in a field selector.
+    pub name: Option<&'a str>,
+    pub detail: Detail,
+}
+
+pub enum Event {
+    Put(Meta, Box<RawValue>),
+    Gone(Meta),
+}
+
+pub struct Watch<'a> {
+    target: &'a Target<'a>,
+    version: String,
+    lines: Pin<Box<dyn AsyncBufRead + Send>>,
+    opened: Instant,
+    /// The server ends the watch before this. If it has not, the connection is dead.
+    overdue: Instant,
+}
+
+impl<'a> Target<'a> {
+    fn field_selector(&self) -> Option<String> {
+        self.name.map(|name| format!("metadata.name={name}"))
+    }
+
+    /// Hands every object to `keep`, and returns the version to watch from. It names no
+    /// version itself, because only that gives an answer that cannot be stale.
+    pub async fn list(&self, mut keep: impl FnMut(Meta, &str)) -> Result<String, Failure> {
+        let mut params =
+            ListParams { field_selector: self.field_selector(), ..ListParams::default() }
+                .limit(PAGE_SIZE);
+        loop {
+            let page = self.cluster.list(self.resource, self.detail, &params).await?;
+            for item in page.items() {
+                let (meta, json) = item?;
+                keep(meta, json);
+            }
+            params.continue_token = page.next();
+            if params.continue_token.is_none() {
+                return Ok(page.metadata.resource_version);
+            }
+        }
+    }
+
+    pub async fn watch(&'a self, version: String) -> Result<Watch<'a>, Failure> {
+        let seconds = fastrand::u32(240..290);
+        let params =
+            WatchParams { field_selector: self.field_selector(), ..WatchParams::default() }
+                .timeout(seconds);
+        let request = match self.detail {
+            Detail::Whole => collection(self.resource, None).watch(&params, &version)?,
+            Detail::Metadata => {
+                collection(self.resource, None).watch_metadata(&params, &version)?
+            }
+        };
+        let lines = Box::pin(in_time(self.cluster.client.request_stream(request)).await?);
+        let opened = Instant::now();
+        Ok(Watch {
+            target: self,
+            version,
+            lines,
+            opened,
+            overdue: opened + SECOND * seconds + DEADLINE,
+        })
+    }
+}
+
+impl Watch<'_> {
+    pub async fn next(&mut self) -> Result<Event, Failure> {
+        #[derive(Deserialize)]
+        struct Line {
+            r#type: String,
+            object: Box<RawValue>,
+        }
+        loop {
+            let mut text = String::new();
+            timeout_at(self.overdue, (&mut self.lines).take(LONGEST_EVENT).read_line(&mut text))
+                .await??;
+            if text.is_empty() {
+                self.resume().await?;
+                continue;
+            }
+            let Line { r#type, object } = serde_json::from_str(&text)?;
+            if r#type == "ERROR" {
+                return Err(serde_json::from_str::<Status>(object.get())?.into());
+            }
+            let meta = Meta::parse(object.get())?;
+            self.version.clone_from(&meta.resource_version);
+            match r#type.as_str() {
+                "ADDED" | "MODIFIED" => return Ok(Event::Put(meta, object)),
+                "DELETED" => return Ok(Event::Gone(meta)),
+                "BOOKMARK" => {}
+                other => {
+                    return Err(Failure::Transport(format!(
+                        "the watch sent an event of type {other}"
+                    )));
+                }
+            }
+        }
+    }
+
+    async fn resume(&mut self) -> Result<(), Failure> {
+        if self.opened.elapsed() < SECOND {
+            // Something closes every watch at once. Do not spin.
+            sleep(between(SECOND / 2, SECOND)).await;
+        }
+        *self = self.target.watch(self.version.clone()).await?;
+        Ok(())
+    }
+}

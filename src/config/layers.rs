@@ -1,0 +1,148 @@
+//! Reads the configuration's layers. Each is checked by itself before they are merged, so
+//! that an error can say where it came from.
+
+use std::{
+    fs::{self, File},
+    io::{ErrorKind, Read},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use config::FileFormat;
+use serde_json::{Map, Value, json};
+
+use super::Config;
+
+const PREFIX: &str = "NODEWARD_";
+const LARGEST_FILE: u64 = 1 << 20;
+
+/// Where settings come from. Later fields win.
+pub struct Origins<'a> {
+    /// Where `usr/lib/nodeward` and `etc/nodeward` are.
+    pub root: &'a Path,
+    /// Read in place of the files under `root`.
+    pub file: Option<&'a Path>,
+    pub variables: Vec<(String, String)>,
+    /// The flag, the key that it sets, and its value.
+    pub flags: Vec<(&'static str, &'static str, String)>,
+}
+
+pub fn load(origins: &Origins<'_>) -> Result<Config> {
+    let shape = serde_json::to_value(Config::default())?;
+    let mut layers = Vec::new();
+    let files =
+        origins.file.map_or_else(|| standard_files(origins.root), |file| Ok(vec![file.into()]))?;
+    for path in files {
+        let origin = path.display().to_string();
+        let documents = read(&path).context(origin.clone())?;
+        layers.extend(documents.into_iter().map(|document| (origin.clone(), document)));
+    }
+    for (name, text) in &origins.variables {
+        if let Some(path) =
+            name.strip_prefix(PREFIX).filter(|_| !is_service_link(name) && !text.is_empty())
+        {
+            layers.push((format!("variable {name}"), variable(path, text, &shape)));
+        }
+    }
+    layers.extend(
+        origins
+            .flags
+            .iter()
+            .map(|(flag, key, value)| (format!("flag {flag}"), json!({*key: value}))),
+    );
+
+    let mut merged = config::Config::builder();
+    for (origin, layer) in layers {
+        let layer = check(layer, &shape).context(origin)?;
+        merged = merged.add_source(config::File::from_str(&layer.to_string(), FileFormat::Json));
+    }
+    Ok(merged.build()?.try_deserialize()?)
+}
+
+fn standard_files(root: &Path) -> Result<Vec<PathBuf>> {
+    let folder = root.join("etc/nodeward/config.d");
+    let mut drop_ins = match fs::read_dir(&folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        entries => entries.and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()),
+    }
+    .with_context(|| folder.display().to_string())?;
+    drop_ins.retain(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml"))
+    });
+    drop_ins.sort();
+    let fixed =
+        ["usr/lib/nodeward/config.yaml", "etc/nodeward/config.yaml"].map(|path| root.join(path));
+    // A file that may exist but cannot be reached is an error, not an empty layer.
+    Ok(fixed.into_iter().filter(|path| path.try_exists().unwrap_or(true)).chain(drop_ins).collect())
+}
+
+fn read(path: &Path) -> Result<Vec<Value>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= LARGEST_FILE, "a configuration file has at most 1 MiB");
+    let options = serde_saphyr::options! { with_snippet: false };
+    Ok(serde_saphyr::read_with_options(&mut bytes.as_slice(), options).collect::<Result<_, _>>()?)
+}
+
+/// The kubelet gives every pod such variables for a Service named `nodeward` or `nodeward-*`.
+fn is_service_link(name: &str) -> bool {
+    !name.contains("__")
+        && (name.ends_with("_SERVICE_HOST") || name.split('_').any(|word| word == "PORT"))
+}
+
+/// A variable's text, typed as the setting that it names.
+fn variable(path: &str, text: &str, shape: &Value) -> Value {
+    let (name, rest) =
+        path.split_once("__").map_or((path, None), |(name, rest)| (name, Some(rest)));
+    let shape = member(shape, name).map_or(&Value::Null, |(_, shape)| shape);
+    let value = match (rest, shape) {
+        (Some(rest), _) => variable(rest, text, shape),
+        (None, Value::Bool(_)) => serde_saphyr::from_str(text).map_or(json!(text), Value::Bool),
+        (None, Value::Array(_)) => {
+            text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect()
+        }
+        (None, _) => json!(text),
+    };
+    json!({name: value})
+}
+
+fn check(layer: Value, shape: &Value) -> Result<Value> {
+    let layer = conform(if layer.is_null() { json!({}) } else { layer }, shape, "")?;
+    serde_path_to_error::deserialize::<_, Config>(&layer).map_err(|error| anyhow!("{error}"))?;
+    Ok(layer)
+}
+
+/// Spells every key as `shape` does, refuses those it lacks, and drops those with no value.
+fn conform(value: Value, shape: &Value, path: &str) -> Result<Value> {
+    let Value::Object(known) = shape else {
+        let needs_quotes = shape.is_null() && (value.is_number() || value.is_boolean());
+        ensure!(!needs_quotes, "{path}: the value must be text; put it in quotes");
+        return Ok(value);
+    };
+    let keys = || known.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+    let (place, prefix) = match path {
+        "" => ("the top level", String::new()),
+        path => (path, format!("{path}.")),
+    };
+    let Value::Object(given) = value else {
+        bail!("{place} must be a map with the keys {}", keys());
+    };
+    let mut result = Map::new();
+    for (spelt, value) in given {
+        let Some((key, shape)) = member(shape, &spelt) else {
+            bail!("unknown key {prefix}{spelt}; {place} has the keys {}", keys());
+        };
+        if !value.is_null() {
+            let value = conform(value, shape, &format!("{prefix}{key}"))?;
+            ensure!(result.insert(key.clone(), value).is_none(), "{prefix}{key} is given twice");
+        }
+    }
+    Ok(result.into())
+}
+
+/// Finds `holdDeletion` by `HOLD_DELETION` or `hold-deletion` too.
+fn member<'a>(shape: &'a Value, name: &str) -> Option<(&'a String, &'a Value)> {
+    let name = name.replace(['_', '-'], "");
+    shape.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case(&name))
+}

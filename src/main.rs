@@ -1,0 +1,15 @@
+//! nodeward keeps one Kubernetes Node's labels, annotations and taints as its owners ask.
+
+mod agent;
+mod chores;
+mod cli;
+mod cluster;
+mod config;
+mod plan;
+mod snapshot;
+mod sources;
+mod telemetry;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,37 @@
+//! The keys that nodeward uses for itself. No owner can claim one and no selector sees one.
+
+use super::{key::Key, owner::OwnerId};
+
+pub const LEDGER: &str = "nodeward.dev/ledger";
+pub const STATE: &str = "nodeward.dev/state";
+pub const PAUSED: &str = "nodeward.dev/paused";
+pub const MARKER_PREFIX: &str = "owner.nodeward.dev/";
+
+/// The name under which the API server records the agent's writes.
+pub const FIELD_MANAGER: &str = "nodeward";
+
+pub fn contains(key: &Key) -> bool {
+    let name = key.name();
+    [LEDGER, STATE, PAUSED].contains(&name) || name.starts_with(MARKER_PREFIX)
+}
+
+pub fn ledger() -> Key {
+    Key::annotation(LEDGER)
+}
+
+pub fn state() -> Key {
+    Key::label(STATE)
+}
+
+pub fn paused() -> Key {
+    Key::annotation(PAUSED)
+}
+
+/// The label by which a deletion hold finds the nodes that still have this owner's keys.
+pub fn marker(owner: &OwnerId) -> Key {
+    Key::label(&format!("{MARKER_PREFIX}{}", &sha256(owner.as_str())[..32]))
+}
+
+pub fn sha256(text: &str) -> String {
+    hex::encode(ring::digest::digest(&ring::digest::SHA256, text.as_bytes()))
+}

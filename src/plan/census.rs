@@ -1,0 +1,124 @@
+//! Where every owner that matters to this node stands, after one round of asking the sources.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use super::{
+    Situation,
+    board::Views,
+    ledger::Ledger,
+    owner::{Claim, Doubt, Leftovers, Owner, OwnerId, Rank, Report, Revision, Taints, Verdict},
+};
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Census {
+    pub parties: BTreeMap<OwnerId, Party>,
+    pub leftovers: Leftovers,
+    /// The start-up taints that each enforcing source could name once it has listed.
+    pub unlisted: Vec<Taints>,
+    pub has_dry_run: bool,
+}
+
+/// An owner that wants something of this node, or that its ledger names.
+#[derive(Debug, PartialEq)]
+pub struct Party {
+    pub stance: Stance,
+    /// None when the owner was not listed. That sorts first: it might outrank anyone.
+    pub rank: Option<Rank>,
+    pub revision: Option<Revision>,
+    pub orphan: bool,
+    pub marked: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Stance {
+    Claiming(Arc<Claim>),
+    Unselected,
+    Deleted,
+    Unknown(Doubt),
+    DryRun,
+    /// Its source has not listed, does not enforce, or is not in this release.
+    Unheard,
+}
+
+impl Party {
+    pub fn claim(&self) -> Option<&Claim> {
+        match &self.stance {
+            Stance::Claiming(claim) => Some(claim),
+            _ => None,
+        }
+    }
+
+    pub fn holds(&self) -> bool {
+        matches!(self.stance, Stance::Unknown(_) | Stance::DryRun | Stance::Unheard)
+    }
+
+    pub fn orphans(&self) -> bool {
+        self.orphan && self.stance == Stance::Deleted
+    }
+}
+
+impl Census {
+    /// Asks every source once. The owners in `unsettled` are unknown whatever it says.
+    pub fn take(
+        situation: &Situation<'_>,
+        ledger: &Ledger,
+        views: &Views<'_>,
+        unsettled: &BTreeMap<OwnerId, Doubt>,
+    ) -> Self {
+        let mut census = Self::default();
+        let mentioned: BTreeSet<_> = ledger.mentioned().collect();
+        let orphan = |id: &OwnerId| ledger.owners.get(id).is_some_and(|entry| entry.orphan);
+        let mut listed_kinds = Vec::new();
+
+        for family in situation.families.iter().filter(|f| situation.rehearsal || !f.observe) {
+            let owners = match (family.ask)(views) {
+                Report::Listed { owners, leftovers } => {
+                    listed_kinds.extend(family.kinds.iter().map(String::as_str));
+                    census.leftovers.extend(leftovers);
+                    owners
+                }
+                Report::Unlisted { could_name } => {
+                    census.unlisted.push(could_name);
+                    continue;
+                }
+            };
+            for Owner { id, rank, verdict, revision, orphan: said, marked, dry_run } in owners {
+                let stance = match (unsettled.get(&id), verdict) {
+                    (Some(doubt), _) => Stance::Unknown(doubt.clone()),
+                    (_, Verdict::Deleted) => Stance::Deleted,
+                    _ if dry_run && !situation.rehearsal => Stance::DryRun,
+                    (_, Verdict::Claims(claim)) => Stance::Claiming(claim),
+                    (_, Verdict::Unselected) => Stance::Unselected,
+                    (_, Verdict::Unknown(doubt)) => Stance::Unknown(doubt),
+                };
+                census.has_dry_run |= dry_run;
+                if matches!(stance, Stance::Claiming(_) | Stance::Unknown(_))
+                    || mentioned.contains(&id)
+                {
+                    let orphan = said.unwrap_or_else(|| orphan(&id));
+                    census
+                        .parties
+                        .insert(id, Party { stance, rank: Some(rank), revision, orphan, marked });
+                }
+            }
+        }
+
+        for id in mentioned {
+            census.parties.entry(id.clone()).or_insert_with(|| Party {
+                stance: if listed_kinds.contains(&id.kind()) {
+                    Stance::Deleted
+                } else {
+                    Stance::Unheard
+                },
+                rank: None,
+                revision: None,
+                orphan: orphan(id),
+                marked: false,
+            });
+        }
+        census
+    }
+}

@@ -1,0 +1,86 @@
+//! One key's change in a patch, told for people.
+
+use super::{
+    key::{Key, excerpt},
+    owner::OwnerId,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Action {
+    Set,
+    /// Undo another writer's change to a key that is ours.
+    Repair,
+    /// Remove a key that is ours and no longer claimed.
+    Release,
+    /// Put back the value that was there first.
+    Restore,
+    /// Remove a key that an owner wants absent.
+    Remove,
+    /// Remove a start-up taint.
+    Lift,
+    /// Remove a key that no owner accounts for, with the source's reason.
+    Sweep(&'static str),
+}
+
+impl Action {
+    /// The value of the log's `action` field.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Set => "set",
+            Self::Repair => "repair",
+            Self::Release => "release",
+            Self::Restore => "restore",
+            Self::Remove => "remove",
+            Self::Lift => "lift",
+            Self::Sweep(_) => "sweep",
+        }
+    }
+
+    fn past_tense(self) -> &'static str {
+        match self {
+            Self::Set => "Set",
+            Self::Repair => "Repaired",
+            Self::Release => "Released",
+            Self::Restore => "Restored",
+            Self::Remove => "Removed",
+            Self::Lift => "Lifted",
+            Self::Sweep(_) => "Swept",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Change {
+    pub key: Key,
+    pub from: Option<String>,
+    pub to: Option<String>,
+    pub action: Action,
+    pub owner: Option<OwnerId>,
+}
+
+impl Change {
+    /// "Set label a=b for NodePolicy/p."
+    pub fn done(&self) -> String {
+        self.sentence(self.action.past_tense())
+    }
+
+    /// "Would set label a=b for NodePolicy/p."
+    pub fn foreseen(&self) -> String {
+        self.sentence(&format!("Would {}", self.action.name()))
+    }
+
+    fn sentence(&self, verb: &str) -> String {
+        let object = match (&self.from, &self.to) {
+            (Some(from), Some(to)) => {
+                format!("{} (was {})", self.key.with_value(to), excerpt(from))
+            }
+            (None, Some(to)) => self.key.with_value(to),
+            (_, None) => self.key.to_string(),
+        };
+        match (self.action, &self.owner) {
+            (Action::Sweep(why), _) => format!("{verb} {object}, because {why}."),
+            (_, Some(owner)) => format!("{verb} {object} for {owner}."),
+            (_, None) => format!("{verb} {object}."),
+        }
+    }
+}

@@ -1,0 +1,264 @@
+//! Turns a settled census into the Node's next keys and ledger.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    board::Board,
+    bookkeeping,
+    census::{Party, Stance},
+    change::Action,
+    contest::Outcome,
+    fights::Rivals,
+    key::{Key, Keys, Kind},
+    ledger::{Earlier, Entry, Ledger},
+    messages,
+    owner::{Mode, OwnerId, Wish},
+    problem::Problem,
+};
+
+/// Where fights with other writers stand in this pass.
+pub struct Truce {
+    /// Keys that stay as the other writer has them.
+    pub ceded: BTreeSet<Key>,
+    pub rivals: Rivals,
+}
+
+/// The result. The ledger annotation and the state label are not yet among its keys.
+pub struct Draft {
+    pub keys: Keys,
+    pub ledger: Ledger,
+    pub causes: BTreeMap<Key, (Action, Option<OwnerId>)>,
+    /// For the ledger and the log.
+    pub problems: Vec<Problem>,
+    /// For the log alone.
+    pub remarks: Vec<Problem>,
+    pub has_dry_run: bool,
+}
+
+pub struct Drafter<'a> {
+    pub board: &'a Board<'a>,
+    pub old: &'a Ledger,
+    pub truce: &'a Truce,
+    pub draft: Draft,
+    /// Owners with a wish that is not met. Their start-up taints stay.
+    pub unsatisfied: BTreeSet<&'a OwnerId>,
+    /// Who wants each key as it is now, present or absent.
+    pub backers: BTreeMap<&'a Key, Vec<&'a OwnerId>>,
+}
+
+pub fn draft<'a>(board: &'a Board<'a>, old: &'a Ledger, truce: &'a Truce) -> Draft {
+    let mut drafter = Drafter {
+        board,
+        old,
+        truce,
+        draft: Draft {
+            keys: board.node.keys.clone(),
+            ledger: old.successor(),
+            causes: BTreeMap::new(),
+            problems: Vec::new(),
+            remarks: Vec::new(),
+            has_dry_run: board.census.has_dry_run,
+        },
+        unsatisfied: BTreeSet::new(),
+        backers: BTreeMap::new(),
+    };
+    drafter.open_entries();
+    for key in board.keys() {
+        drafter.settle_key(key);
+    }
+    drafter.lift_startup_taints();
+    drafter.report_doubts();
+    drafter.report_fights();
+    drafter.mark_holds();
+    drafter.close_ledger()
+}
+
+impl<'a> Drafter<'a> {
+    fn open_entries(&mut self) {
+        for (id, party) in &self.board.census.parties {
+            let mut entry = self.old.owners.get(id).map(Entry::without_records).unwrap_or_default();
+            entry.orphan = party.orphan;
+            if !party.holds() {
+                let revision = party.claim().and(party.revision.as_ref());
+                entry.uid = revision.map(|revision| revision.uid.clone());
+                entry.generation = revision.map(|revision| revision.generation);
+            }
+            if party.stance != Stance::Unheard {
+                entry.waiting.clear();
+            }
+            self.draft.ledger.owners.insert(id.clone(), entry);
+            for problem in party.claim().into_iter().flat_map(|claim| &claim.problems) {
+                self.fail(id, problem.clone());
+            }
+        }
+        for &(owner, key, wish, veto) in &self.board.vetoed {
+            self.fail(owner, messages::vetoed(owner, key, &wish.describe(key), veto));
+        }
+    }
+
+    fn settle_key(&mut self, key: &'a Key) {
+        let contest = self.board.contest(key);
+        let outcome = contest.decide();
+        self.report_setbacks(key, &outcome);
+        let winners: Vec<_> = outcome.winners.iter().map(|bid| bid.owner).collect();
+        let concerned =
+            if winners.is_empty() { Vec::from_iter(outcome.owner) } else { winners.clone() };
+        self.backers.insert(key, winners);
+
+        if outcome.value != contest.actual {
+            // Wishes have passed the guard, so this is a release of something now guarded.
+            // Its record goes, or the owner's bookkeeping would stay for ever.
+            if let Err(veto) = self.board.situation.guard.check(key, outcome.value) {
+                self.draft.remarks.push(messages::left_behind(outcome.owner, key, veto));
+                return;
+            }
+            if !self.write(key, outcome.value, outcome.action, &concerned) {
+                return self.record(key, contest.unchanged());
+            }
+        }
+        self.record(key, outcome);
+    }
+
+    fn report_setbacks(&mut self, key: &Key, outcome: &Outcome<'a>) {
+        for bid in &outcome.losers {
+            if let (Some(wish), Some(winner)) = (bid.wish, outcome.holders.first()) {
+                self.fail(bid.owner, messages::outranked(bid.owner, key, wish, winner));
+            }
+        }
+        for bid in &outcome.winners {
+            if let (Some(wish @ Wish::Set { value, mode: Mode::Keep }), Some(found)) =
+                (bid.wish, outcome.value)
+                && value != found
+            {
+                let hint = bid.party.claim().and_then(|claim| claim.how_to_replace);
+                let manager = self.board.node.manager(key);
+                self.fail(bid.owner, messages::taken(bid.owner, key, wish, found, manager, hint));
+            }
+        }
+    }
+
+    /// Changes `key` for `owners`, unless a refusal or a fight stands in the way.
+    pub fn write(
+        &mut self,
+        key: &Key,
+        value: Option<&str>,
+        action: Action,
+        owners: &[&'a OwnerId],
+    ) -> bool {
+        let situation = self.board.situation;
+        let refusal = situation.memory.refusals.of(key, value, situation.now);
+        if refusal.is_some() || self.truce.ceded.contains(key) {
+            self.unsatisfied.extend(owners);
+        }
+        // A withheld key leaves its owners satisfied and has the problem of a refused one, so
+        // that a trial patch differs from the real one in nothing else.
+        if let Some(words) = refusal.or(situation.withheld.contains(key).then_some("")) {
+            let problems =
+                each_or_none(owners).map(|owner| messages::refused(owner, key, value, words));
+            self.draft.problems.extend(problems);
+            return false;
+        }
+        if self.truce.ceded.contains(key) {
+            return false;
+        }
+        self.draft.put(key, value);
+        self.draft.causes.insert(key.clone(), (action, owners.first().copied().cloned()));
+        true
+    }
+
+    fn record(&mut self, key: &Key, outcome: Outcome<'_>) {
+        let Some(record) = outcome.record else { return };
+        for holder in outcome.holders {
+            self.entry(holder).record(key.clone(), record.clone());
+        }
+        if let Some(before) = outcome.before {
+            let rest = self.old.earlier.get(key).map(|e| e.rest.clone()).unwrap_or_default();
+            let earlier = Earlier { value: before.value.to_owned(), restore: before.restore, rest };
+            self.draft.ledger.earlier.insert(key.clone(), earlier);
+        }
+    }
+
+    fn report_doubts(&mut self) {
+        for (id, party) in &self.board.census.parties {
+            let Stance::Unknown(doubt) = &party.stance else { continue };
+            if doubt.selects || !self.entry(id).is_blank() {
+                self.draft.problems.push(doubt.problem.clone());
+            } else {
+                self.draft.remarks.push(doubt.problem.clone());
+            }
+        }
+    }
+
+    fn report_fights(&mut self) {
+        for (key, rival) in &self.truce.rivals {
+            let backers = self.backers.get(key).map(Vec::as_slice).unwrap_or_default();
+            if !backers.is_empty()
+                || bookkeeping::contains(key)
+                || self.board.census.leftovers.contains_key(key)
+            {
+                let problems = each_or_none(backers)
+                    .map(|owner| messages::fight(owner, key, rival.as_deref()));
+                self.draft.problems.extend(problems);
+            }
+        }
+    }
+
+    fn mark_holds(&mut self) {
+        let node = self.board.node;
+        let carried = node.keys.keys().filter(|key| {
+            key.kind() == Kind::Label && key.name().starts_with(bookkeeping::MARKER_PREFIX)
+        });
+        let mut markers: BTreeMap<Key, Option<&str>> =
+            carried.map(|key| (key.clone(), None)).collect();
+        for (id, party) in &self.board.census.parties {
+            if self.entry(id).owns_keys() {
+                let marker = bookkeeping::marker(id);
+                let value = match party {
+                    Party { stance: Stance::Claiming(_), marked, .. } => marked.then_some(""),
+                    _ => node.get(&marker),
+                };
+                markers.insert(marker, value);
+            }
+        }
+        for (marker, value) in markers {
+            if !self.truce.ceded.contains(&marker) {
+                self.draft.put(&marker, value);
+            }
+        }
+    }
+
+    fn close_ledger(self) -> Draft {
+        let mut draft = self.draft;
+        let parties = &self.board.census.parties;
+        let unheard = |id: &OwnerId| parties.get(id).is_some_and(|p| p.stance == Stance::Unheard);
+        draft.ledger.owners.retain(|id, entry| {
+            unheard(id) && self.old.owners.contains_key(id) || !entry.is_blank()
+        });
+        draft.ledger.problems =
+            self.old.notes(draft.problems.iter().map(|problem| &problem.id), unheard);
+        draft
+    }
+
+    pub fn entry(&mut self, owner: &OwnerId) -> &mut Entry {
+        self.draft.ledger.owners.entry(owner.clone()).or_default()
+    }
+
+    pub fn fail(&mut self, owner: &'a OwnerId, problem: Problem) {
+        self.unsatisfied.insert(owner);
+        self.draft.problems.push(problem);
+    }
+}
+
+impl Draft {
+    pub fn put(&mut self, key: &Key, value: Option<&str>) {
+        match value {
+            Some(value) => self.keys.insert(key.clone(), value.to_owned()),
+            None => self.keys.remove(key),
+        };
+    }
+}
+
+/// A problem belongs to each of `owners`, or to the node if there are none.
+fn each_or_none<'a>(owners: &[&'a OwnerId]) -> impl Iterator<Item = Option<&'a OwnerId>> {
+    owners.iter().copied().map(Some).chain(owners.is_empty().then_some(None))
+}

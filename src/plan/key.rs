@@ -1,0 +1,151 @@
+//! What the agent can put on a Node: a label, an annotation or a taint.
+
+use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Every label, annotation and taint of a Node, with its value.
+pub type Keys = BTreeMap<Key, String>;
+
+/// What the taint does to pods that do not tolerate it.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub enum Effect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+}
+
+impl Effect {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NoSchedule => "NoSchedule",
+            Self::PreferNoSchedule => "PreferNoSchedule",
+            Self::NoExecute => "NoExecute",
+        }
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        [Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute]
+            .into_iter()
+            .find(|effect| effect.as_str() == text)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Label,
+    Annotation,
+    /// The effect is part of a taint's identity.
+    Taint(Effect),
+}
+
+impl Kind {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Label => "label",
+            Self::Annotation => "annotation",
+            Self::Taint(_) => "taint",
+        }
+    }
+}
+
+/// A key as someone named it. The guard checks its syntax before any write, so that a bad
+/// key can be reported like any other.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Key {
+    kind: Kind,
+    name: Arc<str>,
+}
+
+impl Key {
+    pub fn new(kind: Kind, name: &str) -> Self {
+        Self { kind, name: name.into() }
+    }
+
+    pub fn label(name: &str) -> Self {
+        Self::new(Kind::Label, name)
+    }
+
+    pub fn annotation(name: &str) -> Self {
+        Self::new(Kind::Annotation, name)
+    }
+
+    pub fn taint(name: &str, effect: Effect) -> Self {
+        Self::new(Kind::Taint(effect), name)
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The key and a value as kubectl spells them: `label a=b`, `taint a=b:NoSchedule`.
+    pub fn with_value(&self, value: &str) -> String {
+        format!("{} {}={}{}", self.kind.noun(), self.name, excerpt(value), self.suffix())
+    }
+
+    fn suffix(&self) -> String {
+        match self.kind {
+            Kind::Taint(effect) => format!(":{}", effect.as_str()),
+            Kind::Label | Kind::Annotation => String::new(),
+        }
+    }
+}
+
+/// A value short enough for a message.
+pub fn excerpt(value: &str) -> String {
+    match value.char_indices().nth(80) {
+        Some((end, _)) => format!("{}...", &value[..end]),
+        None if value.is_empty() => "\"\"".to_owned(),
+        None => value.to_owned(),
+    }
+}
+
+/// The form for sentences: `taint example.com/a:NoSchedule`.
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}{}", self.kind.noun(), self.name, self.suffix())
+    }
+}
+
+/// The form for the ledger and log fields: `taint:example.com/a:NoSchedule`.
+impl From<Key> for String {
+    fn from(key: Key) -> Self {
+        format!("{}:{}{}", key.kind.noun(), key.name, key.suffix())
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("not a label, annotation or taint key")]
+pub struct NotAKey;
+
+impl FromStr for Key {
+    type Err = NotAKey;
+
+    fn from_str(text: &str) -> Result<Self, NotAKey> {
+        match text.split_once(':').ok_or(NotAKey)? {
+            ("label", name) => Ok(Self::label(name)),
+            ("annotation", name) => Ok(Self::annotation(name)),
+            ("taint", rest) => {
+                let (name, effect) = rest.rsplit_once(':').ok_or(NotAKey)?;
+                Ok(Self::taint(name, Effect::parse(effect).ok_or(NotAKey)?))
+            }
+            _ => Err(NotAKey),
+        }
+    }
+}
+
+impl TryFrom<String> for Key {
+    type Error = NotAKey;
+
+    fn try_from(text: String) -> Result<Self, NotAKey> {
+        text.parse()
+    }
+}

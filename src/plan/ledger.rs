@@ -1,0 +1,239 @@
+//! The record, kept on the Node, of who set which key and what was there before.
+//!
+//! `docs/ledger.md` is the format's contract. Every object keeps the fields that this release
+//! does not know, so that a rollback loses nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{bookkeeping, key::Key, owner::OwnerId, problem::ProblemId};
+
+const VERSION: u64 = 1;
+/// The longest value that is written out. No label or taint value is longer.
+const LONGEST_PLAIN: usize = 63;
+/// The Node's annotations share 256 KiB, and the log has every problem.
+const NOTES_PER_OWNER: usize = 8;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ledger {
+    version: u64,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub owners: BTreeMap<OwnerId, Entry>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub earlier: BTreeMap<Key, Earlier>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<Note>,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+/// What one owner has on the node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Entry {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub generation: Option<i64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub orphan: bool,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    set: BTreeMap<Key, Fingerprint>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    wanted: BTreeMap<Key, Fingerprint>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    absent: BTreeSet<Key>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub waiting: BTreeSet<Key>,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+/// How the winning wish for a key stands. Wishes that wrote nothing are recorded too, so that
+/// a rival does not win the key merely because the winner cannot be read for a while.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Record {
+    /// The key is ours, with this value.
+    Set(Fingerprint),
+    /// This value is wanted, but the key belongs to whoever was there first.
+    Wanted(Fingerprint),
+    Absent,
+}
+
+/// Enough of a value to recognise it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Fingerprint {
+    Plain(String),
+    Digest { sha256: String },
+}
+
+/// The value that a key had before we first wrote or removed it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Earlier {
+    pub value: String,
+    /// Whether it comes back on release. If not, only selectors still see it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restore: bool,
+    #[serde(flatten)]
+    pub rest: Map<String, Value>,
+}
+
+/// A problem, without its message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<OwnerId>,
+    pub reason: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Key>,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+#[derive(Debug)]
+pub enum Unreadable {
+    Damaged(serde_json::Error),
+    Newer { version: u64 },
+}
+
+impl Default for Ledger {
+    fn default() -> Self {
+        Self {
+            version: VERSION,
+            owners: BTreeMap::new(),
+            earlier: BTreeMap::new(),
+            problems: Vec::new(),
+            rest: Map::new(),
+        }
+    }
+}
+
+impl Ledger {
+    pub fn parse(text: &str) -> Result<Self, Unreadable> {
+        #[derive(Deserialize)]
+        struct Header {
+            version: std::num::NonZeroU64,
+        }
+        let header: Header = serde_json::from_str(text).map_err(Unreadable::Damaged)?;
+        match header.version.get() {
+            VERSION => serde_json::from_str(text).map_err(Unreadable::Damaged),
+            version => Err(Unreadable::Newer { version }),
+        }
+    }
+
+    /// The annotation's text. There is none after the last owner.
+    pub fn render(&self) -> Option<String> {
+        self.mentioned().next()?;
+        Some(serde_json::to_string(self).expect("every map in a ledger has string keys"))
+    }
+
+    /// The value of the `nodeward.dev/state` label, which exists while the ledger does.
+    pub fn state(&self) -> Option<&'static str> {
+        self.mentioned().next()?;
+        Some(if !self.problems.is_empty() {
+            "problem"
+        } else if self.owners.values().any(|entry| !entry.waiting.is_empty()) {
+            "waiting"
+        } else {
+            "ok"
+        })
+    }
+
+    /// Every owner that the ledger names, some more than once.
+    pub fn mentioned(&self) -> impl Iterator<Item = &OwnerId> {
+        self.owners.keys().chain(self.problems.iter().filter_map(|note| note.owner.as_ref()))
+    }
+
+    /// The ledger that follows this one, before its contents are filled in.
+    pub fn successor(&self) -> Self {
+        Self { rest: self.rest.clone(), ..Self::default() }
+    }
+
+    /// The notes for `problems`, and the present notes of the owners that are `unheard`.
+    pub fn notes<'a>(
+        &self,
+        problems: impl Iterator<Item = &'a ProblemId>,
+        unheard: impl Fn(&OwnerId) -> bool,
+    ) -> Vec<Note> {
+        let present: BTreeMap<_, _> = self.problems.iter().map(|note| (note.id(), note)).collect();
+        let mut notes: Vec<Note> = problems
+            .map(|id| {
+                let (owner, key) = (id.owner.clone(), id.key.clone());
+                let note = Note { owner, reason: id.reason.0.into(), key, rest: Map::new() };
+                present.get(&note.id()).map(|&known| known.clone()).unwrap_or(note)
+            })
+            .chain(self.problems.iter().filter(|n| n.owner.as_ref().is_some_and(&unheard)).cloned())
+            .collect();
+        notes.sort_by(|a, b| a.id().cmp(&b.id()));
+        notes.dedup();
+        notes
+            .chunk_by(|a, b| a.owner == b.owner)
+            .flat_map(|notes| notes.iter().take(NOTES_PER_OWNER).cloned())
+            .collect()
+    }
+}
+
+impl Note {
+    fn id(&self) -> (&Option<OwnerId>, &str, &Option<Key>) {
+        (&self.owner, &self.reason, &self.key)
+    }
+}
+
+impl Entry {
+    pub fn records(&self) -> impl Iterator<Item = (&Key, Record)> {
+        let set = self.set.iter().map(|(key, value)| (key, Record::Set(value.clone())));
+        let wanted = self.wanted.iter().map(|(key, value)| (key, Record::Wanted(value.clone())));
+        set.chain(wanted).chain(self.absent.iter().map(|key| (key, Record::Absent)))
+    }
+
+    pub fn record(&mut self, key: Key, record: Record) {
+        match record {
+            Record::Set(value) => drop(self.set.insert(key, value)),
+            Record::Wanted(value) => drop(self.wanted.insert(key, value)),
+            Record::Absent => drop(self.absent.insert(key)),
+        }
+    }
+
+    pub fn without_records(&self) -> Self {
+        Self {
+            set: BTreeMap::new(),
+            wanted: BTreeMap::new(),
+            absent: BTreeSet::new(),
+            ..self.clone()
+        }
+    }
+
+    pub fn owns_keys(&self) -> bool {
+        !self.set.is_empty()
+    }
+
+    /// Whether there is nothing to remember about the owner.
+    pub fn is_blank(&self) -> bool {
+        self.uid.is_none() && self.waiting.is_empty() && self.records().next().is_none()
+    }
+}
+
+impl Record {
+    /// Whether `value`, or no value, is what the record's owners wish for.
+    pub fn wishes(&self, value: Option<&str>) -> bool {
+        match self {
+            Self::Set(wished) | Self::Wanted(wished) => {
+                value.is_some_and(|value| *wished == Fingerprint::of(value))
+            }
+            Self::Absent => value.is_none(),
+        }
+    }
+}
+
+impl Fingerprint {
+    pub fn of(value: &str) -> Self {
+        if value.len() <= LONGEST_PLAIN {
+            Self::Plain(value.to_owned())
+        } else {
+            Self::Digest { sha256: bookkeeping::sha256(value) }
+        }
+    }
+}

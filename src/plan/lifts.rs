@@ -1,0 +1,92 @@
+//! Start-up taints: the kubelet registers them, and they go with the last key that is due.
+
+use std::collections::BTreeMap;
+
+use super::{census::Stance, change::Action, draft::Drafter, key::Key, messages, owner::OwnerId};
+
+impl<'a> Drafter<'a> {
+    /// Runs once every other key is settled.
+    pub fn lift_startup_taints(&mut self) {
+        let named = self.named_taints();
+        for (&taint, owners) in &named {
+            if self.draft.keys.contains_key(taint) {
+                self.lift(taint, owners);
+            }
+            self.backers.entry(taint).or_default().extend(owners);
+        }
+        self.note_waits(&named);
+    }
+
+    /// The taints that may be lifted, each with the selecting owners that name it.
+    fn named_taints(&mut self) -> BTreeMap<&'a Key, Vec<&'a OwnerId>> {
+        let situation = self.board.situation;
+        let mut named: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (owner, party) in &self.board.census.parties {
+            for taint in party.claim().into_iter().flat_map(|claim| &claim.startup_taints) {
+                if let Err(veto) = situation.guard.check(taint, None) {
+                    self.fail(
+                        owner,
+                        messages::vetoed(owner, taint, &format!("{taint} lifted"), veto),
+                    );
+                    continue;
+                }
+                if let Some(words) = situation.memory.refusals.of(taint, None, situation.now)
+                    && self.draft.keys.contains_key(taint)
+                {
+                    self.fail(owner, messages::refused(Some(owner), taint, None, words));
+                }
+                named.entry(taint).or_default().push(owner);
+            }
+        }
+        named
+    }
+
+    fn lift(&mut self, taint: &'a Key, owners: &[&'a OwnerId]) {
+        let contest = self.board.contest(taint);
+        if let Some(setter) = contest.bids.first() {
+            // The taint is still on, so whoever has a stake in it comes before any lift.
+            let problems =
+                owners.iter().map(|owner| messages::lift_overruled(owner, taint, setter.owner));
+            self.draft.problems.extend(problems);
+        } else if !owners.iter().any(|owner| self.unsatisfied.contains(owner))
+            && !self.awaited(taint)
+        {
+            // Lifts do not depend on one another, so that their order cannot matter.
+            let unsatisfied = std::mem::take(&mut self.unsatisfied);
+            self.write(taint, None, Action::Lift, owners);
+            self.unsatisfied = unsatisfied;
+        }
+    }
+
+    /// Whether someone whose wishes we do not know may name `taint`.
+    fn awaited(&self, taint: &Key) -> bool {
+        let census = self.board.census;
+        census.unlisted.iter().any(|taints| taints.contains(taint))
+            || census.parties.iter().any(|(id, party)| match &party.stance {
+                Stance::Unknown(doubt) => doubt.startup_taints.contains(taint),
+                Stance::Unheard => {
+                    self.old.owners.get(id).is_some_and(|e| e.waiting.contains(taint))
+                }
+                _ => false,
+            })
+    }
+
+    fn note_waits(&mut self, named: &BTreeMap<&'a Key, Vec<&'a OwnerId>>) {
+        let Self { board, draft, .. } = self;
+        let still_on = |taint: &&Key| draft.keys.contains_key(taint);
+        for (id, party) in &board.census.parties {
+            let Some(entry) = draft.ledger.owners.get_mut(id) else { continue };
+            match &party.stance {
+                Stance::Claiming(claim) => {
+                    entry.waiting = claim.startup_taints.iter().filter(still_on).cloned().collect();
+                }
+                Stance::Unknown(doubt) => {
+                    let held_up =
+                        named.keys().copied().filter(|t| doubt.startup_taints.contains(t));
+                    entry.waiting = held_up.filter(still_on).cloned().collect();
+                }
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! The planner: from a Node, its ledger and the sources' claims to one patch. It does no I/O,
+//! reads no clock and knows no source by name.
+//!
+//! - [`settle`] asks the sources until their claims stop changing. The result is a [`census`].
+//! - [`board`] arranges the census by key, and [`contest`] decides each key.
+//! - [`draft`] and [`lifts`] turn those decisions into the next keys and [`ledger`].
+//! - This file adds what depends on earlier passes: the [`memory`] of fights and ledgers.
+
+mod board;
+pub mod bookkeeping;
+mod census;
+mod change;
+mod contest;
+mod draft;
+mod fights;
+mod guard;
+mod key;
+mod ledger;
+mod lifts;
+mod memory;
+mod messages;
+mod node;
+mod owner;
+mod problem;
+mod refusals;
+mod settle;
+pub mod syntax;
+#[cfg(test)]
+pub mod tests;
+
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
+
+use self::{
+    board::Board,
+    draft::{Draft, Truce},
+    ledger::{Ledger, Unreadable},
+};
+pub use self::{
+    board::Views,
+    change::Change,
+    guard::Guard,
+    key::{Effect, Key},
+    memory::Memory,
+    node::{Edits, Node},
+    owner::{
+        Claim, Doubt, Family, Leftovers, Mode, Owner, OwnerId, Rank, Report, Revision, Taints,
+        Verdict, Wish,
+    },
+    problem::{Problem, ProblemId, Reason},
+};
+
+/// A ledger that someone else changed may be a second agent's, whose watches are ahead of
+/// ours. This long a wait lets ours catch up before we contradict it.
+const YIELD: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy)]
+pub struct Situation<'a> {
+    pub node: &'a Node,
+    pub families: &'a [Family<'a>],
+    pub guard: &'a Guard,
+    pub memory: &'a Memory,
+    pub now: Instant,
+    /// Plan as if observing sources and dry-run owners were enforced.
+    pub rehearsal: bool,
+    /// Keys to leave out of a trial patch, in the search for one that the server refuses.
+    pub withheld: &'a BTreeSet<Key>,
+}
+
+#[derive(Debug)]
+pub struct Plan {
+    /// The whole patch, bookkeeping included. Empty means no write.
+    pub edits: Edits,
+    /// The edits that are not bookkeeping.
+    pub changes: Vec<Change>,
+    pub problems: Vec<Problem>,
+    /// When to plan again even if nothing happens.
+    pub deadline: Option<Instant>,
+    /// The memory for the next pass, once the edits are on the Node.
+    pub memory: Memory,
+    /// Why nothing is written, whatever is due.
+    pub standstill: Option<Standstill>,
+    /// Whether an owner is a dry run, so that a rehearsal may differ.
+    pub has_dry_run: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standstill {
+    Paused,
+    NewerLedger,
+    /// See [`YIELD`].
+    Yielding,
+}
+
+pub fn plan(situation: &Situation<'_>) -> Plan {
+    let Situation { node, now, .. } = *situation;
+    let mut memory = situation.memory.clone();
+    let mut problems = Vec::new();
+    let ledger_key = bookkeeping::ledger();
+
+    let mut ledger_is_sound = false;
+    match node.get(&ledger_key).map(Ledger::parse) {
+        Some(Ok(ledger)) => (memory.ledger, ledger_is_sound) = (ledger, true),
+        Some(Err(Unreadable::Damaged(error))) => {
+            problems.push(messages::ledger_damaged(&error, memory.ledger.state().is_some()));
+        }
+        Some(Err(Unreadable::Newer { version })) => {
+            problems.push(messages::ledger_too_new(version));
+            return Plan::still(Standstill::NewerLedger, problems, memory);
+        }
+        None => {}
+    }
+    if node.get(&bookkeeping::paused()).is_some() {
+        return Plan::still(Standstill::Paused, problems, memory);
+    }
+
+    memory.fights.forget_old(now);
+    let ceded = memory.fights.backing_off(now).filter(|key| memory.disturbed(node, key));
+    let mut truce = Truce { ceded: ceded.cloned().collect(), rivals: memory.fights.rivals() };
+    let mut draft = compose(situation, &memory.ledger, ledger_is_sound, &truce);
+
+    let undone: Vec<Key> =
+        edits(node, &draft).into_keys().filter(|key| memory.disturbed(node, key)).collect();
+    let contradicts = memory.disturbed(node, &ledger_key) && !truce.ceded.contains(&ledger_key);
+    if contradicts && draft.keys != node.keys && now < *memory.yielding.get_or_insert(now + YIELD) {
+        return Plan {
+            deadline: memory.yielding,
+            ..Plan::still(Standstill::Yielding, problems, memory)
+        };
+    }
+    for key in &undone {
+        memory.fights.count_undo(key, node.manager(key), now);
+    }
+    if memory.fights.rivals() != truce.rivals {
+        // The undo that starts a fight carries its problem, which saves a write.
+        truce.rivals = memory.fights.rivals();
+        draft = compose(situation, &memory.ledger, ledger_is_sound, &truce);
+    }
+
+    let edits = edits(node, &draft);
+    let changes = edits.iter().filter_map(|(key, to)| {
+        let (action, owner) = draft.causes.remove(key)?;
+        Some(Change {
+            key: key.clone(),
+            from: node.keys.get(key).cloned(),
+            to: to.clone(),
+            action,
+            owner,
+        })
+    });
+    let changes = changes.collect();
+    problems.extend(draft.problems.into_iter().chain(draft.remarks));
+    memory.refusals.forget_old(now);
+    memory.yielding = None;
+    memory.ledger = draft.ledger;
+    memory.leave(draft.keys, &truce.ceded);
+    let deadline = memory.fights.deadline(now).into_iter().chain(memory.refusals.deadline()).min();
+    Plan {
+        edits,
+        changes,
+        problems,
+        deadline,
+        memory,
+        standstill: None,
+        has_dry_run: draft.has_dry_run,
+    }
+}
+
+impl Plan {
+    fn still(why: Standstill, problems: Vec<Problem>, memory: Memory) -> Self {
+        Self {
+            edits: Edits::new(),
+            changes: Vec::new(),
+            problems,
+            deadline: None,
+            memory,
+            standstill: Some(why),
+            has_dry_run: false,
+        }
+    }
+}
+
+/// The Node's next keys, bookkeeping included. `is_sound` says that the Node carries `old`.
+fn compose(situation: &Situation<'_>, old: &Ledger, is_sound: bool, truce: &Truce) -> Draft {
+    let mut draft = converge(situation, old, truce);
+    let (ledger_key, state_key) = (bookkeeping::ledger(), bookkeeping::state());
+    if truce.ceded.contains(&ledger_key) {
+        if (&draft.ledger.owners, &draft.ledger.earlier) != (&old.owners, &old.earlier) {
+            // Ownership never changes without the ledger that records it.
+            draft.keys = situation.node.keys.clone();
+            draft.ledger.owners.clone_from(&old.owners);
+            draft.ledger.earlier.clone_from(&old.earlier);
+        }
+    } else if !is_sound || draft.ledger != *old || old.state().is_none() {
+        // An equal ledger keeps its text, which another release may have spelt differently.
+        draft.put(&ledger_key, draft.ledger.render().as_deref());
+    }
+    if !truce.ceded.contains(&state_key) {
+        draft.put(&state_key, draft.ledger.state());
+    }
+    draft
+}
+
+/// Drafts again on the result until that changes nothing. A release can drop an earlier value
+/// that a selector was still seeing, and what follows from that belongs in the same patch.
+fn converge(situation: &Situation<'_>, old: &Ledger, truce: &Truce) -> Draft {
+    const MOST_REDRAFTS: usize = 8;
+    let step = |node: &Node, ledger: &Ledger| {
+        let census = settle::settle(situation, node, ledger);
+        draft::draft(&Board::new(situation, node, ledger, &census), ledger, truce)
+    };
+    let mut draft = step(situation.node, old);
+    if draft.keys == situation.node.keys && draft.ledger == *old {
+        return draft;
+    }
+    let mut node = situation.node.clone();
+    for _ in 0..MOST_REDRAFTS {
+        node.keys.clone_from(&draft.keys);
+        let mut next = step(&node, &draft.ledger);
+        if next.keys == draft.keys && next.ledger == draft.ledger {
+            break;
+        }
+        draft.causes.append(&mut next.causes);
+        draft.remarks.append(&mut next.remarks);
+        draft = Draft { causes: draft.causes, remarks: draft.remarks, ..next };
+    }
+    draft
+}
+
+fn edits(node: &Node, draft: &Draft) -> Edits {
+    let keys = node.keys.keys().chain(draft.keys.keys());
+    keys.filter(|key| node.keys.get(key) != draft.keys.get(key))
+        .map(|key| (key.clone(), draft.keys.get(key).cloned()))
+        .collect()
+}

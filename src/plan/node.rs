@@ -1,0 +1,201 @@
+//! The part of a Node that the planner reads, and the patch that changes it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde_json::{Map, Value, json};
+
+use super::key::{Effect, Key, Keys, Kind};
+
+/// New values by key. `None` removes the key.
+pub type Edits = BTreeMap<Key, Option<String>>;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Wire")]
+pub struct Node {
+    pub uid: String,
+    pub resource_version: String,
+    pub keys: Keys,
+    /// The list as the server sent it, because a patch replaces all of it.
+    taints: Vec<Taint>,
+    managers: BTreeMap<Key, String>,
+}
+
+impl Node {
+    pub fn get(&self, key: &Key) -> Option<&str> {
+        self.keys.get(key).map(String::as_str)
+    }
+
+    /// The field manager that last wrote `key`. For a taint, that is whoever last wrote the
+    /// list. The server keeps no record of who removed a label or an annotation.
+    pub fn manager(&self, key: &Key) -> Option<&str> {
+        let field = if matches!(key.kind(), Kind::Taint(_)) { &any_taint() } else { key };
+        self.managers.get(field).map(String::as_str)
+    }
+
+    /// A JSON merge patch that the server applies only to this very version of the Node.
+    pub fn patch(&self, edits: &Edits) -> Value {
+        let mut patch = json!({"metadata": {"resourceVersion": self.resource_version}});
+        let mut taints = self.taints.clone();
+        for (key, value) in edits {
+            match key.kind() {
+                Kind::Label => patch["metadata"]["labels"][key.name()] = json!(value),
+                Kind::Annotation => patch["metadata"]["annotations"][key.name()] = json!(value),
+                Kind::Taint(effect) => edit_taint(&mut taints, key.name(), effect, value.clone()),
+            }
+        }
+        if taints != self.taints {
+            patch["spec"]["taints"] = if taints.is_empty() { Value::Null } else { json!(taints) };
+        }
+        patch
+    }
+}
+
+fn edit_taint(taints: &mut Vec<Taint>, key: &str, effect: Effect, value: Option<String>) {
+    let effect = effect.as_str();
+    let place = taints.iter().position(|taint| taint.key == key && taint.effect == effect);
+    match (place, value) {
+        (Some(place), Some(value)) => taints[place].value = value,
+        (Some(place), None) => drop(taints.remove(place)),
+        (None, Some(value)) => {
+            taints.push(Taint { key: key.into(), value, effect: effect.into(), rest: Map::new() });
+        }
+        (None, None) => {}
+    }
+}
+
+/// Stands for the whole taint list, which has one field manager.
+fn any_taint() -> Key {
+    Key::taint("", Effect::NoSchedule)
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Taint {
+    key: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    value: String,
+    effect: String,
+    /// `timeAdded`, and whatever a later Kubernetes adds.
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+#[derive(Deserialize)]
+struct Wire {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    uid: String,
+    resource_version: String,
+    labels: BTreeMap<String, String>,
+    annotations: BTreeMap<String, String>,
+    managed_fields: Vec<Managed>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    taints: Vec<Taint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Managed {
+    manager: String,
+    #[serde(rename = "fieldsV1")]
+    fields: Fields,
+}
+
+/// The few members of a managed field set that we read, at whatever depth they stand.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    #[serde(rename = "f:metadata")]
+    metadata: Option<Box<Fields>>,
+    #[serde(rename = "f:spec")]
+    spec: Option<Box<Fields>>,
+    #[serde(rename = "f:labels")]
+    labels: BTreeMap<String, IgnoredAny>,
+    #[serde(rename = "f:annotations")]
+    annotations: BTreeMap<String, IgnoredAny>,
+    #[serde(rename = "f:taints")]
+    taints: Option<IgnoredAny>,
+}
+
+impl Fields {
+    fn keys(self) -> Vec<Key> {
+        let metadata = self.metadata.unwrap_or_default();
+        [(Kind::Label, metadata.labels), (Kind::Annotation, metadata.annotations)]
+            .into_iter()
+            .flat_map(|(kind, fields)| {
+                fields.into_keys().filter_map(move |f| Some(Key::new(kind, f.strip_prefix("f:")?)))
+            })
+            .chain(self.spec.and_then(|spec| spec.taints).map(|_| any_taint()))
+            .collect()
+    }
+}
+
+impl From<Wire> for Node {
+    fn from(Wire { metadata, spec }: Wire) -> Self {
+        let labels = metadata.labels.into_iter().map(|(name, v)| (Key::label(&name), v));
+        let annotations =
+            metadata.annotations.into_iter().map(|(name, v)| (Key::annotation(&name), v));
+        let taints = spec.taints.iter().filter_map(|taint| {
+            Some((Key::taint(&taint.key, Effect::parse(&taint.effect)?), taint.value.clone()))
+        });
+        let managers = metadata.managed_fields.into_iter().flat_map(|managed| {
+            managed.fields.keys().into_iter().map(move |key| (key, managed.manager.clone()))
+        });
+        Self {
+            uid: metadata.uid,
+            resource_version: metadata.resource_version,
+            keys: labels.chain(annotations).chain(taints).collect(),
+            managers: managers.collect(),
+            taints: spec.taints,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_keeps_other_taints_whole_and_in_order() {
+        let first = json!({"key": "z", "effect": "NoExecute", "timeAdded": "2026-01-01T00:00:00Z"});
+        let strange = json!({"key": "a", "effect": "Future", "since": 1});
+        let node: Node = serde_json::from_value(json!({
+            "metadata": {"resourceVersion": "7"},
+            "spec": {"taints": [
+                first,
+                {"key": "a", "value": "1", "effect": "NoSchedule"},
+                {"key": "a", "value": "1", "effect": "PreferNoSchedule"},
+                strange,
+            ]},
+        }))
+        .unwrap();
+        let edits = Edits::from([
+            (Key::taint("a", Effect::NoSchedule), Some("2".into())),
+            (Key::taint("a", Effect::PreferNoSchedule), None),
+            (Key::taint("b", Effect::NoSchedule), Some(String::new())),
+        ]);
+        assert_eq!(
+            node.patch(&edits)["spec"]["taints"],
+            json!([
+                first,
+                {"key": "a", "value": "2", "effect": "NoSchedule"},
+                strange,
+                {"key": "b", "effect": "NoSchedule"},
+            ])
+        );
+        assert_eq!(
+            node.patch(&Edits::from([(Key::label("a"), None)])),
+            json!({"metadata": {"resourceVersion": "7", "labels": {"a": null}}})
+        );
+    }
+}

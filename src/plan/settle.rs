@@ -1,0 +1,75 @@
+//! Asks the sources again and again, each owner seeing the others' last claims, until the
+//! answers stop changing. So a chain of selectors settles within one patch.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    Situation,
+    board::Board,
+    census::{Census, Party},
+    key::Key,
+    ledger::Ledger,
+    node::Node,
+    owner::{Doubt, OwnerId, Taints},
+    problem::{Problem, Reason},
+};
+
+/// A chain of this many owners, each selecting on the one before, always settles.
+pub const LONGEST_CHAIN: usize = 32;
+
+pub fn settle(situation: &Situation<'_>, node: &Node, ledger: &Ledger) -> Census {
+    let mut unsettled = BTreeMap::new();
+    loop {
+        // Each attempt starts from no claims, so owners cannot keep one another selected.
+        let mut census = Census::default();
+        let mut restless: BTreeMap<OwnerId, BTreeSet<Key>> = BTreeMap::new();
+        for round in 0..=2 * LONGEST_CHAIN {
+            let board = Board::new(situation, node, ledger, &census);
+            let next = Census::take(situation, ledger, &board.views(), &unsettled);
+            if next == census {
+                return next;
+            }
+            if round > LONGEST_CHAIN {
+                for (id, party) in differences(&census, &next).chain(differences(&next, &census)) {
+                    let named = party.claim().into_iter().flat_map(|claim| &claim.startup_taints);
+                    restless.entry(id.clone()).or_default().extend(named.cloned());
+                }
+            }
+            census = next;
+        }
+
+        restless.retain(|id, _| !unsettled.contains_key(id));
+        if restless.is_empty() {
+            // Only a source as a whole still wavers. Sweeping on its word would flap.
+            census.leftovers.clear();
+            return census;
+        }
+        let names = name_some(&restless);
+        unsettled.extend(restless.into_iter().map(|(id, taints)| {
+            let doubt = cycle(&id, &names, taints);
+            (id, doubt)
+        }));
+    }
+}
+
+fn differences<'a>(a: &'a Census, b: &'a Census) -> impl Iterator<Item = (&'a OwnerId, &'a Party)> {
+    a.parties.iter().filter(|(id, party)| b.parties.get(id) != Some(party))
+}
+
+fn name_some<T>(owners: &BTreeMap<OwnerId, T>) -> String {
+    const SHOWN: usize = 5;
+    let names: Vec<_> = owners.keys().take(SHOWN).map(ToString::to_string).collect();
+    names.join(", ") + if owners.len() > SHOWN { " and more" } else { "" }
+}
+
+fn cycle(id: &OwnerId, names: &str, taints: BTreeSet<Key>) -> Doubt {
+    let message = format!(
+        "{id} keeps its keys as they are, because these owners select on one another's labels \
+         and never settle: {names}. Change one of their selectors."
+    );
+    Doubt {
+        problem: Problem::new(Some(id), Reason::SELECTOR_CYCLE, None, message),
+        selects: true,
+        startup_taints: Taints::Only(taints),
+    }
+}

@@ -1,0 +1,223 @@
+//! bootc-operator's pools: a member of a BootcNodePool has the label `bootc.dev/managed`,
+//! which upstream's DaemonSet selects on, and no other node has.
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Context, Source,
+    selector::{LabelSelector, Selector},
+};
+use crate::{
+    chores::{self, Hold},
+    config::{SourceMode, Timeout},
+    plan::{
+        Claim, Doubt, Key, Leftovers, Mode, Owner, OwnerId, Problem, Reason, Report, Taints,
+        Verdict, Views, Wish,
+    },
+    snapshot::{Object, Query, Resource, Watched},
+};
+
+const MANAGED: &str = "bootc.dev/managed";
+const POOL_OVERLAP: Reason = Reason("PoolOverlap");
+
+#[derive(Deserialize)]
+struct Pool {
+    spec: PoolSpec,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PoolSpec {
+    #[serde(deserialize_with = "valid_selector")]
+    node_selector: Selector,
+}
+
+fn valid_selector<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Selector, D::Error> {
+    LabelSelector::deserialize(input)?.try_into().map_err(serde::de::Error::custom)
+}
+
+impl Watched for Pool {
+    const RESOURCE: Resource = Resource {
+        group: "node.bootc.dev",
+        version: "v1alpha1",
+        kind: "BootcNodePool",
+        plural: "bootcnodepools",
+    };
+}
+
+/// It has its Node's name, and its controller is the pool that upstream counts the node in.
+#[derive(Deserialize)]
+struct BootcNode {
+    metadata: References,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct References {
+    #[serde(default)]
+    owner_references: Vec<Reference>,
+}
+
+#[derive(Deserialize)]
+struct Reference {
+    uid: String,
+    #[serde(default)]
+    controller: bool,
+}
+
+impl Watched for BootcNode {
+    const RESOURCE: Resource =
+        Resource { kind: "BootcNode", plural: "bootcnodes", ..Pool::RESOURCE };
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Bootc {
+    pub mode: SourceMode,
+    pub hold_deletion: bool,
+    pub cleanup_timeout: Timeout,
+}
+
+impl Default for Bootc {
+    fn default() -> Self {
+        Self {
+            mode: SourceMode::Disabled,
+            hold_deletion: true,
+            cleanup_timeout: chores::CLEANUP_TIMEOUT,
+        }
+    }
+}
+
+impl Source for Bootc {
+    fn mode(&self) -> SourceMode {
+        self.mode
+    }
+
+    fn kinds(&self) -> &'static [Resource] {
+        &[Pool::RESOURCE]
+    }
+
+    fn inputs(&self, context: &Context<'_>) -> Vec<Query> {
+        let pools = context.snapshot.all::<Pool>().unwrap_or_default();
+        let own = pools.iter().any(is_live).then(|| Query::named::<BootcNode>(context.node_name));
+        [Query::all::<Pool>()].into_iter().chain(own).collect()
+    }
+
+    fn report(&self, context: &Context<'_>, views: &Views<'_>) -> Report {
+        self.membership(context, views).unwrap_or(Report::Unlisted { could_name: Taints::NONE })
+    }
+
+    fn holds(&self, context: &Context<'_>) -> Option<Vec<Hold>> {
+        Hold::due::<Pool>(context.snapshot, self.hold_deletion, self.cleanup_timeout)
+    }
+}
+
+impl Bootc {
+    /// `None` if the answer depends on something unknown.
+    fn membership(&self, context: &Context<'_>, views: &Views<'_>) -> Option<Report> {
+        let label = Key::label(MANAGED);
+        let mut pools = context.snapshot.all::<Pool>()?;
+        pools.sort_by_key(|pool| (pool.meta.creation_timestamp, &pool.meta.name));
+        let mut owners: Vec<Owner> = pools.iter().map(|pool| self.bystander(pool)).collect();
+        let selecting: Vec<usize> = (0..pools.len())
+            .filter(|&i| is_live(&pools[i]))
+            .filter(|&i| {
+                pools[i].body.is_ok_and(|p| p.spec.node_selector.selects(views, &owners[i].id))
+            })
+            .collect();
+
+        match (selecting.as_slice(), views.node().get(&label)) {
+            ([], None) => {}
+            // Upstream may be in mid-drain, and never labels again. So what is there is kept,
+            // but what someone removes is not put back.
+            ([], Some(value)) => {
+                if let Some(pool) = controller(context, &pools)? {
+                    owners[pool].verdict = keeps(&owners[pool], &label, value);
+                }
+            }
+            (&[only], _) => owners[only].verdict = claims(&label, "", Vec::new()),
+            (&[oldest, ..], _) => {
+                let home = controller(context, &pools)?.filter(|pool| selecting.contains(pool));
+                let home = home.unwrap_or(oldest);
+                let home_id = owners[home].id.clone();
+                for &pool in &selecting {
+                    owners[pool].verdict = overlaps(&owners[pool].id, &home_id, &label);
+                }
+                owners[home].verdict = claims(&label, "", Vec::new());
+            }
+        }
+
+        // A pool that cannot be read may well select this node.
+        let certain = !owners.iter().any(|owner| matches!(owner.verdict, Verdict::Unknown(_)));
+        let leak = certain.then_some((label, "no BootcNodePool selects this node"));
+        Some(Report::Listed { owners, leftovers: Leftovers::from_iter(leak) })
+    }
+
+    /// A pool's standing if it neither selects the node nor controls its BootcNode.
+    fn bystander(&self, pool: &Object<'_, Pool>) -> Owner {
+        let mut owner = super::owner(&Pool::RESOURCE, pool.meta, Verdict::Deleted);
+        owner.marked = Hold::marks(pool.meta, self.hold_deletion);
+        if is_live(pool) {
+            owner.verdict =
+                pool.body.map_or_else(|why| invalid(&owner.id, why), |_| Verdict::Unselected);
+        }
+        owner
+    }
+}
+
+fn is_live(pool: &Object<'_, Pool>) -> bool {
+    !pool.meta.is_terminating()
+}
+
+/// The place in `pools` of the live one that controls this node's BootcNode, if there is one.
+/// A terminating pool does not count: it and its BootcNodes would wait on each other.
+fn controller(context: &Context<'_>, pools: &[Object<'_, Pool>]) -> Option<Option<usize>> {
+    if !pools.iter().any(is_live) {
+        return Some(None);
+    }
+    let Some(own) = context.snapshot.named::<BootcNode>(context.node_name)? else {
+        return Some(None);
+    };
+    let references = &own.body.ok()?.metadata.owner_references;
+    let controls = |uid: &str| references.iter().any(|r| r.controller && r.uid == uid);
+    Some(pools.iter().position(|pool| is_live(pool) && controls(&pool.meta.uid)))
+}
+
+fn claims(label: &Key, value: &str, problems: Vec<Problem>) -> Verdict {
+    let wish = Wish::Set { value: value.to_owned(), mode: Mode::Adopt };
+    Verdict::Claims(Arc::new(Claim {
+        keys: [(label.clone(), wish)].into(),
+        problems,
+        ..Claim::default()
+    }))
+}
+
+fn keeps(pool: &Owner, label: &Key, value: &str) -> Verdict {
+    let problems = match &pool.verdict {
+        Verdict::Unknown(doubt) => vec![doubt.problem.clone()],
+        _ => Vec::new(),
+    };
+    claims(label, value, problems)
+}
+
+fn overlaps(pool: &OwnerId, home: &OwnerId, label: &Key) -> Verdict {
+    let message = format!(
+        "{pool} selects this node, but its {label} belongs to {home}, and a node is in one pool only. \
+         Change one of their selectors."
+    );
+    let problems = vec![Problem::new(Some(pool), POOL_OVERLAP, Some(label), message)];
+    Verdict::Claims(Arc::new(Claim { problems, ..Claim::default() }))
+}
+
+fn invalid(pool: &OwnerId, why: &str) -> Verdict {
+    let message = format!(
+        "{pool} cannot be read, so label {MANAGED} stays as it is: {why}. Correct the pool's selector."
+    );
+    let problem = Problem::new(Some(pool), Reason::INVALID_OWNER, None, message);
+    Verdict::Unknown(Doubt { problem, selects: false, startup_taints: Taints::NONE })
+}

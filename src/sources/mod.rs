@@ -1,0 +1,106 @@
+//! The families of owners. A source is pure: it says what it needs to read, and what its
+//! owners claim. Its type is also its section of the configuration.
+
+pub mod bootc;
+pub mod policy;
+mod schema;
+mod selector;
+
+use std::cmp::Reverse;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    chores::Hold,
+    config::SourceMode,
+    plan::{Family, Owner, Rank, Report, Verdict, Views},
+    snapshot::{Meta, Query, Resource, Snapshot},
+};
+
+macro_rules! register {
+    ($($name:ident: $source:ty,)*) => {
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        pub struct Sources {
+            $(pub $name: $source,)*
+        }
+
+        impl Sources {
+            fn all(&self) -> Vec<&dyn Source> {
+                vec![$(&self.$name,)*]
+            }
+        }
+    };
+}
+
+register! {
+    policy: policy::Policies,
+    bootc: bootc::Bootc,
+}
+
+pub trait Source {
+    fn mode(&self) -> SourceMode;
+
+    /// The kinds of owner that it answers for.
+    fn kinds(&self) -> &'static [Resource];
+
+    /// What it needs to read, given what is known so far.
+    fn inputs(&self, context: &Context<'_>) -> Vec<Query>;
+
+    fn report(&self, context: &Context<'_>, views: &Views<'_>) -> Report;
+
+    /// The deletion holds that are due on its owners, or `None` if those are unknown.
+    fn holds(&self, context: &Context<'_>) -> Option<Vec<Hold>>;
+}
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub node_name: &'a str,
+    pub snapshot: &'a Snapshot,
+}
+
+#[derive(Clone, Copy)]
+pub struct Enabled<'a> {
+    pub source: &'a dyn Source,
+    pub observe: bool,
+}
+
+impl Sources {
+    /// The sources that are not disabled. In a `dry_run` they all observe.
+    pub fn enabled(&self, dry_run: bool) -> Vec<Enabled<'_>> {
+        let enabled = self.all().into_iter().filter(|source| source.mode() != SourceMode::Disabled);
+        enabled
+            .map(|source| Enabled {
+                source,
+                observe: dry_run || source.mode() == SourceMode::Observe,
+            })
+            .collect()
+    }
+}
+
+impl<'a> Enabled<'a> {
+    pub fn family(self, context: Context<'a>) -> Family<'a> {
+        Family {
+            kinds: self.source.kinds().iter().map(|r| format!("{}.{}", r.kind, r.group)).collect(),
+            observe: self.observe,
+            ask: Box::new(move |views| self.source.report(&context, views)),
+        }
+    }
+}
+
+/// An owner of priority 0 with nothing special about it.
+fn owner(resource: &Resource, meta: &Meta, verdict: Verdict) -> Owner {
+    Owner {
+        id: resource.owner(meta),
+        rank: Rank {
+            priority: Reverse(0),
+            created: meta.creation_timestamp,
+            name: meta.name.clone(),
+        },
+        verdict,
+        revision: None,
+        orphan: None,
+        marked: false,
+        dry_run: false,
+    }
+}

@@ -1,0 +1,133 @@
+//! NodePolicy as users write it. The CRD is generated from these types and their comments.
+//!
+//! A field that is added later must have no default in the schema: the API server would put
+//! it on every policy, and agents of the release before would hold them all.
+
+use std::collections::BTreeMap;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::rules;
+use crate::{
+    plan::Effect,
+    sources::{schema, selector::LabelSelector},
+};
+
+/// Which nodes the policy selects, and what it wants on them.
+#[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "nodeward.dev",
+    version = "v1alpha1",
+    kind = "NodePolicy",
+    plural = "nodepolicies",
+    doc = "Labels, annotations and taints that each selected node puts on itself, and takes off again when the policy no longer asks for them.",
+    printcolumn = r#"{"name":"Selector","type":"string","jsonPath":".spec.nodeSelector"}"#,
+    printcolumn = r#"{"name":"All-Nodes","type":"boolean","jsonPath":".spec.allNodes"}"#,
+    printcolumn = r#"{"name":"Priority","type":"integer","jsonPath":".spec.priority"}"#,
+    printcolumn = r#"{"name":"Existing","type":"string","jsonPath":".spec.existing"}"#,
+    printcolumn = r#"{"name":"Dry-Run","type":"boolean","jsonPath":".spec.dryRun"}"#,
+    printcolumn = r#"{"name":"On-Delete","type":"string","jsonPath":".spec.deletionPolicy","priority":1}"#,
+    printcolumn = r#"{"name":"Labels","type":"string","jsonPath":".spec.labels","priority":1}"#,
+    printcolumn = r#"{"name":"Taints","type":"string","jsonPath":".spec.taints","priority":1}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(transform = rules::spec)]
+pub struct Spec {
+    /// Selects nodes by label. It must not be empty. Give either this or allNodes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "LabelSelector", transform = rules::selector)]
+    pub node_selector: Option<LabelSelector>,
+    /// Selects every node. Give either this or nodeSelector.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub all_nodes: bool,
+    /// Labels to set.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(transform = rules::labels)]
+    pub labels: BTreeMap<String, String>,
+    /// Annotations to set, 16 KiB at most with their keys.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(transform = rules::annotations)]
+    pub annotations: BTreeMap<String, String>,
+    /// Taints to set. NoExecute needs guard.allowNoExecute in the agent's configuration.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(transform = rules::taints)]
+    pub taints: Vec<Taint>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Remove")]
+    pub remove: Option<Remove>,
+    /// Taints that the kubelet registers, lifted in the write that completes this policy's keys.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(transform = rules::taints)]
+    pub startup_taints: Vec<TaintName>,
+    #[serde(default)]
+    pub existing: Existing,
+    /// Of two owners that disagree on a key, the higher priority wins, then the older, then the first by name.
+    #[serde(default)]
+    #[schemars(range(min = i32::MIN, max = i32::MAX))]
+    pub priority: i32,
+    #[serde(default)]
+    pub deletion_policy: DeletionPolicy,
+    /// If true, the policy keeps what it has, changes nothing, and agents log what it would do.
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Taint {
+    /// The taint's key. With the effect, it is the taint's identity.
+    #[schemars(transform = schema::key)]
+    pub key: String,
+    /// The taint's value, if it has one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(transform = schema::value)]
+    pub value: String,
+    pub effect: Effect,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TaintName {
+    /// The taint's key. Its value does not matter.
+    #[schemars(transform = schema::key)]
+    pub key: String,
+    pub effect: Effect,
+}
+
+/// Keys to keep off the node, whoever wrote them. They are never put back.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Remove {
+    /// The keys of labels to remove.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(transform = rules::label_keys)]
+    pub labels: Vec<String>,
+    /// The keys of annotations to remove.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(transform = rules::annotation_keys)]
+    pub annotations: Vec<String>,
+    /// Taints to remove.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(transform = rules::taints)]
+    pub taints: Vec<TaintName>,
+}
+
+/// What to do with a key that was there first. Keep leaves it, and reports a different value. Replace overwrites it and puts it back afterwards. Adopt overwrites it and removes it afterwards.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub enum Existing {
+    #[default]
+    Keep,
+    Replace,
+    Adopt,
+}
+
+/// What deleting the policy does to its keys. Remove takes them back. Orphan leaves them, unowned.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    #[default]
+    Remove,
+    Orphan,
+}

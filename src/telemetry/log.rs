@@ -1,0 +1,143 @@
+//! Every kind of log entry. All of them pass through here, so that text from the cluster can
+//! neither forge a line nor drive a terminal.
+
+use std::sync::OnceLock;
+
+use tracing::Level;
+
+use crate::plan::{Change, Key, OwnerId, Problem, ProblemId};
+
+/// A message may quote a webhook or a broken owner, and those have no limit of their own.
+const LONGEST_TEXT: usize = 2000;
+
+static NODE: OnceLock<String> = OnceLock::new();
+
+#[derive(Default)]
+struct Fields<'a> {
+    owner: Option<&'a OwnerId>,
+    key: Option<&'a Key>,
+    action: Option<&'static str>,
+    reason: Option<&'static str>,
+    dry_run: bool,
+}
+
+macro_rules! emit {
+    ($level:expr, $fields:expr, $message:expr) => {{
+        let fields: Fields<'_> = $fields;
+        tracing::event!(
+            $level,
+            node = NODE.get(),
+            owner = fields.owner.map(|owner| printable(&owner.to_string())),
+            kind = fields.key.map(|key| key.kind().noun()),
+            key = fields.key.map(|key| printable(key.name())),
+            action = fields.action,
+            reason = fields.reason,
+            dry_run = fields.dry_run.then_some(true),
+            "{}",
+            printable($message)
+        )
+    }};
+}
+
+pub(super) fn name_node(name: &str) {
+    NODE.get_or_init(|| name.to_owned());
+}
+
+pub fn status(message: &str) {
+    emit!(Level::INFO, Fields::default(), message);
+}
+
+pub fn detail(message: &str) {
+    emit!(Level::DEBUG, Fields::default(), message);
+}
+
+pub fn fatal(message: &str) {
+    emit!(Level::ERROR, Fields::default(), message);
+}
+
+pub fn change(change: &Change) {
+    emit!(Level::INFO, change.into(), &change.done());
+}
+
+pub fn foreseen_change(change: &Change) {
+    emit!(Level::INFO, Fields { dry_run: true, ..change.into() }, &change.foreseen());
+}
+
+pub fn chore(owner: &OwnerId, action: &'static str, message: &str) {
+    emit!(
+        Level::INFO,
+        Fields { owner: Some(owner), action: Some(action), ..Fields::default() },
+        message
+    );
+}
+
+pub fn problem(problem: &Problem) {
+    emit!(Level::WARN, (&problem.id).into(), &problem.message);
+}
+
+pub fn foreseen_problem(problem: &Problem) {
+    let message = format!("Would have a problem: {}", problem.message);
+    emit!(Level::WARN, Fields { dry_run: true, ..(&problem.id).into() }, &message);
+}
+
+pub fn solved(id: &ProblemId) {
+    let owner = id.owner.as_ref().map(|owner| format!(" of {owner}")).unwrap_or_default();
+    let key = id.key.as_ref().map(|key| format!(" with {key}")).unwrap_or_default();
+    let message = format!("The {} problem{owner}{key} is over.", id.reason.0);
+    emit!(Level::INFO, Fields { action: Some("solved"), ..id.into() }, &message);
+}
+
+impl<'a> From<&'a Change> for Fields<'a> {
+    fn from(change: &'a Change) -> Self {
+        let (owner, key) = (change.owner.as_ref(), Some(&change.key));
+        Self { owner, key, action: Some(change.action.name()), ..Self::default() }
+    }
+}
+
+impl<'a> From<&'a ProblemId> for Fields<'a> {
+    fn from(id: &'a ProblemId) -> Self {
+        Self {
+            owner: id.owner.as_ref(),
+            key: id.key.as_ref(),
+            reason: Some(id.reason.0),
+            ..Self::default()
+        }
+    }
+}
+
+/// `text` on one line, with whatever does not print spelt out. A long one loses its middle,
+/// because the cure stands at the end.
+pub fn printable(text: &str) -> String {
+    let length = text.chars().count();
+    let omitted = LONGEST_TEXT / 2..length.saturating_sub(LONGEST_TEXT / 2);
+    let mut result = String::new();
+    for (place, character) in text.chars().enumerate() {
+        match character {
+            _ if omitted.contains(&place) => {
+                result.extend((place == omitted.start).then_some("[...]"))
+            }
+            '"' | '\'' | '\\' => result.push(character),
+            _ => result.extend(character.escape_debug()),
+        }
+    }
+    result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_stays_one_harmless_line() {
+        assert_eq!(
+            printable("a\nb\r\x1b[2J\u{9b}\u{202e} \"é\""),
+            r#"a\nb\r\u{1b}[2J\u{9b}\u{202e} "é""#
+        );
+        assert_eq!(printable(&"é".repeat(2000)), "é".repeat(2000));
+        let long = format!("start{}end", "é".repeat(5000));
+        assert_eq!(
+            printable(&long),
+            format!("start{}[...]{}end", "é".repeat(995), "é".repeat(997))
+        );
+    }
+}

@@ -1,0 +1,71 @@
+//! A running `nodeward run`.
+
+use std::process::ExitStatus;
+
+use anyhow::{Context, Result};
+use nix::sys::signal::Signal;
+
+use crate::{ControlPlane, sandbox::Process, until};
+
+/// Dropping it is a `kill -9`.
+pub struct Agent(Process);
+
+impl ControlPlane {
+    /// Starts an agent with this configuration file and these extra flags.
+    pub fn spawn_agent(&self, node: &str, config: &str, flags: &[&str]) -> Result<Agent> {
+        let mut command = self.sandbox.command(&self.nodeward);
+        command.args(["run", "--node-name", node]).args(flags);
+        command.arg("--kubeconfig").arg(self.agent_kubeconfig(node)?);
+        command.arg("--config").arg(self.sandbox.write("config.yaml", config)?);
+        Ok(Agent(self.sandbox.spawn(node, &mut command)?))
+    }
+
+    /// Starts an agent, and waits until it has its Node up to date.
+    pub fn agent(&self, node: &str, config: &str) -> Result<Agent> {
+        let mut agent = self.spawn_agent(node, config, &[])?;
+        agent.await_log("and its owners.")?;
+        Ok(agent)
+    }
+}
+
+impl Agent {
+    pub fn id(&self) -> u32 {
+        self.0.id()
+    }
+
+    pub fn log(&self) -> String {
+        self.0.log()
+    }
+
+    pub fn await_log(&mut self, text: &str) -> Result<()> {
+        self.await_log_times(text, 1)
+    }
+
+    /// Fails if the agent ends before it has logged `text` that often.
+    pub fn await_log_times(&mut self, text: &str, times: usize) -> Result<()> {
+        let result = until(&format!("the agent logs {text:?}"), || {
+            self.0.ensure_running()?;
+            Ok(self.log().matches(text).count() >= times)
+        });
+        result.with_context(|| format!("its log is:\n{}", self.log()))
+    }
+
+    pub fn await_exit(&mut self) -> Result<ExitStatus> {
+        until("the agent exits", || Ok(self.0.status()?.is_some()))?;
+        self.0.status()?.context("it is still running")
+    }
+
+    pub fn terminate(&mut self) -> Result<ExitStatus> {
+        self.0.ensure_running()?;
+        self.0.signal(Signal::SIGTERM)?;
+        self.await_exit()
+    }
+}
+
+impl Drop for Agent {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            println!("The log of agent {}:\n{}", self.id(), self.log());
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! A blocking client that speaks plain JSON.
+
+use std::{
+    path::Path,
+    sync::{Arc, LazyLock, Mutex},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+use futures::{AsyncBufReadExt, StreamExt};
+use http::{Method, Request, header::CONTENT_TYPE};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use crate::until;
+
+pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime"));
+
+#[derive(Clone)]
+pub struct Api(kube::Client);
+
+impl Api {
+    pub fn connect(kubeconfig: &Path) -> Result<Self> {
+        RUNTIME.block_on(async {
+            let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
+            let mut config =
+                kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
+                    .await?;
+            config.proxy_url = None;
+            Ok(Self(config.try_into()?))
+        })
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        self.send(Method::GET, "/readyz", "", &Value::Null).is_ok()
+    }
+
+    pub fn get(&self, path: &str) -> Result<Value> {
+        self.find(path)?.with_context(|| format!("{path} does not exist"))
+    }
+
+    pub fn find(&self, path: &str) -> Result<Option<Value>> {
+        match self.json(Method::GET, path, "", &Value::Null) {
+            Err(error) if Self::code(&error) == Some(404) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    pub fn create(&self, object: &Value) -> Result<Value> {
+        self.json(Method::POST, &collection(object)?, "application/json", object)
+    }
+
+    /// Server-side apply of each document in `yaml`. A CRD is waited for until it is served.
+    pub fn apply(&self, yaml: &str) -> Result<()> {
+        for object in serde_saphyr::from_multiple::<Value>(yaml)? {
+            self.apply_object(&object)?;
+        }
+        Ok(())
+    }
+
+    pub fn apply_object(&self, object: &Value) -> Result<Value> {
+        let name = text(&object["metadata"]["name"])?;
+        let path = format!("{}/{name}?fieldManager=testbed&force=true", collection(object)?);
+        let applied = self.json(Method::PATCH, &path, "application/apply-patch+yaml", object)?;
+        if object["kind"] == "CustomResourceDefinition" {
+            let spec = &object["spec"];
+            let (group, version) = (text(&spec["group"])?, text(&spec["versions"][0]["name"])?);
+            let list = format!("/apis/{group}/{version}/{}", text(&spec["names"]["plural"])?);
+            until(&format!("{name} is served"), || Ok(self.find(&list)?.is_some()))?;
+        }
+        Ok(applied)
+    }
+
+    /// A JSON merge patch, by the field manager `someone`.
+    pub fn patch(&self, path: &str, patch: &Value) -> Result<Value> {
+        self.json(
+            Method::PATCH,
+            &format!("{path}?fieldManager=someone"),
+            "application/merge-patch+json",
+            patch,
+        )
+    }
+
+    pub fn delete(&self, path: &str) -> Result<()> {
+        self.json(Method::DELETE, path, "", &Value::Null).map(drop)
+    }
+
+    /// Registers a Node as a kubelet would, with these labels and taints.
+    pub fn register(&self, name: &str, labels: Value, taints: Value) -> Result<Value> {
+        let metadata = json!({"name": name, "labels": labels});
+        self.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {"taints": taints}}))
+    }
+
+    pub fn node(&self, name: &str) -> Result<Value> {
+        self.get(&format!("/api/v1/nodes/{name}"))
+    }
+
+    /// Waits until the Node is as `wanted`, and returns it.
+    pub fn await_node(
+        &self,
+        name: &str,
+        what: &str,
+        wanted: impl Fn(&Value) -> bool,
+    ) -> Result<Value> {
+        let mut node = Value::Null;
+        let result = until(&format!("{name} {what}"), || {
+            node = self.node(name)?;
+            Ok(wanted(&node))
+        });
+        result.with_context(|| format!("the Node is {node}"))?;
+        Ok(node)
+    }
+
+    /// Records every version of every Node from now on.
+    pub fn history(&self) -> Result<History> {
+        let list = self.get("/api/v1/nodes")?;
+        let since = text(&list["metadata"]["resourceVersion"])?;
+        let request = Request::get(format!("/api/v1/nodes?watch=true&resourceVersion={since}"))
+            .body(Vec::new())?;
+        let mut lines = Box::pin(RUNTIME.block_on(self.0.request_stream(request))?.lines());
+        let history = History { api: self.clone(), versions: Arc::default() };
+        let versions = history.versions.clone();
+        RUNTIME.spawn(async move {
+            while let Some(Ok(line)) = lines.next().await {
+                let mut event: Value = serde_json::from_str(&line).unwrap_or_default();
+                versions.lock().unwrap().push(event["object"].take());
+            }
+        });
+        Ok(history)
+    }
+
+    /// The HTTP status of a failed call.
+    pub fn code(error: &anyhow::Error) -> Option<u16> {
+        match error.downcast_ref() {
+            Some(kube::Error::Api(status)) => Some(status.code),
+            _ => None,
+        }
+    }
+
+    fn json(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Result<Value> {
+        Ok(serde_json::from_str(&self.send(method, path, content_type, body)?)?)
+    }
+
+    fn send(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Result<String> {
+        let body = if body.is_null() { Vec::new() } else { serde_json::to_vec(body)? };
+        let request = Request::builder()
+            .method(&method)
+            .uri(path)
+            .header(CONTENT_TYPE, content_type)
+            .body(body)?;
+        let reply = async {
+            tokio::time::timeout(Duration::from_secs(60), self.0.request_text(request)).await
+        };
+        RUNTIME.block_on(reply)?.with_context(|| format!("{method} {path}"))
+    }
+}
+
+pub struct History {
+    api: Api,
+    versions: Arc<Mutex<Vec<Value>>>,
+}
+
+impl History {
+    /// Every version of the Node up to its present one, which must be among them.
+    pub fn of(&self, name: &str) -> Result<Vec<Value>> {
+        let present = self.api.node(name)?["metadata"]["resourceVersion"].take();
+        let mut versions = Vec::new();
+        until("the watch has caught up", || {
+            let all = self.versions.lock().unwrap();
+            versions =
+                all.iter().filter(|node| node["metadata"]["name"] == name).cloned().collect();
+            Ok(versions.iter().any(|node| node["metadata"]["resourceVersion"] == present))
+        })?;
+        Ok(versions)
+    }
+}
+
+/// The path of a cluster-scoped object's collection.
+fn collection(object: &Value) -> Result<String> {
+    let (api_version, kind) = (text(&object["apiVersion"])?, text(&object["kind"])?.to_lowercase());
+    let root = if api_version.contains('/') { "apis" } else { "api" };
+    let plural =
+        kind.strip_suffix('y').map_or_else(|| format!("{kind}s"), |stem| format!("{stem}ies"));
+    Ok(format!("/{root}/{api_version}/{plural}"))
+}
+
+fn text(value: &Value) -> Result<&str> {
+    match value.as_str() {
+        Some(text) => Ok(text),
+        None => bail!("{value} is no string"),
+    }
+}

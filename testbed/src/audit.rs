@@ -1,0 +1,73 @@
+//! The API server's own record of what the agents asked of it.
+
+use std::{fs, path::PathBuf};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::{Api, ControlPlane, until};
+
+/// Whom the agents authenticate as, before each takes its node's name.
+pub(crate) const USER: &str = "agents";
+
+pub(crate) struct Log(pub PathBuf);
+
+pub(crate) fn policy() -> Value {
+    json!({
+        "apiVersion": "audit.k8s.io/v1",
+        "kind": "Policy",
+        "omitStages": ["RequestReceived"],
+        "rules": [{"level": "Metadata", "users": [USER]}],
+    })
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub verb: String,
+    pub resource: String,
+    /// Also set for a list or a watch of one name.
+    pub name: String,
+    pub uri: String,
+    pub code: u64,
+}
+
+impl Request {
+    /// An attempt to change something, successful or not.
+    pub fn is_write(&self) -> bool {
+        !matches!(self.verb.as_str(), "get" | "list" | "watch") && !self.uri.contains("dryRun=All")
+    }
+}
+
+impl ControlPlane {
+    /// The requests of `node`'s agents so far, in the order of their answers.
+    pub fn requests(&self, node: &str) -> Result<Vec<Request>> {
+        // An entry is written just after its answer, so send one more and wait for that.
+        let fence = format!("fence-{}", fastrand::u64(..));
+        Api::connect(&self.agent_kubeconfig(&fence)?)?.get("/version")?;
+        let mut log = String::new();
+        until("the audit log has caught up", || {
+            log = fs::read_to_string(&self.audit.0)?;
+            Ok(log.contains(&fence))
+        })?;
+
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let requests = events
+            .filter(|event| event["impersonatedUser"]["username"] == node)
+            // A watch is logged twice.
+            .filter(|event| (event["verb"] == "watch") == (event["stage"] == "ResponseStarted"))
+            .map(|event| Request {
+                verb: text(&event["verb"]),
+                resource: text(&event["objectRef"]["resource"]),
+                name: text(&event["objectRef"]["name"]),
+                uri: text(&event["requestURI"]),
+                code: event["responseStatus"]["code"].as_u64().unwrap_or_default(),
+            });
+        Ok(requests.collect())
+    }
+
+    /// How often `node`'s agents have tried to write a Node.
+    pub fn node_writes(&self, node: &str) -> Result<usize> {
+        Ok(self.requests(node)?.iter().filter(|r| r.is_write() && r.resource == "nodes").count())
+    }
+}

@@ -1,0 +1,214 @@
+//! etcd and kube-apiserver, and the credentials for them.
+
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::Mutex,
+};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::{
+    Api,
+    assets::Assets,
+    audit,
+    sandbox::{Process, Sandbox, free_port},
+    until,
+};
+
+/// The permissions that the docs give an agent are the ones that every agent here has.
+const AGENT_ROLE: &str = include_str!("../../examples/rbac.yaml");
+const AGENT_GROUP: &str = "nodeward:agents";
+
+pub struct ControlPlane {
+    /// As a cluster administrator.
+    pub api: Api,
+    pub kubeconfig: PathBuf,
+    apiserver: Mutex<Option<Process>>,
+    etcd: Mutex<Process>,
+    apiserver_flags: Vec<String>,
+    endpoint: Endpoint,
+    assets: Assets,
+    pub(crate) nodeward: PathBuf,
+    pub(crate) audit: audit::Log,
+    /// Last, so that it goes after the processes in it.
+    pub(crate) sandbox: Sandbox,
+}
+
+struct Endpoint {
+    url: String,
+    certificate: PathBuf,
+    agent_token: String,
+}
+
+impl ControlPlane {
+    /// A running control plane with the agents' permissions, and no CRD. `nodeward` is the binary.
+    pub fn start(nodeward: &Path) -> Result<Self> {
+        let assets = Assets::find()?;
+        let sandbox = Sandbox::new()?;
+        let (etcd, etcd_url) = start_etcd(&sandbox, &assets)?;
+
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+        let certificate = sandbox.write("server.crt", &identity.cert.pem())?;
+        let key = sandbox.write("server.key", &identity.signing_key.serialize_pem())?;
+        let public_key = sandbox.write("server.pub", &identity.signing_key.public_key_pem())?;
+        // Other users of this machine can reach loopback too.
+        let (admin_token, agent_token) = (secret()?, secret()?);
+        let tokens = format!(
+            "{admin_token},admin,1,system:masters\n{agent_token},{},2,system:masters\n",
+            audit::USER
+        );
+        let audit = audit::Log(sandbox.path("audit.log"));
+        let port = free_port();
+
+        let files = [
+            ("tls-cert-file", &certificate),
+            ("tls-private-key-file", &key),
+            ("service-account-signing-key-file", &key),
+            ("service-account-key-file", &public_key),
+            ("token-auth-file", &sandbox.write("tokens.csv", &tokens)?),
+            ("audit-policy-file", &sandbox.write("audit.json", &audit::policy().to_string())?),
+            ("audit-log-path", &audit.0),
+        ]
+        .map(|(flag, path)| format!("--{flag}={}", path.display()));
+        let settings = [
+            &format!("--etcd-servers={etcd_url}"),
+            &format!("--secure-port={port}"),
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=10.0.0.0/24",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--authorization-mode=RBAC",
+            // No controller manager runs to remove the not-ready taint that this would add.
+            "--disable-admission-plugins=TaintNodesByCondition",
+        ]
+        .map(str::to_owned);
+
+        let endpoint =
+            Endpoint { url: format!("https://127.0.0.1:{port}"), certificate, agent_token };
+        let kubeconfig = endpoint.kubeconfig(&sandbox, json!({"token": admin_token}))?;
+        let plane = Self {
+            api: Api::connect(&kubeconfig)?,
+            kubeconfig,
+            apiserver: Mutex::new(None),
+            etcd: Mutex::new(etcd),
+            apiserver_flags: files.into_iter().chain(settings).collect(),
+            endpoint,
+            assets,
+            nodeward: nodeward.to_owned(),
+            audit,
+            sandbox,
+        };
+        plane.start_apiserver()?;
+        plane.grant_agents()?;
+        Ok(plane)
+    }
+
+    pub fn start_apiserver(&self) -> Result<()> {
+        let mut command = self.sandbox.command(&self.assets.apiserver);
+        let mut apiserver =
+            self.sandbox.spawn("kube-apiserver", command.args(&self.apiserver_flags))?;
+        until("the API server is ready", || {
+            self.etcd.lock().unwrap().ensure_running()?;
+            apiserver.ensure_running()?;
+            Ok(self.api.is_ready())
+        })?;
+        *self.apiserver.lock().unwrap() = Some(apiserver);
+        Ok(())
+    }
+
+    /// With SIGKILL. etcd keeps running.
+    pub fn kill_apiserver(&self) {
+        self.apiserver.lock().unwrap().take();
+    }
+
+    /// Gives the agents the documented permissions, also after a test has taken some away.
+    pub fn grant_agents(&self) -> Result<()> {
+        self.api.apply(AGENT_ROLE)?;
+        until("the agents have their permissions", || {
+            self.agents_may("patch", "nodeward.dev", "nodepolicies")
+        })
+    }
+
+    pub fn agents_may(&self, verb: &str, group: &str, resource: &str) -> Result<bool> {
+        let review = self.api.create(&json!({
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SubjectAccessReview",
+            "spec": {
+                "groups": [AGENT_GROUP],
+                "resourceAttributes": {"verb": verb, "group": group, "resource": resource},
+            },
+        }))?;
+        Ok(review["status"]["allowed"] == true)
+    }
+
+    /// The NodePolicy CRD, as `nodeward crd` prints it.
+    pub fn crd(&self) -> Result<String> {
+        output(self.sandbox.command(&self.nodeward).arg("crd"), "")
+    }
+
+    /// Runs kubectl as the administrator. An error has what it wrote to stderr.
+    pub fn kubectl(&self, args: &[&str], input: &str) -> Result<String> {
+        let mut command = self.sandbox.command(&self.assets.kubectl);
+        output(command.env("KUBECONFIG", &self.kubeconfig).args(args), input)
+    }
+
+    pub fn kubectl_path(&self) -> &Path {
+        &self.assets.kubectl
+    }
+
+    /// Each agent is a user named after its node, so that the audit log tells them apart.
+    pub fn agent_kubeconfig(&self, node: &str) -> Result<PathBuf> {
+        let user =
+            json!({"token": self.endpoint.agent_token, "as": node, "as-groups": [AGENT_GROUP]});
+        self.endpoint.kubeconfig(&self.sandbox, user)
+    }
+}
+
+impl Endpoint {
+    fn kubeconfig(&self, sandbox: &Sandbox, user: Value) -> Result<PathBuf> {
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "testbed", "cluster": {"server": self.url, "certificate-authority": self.certificate}}],
+            "users": [{"name": "testbed", "user": user}],
+            "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": "testbed"}}],
+            "current-context": "testbed",
+        });
+        sandbox.write("kubeconfig", &config.to_string())
+    }
+}
+
+fn start_etcd(sandbox: &Sandbox, assets: &Assets) -> Result<(Process, String)> {
+    let [client, peer] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
+    let mut command = sandbox.command(&assets.etcd);
+    command.arg("--data-dir").arg(sandbox.path("etcd")).args([
+        format!("--listen-client-urls={client}"),
+        format!("--advertise-client-urls={client}"),
+        format!("--listen-peer-urls={peer}"),
+        format!("--initial-advertise-peer-urls={peer}"),
+        format!("--initial-cluster=default={peer}"),
+    ]);
+    if cfg!(target_arch = "aarch64") {
+        // etcd 3.4 starts on Arm only when told to.
+        command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
+    }
+    Ok((sandbox.spawn("etcd", &mut command)?, client))
+}
+
+fn secret() -> Result<String> {
+    Ok(fs::read_to_string("/proc/sys/kernel/random/uuid")?.trim().to_owned())
+}
+
+fn output(command: &mut Command, input: &str) -> Result<String> {
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    child.stdin.take().context("no pipe")?.write_all(input.as_bytes())?;
+    let output = child.wait_with_output()?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(String::from_utf8(output.stdout)?)
+}

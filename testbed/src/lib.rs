@@ -1,0 +1,19 @@
+//! A throwaway control plane on loopback, with real etcd and kube-apiserver, and agents to run
+//! against it. nodeward's tests and its demo both use it. It needs no root, reads no
+//! kubeconfig of the user's, and leaves no process behind however it ends.
+
+mod agent;
+mod api;
+mod assets;
+mod audit;
+mod control_plane;
+mod sandbox;
+mod wait;
+
+pub use self::{
+    agent::Agent,
+    api::{Api, History},
+    audit::Request,
+    control_plane::ControlPlane,
+    wait::{Interrupted, catch_interrupts, pause, until},
+};
