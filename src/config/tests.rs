@@ -1,1 +1,180 @@
+use std::{fs, time::Duration};
 
+use super::*;
+
+/// Loads from a scratch root with these files, and returns an error without that root.
+fn load_from(
+    files: &[(&str, &[u8])],
+    variables: &[(&str, &str)],
+    node_flag: Option<&str>,
+) -> Result<Config, String> {
+    let root = tempfile::tempdir().unwrap();
+    for (path, contents) in files {
+        let path = root.path().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, contents).unwrap();
+    }
+    let explicit = root.path().join("explicit.yaml");
+    load(&Origins {
+        root: root.path(),
+        file: explicit.exists().then_some(&explicit),
+        variables: variables.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
+        flags: node_flag.map(|name| ("--node-name", "nodeName", name.into())).into_iter().collect(),
+    })
+    .map_err(|error| format!("{error:#}").replace(&format!("{}/", root.path().display()), ""))
+}
+
+fn file(contents: impl AsRef<[u8]>) -> Result<Config, String> {
+    load_from(&[("explicit.yaml", contents.as_ref())], &[], None)
+}
+
+fn variable(name: &str, value: &str) -> Result<Config, String> {
+    load_from(&[], &[(name, value)], None)
+}
+
+#[test]
+fn the_documented_defaults_are_the_defaults() {
+    let page = include_str!("../../docs/configuration.md");
+    let (defaults, _) = page.split_once("```yaml").unwrap().1.split_once("```").unwrap();
+    let documented: serde_json::Value = serde_saphyr::from_str(defaults).unwrap();
+    assert_eq!(documented, serde_json::json!(Config::default()));
+    assert_eq!(file(defaults), Ok(Config::default()));
+}
+
+#[test]
+fn later_layers_win() {
+    let files: [(&str, &[u8]); 7] = [
+        ("etc/nodeward/config.d/.hidden.yaml", b"bad"),
+        ("etc/nodeward/config.d/30-old.yaml.rpmsave", b"bad"),
+        ("usr/lib/nodeward/config.yaml", b"{nodeName: vendor, guard: {deny: [a, b], allow: [c]}}"),
+        ("etc/nodeward/config.yaml", b"{nodeName: host, guard: {deny: [d]}}"),
+        ("etc/nodeward/config.d/10-a.yaml", b"nodeName: ten"),
+        ("etc/nodeward/config.d/20-b.YML", b"nodeName: twenty"),
+        ("explicit.yaml", b"nodeName: explicit"),
+    ];
+    let name =
+        |config: Result<Config, String>| config.unwrap().node_name.unwrap().as_str().to_owned();
+    for (count, expected) in
+        [(3, "vendor"), (4, "host"), (5, "ten"), (6, "twenty"), (7, "explicit")]
+    {
+        assert_eq!(name(load_from(&files[..count], &[], None)), expected);
+    }
+    let variables = [("NODEWARD_NODE_NAME", "007")];
+    assert_eq!(name(load_from(&files, &variables, None)), "007");
+    assert_eq!(name(load_from(&files, &variables, Some("Flag"))), "flag");
+
+    let guard = |count| load_from(&files[..count], &[], None).unwrap().guard;
+    assert_eq!(guard(6), file("guard: {deny: [d], allow: [c]}").unwrap().guard);
+    assert_eq!(guard(7), Guard::default());
+}
+
+#[test]
+fn a_file_as_people_save_it_reads_like_a_clean_one() {
+    let clean = "sources:\n  bootc:\n    mode: enforce\n    holdDeletion: false\n    cleanupTimeout: 5m30s\n";
+    let expected = file(clean).unwrap();
+    assert_eq!(expected.sources.bootc.mode, SourceMode::Enforce);
+    assert_eq!(expected.sources.bootc.cleanup_timeout.0, Duration::from_secs(330));
+    assert!(!expected.sources.bootc.hold_deletion);
+
+    let utf16: Vec<u8> =
+        format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(file(utf16).as_ref(), Ok(&expected));
+    for variant in [
+        format!("\u{feff}{clean}"),
+        clean.replace('\n', "\r\n"),
+        clean.replace('\n', "  # why\n\n"),
+        format!("---\n# nothing\n---\n{clean}---\n"),
+        format!("{clean}guard:\n  # deny: []\nnodeName:\n"),
+        clean.to_uppercase(),
+        clean.replace("holdDeletion: false", "hold_deletion: no"),
+        clean.trim_end().to_owned(),
+    ] {
+        assert_eq!(file(&variant).as_ref(), Ok(&expected), "{variant}");
+    }
+    for empty in ["", "\n", "# all defaults\n", "---\n", "{}", "\u{feff}"] {
+        assert_eq!(file(empty), Ok(Config::default()), "{empty:?}");
+    }
+}
+
+#[test]
+fn variables_are_typed_as_their_settings() {
+    for (name, value, yaml) in [
+        ("NODEWARD_SOURCES__BOOTC__MODE", "Observe", "sources: {bootc: {mode: observe}}"),
+        (
+            "NODEWARD_SOURCES__POLICY__HOLD_DELETION",
+            "TRUE",
+            "sources: {policy: {holdDeletion: true}}",
+        ),
+        ("NODEWARD_GUARD__DENY", "a/*, b", "guard: {deny: ['a/*', b]}"),
+        ("NODEWARD_LOG__LEVEL", "", ""),
+        ("NODEWARD_SERVICE_HOST", "10.0.0.1", ""),
+        ("NODEWARD_METRICS_PORT_9090_TCP_ADDR", "10.0.0.1", ""),
+    ] {
+        assert_eq!(variable(name, value), Ok(file(yaml).unwrap()), "{name}");
+    }
+}
+
+#[test]
+fn an_error_names_the_setting_and_where_it_came_from() {
+    for (result, expected) in [
+        (
+            file("sources: {botc: }"),
+            "explicit.yaml: unknown key sources.botc; sources has the keys bootc, policy",
+        ),
+        (
+            file("sources: {bootc: {mode: on}}"),
+            "explicit.yaml: sources.bootc.mode: true is not one of enforce, observe, disabled",
+        ),
+        (
+            file("sources: {bootc: enforce}"),
+            "explicit.yaml: sources.bootc must be a map with the keys",
+        ),
+        (
+            file("sources: {bootc: {cleanupTimeout: 300}}"),
+            "explicit.yaml: sources.bootc.cleanupTimeout: 300 is no time",
+        ),
+        (
+            file("sources: {bootc: {cleanupTimeout: -1s}}"),
+            "explicit.yaml: sources.bootc.cleanupTimeout: \"-1s\" is no time",
+        ),
+        (
+            file("sources: {bootc: {cleanupTimeout: 25h}}"),
+            "explicit.yaml: sources.bootc.cleanupTimeout: \"25h\" is no time",
+        ),
+        (
+            file("guard: {deny: [a, '^b$']}"),
+            "explicit.yaml: guard.deny[1]: \"^b$\" can match no key",
+        ),
+        (
+            file("guard: {deny: [example.com/]}"),
+            "explicit.yaml: guard.deny[0]: \"example.com/\" can match no key",
+        ),
+        (
+            file("nodeName: 1.10"),
+            "explicit.yaml: nodeName: the value must be text; put it in quotes",
+        ),
+        (file("nodeName: a\nnode_name: b"), "explicit.yaml: nodeName is given twice"),
+        (file("nodeName: a\nnodeName: b"), "explicit.yaml: duplicate mapping key: nodeName"),
+        (file("- a"), "explicit.yaml: the top level must be a map"),
+        (file("#".repeat(1 << 20) + "\n"), "explicit.yaml: a configuration file has at most 1 MiB"),
+        (
+            variable("NODEWARD_LOG__LEVL", "info"),
+            "variable NODEWARD_LOG__LEVL: unknown key log.LEVL",
+        ),
+        (
+            variable("NODEWARD_LOG_LEVEL", "info"),
+            "variable NODEWARD_LOG_LEVEL: unknown key LOG_LEVEL",
+        ),
+        (
+            variable("NODEWARD_GUARD__ALLOW_NO_EXECUTE", "maybe"),
+            "variable NODEWARD_GUARD__ALLOW_NO_EXECUTE: guard.allowNoExecute: invalid type",
+        ),
+        (
+            load_from(&[], &[], Some("a,metadata.name=b")),
+            "flag --node-name: nodeName: \"a,metadata.name=b\" is no Node name",
+        ),
+    ] {
+        let error = result.unwrap_err();
+        assert!(error.starts_with(expected), "{error}");
+    }
+}

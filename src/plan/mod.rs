@@ -26,7 +26,7 @@ mod refusals;
 mod settle;
 pub mod syntax;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 
 use std::{
     collections::BTreeSet,

@@ -33,6 +33,17 @@ impl Node {
         self.managers.get(field).map(String::as_str)
     }
 
+    /// What the server does with a patch, as far as the planner can tell.
+    #[cfg(test)]
+    pub fn apply(&mut self, edits: &Edits) {
+        for (key, value) in edits.clone() {
+            match value {
+                Some(value) => self.keys.insert(key, value),
+                None => self.keys.remove(&key),
+            };
+        }
+    }
+
     /// A JSON merge patch that the server applies only to this very version of the Node.
     pub fn patch(&self, edits: &Edits) -> Value {
         let mut patch = json!({"metadata": {"resourceVersion": self.resource_version}});

@@ -2,6 +2,8 @@
 //! owners claim. Its type is also its section of the configuration.
 
 pub mod bootc;
+#[cfg(test)]
+mod fixture;
 pub mod policy;
 mod schema;
 mod selector;

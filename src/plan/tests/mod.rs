@@ -1,1 +1,256 @@
+//! The planner, driven by hand through a model Node and two model sources.
 
+mod chains;
+mod drift;
+mod ledgers;
+mod ownership;
+mod properties;
+mod startup;
+
+use std::{cmp::Reverse, sync::Arc};
+
+use super::{key::Keys, *};
+
+const KINDS: [&str; 2] = ["A", "B"];
+
+/// `a` is a label, `a:NoSchedule` a taint, and `@a` an annotation.
+fn key(text: &str) -> Key {
+    match (text.strip_prefix('@'), text.split_once(':')) {
+        (Some(name), _) => Key::annotation(name),
+        (None, Some((name, effect))) => Key::taint(name, Effect::parse(effect).unwrap()),
+        (None, None) => Key::label(text),
+    }
+}
+
+/// Words of the form `key=value`, or `key` for an empty value.
+fn keys(text: &str) -> Keys {
+    let pairs = text.split_whitespace().map(|word| word.split_once('=').unwrap_or((word, "")));
+    pairs.map(|(name, value)| (key(name), value.to_owned())).collect()
+}
+
+#[derive(Clone, Debug, Default)]
+struct Model {
+    name: String,
+    /// An index into [`KINDS`].
+    source: usize,
+    priority: i32,
+    created: i64,
+    generation: i64,
+    /// Labels, each with whether it must be there, and with which value if that matters.
+    selector: Vec<(Key, bool, String)>,
+    claim: Claim,
+    broken: bool,
+    orphan: bool,
+    marked: bool,
+    dry_run: bool,
+}
+
+fn owner(name: &str) -> Model {
+    Model { name: name.into(), generation: 1, ..Model::default() }
+}
+
+impl Model {
+    fn sets(mut self, text: &str, mode: Mode) -> Self {
+        let wishes = keys(text).into_iter().map(|(key, value)| (key, Wish::Set { value, mode }));
+        self.claim.keys.extend(wishes);
+        self
+    }
+
+    fn keeps(self, text: &str) -> Self {
+        self.sets(text, Mode::Keep)
+    }
+
+    fn removes(mut self, name: &str) -> Self {
+        self.claim.keys.insert(key(name), Wish::Absent);
+        self
+    }
+
+    fn lifts(mut self, name: &str) -> Self {
+        self.claim.startup_taints.insert(key(name));
+        self
+    }
+
+    /// `a=b`, `a` for any value, or `!a`.
+    fn selects(mut self, text: &str) -> Self {
+        for (label, value) in keys(text) {
+            let absent = label.name().strip_prefix('!');
+            self.selector.push((absent.map_or(label.clone(), key), absent.is_none(), value));
+        }
+        self
+    }
+
+    fn priority(self, priority: i32) -> Self {
+        Self { priority, ..self }
+    }
+
+    fn of_source_b(self) -> Self {
+        Self { source: 1, ..self }
+    }
+
+    fn id(&self) -> OwnerId {
+        OwnerId::new("test", KINDS[self.source], None, &self.name)
+    }
+
+    fn report(&self, views: &Views<'_>) -> Owner {
+        let id = self.id();
+        let selects = self.selector.iter().all(|(label, present, value)| {
+            *present
+                == views.seen_by(&id, label).is_some_and(|seen| value.is_empty() || seen == value)
+        });
+        let verdict = match (self.broken, selects) {
+            (true, _) => Verdict::Unknown(Doubt {
+                problem: Problem::new(Some(&id), Reason::INVALID_OWNER, None, String::new()),
+                selects,
+                startup_taints: Taints::Only(self.claim.startup_taints.clone()),
+            }),
+            (false, true) => Verdict::Claims(Arc::new(self.claim.clone())),
+            (false, false) => Verdict::Unselected,
+        };
+        let created = jiff::Timestamp::from_second(self.created).unwrap();
+        Owner {
+            id,
+            rank: Rank {
+                priority: Reverse(self.priority),
+                created,
+                name: self.name.as_str().into(),
+            },
+            verdict,
+            revision: Some(Revision { uid: self.name.clone(), generation: self.generation }),
+            orphan: Some(self.orphan),
+            marked: self.marked,
+            dry_run: self.dry_run,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+struct World {
+    node: Node,
+    owners: Vec<Model>,
+    /// Source A could name any start-up taint, and source B none.
+    listed: [bool; 2],
+    observe: [bool; 2],
+    guard: Guard,
+    memory: Memory,
+    now: Instant,
+}
+
+fn world(text: &str) -> World {
+    let mut node = Node::default();
+    node.keys = keys(text);
+    World {
+        node,
+        owners: Vec::new(),
+        listed: [true; 2],
+        observe: [false; 2],
+        guard: Guard::default(),
+        memory: Memory::default(),
+        now: Instant::now(),
+    }
+}
+
+impl World {
+    fn plan(&self, rehearsal: bool) -> Plan {
+        let families = [0, 1].map(|source| Family {
+            kinds: vec![format!("{}.test", KINDS[source])],
+            observe: self.observe[source],
+            ask: Box::new(move |views| {
+                if !self.listed[source] {
+                    return Report::Unlisted {
+                        could_name: [Taints::Any, Taints::NONE][source].clone(),
+                    };
+                }
+                let owners = self.owners.iter().filter(|owner| owner.source == source);
+                Report::Listed {
+                    owners: owners.map(|owner| owner.report(views)).collect(),
+                    leftovers: Leftovers::new(),
+                }
+            }),
+        });
+        let Self { node, guard, memory, now, .. } = self;
+        plan(&Situation {
+            node,
+            families: &families,
+            guard,
+            memory,
+            now: *now,
+            rehearsal,
+            withheld: &BTreeSet::new(),
+        })
+    }
+
+    /// Plans and writes once.
+    fn pass(&mut self) -> Plan {
+        self.memory.attend(&self.node);
+        let mut plan = self.plan(false);
+        if plan.standstill == Some(Standstill::Yielding) {
+            (self.now, self.memory) = (plan.deadline.unwrap(), plan.memory);
+            plan = self.plan(false);
+        }
+        self.node.apply(&plan.edits);
+        self.memory = plan.memory.clone();
+        plan
+    }
+
+    /// One pass, after which a second must find nothing to do.
+    #[track_caller]
+    fn settle(&mut self) -> Plan {
+        let plan = self.pass();
+        assert_eq!(self.pass().edits, Edits::new(), "a second write");
+        plan
+    }
+
+    /// Creates or replaces these owners, and settles.
+    #[track_caller]
+    fn apply(&mut self, owners: impl IntoIterator<Item = Model>) -> Plan {
+        for owner in owners {
+            self.owners.retain(|other| other.name != owner.name);
+            self.owners.push(owner);
+        }
+        self.settle()
+    }
+
+    #[track_caller]
+    fn delete(&mut self, name: &str) -> Plan {
+        self.owners.retain(|owner| owner.name != name);
+        self.settle()
+    }
+
+    /// Another writer's change.
+    fn write(&mut self, name: &str, value: Option<&str>) {
+        self.node.apply(&Edits::from([(key(name), value.map(str::to_owned))]));
+    }
+
+    fn restart(&mut self) {
+        self.memory = Memory::default();
+    }
+
+    fn visible(&self) -> Keys {
+        self.node.keys.clone().into_iter().filter(|(key, _)| !bookkeeping::contains(key)).collect()
+    }
+
+    fn state(&self) -> Option<&str> {
+        self.node.get(&bookkeeping::state())
+    }
+
+    fn ledger(&self) -> serde_json::Value {
+        serde_json::from_str(self.node.get(&bookkeeping::ledger()).unwrap_or("null")).unwrap()
+    }
+
+    /// The ledger's problems, as `owner Reason`.
+    fn problems(&self) -> Vec<String> {
+        let notes = self.ledger()["problems"].as_array().cloned().unwrap_or_default();
+        let owner =
+            |note: &serde_json::Value| note["owner"].as_str().map_or("-", |id| &id[7..]).to_owned();
+        notes
+            .iter()
+            .map(|note| format!("{} {}", owner(note), note["reason"].as_str().unwrap()))
+            .collect()
+    }
+
+    #[track_caller]
+    fn assert(&self, text: &str, problems: &[&str]) {
+        assert_eq!(self.visible(), keys(text));
+        assert_eq!(self.problems(), problems);
+    }
+}
