@@ -70,7 +70,9 @@ impl<'a> Contest<'a> {
         let (seeds, bids): (Vec<Bid<'a>>, Vec<Bid<'a>>) =
             self.bids.iter().partition(|bid| bid.wish.and_then(Wish::mode) == Some(Mode::Seed));
         let Some(first) = bids.first() else {
-            return self.unclaimed(seeds.first());
+            // An empty value counts as absent, so any other seed would overwrite it.
+            let seed = seeds.iter().min_by_key(|seed| seed.wish.and_then(Wish::value) == Some(""));
+            return self.unclaimed(seed);
         };
 
         let (agreeing, others): (Vec<Bid<'a>>, Vec<Bid<'a>>) =

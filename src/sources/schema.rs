@@ -74,10 +74,14 @@ fn one_key(schema: &mut Schema, checked: &str) {
 
 fn map(schema: &mut Schema, most: usize, checked: &str) {
     set(schema, json!({"maxProperties": most}));
-    // Without a default the server drops `key:` with no value, which would widen a selector.
-    each(schema, |value| set(value, json!({"default": ""})));
+    // Otherwise the server drops `key:` with no value, which would widen a selector.
+    each(schema, |value| set(value, json!({"nullable": true})));
     for (test, message) in [
         (is_key(checked), format!("is no valid key: {KEY_RULE}")),
+        (
+            "type(self[k]) == string".to_owned(),
+            "has no value; write '' for an empty one".to_owned(),
+        ),
         (is_free("k"), "is a key that nodeward keeps for itself".to_owned()),
     ] {
         let message = format!("'%s %s'.format([self.filter(k, !({test}))[0], {message:?}])");

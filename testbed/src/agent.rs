@@ -37,15 +37,11 @@ impl Agent {
         self.0.log()
     }
 
+    /// Fails if the agent has ended.
     pub fn await_log(&mut self, text: &str) -> Result<()> {
-        self.await_log_times(text, 1)
-    }
-
-    /// Fails if the agent ends before it has logged `text` that often.
-    pub fn await_log_times(&mut self, text: &str, times: usize) -> Result<()> {
         let result = until(&format!("the agent logs {text:?}"), || {
             self.0.ensure_running()?;
-            Ok(self.log().matches(text).count() >= times)
+            Ok(self.log().contains(text))
         });
         result.with_context(|| format!("its log is:\n{}", self.log()))
     }

@@ -157,6 +157,15 @@ impl ControlPlane {
         output(command.env("KUBECONFIG", &self.kubeconfig).args(args), input)
     }
 
+    /// Runs a shell script in `folder`, where `kubectl` and `nodeward` act on this control plane.
+    pub fn shell(&self, folder: &Path, script: &str) -> Result<String> {
+        let prelude = r#"kubectl() { "$K" "$@"; }; nodeward() { "$N" --config /dev/null "$@"; }"#;
+        let mut command = self.sandbox.command("/bin/sh");
+        command.current_dir(folder).env("KUBECONFIG", &self.kubeconfig);
+        command.env("K", &self.assets.kubectl).env("N", &self.nodeward);
+        output(command.args(["-ec", &format!("{prelude}\n{script}")]), "")
+    }
+
     pub fn kubectl_path(&self) -> &Path {
         &self.assets.kubectl
     }

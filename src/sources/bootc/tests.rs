@@ -49,8 +49,9 @@ fn holders(fixture: &Fixture<Bootc>) -> Vec<String> {
 #[test]
 fn membership() {
     let edited = "metadata: {labels: {role: worker, bootc.dev/managed: 'true'}}";
-    // The Node and the objects, then the label, its holder and the problems.
-    let cases: &[(&str, &[Value], Option<&str>, &str, &str)] = &[
+    /// The Node and the objects, then the label, its holder and the problems.
+    type Case<'a> = (&'a str, &'a [Value], Option<&'a str>, &'a str, &'a str);
+    let cases: &[Case<'_>] = &[
         (BARE, &[ours("a")], Some(""), "a", ""),
         (BARE, &[pool("a", "{}")], Some(""), "a", ""),
         (edited, &[ours("a")], Some(""), "a", ""),

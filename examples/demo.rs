@@ -10,7 +10,7 @@ use clap::Parser;
 use serde_json::{Value, json};
 use testbed::{Agent, ControlPlane, Interrupted};
 
-const POLICY: &str = include_str!("../../examples/fast-storage.yaml");
+const POLICY: &str = include_str!("fast-storage.yaml");
 const NODES: [&str; 3] = ["node-a", "node-b", "node-c"];
 const STORAGE: &str = "example.com/storage";
 

@@ -1,0 +1,70 @@
+//! What ends before any request is made.
+
+use std::{fs, process::Command};
+
+use crate::support::NODEWARD;
+
+/// The exit status, stdout and stderr, with `config.yaml` holding `config`.
+fn nodeward(args: &str, config: &str, variables: &[(&str, &str)]) -> (Option<i32>, String, String) {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("config.yaml"), config).unwrap();
+    let mut command = Command::new(NODEWARD);
+    command
+        .current_dir(&folder)
+        .env_clear()
+        .env("HOME", folder.path())
+        .envs(variables.iter().copied());
+    let output = command.args(args.split(' ')).output().unwrap();
+    (
+        output.status.code(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
+}
+
+#[test]
+fn a_bad_start_is_one_message_and_status_1() {
+    let run = "run --config config.yaml";
+    let named = "nodeName: a";
+    for (args, config, variables, expected) in [
+        (run, "sources: {botc: {}}", &[][..], "error: config.yaml: unknown key sources.botc"),
+        (run, "log: [", &[], "error: config.yaml: "),
+        (
+            run,
+            "",
+            &[("NODEWARD_LOG__FORMAT", "xml")],
+            "error: variable NODEWARD_LOG__FORMAT: log.format: \"xml\" is not one of",
+        ),
+        (run, "", &[("NODE_NAME", "a_b")], "error: variable NODE_NAME: \"a_b\" is no Node name"),
+        ("run --config absent.yaml", "", &[], "error: absent.yaml: No such file"),
+        (
+            "--kubeconfig absent run --config config.yaml",
+            named,
+            &[],
+            "cannot use the kubeconfig absent",
+        ),
+        (
+            "run --config config.yaml --context absent",
+            named,
+            &[("KUBECONFIG", "config.yaml")],
+            "absent",
+        ),
+        (run, named, &[], "found no credentials; give --kubeconfig"),
+    ] {
+        let (status, stdout, stderr) = nodeward(args, config, variables);
+        assert_eq!((status, &*stdout, stderr.lines().count()), (Some(1), "", 1), "{stderr}");
+        assert!(stderr.contains(expected), "{stderr}");
+    }
+    assert_eq!(nodeward("run --no-such-flag", "", &[]).0, Some(1));
+}
+
+#[test]
+fn the_version_is_there_for_every_command() {
+    for args in ["--version", "run --version", "crd --version"] {
+        let (status, stdout, _) = nodeward(args, "", &[]);
+        assert_eq!(
+            (status, stdout.split_whitespace().last()),
+            (Some(0), Some(env!("CARGO_PKG_VERSION")))
+        );
+    }
+}

@@ -1,0 +1,122 @@
+//! A key that may not be written costs no other.
+
+use serde_json::json;
+
+use crate::support::*;
+
+/// Refuses two labels with words that name neither.
+const ADMISSION: &str = "
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: picky}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}]
+  validations:
+    - expression: \"!has(object.metadata.labels) || !object.metadata.labels.exists(k, k.startsWith('bad'))\"
+      message: not today
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: picky}
+spec: {policyName: picky, validationActions: [Deny]}
+";
+
+#[test]
+fn a_key_that_the_server_refuses_is_found_and_the_rest_is_written_once() {
+    let cluster = Cluster::new();
+    cluster.register("probe", "{}", "[]");
+    cluster.api.apply(ADMISSION).unwrap();
+    until("admission is in force", || {
+        cluster
+            .api
+            .patch("/api/v1/nodes/probe", &json!({"metadata": {"labels": {"bad": "v"}}}))
+            .is_err()
+    });
+    cluster.register(
+        "a",
+        "{}",
+        "[{key: boot-p, effect: NoSchedule}, {key: boot-q, effect: NoSchedule}]",
+    );
+    let boot = |name| format!("startupTaints: [{{key: boot-{name}, effect: NoSchedule}}]");
+    cluster.policy(
+        "p",
+        &format!("{{allNodes: true, labels: {{a: v, bad1: v, z: v}}, {}}}", boot("p")),
+    );
+    cluster.policy("q", &format!("{{allNodes: true, labels: {{q: v}}, {}}}", boot("q")));
+    // An offender that is only due because of an innocent key.
+    cluster.policy("r", "{nodeSelector: {matchLabels: {z: v}}, labels: {bad2: v}}");
+    let history = cluster.api.history().unwrap();
+
+    let mut agent = cluster.run("a", "");
+    let node = cluster.node("a");
+    assert_eq!(labels(&node), json!({"a": "v", "q": "v", "z": "v"}));
+    assert_eq!(problems(&node), ["KeyRefused label:bad1", "KeyRefused label:bad2"]);
+    assert_eq!(taints(&node), ["boot-p"]);
+    agent.says("NodePolicy/p wants label bad1=v, but the API server refuses").says("not today");
+
+    until("it has tried again", || cluster.writes("a") > 2);
+    assert_eq!(history.of("a").unwrap().len(), 1);
+    cluster.kubectl(&["delete", "validatingadmissionpolicybinding", "picky"], "").unwrap();
+    assert_eq!(taints(&cluster.await_label("a", STATE, Some("ok"))), [""; 0]);
+    assert_eq!(agent.times_said("refuses"), 2);
+}
+
+#[test]
+fn a_full_annotation_budget_costs_only_the_annotation_that_does_not_fit() {
+    let cluster = Cluster::new();
+    cluster.register("a", "{}", "[]");
+    cluster.set_annotation("a", "theirs", Some(&"x".repeat(250 * 1024)));
+    let large = "y".repeat(10 * 1024);
+    cluster.policy(
+        "p",
+        &format!("{{allNodes: true, labels: {{k: v}}, annotations: {{small: v, large: {large}}}}}"),
+    );
+    let _agent = cluster.run("a", "");
+    let node = cluster.node("a");
+    assert_eq!(
+        (label(&node, "k"), &node["metadata"]["annotations"]["small"]),
+        (Some("v"), &json!("v"))
+    );
+    assert_eq!(problems(&node), ["KeyRefused annotation:large"]);
+}
+
+#[test]
+fn without_the_right_to_patch_it_says_so_once_and_goes_on_when_granted() {
+    let cluster = Cluster::new();
+    cluster.register("a", "{}", "[]");
+    cluster.policy("p", "{allNodes: true, labels: {k: v}}");
+    cluster.revoke("patch", "", "nodes");
+    let mut agent = cluster.spawn("a", "", &[]);
+    agent.says("Grant the agent that permission");
+    until("it has tried again", || cluster.writes("a") > 2);
+    cluster.grant_agents().unwrap();
+    assert_eq!(label(&cluster.await_label("a", "k", Some("v")), STATE), Some("ok"));
+    assert_eq!(agent.times_said("Cannot write Node/a"), 1);
+}
+
+#[test]
+fn the_guard_follows_the_configuration() {
+    let cluster = Cluster::new();
+    cluster.register("a", "{kubernetes.io/os: linux}", "[]");
+    cluster.policy(
+        "p",
+        "{allNodes: true, labels: {topology.kubernetes.io/zone: z, tenant: t, node-role.kubernetes.io/worker: ''},
+          taints: [{key: evict, effect: NoExecute}], remove: {labels: [kubernetes.io/os]}}",
+    );
+    cluster.run("a", "guard: {deny: [tenant]}").stop();
+    let node = cluster.node("a");
+    assert_eq!(
+        labels(&node),
+        json!({"kubernetes.io/os": "linux", "node-role.kubernetes.io/worker": ""})
+    );
+    assert_eq!((problems(&node).len(), taints(&node).len()), (4, 0));
+
+    cluster.run("a", "guard: {allow: [topology.kubernetes.io/*], allowNoExecute: true}").stop();
+    let node = cluster.node("a");
+    assert_eq!(problems(&node), ["KeyGuarded label:kubernetes.io/os"]);
+    assert_eq!(
+        (label(&node, "topology.kubernetes.io/zone"), taints(&node)),
+        (Some("z"), vec!["evict"])
+    );
+}
