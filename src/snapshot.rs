@@ -49,7 +49,8 @@ pub struct Meta {
     pub uid: String,
     pub resource_version: String,
     pub generation: i64,
-    pub creation_timestamp: Timestamp,
+    /// Null in a bookmark of Kubernetes 1.32.
+    pub creation_timestamp: Option<Timestamp>,
     /// Only its presence counts.
     deletion_timestamp: Option<String>,
     pub finalizers: Vec<String>,
@@ -187,5 +188,17 @@ impl Snapshot {
 
     pub fn forget(&mut self, scope: &Scope) {
         self.answers.remove(scope);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bookmark_of_kubernetes_1_32_is_read() {
+        let bookmark =
+            r#"{"kind":"Node","metadata":{"resourceVersion":"7","creationTimestamp":null}}"#;
+        assert_eq!(Meta::parse(bookmark).unwrap().resource_version, "7");
     }
 }

@@ -203,6 +203,9 @@ impl<'a> Agent<'a> {
             Some(Standstill::Paused) => Rest { until: None, unfinished: unread },
             None if !plan.edits.is_empty() => not_written(now),
             None => {
+                if complete {
+                    self.writer.recover(meta);
+                }
                 let wanted = plan.has_dry_run || families.iter().any(|family| family.observe);
                 self.reporter.rehearsed(wanted.then(rehearse).as_ref(), complete);
                 Rest { until: plan.deadline, unfinished: unread }

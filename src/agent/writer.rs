@@ -68,10 +68,6 @@ impl Writer {
         plan: &Plan,
     ) -> Written {
         if plan.edits.is_empty() {
-            // What is left after a refusal may be nothing, which says nothing of the server.
-            if self.failed.take().is_some() {
-                self.recover(target);
-            }
             return Written::Done;
         }
         if let Some((edits, at)) = &self.failed
@@ -94,13 +90,13 @@ impl Writer {
             Err(failure) => failure,
         };
 
-        if failure.is_refusal() && !plan.changes.is_empty() {
+        if failure.is_refusal() && !plan.suspects.is_empty() {
             let mut search = Search::new(&self.cluster, target, situation);
-            failure = search.run(&plan.changes).await.err().unwrap_or(failure);
+            failure = search.run(plan).await.err().unwrap_or(failure);
             if !search.offenders.is_empty() {
                 let (mut memory, from) = (situation.memory.clone(), Instant::now() + search.rest());
-                for (change, words) in search.offenders {
-                    memory.refusals.add(change.key.clone(), change.to.clone(), words, from);
+                for ((key, value), words) in search.offenders {
+                    memory.refusals.add(key.clone(), value.clone(), words, from);
                 }
                 return Written::Refused(Box::new(memory));
             }
@@ -119,7 +115,8 @@ impl Writer {
         self.superseded = Some((target.resource_version.clone(), Instant::now() + ECHO));
     }
 
-    fn recover(&mut self, target: &Meta) {
+    /// Ends a failure to write, also where the Node has turned out to need no write.
+    pub fn recover(&mut self, target: &Meta) {
         (self.failed, self.backoff) = (None, Backoff::default());
         if self.reported.take().is_some() {
             log::status(&format!("Node/{} is up to date again.", target.name));

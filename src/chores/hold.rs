@@ -59,23 +59,24 @@ impl Hold {
         Ok(())
     }
 
-    /// Ends the hold if no node carries the marker as of Node version `since`, and says whether it did.
+    /// Ends the hold unless a node carries the marker as of Node version `since`, and names that one.
     pub async fn end_if_clean(
         &self,
         cluster: &Cluster,
         since: Option<String>,
-    ) -> Result<bool, Failure> {
-        if self.marked_nodes(cluster, 1, since).await?.is_some() {
-            return Ok(false);
+    ) -> Result<Option<String>, Failure> {
+        match self.marked_nodes(cluster, 1, since).await? {
+            None => self.end_clean(cluster).await.map(|()| None),
+            left => Ok(left),
         }
+    }
+
+    async fn end_clean(&self, cluster: &Cluster) -> Result<(), Failure> {
         self.remove_finalizer(cluster).await?;
         let owner = self.owner();
-        log::chore(
-            &owner,
-            "unhold",
-            &format!("Removed finalizer {FINALIZER} from {owner}: no node has its keys."),
-        );
-        Ok(true)
+        let message = format!("Removed finalizer {FINALIZER} from {owner}: no node has its keys.");
+        log::chore(&owner, "unhold", &message);
+        Ok(())
     }
 
     pub async fn end_overdue(
@@ -84,7 +85,8 @@ impl Hold {
         since: Option<String>,
     ) -> Result<(), Failure> {
         let left = match self.marked_nodes(cluster, STRAGGLERS_NAMED, since).await {
-            Ok(names) => names.unwrap_or_else(|| "none".to_owned()),
+            Ok(None) => return self.end_clean(cluster).await,
+            Ok(Some(names)) => names,
             Err(failure) => format!("unknown ({failure})"),
         };
         self.remove_finalizer(cluster).await?;

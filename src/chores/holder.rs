@@ -1,7 +1,11 @@
 //! When this agent acts on a deletion hold. All agents see the same hold at once, so each
 //! waits a random time and drops the attempt when another has done the work.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use tokio::{
     sync::watch,
@@ -27,6 +31,20 @@ const FIRST_RECHECK: Duration = Duration::from_secs(20);
 pub struct Holder {
     /// By the owner's UID and whether it is terminating.
     tasks: BTreeMap<(String, bool), (watch::Sender<State>, Task)>,
+    retries: Arc<Retries>,
+}
+
+/// Retries take turns, or a missing permission would cost a request for every owner.
+#[derive(Default)]
+struct Retries {
+    turn: tokio::sync::Mutex<()>,
+    backoff: std::sync::Mutex<Backoff>,
+}
+
+impl Retries {
+    fn backoff(&self) -> MutexGuard<'_, Backoff> {
+        self.backoff.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -58,7 +76,7 @@ impl Holder {
                 let job = Job {
                     cluster: cluster.clone(),
                     state: receiver,
-                    backoff: Backoff::default(),
+                    retries: self.retries.clone(),
                     reported: None,
                 };
                 // Read now: by the time the task runs, the keys may be released already.
@@ -71,13 +89,19 @@ impl Holder {
             running.0.send_replace(state);
             self.tasks.insert(id, running);
         }
+        if !old.is_empty() {
+            // A hold got done, so whatever stood in the way may have gone for the others too.
+            *self.retries.backoff() = Backoff::default();
+        }
     }
 
     /// One attempt with no delay, for an agent that is about to exit.
     pub async fn attempt(cluster: &Cluster, hold: Hold, node: Option<&Node>) -> anyhow::Result<()> {
         let State { hold, node_version, .. } = State::new(hold, node);
         let result = if hold.meta.is_terminating() {
-            hold.end_if_clean(cluster, node_version).await.map(drop)
+            let wait =
+                |left| log::status(&format!("The deletion of {} waits for {left}.", hold.owner()));
+            hold.end_if_clean(cluster, node_version).await.map(|left| left.map_or((), wait))
         } else {
             hold.begin(cluster).await
         };
@@ -93,7 +117,7 @@ impl Holder {
 struct Job {
     cluster: Cluster,
     state: watch::Receiver<State>,
-    backoff: Backoff,
+    retries: Arc<Retries>,
     reported: Option<Reason>,
 }
 
@@ -102,10 +126,16 @@ impl Job {
         self.state.borrow().clone()
     }
 
+    /// Stopped as soon as the watch shows the finalizer. If the hold is still due after a
+    /// change, someone has taken it off again.
     async fn begin(mut self) {
         sleep(between(SOON.0, SOON.1)).await;
-        while let Err(failure) = self.state().hold.begin(&self.cluster).await {
-            self.recover(&failure).await;
+        loop {
+            let hold = self.state().hold;
+            match hold.begin(&self.cluster).await {
+                Ok(()) => self.await_change(&hold).await,
+                Err(failure) => self.recover(&hold, &failure).await,
+            }
         }
     }
 
@@ -118,7 +148,7 @@ impl Job {
             let State { hold, node_version, .. } = self.state();
             match hold.end_overdue(&self.cluster, node_version).await {
                 Ok(()) => return,
-                Err(failure) => self.recover(&failure).await,
+                Err(failure) => self.recover(&hold, &failure).await,
             }
         }
     }
@@ -132,23 +162,31 @@ impl Job {
         loop {
             let State { hold, node_version, .. } = self.state();
             match hold.end_if_clean(&self.cluster, node_version).await {
-                Ok(true) => return,
-                Ok(false) => {
+                Ok(None) => return,
+                Ok(Some(_)) => {
                     sleep(between(recheck, recheck * 2)).await;
                     recheck *= 2;
                 }
-                Err(failure) => self.recover(&failure).await,
+                Err(failure) => self.recover(&hold, &failure).await,
             }
         }
     }
 
-    async fn recover(&mut self, failure: &Failure) {
-        let problem = self.state().hold.failed(failure);
-        if !failure.is_stale()
-            && self.reported.replace(problem.id.reason) != Some(problem.id.reason)
-        {
+    async fn await_change(&mut self, tried: &Hold) {
+        let _ = self.state.wait_for(|state| state.hold != *tried).await;
+        sleep(between(SOON.0, SOON.1)).await;
+    }
+
+    async fn recover(&mut self, tried: &Hold, failure: &Failure) {
+        if failure.is_stale() {
+            return self.await_change(tried).await;
+        }
+        let problem = tried.failed(failure);
+        if self.reported.replace(problem.id.reason) != Some(problem.id.reason) {
             log::problem(&problem);
         }
-        sleep(self.backoff.after(failure)).await;
+        let _turn = self.retries.turn.lock().await;
+        let delay = self.retries.backoff().after(failure);
+        sleep(delay).await;
     }
 }

@@ -16,6 +16,10 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub fn denial(message: String) -> Self {
+        Self::Status { code: 400, message, retry_after: Duration::ZERO }
+    }
+
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Status { code, .. } => Some(*code),
@@ -28,7 +32,7 @@ impl Failure {
         matches!(self.code(), Some(404 | 409))
     }
 
-    /// The server understood and said no. A webhook may choose any such code.
+    /// The server understood and said no.
     pub fn is_refusal(&self) -> bool {
         matches!(self.code(), Some(400..500))
             && !self.is_stale()
@@ -71,6 +75,11 @@ impl From<Status> for Failure {
             "" => format!("HTTP status {}", status.code),
             message => message.to_owned(),
         };
+        // A webhook or an admission policy picks its own code, even 409 or 500.
+        if ["\" denied the request", "' denied request"].iter().any(|words| message.contains(words))
+        {
+            return Self::denial(message);
+        }
         Self::Status {
             code: status.code,
             message,

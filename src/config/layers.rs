@@ -81,8 +81,10 @@ fn read(path: &Path) -> Result<Vec<Value>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= LARGEST_FILE, "a configuration file has at most 1 MiB");
-    let options = serde_saphyr::options! { with_snippet: false };
-    Ok(serde_saphyr::read_with_options(&mut bytes.as_slice(), options).collect::<Result<_, _>>()?)
+    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
+    serde_saphyr::read_with_options(&mut bytes.as_slice(), options)
+        .collect::<Result<_, _>>()
+        .map_err(|error| anyhow!(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))
 }
 
 /// The kubelet gives every pod such variables for a Service named `nodeward` or `nodeward-*`.
@@ -98,7 +100,6 @@ fn variable(path: &str, text: &str, shape: &Value) -> Value {
     let shape = member(shape, name).map_or(&Value::Null, |(_, shape)| shape);
     let value = match (rest, shape) {
         (Some(rest), _) => variable(rest, text, shape),
-        (None, Value::Bool(_)) => serde_saphyr::from_str(text).map_or(json!(text), Value::Bool),
         (None, Value::Array(_)) => {
             text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect()
         }
@@ -118,7 +119,10 @@ fn conform(value: Value, shape: &Value, path: &str) -> Result<Value> {
     let Value::Object(known) = shape else {
         let needs_quotes = shape.is_null() && (value.is_number() || value.is_boolean());
         ensure!(!needs_quotes, "{path}: the value must be text; put it in quotes");
-        return Ok(value);
+        let switch = value.as_str().filter(|_| shape.is_boolean());
+        return Ok(switch
+            .and_then(|text| serde_saphyr::from_str(text).ok())
+            .map_or(value, Value::Bool));
     };
     let keys = || known.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
     let (place, prefix) = match path {

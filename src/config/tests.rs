@@ -123,7 +123,7 @@ fn an_error_names_the_setting_and_where_it_came_from() {
         ),
         (
             file("sources: {bootc: {mode: on}}"),
-            "explicit.yaml: sources.bootc.mode: true is not one of enforce, observe, disabled",
+            "explicit.yaml: sources.bootc.mode: \"on\" is not one of enforce, observe, disabled",
         ),
         (
             file("sources: {bootc: enforce}"),
@@ -154,7 +154,7 @@ fn an_error_names_the_setting_and_where_it_came_from() {
             "explicit.yaml: nodeName: the value must be text; put it in quotes",
         ),
         (file("nodeName: a\nnode_name: b"), "explicit.yaml: nodeName is given twice"),
-        (file("nodeName: a\nnodeName: b"), "explicit.yaml: duplicate mapping key: nodeName"),
+        (file("nodeName: a\nnodeName: b"), "explicit.yaml: duplicate mapping key `nodeName`"),
         (file("- a"), "explicit.yaml: the top level must be a map"),
         (file("#".repeat(1 << 20) + "\n"), "explicit.yaml: a configuration file has at most 1 MiB"),
         (

@@ -1,9 +1,9 @@
-//! A census and the ledger arranged by key, and the Node as each owner's selector sees it.
+//! A census and the ledger arranged by key.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Situation, bookkeeping,
+    Situation,
     census::{Census, Party},
     contest::{Bid, Contest, Past},
     guard::Veto,
@@ -21,6 +21,7 @@ pub struct Board<'a> {
     pub vetoed: Vec<(&'a OwnerId, &'a Key, &'a Wish, Veto)>,
     bids: BTreeMap<&'a Key, Vec<Bid<'a>>>,
     pasts: BTreeMap<&'a Key, Past<'a>>,
+    startup_taints: BTreeSet<&'a Key>,
 }
 
 impl<'a> Board<'a> {
@@ -30,6 +31,7 @@ impl<'a> Board<'a> {
         ledger: &'a Ledger,
         census: &'a Census,
     ) -> Self {
+        let claims = census.parties.values().filter_map(Party::claim);
         let mut board = Self {
             situation,
             node,
@@ -37,6 +39,7 @@ impl<'a> Board<'a> {
             vetoed: Vec::new(),
             bids: BTreeMap::new(),
             pasts: BTreeMap::new(),
+            startup_taints: claims.flat_map(|claim| &claim.startup_taints).collect(),
         };
         for (owner, entry) in &ledger.owners {
             let party = census.parties.get(owner);
@@ -48,7 +51,7 @@ impl<'a> Board<'a> {
                     orphaned: false,
                 });
                 past.holders.push(owner);
-                past.orphaned |= party.is_some_and(Party::orphans);
+                past.orphaned |= party.is_some_and(|party| party.orphans(entry));
                 if let Some(party) = party.filter(|party| party.holds()) {
                     board.bids.entry(key).or_default().push(Bid { owner, party, wish: None });
                 }
@@ -96,39 +99,12 @@ impl<'a> Board<'a> {
             actual: self.node.get(key),
             past: self.pasts.get(key),
             bids: self.bids.get(key).cloned().unwrap_or_default(),
-            leftover: self.census.leftovers.get(key).copied(),
+            leftover: self.census.leftovers.get(key).map(|&(why, _)| why),
+            awaits_lift: self.startup_taints.contains(key),
         }
     }
 
-    pub fn views(&self) -> Views<'_> {
-        Views(self)
-    }
-}
-
-/// What a source may know of the Node.
-pub struct Views<'a>(&'a Board<'a>);
-
-impl<'a> Views<'a> {
-    /// The real Node. Not for selectors.
-    pub fn node(&self) -> &'a Node {
-        self.0.node
-    }
-
-    /// `key` as it would be had we never written for `owner`, with what the others claim or
-    /// hold. No owner sees its own doing, so none can select or deselect itself.
-    pub fn seen_by(&self, owner: &OwnerId, key: &Key) -> Option<&'a str> {
-        if bookkeeping::contains(key) {
-            return None;
-        }
-        let mut contest = self.0.contest(key);
-        contest.bids.retain(|bid| bid.owner != owner);
-        if contest.bids.is_empty() && contest.past.is_some_and(|past| past.held_by(owner)) {
-            return contest.original();
-        }
-        let value = contest.decide().value;
-        let Situation { guard, memory, now, .. } = self.0.situation;
-        let barred = value != contest.actual
-            && (guard.check(key, value).is_err() || memory.refusals.of(key, value, *now).is_some());
-        if barred { contest.actual } else { value }
+    pub fn past(&self, key: &Key) -> Option<&Past<'a>> {
+        self.pasts.get(key)
     }
 }

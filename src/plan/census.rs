@@ -7,15 +7,17 @@ use std::{
 
 use super::{
     Situation,
-    board::Views,
-    ledger::Ledger,
-    owner::{Claim, Doubt, Leftovers, Owner, OwnerId, Rank, Report, Revision, Taints, Verdict},
+    key::Key,
+    ledger::{Entry, Ledger},
+    owner::{Claim, Doubt, Owner, OwnerId, Rank, Report, Revision, Taints, Verdict},
+    views::Views,
 };
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Census {
     pub parties: BTreeMap<OwnerId, Party>,
-    pub leftovers: Leftovers,
+    /// Each with the reason, and the kinds of owner of the source that gave it.
+    pub leftovers: BTreeMap<Key, (&'static str, Vec<String>)>,
     /// The start-up taints that each enforcing source could name once it has listed.
     pub unlisted: Vec<Taints>,
     pub has_dry_run: bool,
@@ -25,7 +27,7 @@ pub struct Census {
 #[derive(Debug, PartialEq)]
 pub struct Party {
     pub stance: Stance,
-    /// None when the owner was not listed. That sorts first: it might outrank anyone.
+    /// None when it is not known. That sorts first: it might outrank anyone.
     pub rank: Option<Rank>,
     pub revision: Option<Revision>,
     pub orphan: bool,
@@ -55,8 +57,11 @@ impl Party {
         matches!(self.stance, Stance::Unknown(_) | Stance::DryRun | Stance::Unheard)
     }
 
-    pub fn orphans(&self) -> bool {
-        self.orphan && self.stance == Stance::Deleted
+    /// Whether the object that `entry` records is gone, and asked that its keys stay.
+    pub fn orphans(&self, entry: &Entry) -> bool {
+        let uid = self.revision.as_ref().map(|revision| &revision.uid);
+        let replaced = uid.zip(entry.uid.as_ref()).is_some_and(|(now, then)| now != then);
+        if replaced { entry.orphan } else { self.orphan && self.stance == Stance::Deleted }
     }
 }
 
@@ -77,7 +82,10 @@ impl Census {
             let owners = match (family.ask)(views) {
                 Report::Listed { owners, leftovers } => {
                     listed_kinds.extend(family.kinds.iter().map(String::as_str));
-                    census.leftovers.extend(leftovers);
+                    let leftovers = leftovers.into_iter();
+                    census
+                        .leftovers
+                        .extend(leftovers.map(|(key, why)| (key, (why, family.kinds.clone()))));
                     owners
                 }
                 Report::Unlisted { could_name } => {
@@ -99,9 +107,9 @@ impl Census {
                     || mentioned.contains(&id)
                 {
                     let orphan = said.unwrap_or_else(|| orphan(&id));
-                    census
-                        .parties
-                        .insert(id, Party { stance, rank: Some(rank), revision, orphan, marked });
+                    // A dry run's priority is part of what is only being tried.
+                    let rank = (stance != Stance::DryRun).then_some(rank);
+                    census.parties.insert(id, Party { stance, rank, revision, orphan, marked });
                 }
             }
         }

@@ -42,6 +42,8 @@ pub struct Contest<'a> {
     pub bids: Vec<Bid<'a>>,
     /// Why the key goes if no one has a stake in it.
     pub leftover: Option<&'static str>,
+    /// A selecting owner names it as a start-up taint.
+    pub awaits_lift: bool,
 }
 
 /// A value from before our first write.
@@ -49,6 +51,8 @@ pub struct Contest<'a> {
 pub struct Before<'a> {
     pub value: &'a str,
     pub restore: bool,
+    /// An owner wished it gone, so it never comes back, whoever sets the key later.
+    pub removed: bool,
 }
 
 pub struct Outcome<'a> {
@@ -123,9 +127,13 @@ impl<'a> Contest<'a> {
         match (self.owned(), self.actual) {
             // An orphaned key counts as having been there first.
             (Some(past), Some(value)) if past.orphaned && self.is_our_doing() => {
-                Some(Before { value, restore: true })
+                Some(Before { value, restore: true, removed: false })
             }
-            _ => self.past?.earlier.map(|e| Before { value: &e.value, restore: e.restore }),
+            _ => self.past?.earlier.map(|e| Before {
+                value: &e.value,
+                restore: e.restore,
+                removed: e.removed,
+            }),
         }
     }
 
@@ -142,7 +150,9 @@ impl<'a> Contest<'a> {
     fn unclaimed(&self, seed: Option<&Bid<'a>>) -> Outcome<'a> {
         let mut result = outcome(self.actual, None, Action::Release);
         if let Some(past) = self.owned().filter(|_| self.is_our_doing()) {
-            result.value = self.before().filter(|before| before.restore).map(|before| before.value);
+            // A start-up taint that we adopted is the kubelet's again, and only a lift ends it.
+            let returns = |before: &Before<'_>| before.restore || self.awaits_lift;
+            result.value = self.before().filter(returns).map(|before| before.value);
             result.action = if result.value.is_some() { Action::Restore } else { Action::Release };
             result.owner = past.holders.first().copied();
         }
@@ -158,15 +168,14 @@ impl<'a> Contest<'a> {
     }
 
     fn remove(&self) -> Outcome<'a> {
-        let again = self.past.is_some_and(|past| past.record == Record::Absent);
-        let removed =
-            if again { self.before().map(|before| before.value) } else { self.original() };
         Outcome {
             // Selectors go on seeing a removed label, or a policy that renames one would
             // deselect itself. Nothing reads the rest, so it is not kept.
-            before: removed
-                .filter(|_| self.kind == Kind::Label)
-                .map(|value| Before { value, restore: false }),
+            before: self.original().filter(|_| self.kind == Kind::Label).map(|value| Before {
+                value,
+                restore: false,
+                removed: true,
+            }),
             ..outcome(None, Some(Record::Absent), Action::Remove)
         }
     }
@@ -178,8 +187,8 @@ impl<'a> Contest<'a> {
         };
         let restore = any(&[Mode::Keep, Mode::Replace])
             || shared_with_a_hold && self.before().is_some_and(|before| before.restore);
-        let ours = |before: Option<&'a str>, action| Outcome {
-            before: before.map(|value| Before { value, restore }),
+        let ours = |before: Option<Before<'a>>, action| Outcome {
+            before: before.map(|before| Before { restore: restore && !before.removed, ..before }),
             ..outcome(Some(value), Some(Record::Set(Fingerprint::of(value))), action)
         };
         let theirs =
@@ -188,7 +197,7 @@ impl<'a> Contest<'a> {
 
         let still_ours = self.owned().filter(|past| {
             winners.iter().any(|bid| past.held_by(bid.owner))
-                || !past.orphaned && past.record.wishes(Some(value))
+                || !past.orphaned && self.is_our_doing() && past.record.wishes(Some(value))
         });
         if let Some(past) = still_ours {
             let edited = !self.is_our_doing() && !self.actual.is_none_or(fills);
@@ -196,14 +205,25 @@ impl<'a> Contest<'a> {
                 return theirs(self.actual);
             }
             let action = if past.record.wishes(Some(value)) { Action::Repair } else { Action::Set };
-            return ours(self.before().map(|before| before.value), action);
+            return ours(self.before(), action);
         }
 
-        let found = self.original();
+        let before = match self.actual {
+            _ if self.is_our_doing() => self.before(),
+            actual => actual.map(|value| Before { value, restore, removed: false }),
+        };
+        // What was removed, or adopted by an owner that has left, is in no one's way.
+        let contested =
+            self.past.is_some_and(|past| self.bids.iter().any(|bid| past.held_by(bid.owner)));
+        let found = before
+            .filter(|before| {
+                !before.removed && (!self.is_our_doing() || before.restore || contested)
+            })
+            .map(|before| before.value);
         if any(&[Mode::Replace, Mode::Adopt])
             || found.is_none_or(|f| any(&[Mode::Fill]) && fills(f))
         {
-            ours(found, Action::Set)
+            ours(before, Action::Set)
         } else {
             theirs(found)
         }

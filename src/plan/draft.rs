@@ -12,6 +12,7 @@ use super::{
     key::{Key, Keys, Kind},
     ledger::{Earlier, Entry, Ledger},
     messages,
+    node::Edits,
     owner::{Mode, OwnerId, Wish},
     problem::Problem,
 };
@@ -28,6 +29,8 @@ pub struct Draft {
     pub keys: Keys,
     pub ledger: Ledger,
     pub causes: BTreeMap<Key, (Action, Option<OwnerId>)>,
+    /// The keys that change or are newly recorded.
+    pub asked: Edits,
     /// For the ledger and the log.
     pub problems: Vec<Problem>,
     /// For the log alone.
@@ -55,6 +58,7 @@ pub fn draft<'a>(board: &'a Board<'a>, old: &'a Ledger, truce: &'a Truce) -> Dra
             keys: board.node.keys.clone(),
             ledger: old.successor(),
             causes: BTreeMap::new(),
+            asked: Edits::new(),
             problems: Vec::new(),
             remarks: Vec::new(),
             has_dry_run: board.census.has_dry_run,
@@ -105,16 +109,18 @@ impl<'a> Drafter<'a> {
             if winners.is_empty() { Vec::from_iter(outcome.owner) } else { winners.clone() };
         self.backers.insert(key, winners);
 
-        if outcome.value != contest.actual {
-            // Wishes have passed the guard, so this is a release of something now guarded.
-            // Its record goes, or the owner's bookkeeping would stay for ever.
-            if let Err(veto) = self.board.situation.guard.check(key, outcome.value) {
-                self.draft.remarks.push(messages::left_behind(outcome.owner, key, veto));
-                return;
-            }
-            if !self.write(key, outcome.value, outcome.action, &concerned) {
-                return self.record(key, contest.unchanged());
-            }
+        // Wishes have passed the guard, so this is a release of something now guarded.
+        // Its record goes, or the owner's bookkeeping would stay for ever.
+        if outcome.value != contest.actual
+            && let Err(veto) = self.board.situation.guard.check(key, outcome.value)
+        {
+            return self.draft.remarks.push(messages::left_behind(outcome.owner, key, veto));
+        }
+        // A new record needs room on the Node, and can be refused, even if the key stays as it is.
+        let newly_held = |holder: &&OwnerId| !contest.past.is_some_and(|past| past.held_by(holder));
+        let costs = outcome.value != contest.actual || outcome.holders.iter().any(newly_held);
+        if costs && !self.write(key, outcome.value, outcome.action, &concerned) {
+            return self.record(key, contest.unchanged());
         }
         self.record(key, outcome);
     }
@@ -162,7 +168,10 @@ impl<'a> Drafter<'a> {
             return false;
         }
         self.draft.put(key, value);
-        self.draft.causes.insert(key.clone(), (action, owners.first().copied().cloned()));
+        self.draft.asked.insert(key.clone(), value.map(str::to_owned));
+        if value != self.board.node.get(key) {
+            self.draft.causes.insert(key.clone(), (action, owners.first().copied().cloned()));
+        }
         true
     }
 
@@ -173,7 +182,12 @@ impl<'a> Drafter<'a> {
         }
         if let Some(before) = outcome.before {
             let rest = self.old.earlier.get(key).map(|e| e.rest.clone()).unwrap_or_default();
-            let earlier = Earlier { value: before.value.to_owned(), restore: before.restore, rest };
+            let earlier = Earlier {
+                value: before.value.to_owned(),
+                restore: before.restore,
+                removed: before.removed,
+                rest,
+            };
             self.draft.ledger.earlier.insert(key.clone(), earlier);
         }
     }

@@ -77,6 +77,9 @@ pub struct Earlier {
     /// Whether it comes back on release. If not, only selectors still see it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub restore: bool,
+    /// An owner wished it gone, so it never comes back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub removed: bool,
     #[serde(flatten)]
     pub rest: Map<String, Value>,
 }

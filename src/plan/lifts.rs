@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{census::Stance, change::Action, draft::Drafter, key::Key, messages, owner::OwnerId};
+use super::{
+    census::Stance, change::Action, contest::Bid, draft::Drafter, key::Key, messages,
+    owner::OwnerId,
+};
 
 impl<'a> Drafter<'a> {
     /// Runs once every other key is settled.
@@ -43,8 +46,9 @@ impl<'a> Drafter<'a> {
 
     fn lift(&mut self, taint: &'a Key, owners: &[&'a OwnerId]) {
         let contest = self.board.contest(taint);
-        if let Some(setter) = contest.bids.first() {
-            // The taint is still on, so whoever has a stake in it comes before any lift.
+        let held = contest.past.is_some_and(|past| !past.record.wishes(None));
+        let sets = |bid: &&Bid<'_>| bid.wish.map_or(held, |wish| wish.value().is_some());
+        if let Some(setter) = contest.bids.iter().find(sets) {
             let problems =
                 owners.iter().map(|owner| messages::lift_overruled(owner, taint, setter.owner));
             self.draft.problems.extend(problems);

@@ -2,7 +2,8 @@
 //! reads no clock and knows no source by name.
 //!
 //! - [`settle`] asks the sources until their claims stop changing. The result is a [`census`].
-//! - [`board`] arranges the census by key, and [`contest`] decides each key.
+//! - [`board`] arranges the census by key, [`contest`] decides each key, and [`views`] shows
+//!   the outcome to selectors.
 //! - [`draft`] and [`lifts`] turn those decisions into the next keys and [`ledger`].
 //! - This file adds what depends on earlier passes: the [`memory`] of fights and ledgers.
 
@@ -27,6 +28,7 @@ mod settle;
 pub mod syntax;
 #[cfg(test)]
 mod tests;
+mod views;
 
 use std::{
     collections::BTreeSet,
@@ -39,7 +41,6 @@ use self::{
     ledger::{Ledger, Unreadable},
 };
 pub use self::{
-    board::Views,
     change::Change,
     guard::Guard,
     key::{Effect, Key},
@@ -50,6 +51,7 @@ pub use self::{
         Verdict, Wish,
     },
     problem::{Problem, ProblemId, Reason},
+    views::Views,
 };
 
 /// A ledger that someone else changed may be a second agent's, whose watches are ahead of
@@ -75,6 +77,8 @@ pub struct Plan {
     pub edits: Edits,
     /// The edits that are not bookkeeping.
     pub changes: Vec<Change>,
+    /// The keys that a refusal of this patch may be down to, with their values.
+    pub suspects: Edits,
     pub problems: Vec<Problem>,
     /// When to plan again even if nothing happens.
     pub deadline: Option<Instant>,
@@ -160,6 +164,7 @@ pub fn plan(situation: &Situation<'_>) -> Plan {
     Plan {
         edits,
         changes,
+        suspects: draft.asked,
         problems,
         deadline,
         memory,
@@ -173,6 +178,7 @@ impl Plan {
         Self {
             edits: Edits::new(),
             changes: Vec::new(),
+            suspects: Edits::new(),
             problems,
             deadline: None,
             memory,
@@ -223,8 +229,9 @@ fn converge(situation: &Situation<'_>, old: &Ledger, truce: &Truce) -> Draft {
             break;
         }
         draft.causes.append(&mut next.causes);
+        draft.asked.append(&mut next.asked);
         draft.remarks.append(&mut next.remarks);
-        draft = Draft { causes: draft.causes, remarks: draft.remarks, ..next };
+        draft = Draft { causes: draft.causes, asked: draft.asked, remarks: draft.remarks, ..next };
     }
     draft
 }

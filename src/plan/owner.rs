@@ -10,7 +10,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{board::Views, key::Key, problem::Problem};
+use super::{key::Key, problem::Problem, views::Views};
 
 /// `Kind.group/name` or `Kind.group/namespace/name`. It has no UID, so that an owner restored
 /// from a backup is still the same owner.

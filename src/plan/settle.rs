@@ -12,6 +12,7 @@ use super::{
     node::Node,
     owner::{Doubt, OwnerId, Taints},
     problem::{Problem, Reason},
+    views::Views,
 };
 
 /// A chain of this many owners, each selecting on the one before, always settles.
@@ -25,7 +26,7 @@ pub fn settle(situation: &Situation<'_>, node: &Node, ledger: &Ledger) -> Census
         let mut restless: BTreeMap<OwnerId, BTreeSet<Key>> = BTreeMap::new();
         for round in 0..=2 * LONGEST_CHAIN {
             let board = Board::new(situation, node, ledger, &census);
-            let next = Census::take(situation, ledger, &board.views(), &unsettled);
+            let next = Census::take(situation, ledger, &Views::new(&board), &unsettled);
             if next == census {
                 return next;
             }

@@ -96,7 +96,7 @@ fn owner(resource: &Resource, meta: &Meta, verdict: Verdict) -> Owner {
         id: resource.owner(meta),
         rank: Rank {
             priority: Reverse(0),
-            created: meta.creation_timestamp,
+            created: meta.creation_timestamp.unwrap_or_default(),
             name: meta.name.clone(),
         },
         verdict,

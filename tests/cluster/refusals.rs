@@ -82,6 +82,21 @@ fn a_full_annotation_budget_costs_only_the_annotation_that_does_not_fit() {
 }
 
 #[test]
+fn a_ledger_that_would_not_fit_blocks_no_other_owner() {
+    let cluster = Cluster::new();
+    cluster.register("a", "{}", "[]");
+    cluster.set_annotation("a", "theirs", Some(&"x".repeat(235 * 1024)));
+    let absent: Vec<_> = (0..128).map(|n| format!("{}/k{n}", "a".repeat(253))).collect();
+    let remove = json!({"allNodes": true, "remove": {"labels": absent}});
+    cluster.api.apply_object(&policy("large", remove)).unwrap();
+    cluster.policy("p", "{allNodes: true, labels: {k: v}}");
+    let _agent = cluster.run("a", "");
+    cluster.policy("q", "{allNodes: true, labels: {j: v}}");
+    let node = cluster.await_label("a", "j", Some("v"));
+    assert_eq!((label(&node, "k"), label(&node, STATE)), (Some("v"), Some("problem")));
+}
+
+#[test]
 fn without_the_right_to_patch_it_says_so_once_and_goes_on_when_granted() {
     let cluster = Cluster::new();
     cluster.register("a", "{}", "[]");
@@ -90,6 +105,9 @@ fn without_the_right_to_patch_it_says_so_once_and_goes_on_when_granted() {
     let mut agent = cluster.spawn("a", "", &[]);
     agent.says("Grant the agent that permission");
     until("it has tried again", || cluster.writes("a") > 2);
+    cluster.set_annotation("a", "nodeward.dev/paused", Some(""));
+    assert_eq!(agent.says("Paused").times_said("up to date"), 0);
+    cluster.set_annotation("a", "nodeward.dev/paused", None);
     cluster.grant_agents().unwrap();
     assert_eq!(label(&cluster.await_label("a", "k", Some("v")), STATE), Some("ok"));
     assert_eq!(agent.times_said("Cannot write Node/a"), 1);

@@ -74,3 +74,36 @@ fn selectors_see_no_bookkeeping_and_no_claim_that_fails() {
     ]);
     assert_eq!(world.visible(), keys("taken=theirs"));
 }
+
+#[test]
+fn selectors_see_the_value_that_was_written_last() {
+    let renames = |value| {
+        owner(value).selects(&format!("old={value}")).removes("old").keeps(&format!("new={value}"))
+    };
+    let adopts = |value| {
+        owner(value)
+            .selects(&format!("old={value}"))
+            .sets(&format!("old=x new={value}"), Mode::Adopt)
+    };
+    for (owners, expected) in
+        [(["a", "b"].map(renames), "new=b"), (["a", "b"].map(adopts), "old=x new=b")]
+    {
+        let mut world = world("old=a");
+        world.apply(owners);
+        world.write("old", Some("b"));
+        world.settle();
+        world.assert(expected, &[]);
+    }
+}
+
+#[test]
+fn two_owners_can_rename_one_label_in_whichever_order_they_come() {
+    let hides = |name| owner(name).selects("old").removes("old").keeps(name);
+    let (mut together, mut in_turn) = (world("old"), world("old"));
+    together.apply([hides("p"), hides("q")]);
+    in_turn.apply([hides("p")]);
+    in_turn.apply([hides("q")]);
+    for world in [together, in_turn] {
+        world.assert("p q", &[]);
+    }
+}

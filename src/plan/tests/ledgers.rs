@@ -32,7 +32,7 @@ fn format_1() {
         json!({
             "version": 1,
             "owners": {"A.test/p": {
-                "uid": "p",
+                "uid": "p0",
                 "generation": 1,
                 "orphan": true,
                 "set": {"label:a": "new", "label:r": "new", "annotation:long": {"sha256": sha256}, "taint:t:NoSchedule": "1"},
@@ -42,7 +42,7 @@ fn format_1() {
             }},
             "earlier": {
                 "label:a": {"value": "old"},
-                "label:gone": {"value": "old"},
+                "label:gone": {"value": "old", "removed": true},
                 "label:r": {"value": "old", "restore": true},
             },
             "problems": [{"owner": "A.test/p", "reason": "KeyTaken", "key": "label:taken"}],

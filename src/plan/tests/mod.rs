@@ -115,7 +115,10 @@ impl Model {
                 name: self.name.as_str().into(),
             },
             verdict,
-            revision: Some(Revision { uid: self.name.clone(), generation: self.generation }),
+            revision: Some(Revision {
+                uid: format!("{}{}", self.name, self.created),
+                generation: self.generation,
+            }),
             orphan: Some(self.orphan),
             marked: self.marked,
             dry_run: self.dry_run,

@@ -247,3 +247,41 @@ fn a_new_generation_costs_one_write_of_the_ledger() {
     let plan = world.apply([Model { generation: 2, ..owner("p").keeps("k=1") }]);
     assert_eq!(Vec::from_iter(plan.edits.into_keys()), [bookkeeping::ledger()]);
 }
+
+#[test]
+fn a_removed_value_stays_gone_when_the_key_is_set_later() {
+    for mode in [Keep, Replace] {
+        let mut world = world("k=old");
+        world.apply([owner("p").selects("k=old").removes("k")]);
+        world.apply([owner("p").selects("k=old").sets("k=new", mode)]);
+        world.assert("k=new", &[]);
+        world.delete("p");
+        assert_eq!(world.node.keys, keys(""));
+    }
+}
+
+#[test]
+fn a_value_that_was_adopted_is_not_in_the_way_of_the_next_owner() {
+    let mut world = world("k=first");
+    world.apply([owner("p").sets("k=1", Adopt)]);
+    world.owners.clear();
+    world.apply([owner("q").keeps("k=2")]);
+    world.assert("k=2", &[]);
+}
+
+#[test]
+fn an_orphaning_owner_that_was_created_again_unseen_leaves_its_old_keys() {
+    let mut world = world("");
+    world.apply([Model { orphan: true, ..owner("p").keeps("a=1 b=1") }]);
+    world.apply([Model { created: 1, ..owner("p").keeps("b=1 c=1") }]);
+    world.delete("p");
+    assert_eq!(world.node.keys, keys("a=1 b=1"));
+}
+
+#[test]
+fn a_dry_run_of_a_lower_priority_loses_no_key() {
+    let mut world = world("");
+    world.apply([owner("p").keeps("k=1").priority(10), owner("q").keeps("k=2").priority(5)]);
+    let plan = world.apply([Model { dry_run: true, ..owner("p").keeps("k=1") }]);
+    assert_eq!(plan.edits, Edits::new());
+}

@@ -89,3 +89,24 @@ fn a_dry_run_does_not_delay_it() {
     ]);
     world.assert("", &[]);
 }
+
+#[test]
+fn the_release_of_an_adopted_one_is_no_lift() {
+    let mut world = world(BOOT);
+    world.apply([
+        owner("p").keeps("kubernetes.io/a").lifts(BOOT),
+        owner("q").sets(BOOT, Mode::Adopt),
+    ]);
+    world.delete("q");
+    world.assert(BOOT, &["p KeyGuarded"]);
+}
+
+#[test]
+fn a_held_wish_that_it_be_absent_does_not_delay_it() {
+    let mut world = world("");
+    world.apply([owner("p").lifts(BOOT), owner("q").removes(BOOT)]);
+    world.owners[1].dry_run = true;
+    world.write(BOOT, Some(""));
+    world.settle();
+    world.assert("", &[]);
+}

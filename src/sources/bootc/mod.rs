@@ -136,7 +136,9 @@ impl Bootc {
             // Upstream may be in mid-drain, and never labels again. So what is there is kept,
             // but what someone removes is not put back.
             ([], Some(value)) => {
-                if let Some(pool) = controller(context, &pools)? {
+                // A pool that cannot be read may well select this node.
+                let unread = pools.iter().position(|pool| is_live(pool) && pool.body.is_err());
+                if let Some(pool) = controller(context, &pools)?.or(unread) {
                     owners[pool].verdict = keeps(&owners[pool], &label, value);
                 }
             }
@@ -152,10 +154,8 @@ impl Bootc {
             }
         }
 
-        // A pool that cannot be read may well select this node.
-        let certain = !owners.iter().any(|owner| matches!(owner.verdict, Verdict::Unknown(_)));
-        let leak = certain.then_some((label, "no BootcNodePool selects this node"));
-        Some(Report::Listed { owners, leftovers: Leftovers::from_iter(leak) })
+        let leftovers = Leftovers::from([(label, "no BootcNodePool selects this node")]);
+        Some(Report::Listed { owners, leftovers })
     }
 
     /// A pool's standing if it neither selects the node nor controls its BootcNode.

@@ -74,6 +74,7 @@ fn membership() {
             "BootcNodePool/a PoolOverlap",
         ),
         (BARE, &[ours("a"), other("b"), bootc_node("b", true)], Some(""), "a", ""),
+        (LABELLED, &[pool("a", "{matchLabels: {bootc.dev/managed: ''}}")], Some(""), "a", ""),
         // A leak from before the agent.
         (LABELLED, &[], None, "", ""),
         (LABELLED, &[other("a")], None, "", ""),
@@ -84,7 +85,7 @@ fn membership() {
         (LABELLED, &[other("a"), bootc_node("a", true)], Some(""), "a", ""),
         (BARE, &[other("a"), bootc_node("a", true)], None, "", ""),
         // An invalid selector.
-        (LABELLED, &[invalid("a")], Some(""), "", "BootcNodePool/a InvalidOwner"),
+        (LABELLED, &[invalid("a")], Some(""), "a", "BootcNodePool/a InvalidOwner"),
         (BARE, &[invalid("a")], None, "", "BootcNodePool/a InvalidOwner"),
         (BARE, &[invalid("a"), ours("b")], Some(""), "b", "BootcNodePool/a InvalidOwner"),
         (
@@ -120,6 +121,7 @@ fn a_move_between_pools_never_drops_the_label() {
         (vec![other("a"), ours("b"), bootc_node("a", true)], "b"),
         (vec![ours("a"), terminating(ours("b")), bootc_node("b", true)], "a"),
         (vec![other("b"), bootc_node("b", true)], "b"),
+        (vec![invalid("c")], "c"),
     ] {
         assert_eq!(fixture.pass(&objects).changes, []);
         assert_eq!(holders(&fixture), [holder]);

@@ -1,0 +1,73 @@
+//! What a source may know of the Node, and the Node as each owner's selector sees it.
+
+use std::{cell::RefCell, collections::BTreeMap};
+
+use super::{
+    Situation,
+    board::Board,
+    bookkeeping,
+    contest::{Bid, Past},
+    key::Key,
+    node::Node,
+    owner::{OwnerId, Wish},
+};
+
+pub struct Views<'a> {
+    board: &'a Board<'a>,
+    /// What every owner with no stake in a key sees of it. Working that out for each would
+    /// cost the number of selectors times the number of claims.
+    common: RefCell<BTreeMap<Key, Option<&'a str>>>,
+}
+
+impl<'a> Views<'a> {
+    pub(super) fn new(board: &'a Board<'a>) -> Self {
+        Self { board, common: RefCell::default() }
+    }
+
+    /// The real Node. Not for selectors.
+    pub fn node(&self) -> &'a Node {
+        self.board.node
+    }
+
+    /// `key` as it would be had we never written for `owner`, with what the others claim or
+    /// hold. No owner sees its own doing, so none can select or deselect itself.
+    pub fn seen_by(&self, owner: &OwnerId, key: &Key) -> Option<&'a str> {
+        let Board { census, .. } = self.board;
+        let claim = census.parties.get(owner).and_then(|party| party.claim());
+        if claim.is_some_and(|claim| claim.keys.contains_key(key))
+            || self.board.past(key).is_some_and(|past| past.held_by(owner))
+            || census.leftovers.contains_key(key)
+        {
+            return self.look(owner, key);
+        }
+        *self.common.borrow_mut().entry(key.clone()).or_insert_with(|| self.look(owner, key))
+    }
+
+    fn look(&self, owner: &OwnerId, key: &Key) -> Option<&'a str> {
+        let Board { census, situation: Situation { guard, memory, now, .. }, .. } = self.board;
+        if bookkeeping::contains(key) {
+            return None;
+        }
+        let mut contest = self.board.contest(key);
+        // Another's removal of a key that this owner removes too is as much its own doing.
+        let removes = |bid: &Bid<'_>| bid.wish == Some(&Wish::Absent);
+        let also = contest.bids.iter().any(|bid| bid.owner == owner && removes(bid));
+        contest.bids.retain(|bid| bid.owner != owner && !(also && removes(bid)));
+        if census
+            .leftovers
+            .get(key)
+            .is_some_and(|(_, kinds)| kinds.iter().any(|k| k == owner.kind()))
+        {
+            contest.leftover = None;
+        }
+        // Before the first round no one has a claim or has given one up.
+        let undone = |past: &Past<'_>| past.held_by(owner) || also || census.parties.is_empty();
+        if contest.bids.is_empty() && contest.past.is_some_and(undone) {
+            return contest.original();
+        }
+        let value = contest.decide().value;
+        let barred = value != contest.actual
+            && (guard.check(key, value).is_err() || memory.refusals.of(key, value, *now).is_some());
+        if barred { contest.actual } else { value }
+    }
+}
