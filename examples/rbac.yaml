@@ -18,17 +18,44 @@ rules:
       - nodepolicies.nodeward.dev
       - bootcnodepools.node.bootc.dev
       - bootcnodes.node.bootc.dev
+      - taspolicies.telemetry.intel.com
+      - clusters.cluster.x-k8s.io
+      - machines.cluster.x-k8s.io
+      - machinepools.cluster.x-k8s.io
+      - clusterpolicies.nvidia.com
+      - gpuclusters.nvidia.com
     verbs: [list, watch]
   # On owners, patch is only for the finalizer of a deletion hold.
   - apiGroups: [nodeward.dev]
     resources: [nodepolicies]
     verbs: [list, watch, patch]
-  # The rest is only for the bootc source.
+  # Keep of the rest only what your sources need. For bootc:
   - apiGroups: [node.bootc.dev]
     resources: [bootcnodepools]
     verbs: [list, watch, patch]
   - apiGroups: [node.bootc.dev]
     resources: [bootcnodes]
+    verbs: [list, watch]
+  # For tas. The second is not needed with metrics.url.
+  - apiGroups: [telemetry.intel.com]
+    resources: [taspolicies]
+    verbs: [list, watch]
+  - apiGroups: [custom.metrics.k8s.io]
+    resources: ["*"]
+    verbs: [get]
+  # For clusterApi, in the management cluster. A Role in the Cluster's namespace is enough.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines, machinepools, clusters]
+    verbs: [list, watch]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: ["*"]
+    verbs: [list, watch]
+  # For nvidia. The second lets every node read every pod, and is only for leaving GPUCluster.
+  - apiGroups: [nvidia.com]
+    resources: [clusterpolicies, gpuclusters]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,9 +1,9 @@
 //! The event loop: gather, plan, write, report. It wakes for a watch event or a deadline, and
 //! every pass derives everything from the snapshot as it is then.
 
+mod inputs;
 mod offenders;
 mod reporter;
-mod watches;
 mod writer;
 
 use std::{
@@ -12,15 +12,16 @@ use std::{
 };
 
 use self::{
+    inputs::Inputs,
     reporter::Reporter,
-    watches::Watches,
     writer::{Freshness, Writer, Written},
 };
 use crate::{
     chores::Holder,
     cluster::Cluster,
-    plan::{self, Guard, Memory, Node, Situation, Standstill},
-    snapshot::{Object, Query, Snapshot},
+    config::Config,
+    plan::{self, Memory, Node, Situation, Standstill},
+    snapshot::{Object, Query},
     sources::{Context, Enabled},
     telemetry::log,
 };
@@ -30,10 +31,10 @@ const ONCE_PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct Agent<'a> {
     node_name: &'a str,
-    guard: &'a Guard,
+    config: &'a Config,
     sources: Vec<Enabled<'a>>,
     cluster: Cluster,
-    watches: Watches,
+    inputs: Inputs,
     writer: Writer,
     reporter: Reporter,
     memory: Memory,
@@ -54,17 +55,12 @@ impl Rest {
 }
 
 impl<'a> Agent<'a> {
-    pub fn new(
-        cluster: Cluster,
-        node_name: &'a str,
-        guard: &'a Guard,
-        sources: Vec<Enabled<'a>>,
-    ) -> Self {
+    pub fn new(cluster: Cluster, node_name: &'a str, config: &'a Config, dry_run: bool) -> Self {
         Self {
             node_name,
-            guard,
-            sources,
-            watches: Watches::new(cluster.clone()),
+            config,
+            sources: config.sources.enabled(dry_run),
+            inputs: Inputs::new(cluster.clone()),
             writer: Writer::new(cluster.clone()),
             cluster,
             reporter: Reporter::default(),
@@ -82,7 +78,7 @@ impl<'a> Agent<'a> {
             for (source, holder) in &mut holders {
                 // While the owners are unknown their holds go on, and so do their timeouts.
                 if let Some(due) = source.holds(&self.context()) {
-                    holder.sync(&self.cluster, due, self.node());
+                    holder.sync(&self.cluster, due, self.context().node());
                 }
             }
             let rest = self.pass().await;
@@ -112,34 +108,38 @@ impl<'a> Agent<'a> {
         for hold in
             self.enforcing().filter_map(|enabled| enabled.source.holds(&self.context())).flatten()
         {
-            Holder::attempt(&self.cluster, hold, self.node()).await?;
+            Holder::attempt(&self.cluster, hold, self.context().node()).await?;
         }
         Ok(())
     }
 
     fn gather(&mut self) {
-        let inputs = self.sources.iter().flat_map(|enabled| enabled.source.inputs(&self.context()));
-        self.watches
-            .want([Query::named::<Node>(self.node_name)].into_iter().chain(inputs).collect());
+        // An answer that is dropped may have been the reason for another input.
+        loop {
+            let inputs =
+                self.sources.iter().flat_map(|enabled| enabled.source.inputs(&self.context()));
+            let own_node = Query::all::<Node>().named(self.node_name).into();
+            if !self.inputs.want(inputs.chain([own_node]).collect()) {
+                return;
+            }
+        }
     }
 
     async fn wait(&mut self, until: Option<Instant>) {
         match until {
-            Some(until) => {
-                drop(tokio::time::timeout_at(until.into(), self.watches.changed()).await)
-            }
-            None => self.watches.changed().await,
+            Some(until) => drop(tokio::time::timeout_at(until.into(), self.inputs.changed()).await),
+            None => self.inputs.changed().await,
         }
     }
 
     async fn pass(&mut self) -> Rest {
         let now = Instant::now();
         let name = self.node_name;
-        let unread = self.watches.unanswered().map(|scope| format!("cannot read {scope}"));
-        if let Some(until) = self.watches.pending_until(now) {
+        let unread = self.inputs.unanswered().map(|input| format!("cannot read {input}"));
+        if let Some(until) = self.inputs.pending_until(now) {
             return Rest { until: Some(until), unfinished: unread };
         }
-        let snapshot = &self.watches.snapshot;
+        let snapshot = &self.inputs.snapshot;
         let Some(found) = snapshot.named::<Node>(name) else {
             return Rest { until: None, unfinished: unread };
         };
@@ -156,18 +156,19 @@ impl<'a> Agent<'a> {
                 log::status(&format!(
                     "The watch of Node/{name} has gone silent. Listing everything again."
                 ));
-                self.watches.want(Vec::new());
+                self.inputs.want(BTreeSet::new());
                 return Rest::unfinished(format!("cannot read Node/{name}"), Some(now));
             }
         }
 
         self.memory.attend(node);
-        let context = Context { node_name: name, snapshot };
+        self.inputs.starting = false;
+        let context = Context::new(name, self.config, snapshot);
         let families: Vec<_> = self.sources.iter().map(|enabled| enabled.family(context)).collect();
         let situation = Situation {
             node,
             families: &families,
-            guard: self.guard,
+            guard: &self.config.guard,
             memory: &self.memory,
             now,
             rehearsal: false,
@@ -220,14 +221,6 @@ impl<'a> Agent<'a> {
     }
 
     fn context(&self) -> Context<'_> {
-        Context { node_name: self.node_name, snapshot: self.snapshot() }
-    }
-
-    fn snapshot(&self) -> &Snapshot {
-        &self.watches.snapshot
-    }
-
-    fn node(&self) -> Option<&Node> {
-        self.snapshot().named(self.node_name)??.body.ok()
+        Context::new(self.node_name, self.config, &self.inputs.snapshot)
     }
 }

@@ -7,7 +7,7 @@ use kube::api::{ListParams, VersionMatch};
 use serde_json::json;
 
 use crate::{
-    cluster::{Cluster, Detail, Failure},
+    cluster::{Cluster, Failure},
     config::Timeout,
     plan::{Node, OwnerId, Problem, Reason, bookkeeping},
     snapshot::{Meta, Resource, Snapshot, Watched},
@@ -123,7 +123,7 @@ impl Hold {
         }
         let mut names = Vec::new();
         loop {
-            let page = cluster.list(&Node::RESOURCE, Detail::Metadata, &params).await?;
+            let page = cluster.list_metadata(Node::RESOURCE, &params).await?;
             for item in page.items() {
                 names.push(item?.0.name);
             }

@@ -65,8 +65,7 @@ impl Run {
                 cluster.url
             ));
             log::detail(&format!("The configuration is {}", serde_json::to_string(config)?));
-            let agent =
-                Agent::new(cluster, node_name, &config.guard, config.sources.enabled(self.dry_run));
+            let agent = Agent::new(cluster, node_name, config, self.dry_run);
             if self.once { agent.run_once().await } else { agent.run().await }
         };
         tokio::select! {

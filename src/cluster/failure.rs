@@ -16,8 +16,12 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub fn status(code: u16, message: String) -> Self {
+        Self::Status { code, message, retry_after: Duration::ZERO }
+    }
+
     pub fn denial(message: String) -> Self {
-        Self::Status { code: 400, message, retry_after: Duration::ZERO }
+        Self::status(400, message)
     }
 
     pub fn code(&self) -> Option<u16> {
@@ -108,6 +112,7 @@ macro_rules! transport_errors {
 }
 
 transport_errors!(
+    http::Error,
     kube::core::request::Error,
     serde_json::Error,
     std::io::Error,

@@ -1,123 +1,158 @@
-//! Keeps the answer to one query current for ever, and says so whenever it is not.
+//! The feed of a query: a list and its watch, and another after any error.
 
 use std::{
     convert::Infallible,
     time::{Duration, Instant},
 };
 
-use tokio::{sync::mpsc::Sender, time::sleep};
+use tokio::time::sleep;
 
 use super::{
     Backoff, Cluster, Detail, Failure, between,
-    watch::{Event, Target},
+    watch::{Event, Selection},
 };
-use crate::snapshot::{Meta, Query, Resource, Stored};
+use crate::{
+    feed::{Fault, Outlet, Update},
+    plan::Reason,
+    snapshot::{Query, Resource, Target},
+};
 
 const CRDS: Resource = Resource {
     group: "apiextensions.k8s.io",
-    version: "v1",
+    versions: &["v1"],
     kind: "CustomResourceDefinition",
     plural: "customresourcedefinitions",
 };
 /// A watch that lasted this long was real progress, and resets the back-off.
 const HEALTHY: Duration = Duration::from_secs(30);
 
-pub enum Update {
-    /// The complete answer. `Put` and `Gone` follow only this.
-    Listed(Vec<Stored>),
-    /// There are no objects, because their CRD is confirmed absent.
-    Undefined,
-    Put(Stored),
-    Gone(Meta),
-    /// Unknown for a moment, for an ordinary reason.
-    Pending,
-    Failed(Failure),
-}
-
-/// Sends every update with `tag`, so that the receiver can tell its followers apart.
-pub async fn follow(cluster: Cluster, query: Query, tag: u64, updates: Sender<(u64, Update)>) {
-    let follower = Follower { cluster, query, tag, updates };
+pub async fn follow(own: Cluster, query: Query, outlet: Outlet) {
     let mut backoff = Backoff::default();
     let mut stumbles = 0_u32;
     loop {
         let started = Instant::now();
-        let Err(mut failure) = follower.list_and_watch().await;
-        if let (Some(404), Some(crd)) = (failure.code(), follower.query.scope.resource.crd_name()) {
-            follower.send(Update::Pending).await;
-            match follower.await_crd(&crd).await {
-                Ok(Crd::Created) => {
-                    (backoff, stumbles) = (Backoff::default(), 0);
-                    follower.send(Update::Pending).await;
-                    sleep(between(Duration::from_millis(50), Duration::from_millis(500))).await;
-                    continue;
+        // Read at each attempt, because such a kubeconfig is usually a Secret that is rotated.
+        let cluster = match &query.cluster {
+            Some(kubeconfig) => Cluster::connect(Some(kubeconfig), None).await,
+            None => Ok(own.clone()),
+        };
+        let (failure, fault) = match cluster {
+            Ok(cluster) => {
+                match (Follower { cluster: &cluster, query: &query, outlet: &outlet }).run().await {
+                    Ok(CrdCreated) => {
+                        (backoff, stumbles) = (Backoff::default(), 0);
+                        outlet.send(Update::Pending).await;
+                        sleep(between(Duration::from_millis(50), Duration::from_millis(500))).await;
+                        continue;
+                    }
+                    Err(failure) => {
+                        let fault = cannot_watch(&query, &cluster, &failure);
+                        (failure, fault)
+                    }
                 }
-                Ok(Crd::Present) => {}
-                Err(other) => failure = other,
             }
-        }
+            Err(error) => {
+                let (cause, attempt) = (format!("{error:#}"), format!("watch {query}"));
+                let fault = Fault::new(
+                    cause.clone(),
+                    Reason("NoCredentials"),
+                    &attempt,
+                    &cause,
+                    "Correct that file.",
+                );
+                (Failure::Transport(cause), fault)
+            }
+        };
         if started.elapsed() > HEALTHY {
             (backoff, stumbles) = (Backoff::default(), 0);
         }
         stumbles = stumbles.saturating_add(1);
         // An expired version, a CRD not yet served and a cache still filling pass by themselves.
         let ordinary = stumbles <= 2 && matches!(failure.code(), Some(404 | 410 | 429));
-        let delay = backoff.after(&failure);
-        follower.send(if ordinary { Update::Pending } else { Update::Failed(failure) }).await;
-        sleep(delay).await;
+        outlet.send(if ordinary { Update::Pending } else { Update::Failed(fault) }).await;
+        sleep(backoff.after(&failure)).await;
     }
 }
 
-struct Follower {
-    cluster: Cluster,
-    query: Query,
-    tag: u64,
-    updates: Sender<(u64, Update)>,
+fn cannot_watch(query: &Query, cluster: &Cluster, failure: &Failure) -> Fault {
+    let (reason, cure) = failure.diagnosis();
+    let place = format!("{query} at {}", cluster.url);
+    let culprit = if matches!(failure.code(), None | Some(401)) { &cluster.url } else { &place };
+    Fault::new(culprit.clone(), reason, &format!("watch {place}"), &failure.to_string(), cure)
 }
 
-enum Crd {
-    Present,
-    Created,
+struct Follower<'a> {
+    cluster: &'a Cluster,
+    query: &'a Query,
+    outlet: &'a Outlet,
 }
 
-impl Follower {
-    async fn list_and_watch(&self) -> Result<Infallible, Failure> {
-        let Self { cluster, query, .. } = self;
-        let (resource, name) = (&query.scope.resource, query.scope.name.as_deref());
-        let target = Target { cluster, resource, name, detail: Detail::Whole };
+struct CrdCreated;
+
+impl Follower<'_> {
+    async fn run(&self) -> Result<CrdCreated, Failure> {
+        let mut not_found = Failure::status(404, "it has no version".into());
+        for endpoint in self.cluster.locate(&self.query.target).await? {
+            let Query { namespace, field, label, .. } = self.query;
+            let selector = |pair: &Option<(&str, String)>| {
+                pair.as_ref().map(|(key, value)| format!("{key}={value}"))
+            };
+            let selection = Selection {
+                cluster: self.cluster,
+                collection: endpoint.collection(namespace.as_deref()),
+                fields: selector(field),
+                labels: selector(label),
+                detail: Detail::Whole,
+            };
+            let Err(failure) = self.list_and_watch(&selection).await;
+            if failure.code() != Some(404) {
+                return Err(failure);
+            }
+            self.outlet.send(Update::Pending).await;
+            not_found = failure;
+        }
+        let Target::Known(resource) = &self.query.target else { return Err(not_found) };
+        match resource.crd_name() {
+            Some(crd) => self.await_crd(&crd).await?.ok_or(not_found),
+            None => Err(not_found),
+        }
+    }
+
+    async fn list_and_watch(&self, selection: &Selection<'_>) -> Result<Infallible, Failure> {
         let mut objects = Vec::new();
-        let version = target.list(|meta, json| objects.push(query.store(meta, json))).await?;
+        let version =
+            selection.list(|meta, json| objects.extend(self.query.store(&meta, json))).await?;
         // A list that no watch keeps current is not worth acting on.
-        let mut watch = target.watch(version).await?;
-        self.send(Update::Listed(objects)).await;
+        let mut watch = selection.watch(version).await?;
+        self.outlet.send(Update::Answer(objects.into_iter().collect())).await;
         loop {
             let update = match watch.next().await? {
-                Event::Put(meta, json) => Update::Put(query.store(meta, json.get())),
+                Event::Put(meta, json) => {
+                    self.query.store(&meta, json.get()).map_or(Update::Gone(meta), Update::Put)
+                }
                 Event::Gone(meta) => Update::Gone(meta),
             };
-            self.send(update).await;
+            self.outlet.send(update).await;
         }
     }
 
     /// A 404 also comes from a server that is starting, so only the CRD's absence counts.
-    async fn await_crd(&self, name: &str) -> Result<Crd, Failure> {
-        let target = Target {
-            cluster: &self.cluster,
-            resource: &CRDS,
-            name: Some(name),
+    /// Returns at once with nothing if it exists.
+    async fn await_crd(&self, name: &str) -> Result<Option<CrdCreated>, Failure> {
+        let selection = Selection {
+            cluster: self.cluster,
+            collection: super::Endpoint::from(CRDS).collection(None),
+            fields: Some(format!("metadata.name={name}")),
+            labels: None,
             detail: Detail::Metadata,
         };
         let mut present = false;
-        let version = target.list(|_, _| present = true).await?;
+        let version = selection.list(|_, _| present = true).await?;
         if present {
-            return Ok(Crd::Present);
+            return Ok(None);
         }
-        let mut watch = target.watch(version).await?;
-        self.send(Update::Undefined).await;
-        watch.next().await.map(|_| Crd::Created)
-    }
-
-    async fn send(&self, update: Update) {
-        // The receiver goes only when the agent stops, which ends this task too.
-        let _ = self.updates.send((self.tag, update)).await;
+        let mut watch = selection.watch(version).await?;
+        self.outlet.send(Update::Undefined).await;
+        watch.next().await.map(|_| Some(CrdCreated))
     }
 }

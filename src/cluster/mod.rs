@@ -1,6 +1,8 @@
 //! Talking to the API server. Every request has a deadline, and none is retried in here.
 
 mod backoff;
+mod download;
+mod endpoint;
 mod failure;
 mod follow;
 mod watch;
@@ -12,15 +14,16 @@ use http::{HeaderValue, header::USER_AGENT};
 use kube::{
     api::{ListParams, Patch, PatchParams},
     config::{KubeConfigOptions, Kubeconfig},
-    core::Request,
 };
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
+use self::endpoint::Endpoint;
 pub use self::{
     backoff::{Backoff, between},
+    download::download,
     failure::Failure,
-    follow::{Update, follow},
+    follow::follow,
 };
 use crate::{
     plan::bookkeeping::FIELD_MANAGER,
@@ -38,7 +41,7 @@ pub struct Cluster {
 
 /// What of each object a list or a watch returns.
 #[derive(Clone, Copy)]
-pub enum Detail {
+enum Detail {
     Whole,
     Metadata,
 }
@@ -100,16 +103,16 @@ impl Cluster {
         Ok(Self { client, url })
     }
 
-    pub async fn list(
+    /// The metadata of a cluster-scoped kind.
+    pub async fn list_metadata(
         &self,
-        resource: &Resource,
-        detail: Detail,
+        resource: Resource,
         params: &ListParams,
     ) -> Result<Page, Failure> {
-        let request = match detail {
-            Detail::Whole => collection(resource, None).list(params)?,
-            Detail::Metadata => collection(resource, None).list_metadata(params)?,
-        };
+        self.page(Endpoint::from(resource).collection(None).list_metadata(params)?).await
+    }
+
+    async fn page(&self, request: http::Request<Vec<u8>>) -> Result<Page, Failure> {
         Ok(serde_json::from_str(&in_time(self.client.request_text(request)).await?)?)
     }
 
@@ -126,19 +129,10 @@ impl Cluster {
             field_manager: Some(FIELD_MANAGER.into()),
             ..PatchParams::default()
         };
-        let collection = collection(resource, target.namespace.as_deref());
+        let collection = Endpoint::from(*resource).collection(target.namespace.as_deref());
         let request = collection.patch_metadata(&target.name, &params, &Patch::Merge(patch))?;
         Ok(Meta::parse(&in_time(self.client.request_text(request)).await?)?)
     }
-}
-
-fn collection(
-    &Resource { group, version, plural, .. }: &Resource,
-    namespace: Option<&str>,
-) -> Request {
-    let root = if group.is_empty() { "/api".to_owned() } else { format!("/apis/{group}") };
-    let namespace = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
-    Request::new(format!("{root}/{version}{namespace}/{plural}"))
 }
 
 async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {

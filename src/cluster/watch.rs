@@ -8,26 +8,26 @@ use std::{pin::Pin, time::Duration};
 use futures::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 use kube::{
     api::{ListParams, WatchParams},
-    core::Status,
+    core::{Request, Status},
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Cluster, DEADLINE, Detail, Failure, between, collection, in_time};
-use crate::snapshot::{Meta, Resource};
+use super::{Cluster, DEADLINE, Detail, Failure, between, in_time};
+use crate::snapshot::Meta;
 
 const PAGE_SIZE: u32 = 250;
 /// Several times what etcd stores of one object.
 const LONGEST_EVENT: u64 = 16 << 20;
 const SECOND: Duration = Duration::from_secs(1);
 
-pub struct Target<'a> {
+pub struct Selection<'a> {
     pub cluster: &'a Cluster,
-    pub resource: &'a Resource,
-    /// A DNS name, so it needs no escaping in a field selector.
-    pub name: Option<&'a str>,
-    pub detail: Detail,
+    pub collection: Request,
+    pub fields: Option<String>,
+    pub labels: Option<String>,
+    pub(super) detail: Detail,
 }
 
 pub enum Event {
@@ -36,7 +36,7 @@ pub enum Event {
 }
 
 pub struct Watch<'a> {
-    target: &'a Target<'a>,
+    selection: &'a Selection<'a>,
     version: String,
     lines: Pin<Box<dyn AsyncBufRead + Send>>,
     opened: Instant,
@@ -44,19 +44,22 @@ pub struct Watch<'a> {
     overdue: Instant,
 }
 
-impl<'a> Target<'a> {
-    fn field_selector(&self) -> Option<String> {
-        self.name.map(|name| format!("metadata.name={name}"))
-    }
-
+impl<'a> Selection<'a> {
     /// Hands every object to `keep`, and returns the version to watch from. It names no
     /// version itself, because only that gives an answer that cannot be stale.
     pub async fn list(&self, mut keep: impl FnMut(Meta, &str)) -> Result<String, Failure> {
-        let mut params =
-            ListParams { field_selector: self.field_selector(), ..ListParams::default() }
-                .limit(PAGE_SIZE);
+        let mut params = ListParams {
+            field_selector: self.fields.clone(),
+            label_selector: self.labels.clone(),
+            ..ListParams::default()
+        }
+        .limit(PAGE_SIZE);
         loop {
-            let page = self.cluster.list(self.resource, self.detail, &params).await?;
+            let request = match self.detail {
+                Detail::Whole => self.collection.list(&params)?,
+                Detail::Metadata => self.collection.list_metadata(&params)?,
+            };
+            let page = self.cluster.page(request).await?;
             for item in page.items() {
                 let (meta, json) = item?;
                 keep(meta, json);
@@ -70,19 +73,20 @@ impl<'a> Target<'a> {
 
     pub async fn watch(&'a self, version: String) -> Result<Watch<'a>, Failure> {
         let seconds = fastrand::u32(240..290);
-        let params =
-            WatchParams { field_selector: self.field_selector(), ..WatchParams::default() }
-                .timeout(seconds);
+        let params = WatchParams {
+            field_selector: self.fields.clone(),
+            label_selector: self.labels.clone(),
+            ..WatchParams::default()
+        }
+        .timeout(seconds);
         let request = match self.detail {
-            Detail::Whole => collection(self.resource, None).watch(&params, &version)?,
-            Detail::Metadata => {
-                collection(self.resource, None).watch_metadata(&params, &version)?
-            }
+            Detail::Whole => self.collection.watch(&params, &version)?,
+            Detail::Metadata => self.collection.watch_metadata(&params, &version)?,
         };
         let lines = Box::pin(in_time(self.cluster.client.request_stream(request)).await?);
         let opened = Instant::now();
         Ok(Watch {
-            target: self,
+            selection: self,
             version,
             lines,
             opened,
@@ -130,7 +134,7 @@ impl Watch<'_> {
             // Something closes every watch at once. Do not spin.
             sleep(between(SECOND / 2, SECOND)).await;
         }
-        *self = self.target.watch(self.version.clone()).await?;
+        *self = self.selection.watch(self.version.clone()).await?;
         Ok(())
     }
 }

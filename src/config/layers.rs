@@ -56,7 +56,9 @@ pub fn load(origins: &Origins<'_>) -> Result<Config> {
         let layer = check(layer, &shape).context(origin)?;
         merged = merged.add_source(config::File::from_str(&layer.to_string(), FileFormat::Json));
     }
-    Ok(merged.build()?.try_deserialize()?)
+    let config: Config = merged.build()?.try_deserialize()?;
+    config.check().map_err(|lack| anyhow!(lack))?;
+    Ok(config)
 }
 
 fn standard_files(root: &Path) -> Result<Vec<PathBuf>> {

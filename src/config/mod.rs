@@ -11,18 +11,20 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     layers::{Origins, load},
-    values::{LogFormat, LogLevel, NodeName, SourceMode, Timeout},
+    values::{Detect, DnsName, LogFormat, LogLevel, Pattern, SourceMode, TaintName, Timeout, Url},
 };
-use crate::{plan::Guard, sources::Sources};
+use crate::{metrics, plan::Guard, sources::Sources};
 
 /// The serialised defaults are also the list of keys that exist, so no field may be skipped.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    pub node_name: Option<NodeName>,
+    pub node_name: Option<DnsName>,
     pub kubeconfig: Option<PathBuf>,
+    pub host_root: PathBuf,
     pub log: Log,
     pub guard: Guard,
+    pub metrics: metrics::Settings,
     pub sources: Sources,
 }
 
@@ -33,8 +35,27 @@ pub struct Log {
     pub level: LogLevel,
 }
 
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            node_name: None,
+            kubeconfig: None,
+            host_root: "/".into(),
+            log: Log::default(),
+            guard: Guard::default(),
+            metrics: metrics::Settings::default(),
+            sources: Sources::default(),
+        }
+    }
+}
+
 impl Config {
-    pub fn node_name(&self) -> anyhow::Result<NodeName> {
+    /// What no single layer can be blamed for.
+    fn check(&self) -> Result<(), &'static str> {
+        self.sources.enabled(false).iter().try_for_each(|enabled| enabled.source.check())
+    }
+
+    pub fn node_name(&self) -> anyhow::Result<DnsName> {
         if let Some(name) = &self.node_name {
             return Ok(name.clone());
         }

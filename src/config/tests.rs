@@ -106,6 +106,11 @@ fn variables_are_typed_as_their_settings() {
             "sources: {policy: {holdDeletion: true}}",
         ),
         ("NODEWARD_GUARD__DENY", "a/*, b", "guard: {deny: ['a/*', b]}"),
+        (
+            "NODEWARD_SOURCES__CLUSTER_API__STARTUP_TAINTS",
+            "a:NoSchedule",
+            "sources: {clusterApi: {startupTaints: [{Key: a, effect: noschedule}]}}",
+        ),
         ("NODEWARD_LOG__LEVEL", "", ""),
         ("NODEWARD_SERVICE_HOST", "10.0.0.1", ""),
         ("NODEWARD_METRICS_PORT_9090_TCP_ADDR", "10.0.0.1", ""),
@@ -119,7 +124,7 @@ fn an_error_names_the_setting_and_where_it_came_from() {
     for (result, expected) in [
         (
             file("sources: {botc: }"),
-            "explicit.yaml: unknown key sources.botc; sources has the keys bootc, policy",
+            "explicit.yaml: unknown key sources.botc; sources has the keys bootc, ",
         ),
         (
             file("sources: {bootc: {mode: on}}"),
@@ -155,6 +160,34 @@ fn an_error_names_the_setting_and_where_it_came_from() {
         ),
         (file("nodeName: a\nnode_name: b"), "explicit.yaml: nodeName is given twice"),
         (file("nodeName: a\nnodeName: b"), "explicit.yaml: duplicate mapping key `nodeName`"),
+        (
+            file("sources: {clusterApi: {labelPatterns: ['(']}}"),
+            "explicit.yaml: sources.clusterApi.labelPatterns[0]: \"(\" is no regular expression",
+        ),
+        (
+            file("sources: {clusterApi: {startupTaints: [a]}}"),
+            "explicit.yaml: sources.clusterApi.startupTaints[0]: \"a\" is no taint",
+        ),
+        (
+            file("sources: {clusterApi: {mode: observe, namespace: a}}"),
+            "sources.clusterApi is on, so it needs both namespace and clusterName",
+        ),
+        (
+            file("sources: {tas: {namespace: a/b}}"),
+            "explicit.yaml: sources.tas.namespace: \"a/b\" is no Kubernetes name",
+        ),
+        (
+            file("metrics: {url: 'localhost:9100'}"),
+            "explicit.yaml: metrics.url: write an address like",
+        ),
+        (
+            file("metrics: {url: 'http://me:secret@localhost/'}"),
+            "explicit.yaml: metrics.url: write an address like",
+        ),
+        (
+            file("metrics: {interval: 0s}"),
+            "explicit.yaml: metrics.interval: it must be at least 1s",
+        ),
         (file("- a"), "explicit.yaml: the top level must be a map"),
         (file("#".repeat(1 << 20) + "\n"), "explicit.yaml: a configuration file has at most 1 MiB"),
         (
@@ -171,7 +204,7 @@ fn an_error_names_the_setting_and_where_it_came_from() {
         ),
         (
             load_from(&[], &[], Some("a,metadata.name=b")),
-            "flag --node-name: nodeName: \"a,metadata.name=b\" is no Node name",
+            "flag --node-name: nodeName: \"a,metadata.name=b\" is no Kubernetes name",
         ),
     ] {
         let error = result.unwrap_err();

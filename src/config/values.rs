@@ -7,15 +7,25 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::Value;
 
-use crate::plan::syntax;
+use crate::plan::{Effect, Key, syntax};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum SourceMode {
     Enforce,
     /// Log what would change. No writes and no chores.
     Observe,
+    #[default]
     Disabled,
+}
+
+/// How a node knows that it has a GPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Detect {
+    #[default]
+    Labels,
+    Pci,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ValueEnum)]
@@ -49,7 +59,7 @@ macro_rules! choices {
     )*};
 }
 
-choices!(SourceMode, LogFormat, LogLevel);
+choices!(SourceMode, Detect, LogFormat, LogLevel);
 
 fn choose<T: ValueEnum>(value: &Value) -> Result<T, String> {
     value.as_str().and_then(|text| T::from_str(text.trim(), true).ok()).ok_or_else(|| {
@@ -60,7 +70,7 @@ fn choose<T: ValueEnum>(value: &Value) -> Result<T, String> {
 }
 
 /// A time of at most a day, written like `90s` or `1h30m`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "Value", into = "String")]
 pub struct Timeout(pub Duration);
 
@@ -91,28 +101,121 @@ impl From<Timeout> for String {
     }
 }
 
-/// A valid name for a Node, so it is safe in a URL and in a field selector.
+/// A valid name for an object, so it is safe in a URL and in a selector.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub struct NodeName(String);
+pub struct DnsName(String);
 
-impl NodeName {
+impl DnsName {
     pub fn as_str(&self) -> &str {
         &self.0
     }
 }
 
-impl TryFrom<String> for NodeName {
+impl TryFrom<String> for DnsName {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        // The kubelet does the same to the name that it is given.
+        // The kubelet does the same to a Node's name.
         let name = text.trim().to_ascii_lowercase();
         if !syntax::is_dns_name(&name) {
             return Err(format!(
-                "{text:?} is no Node name, which has letters, digits, '-' and '.' only"
+                "{text:?} is no Kubernetes name, which has letters, digits, '-' and '.' only"
             ));
         }
         Ok(Self(name))
+    }
+}
+
+/// An `http` or `https` address with no credentials, which the log would show.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Url(String);
+
+impl Url {
+    pub fn uri(&self) -> http::Uri {
+        self.0.parse().unwrap_or_default()
+    }
+}
+
+impl TryFrom<String> for Url {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let url = Self(text.trim().to_owned());
+        let uri = url.uri();
+        let plain = uri.authority().is_some_and(|host| !host.as_str().contains('@'));
+        (plain && matches!(uri.scheme_str(), Some("http" | "https")))
+            .then_some(url)
+            .ok_or("write an address like http://127.0.0.1:9100/metrics, with no user or password")
+    }
+}
+
+/// A regular expression, which may match anywhere in a text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Pattern(regex_lite::Regex);
+
+impl Pattern {
+    pub fn matches(&self, text: &str) -> bool {
+        self.0.is_match(text)
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_str() == other.0.as_str()
+    }
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        regex_lite::Regex::new(&text)
+            .map(Self)
+            .map_err(|why| format!("{text:?} is no regular expression: {why}"))
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> Self {
+        pattern.0.as_str().to_owned()
+    }
+}
+
+/// A taint's identity, written `{key: a, effect: NoSchedule}` or `a:NoSchedule`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Value", into = "String")]
+pub struct TaintName(pub Key);
+
+impl TryFrom<Value> for TaintName {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let members = value.as_object().filter(|members| members.len() == 2);
+        let member =
+            |name| members?.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1.as_str();
+        let parts = value
+            .as_str()
+            .and_then(|text| text.rsplit_once(':'))
+            .or(member("key").zip(member("effect")));
+        let key = parts.and_then(|(name, effect)| {
+            let effect = Effect::ALL
+                .into_iter()
+                .find(|known| known.as_str().eq_ignore_ascii_case(effect))?;
+            Some(Key::taint(name, effect)).filter(syntax::is_key)
+        });
+        key.map(Self).ok_or_else(|| {
+            format!(
+                "{value} is no taint; write one like {{key: example.com/a, effect: NoSchedule}}"
+            )
+        })
+    }
+}
+
+impl From<TaintName> for String {
+    fn from(TaintName(key): TaintName) -> Self {
+        String::from(key).replacen("taint:", "", 1)
     }
 }

@@ -51,14 +51,19 @@ impl<'a> Board<'a> {
                     orphaned: false,
                 });
                 past.holders.push(owner);
-                past.orphaned |= party.is_some_and(|party| party.orphans(entry));
+                past.orphaned |= party.is_some_and(|party| {
+                    party.orphans(entry)
+                        || party.claim().is_some_and(|claim| claim.disowned.contains(key))
+                });
                 if let Some(party) = party.filter(|party| party.holds()) {
                     board.bids.entry(key).or_default().push(Bid { owner, party, wish: None });
                 }
             }
         }
         for (owner, party) in &census.parties {
-            for (key, wish) in party.claim().into_iter().flat_map(|claim| &claim.keys) {
+            let Some(claim) = party.claim() else { continue };
+            let initial = claim.initial.iter().filter(|_| ledger.is_new_to(owner));
+            for (key, wish) in claim.keys.iter().chain(initial) {
                 board.place(owner, party, key, wish);
             }
         }
@@ -72,7 +77,10 @@ impl<'a> Board<'a> {
         let wish = match self.situation.guard.check(key, wish.value()) {
             Ok(()) => Some(wish),
             Err(veto) => {
-                self.vetoed.push((owner, key, wish, veto));
+                let content = party.claim().is_some_and(|claim| claim.content_with_guarded);
+                if !content || self.node.get(key) != wish.value() {
+                    self.vetoed.push((owner, key, wish, veto));
+                }
                 // The owner has not dropped the key, so what it already has is held.
                 if !self.pasts.get(key).is_some_and(|past| past.held_by(owner)) {
                     return;
@@ -99,7 +107,8 @@ impl<'a> Board<'a> {
             actual: self.node.get(key),
             past: self.pasts.get(key),
             bids: self.bids.get(key).cloned().unwrap_or_default(),
-            leftover: self.census.leftovers.get(key).map(|&(why, _)| why),
+            leftover: self.census.leftovers.get(key).map(|(why, _)| why.as_str()),
+            pinned: self.census.pins.contains_key(key),
             awaits_lift: self.startup_taints.contains(key),
         }
     }

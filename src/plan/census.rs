@@ -9,7 +9,8 @@ use super::{
     Situation,
     key::Key,
     ledger::{Entry, Ledger},
-    owner::{Claim, Doubt, Owner, OwnerId, Rank, Report, Revision, Taints, Verdict},
+    owner::{Claim, Doubt, Listing, Owner, OwnerId, Pins, Rank, Report, Revision, Taints, Verdict},
+    problem::Problem,
     views::Views,
 };
 
@@ -17,7 +18,9 @@ use super::{
 pub struct Census {
     pub parties: BTreeMap<OwnerId, Party>,
     /// Each with the reason, and the kinds of owner of the source that gave it.
-    pub leftovers: BTreeMap<Key, (&'static str, Vec<String>)>,
+    pub leftovers: BTreeMap<Key, (String, Vec<String>)>,
+    pub pins: Pins,
+    pub remarks: Vec<Problem>,
     /// The start-up taints that each enforcing source could name once it has listed.
     pub unlisted: Vec<Taints>,
     pub has_dry_run: bool,
@@ -41,7 +44,7 @@ pub enum Stance {
     Deleted,
     Unknown(Doubt),
     DryRun,
-    /// Its source has not listed, does not enforce, or is not in this release.
+    /// An input is missing, or its source does not enforce or is not in this release.
     Unheard,
 }
 
@@ -80,7 +83,8 @@ impl Census {
 
         for family in situation.families.iter().filter(|f| situation.rehearsal || !f.observe) {
             let owners = match (family.ask)(views) {
-                Report::Listed { owners, leftovers } => {
+                Report::Listed(Listing { owners, leftovers, pins }) => {
+                    census.pins.extend(pins);
                     listed_kinds.extend(family.kinds.iter().map(String::as_str));
                     let leftovers = leftovers.into_iter();
                     census
@@ -88,7 +92,8 @@ impl Census {
                         .extend(leftovers.map(|(key, why)| (key, (why, family.kinds.clone()))));
                     owners
                 }
-                Report::Unlisted { could_name } => {
+                Report::Unlisted { could_name, remark } => {
+                    census.remarks.extend(remark);
                     census.unlisted.push(could_name);
                     continue;
                 }
@@ -99,6 +104,7 @@ impl Census {
                     (_, Verdict::Deleted) => Stance::Deleted,
                     _ if dry_run && !situation.rehearsal => Stance::DryRun,
                     (_, Verdict::Claims(claim)) => Stance::Claiming(claim),
+                    (_, Verdict::Unheard) => Stance::Unheard,
                     (_, Verdict::Unselected) => Stance::Unselected,
                     (_, Verdict::Unknown(doubt)) => Stance::Unknown(doubt),
                 };
@@ -108,7 +114,8 @@ impl Census {
                 {
                     let orphan = said.unwrap_or_else(|| orphan(&id));
                     // A dry run's priority is part of what is only being tried.
-                    let rank = (stance != Stance::DryRun).then_some(rank);
+                    let rank =
+                        (!matches!(stance, Stance::DryRun | Stance::Unheard)).then_some(rank);
                     census.parties.insert(id, Party { stance, rank, revision, orphan, marked });
                 }
             }

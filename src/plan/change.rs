@@ -5,7 +5,7 @@ use super::{
     owner::OwnerId,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Action {
     Set,
     /// Undo another writer's change to a key that is ours.
@@ -19,12 +19,12 @@ pub enum Action {
     /// Remove a start-up taint.
     Lift,
     /// Remove a key that no owner accounts for, with the source's reason.
-    Sweep(&'static str),
+    Sweep(String),
 }
 
 impl Action {
     /// The value of the log's `action` field.
-    pub fn name(self) -> &'static str {
+    pub fn name(&self) -> &'static str {
         match self {
             Self::Set => "set",
             Self::Repair => "repair",
@@ -36,7 +36,7 @@ impl Action {
         }
     }
 
-    fn past_tense(self) -> &'static str {
+    fn past_tense(&self) -> &'static str {
         match self {
             Self::Set => "Set",
             Self::Repair => "Repaired",
@@ -77,7 +77,7 @@ impl Change {
             (None, Some(to)) => self.key.with_value(to),
             (_, None) => self.key.to_string(),
         };
-        match (self.action, &self.owner) {
+        match (&self.action, &self.owner) {
             (Action::Sweep(why), _) => format!("{verb} {object}, because {why}."),
             (_, Some(owner)) => format!("{verb} {object} for {owner}."),
             (_, None) => format!("{verb} {object}."),

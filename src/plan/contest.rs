@@ -23,7 +23,7 @@ pub struct Past<'a> {
     /// In order.
     pub holders: Vec<&'a OwnerId>,
     pub earlier: Option<&'a Earlier>,
-    /// One of the holders was deleted and asked that its keys stay.
+    /// One of the holders has let go of the key, and asked that it stay.
     pub orphaned: bool,
 }
 
@@ -41,7 +41,9 @@ pub struct Contest<'a> {
     /// Best rank first.
     pub bids: Vec<Bid<'a>>,
     /// Why the key goes if no one has a stake in it.
-    pub leftover: Option<&'static str>,
+    pub leftover: Option<&'a str>,
+    /// The key may not be removed now.
+    pub pinned: bool,
     /// A selecting owner names it as a start-up taint.
     pub awaits_lift: bool,
 }
@@ -70,6 +72,11 @@ pub struct Outcome<'a> {
 }
 
 impl<'a> Contest<'a> {
+    /// Whether the pin is what keeps `outcome` from happening.
+    pub fn is_pinned_against(&self, outcome: &Outcome<'_>) -> bool {
+        self.pinned && self.actual.is_some() && outcome.value.is_none()
+    }
+
     pub fn decide(&self) -> Outcome<'a> {
         let (seeds, bids): (Vec<Bid<'a>>, Vec<Bid<'a>>) =
             self.bids.iter().partition(|bid| bid.wish.and_then(Wish::mode) == Some(Mode::Seed));
@@ -162,7 +169,9 @@ impl<'a> Contest<'a> {
                 winners: vec![*seed],
                 ..outcome(seed.wish.and_then(Wish::value), None, Action::Set)
             },
-            (None, Some(why)) if result.value.is_some() => outcome(None, None, Action::Sweep(why)),
+            (None, Some(why)) if result.value.is_some() => {
+                outcome(None, None, Action::Sweep(why.to_owned()))
+            }
             _ => result,
         }
     }

@@ -60,7 +60,7 @@ pub fn draft<'a>(board: &'a Board<'a>, old: &'a Ledger, truce: &'a Truce) -> Dra
             causes: BTreeMap::new(),
             asked: Edits::new(),
             problems: Vec::new(),
-            remarks: Vec::new(),
+            remarks: board.census.remarks.clone(),
             has_dry_run: board.census.has_dry_run,
         },
         unsatisfied: BTreeSet::new(),
@@ -70,6 +70,7 @@ pub fn draft<'a>(board: &'a Board<'a>, old: &'a Ledger, truce: &'a Truce) -> Dra
     for key in board.keys() {
         drafter.settle_key(key);
     }
+    drafter.note_initialisation();
     drafter.lift_startup_taints();
     drafter.report_doubts();
     drafter.report_fights();
@@ -109,6 +110,11 @@ impl<'a> Drafter<'a> {
             if winners.is_empty() { Vec::from_iter(outcome.owner) } else { winners.clone() };
         self.backers.insert(key, winners);
 
+        if contest.is_pinned_against(&outcome) {
+            self.unsatisfied.extend(&concerned);
+            self.draft.remarks.extend(self.board.census.pins.get(key).cloned().flatten());
+            return self.record(key, contest.unchanged());
+        }
         // Wishes have passed the guard, so this is a release of something now guarded.
         // Its record goes, or the owner's bookkeeping would stay for ever.
         if outcome.value != contest.actual
@@ -119,7 +125,7 @@ impl<'a> Drafter<'a> {
         // A new record needs room on the Node, and can be refused, even if the key stays as it is.
         let newly_held = |holder: &&OwnerId| !contest.past.is_some_and(|past| past.held_by(holder));
         let costs = outcome.value != contest.actual || outcome.holders.iter().any(newly_held);
-        if costs && !self.write(key, outcome.value, outcome.action, &concerned) {
+        if costs && !self.write(key, outcome.value, outcome.action.clone(), &concerned) {
             return self.record(key, contest.unchanged());
         }
         self.record(key, outcome);
@@ -189,6 +195,15 @@ impl<'a> Drafter<'a> {
                 rest,
             };
             self.draft.ledger.earlier.insert(key.clone(), earlier);
+        }
+    }
+
+    fn note_initialisation(&mut self) {
+        for (id, party) in &self.board.census.parties {
+            if let Some(claim) = party.claim() {
+                let missing = claim.initial.keys().any(|key| !self.draft.keys.contains_key(key));
+                self.entry(id).initialising = missing && self.old.is_new_to(id);
+            }
         }
     }
 

@@ -77,9 +77,9 @@ fn is_reserved(name: &str) -> bool {
         None => false,
         Some(("node-role.kubernetes.io", role)) => matches!(role, "control-plane" | "master"),
         Some(("readiness.k8s.io" | "startup-taint.cluster-autoscaler.kubernetes.io", _)) => false,
-        Some((domain, _)) => ["kubernetes.io", "k8s.io"].iter().any(|reserved| {
-            domain.strip_suffix(reserved).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'))
-        }),
+        Some((domain, _)) => {
+            ["kubernetes.io", "k8s.io"].iter().any(|reserved| syntax::is_within(domain, reserved))
+        }
     }
 }
 

@@ -19,6 +19,8 @@ pub enum Effect {
 }
 
 impl Effect {
+    pub const ALL: [Self; 3] = [Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute];
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::NoSchedule => "NoSchedule",
@@ -28,9 +30,7 @@ impl Effect {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        [Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute]
-            .into_iter()
-            .find(|effect| effect.as_str() == text)
+        Self::ALL.into_iter().find(|effect| effect.as_str() == text)
     }
 }
 

@@ -39,6 +39,9 @@ pub struct Entry {
     pub generation: Option<i64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub orphan: bool,
+    /// Some of the keys that the owner gives only at first are still to be written.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub initialising: bool,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     set: BTreeMap<Key, Fingerprint>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -148,6 +151,14 @@ impl Ledger {
     /// Every owner that the ledger names, some more than once.
     pub fn mentioned(&self) -> impl Iterator<Item = &OwnerId> {
         self.owners.keys().chain(self.problems.iter().filter_map(|note| note.owner.as_ref()))
+    }
+
+    pub fn is_new_to(&self, owner: &OwnerId) -> bool {
+        self.owners.get(owner).is_none_or(|entry| entry.initialising)
+    }
+
+    pub fn owns(&self, key: &Key) -> bool {
+        self.owners.values().any(|entry| entry.set.contains_key(key))
     }
 
     /// The ledger that follows this one, before its contents are filled in.

@@ -47,8 +47,8 @@ pub use self::{
     memory::Memory,
     node::{Edits, Node},
     owner::{
-        Claim, Doubt, Family, Leftovers, Mode, Owner, OwnerId, Rank, Report, Revision, Taints,
-        Verdict, Wish,
+        Claim, Doubt, Family, Leftovers, Listing, Mode, Owner, OwnerId, Rank, Report, Revision,
+        Taints, Verdict, Wish,
     },
     problem::{Problem, ProblemId, Reason},
     views::Views,
@@ -171,6 +171,12 @@ pub fn plan(situation: &Situation<'_>) -> Plan {
         standstill: None,
         has_dry_run: draft.has_dry_run,
     }
+}
+
+/// Whether the Node's ledger gives `key` to some owner, for a source that chooses its inputs.
+pub fn owns(node: &Node, key: &Key) -> bool {
+    node.get(&bookkeeping::ledger())
+        .is_some_and(|text| Ledger::parse(text).is_ok_and(|ledger| ledger.owns(key)))
 }
 
 impl Plan {

@@ -15,6 +15,7 @@ pub type Edits = BTreeMap<Key, Option<String>>;
 pub struct Node {
     pub uid: String,
     pub resource_version: String,
+    pub provider_id: String,
     pub keys: Keys,
     /// The list as the server sent it, because a patch replaces all of it.
     taints: Vec<Taint>,
@@ -119,6 +120,8 @@ struct Metadata {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Spec {
+    #[serde(rename = "providerID")]
+    provider_id: String,
     taints: Vec<Taint>,
 }
 
@@ -173,6 +176,7 @@ impl From<Wire> for Node {
         Self {
             uid: metadata.uid,
             resource_version: metadata.resource_version,
+            provider_id: spec.provider_id,
             keys: labels.chain(annotations).chain(taints).collect(),
             managers: managers.collect(),
             taints: spec.taints,

@@ -101,6 +101,12 @@ pub struct Claim {
     pub problems: Vec<Problem>,
     /// How this kind of owner is told to overwrite a key that was there first.
     pub how_to_replace: Option<&'static str>,
+    /// Seeds that count only when the owner first comes to the node.
+    pub initial: BTreeMap<Key, Wish>,
+    /// Keys that are not claimed, but that stay, unowned, if the owner had them.
+    pub disowned: BTreeSet<Key>,
+    /// Whether a guarded key is no problem once someone else has made it as wished.
+    pub content_with_guarded: bool,
 }
 
 /// The start-up taints that someone we cannot hear clearly might name.
@@ -139,6 +145,8 @@ pub enum Verdict {
     Deleted,
     /// Its keys are held: neither released nor repaired.
     Unknown(Doubt),
+    /// Held too, because an input of its own is missing. That is worth no write.
+    Unheard,
 }
 
 /// The version of an owner that the ledger says was acted on.
@@ -164,13 +172,33 @@ pub struct Owner {
 }
 
 /// Keys that go if no owner claims or holds them, each with the reason: "no pool selects it".
-pub type Leftovers = BTreeMap<Key, &'static str>;
+pub type Leftovers = BTreeMap<Key, String>;
+
+/// Keys that must not be removed now, each with a problem to log if one would have been.
+pub type Pins = BTreeMap<Key, Option<Problem>>;
+
+#[derive(Default)]
+pub struct Listing {
+    /// The source's owners are exactly these. Any other in the ledger was deleted.
+    pub owners: Vec<Owner>,
+    pub leftovers: Leftovers,
+    pub pins: Pins,
+}
 
 pub enum Report {
-    /// The source's owners are exactly these. Any other in the ledger was deleted.
-    Listed { owners: Vec<Owner>, leftovers: Leftovers },
-    /// An input is missing, so every owner of the source is held.
-    Unlisted { could_name: Taints },
+    Listed(Listing),
+    /// The source cannot say who its owners are, so every one is held. A `remark` is logged.
+    Unlisted {
+        could_name: Taints,
+        remark: Option<Problem>,
+    },
+}
+
+impl Report {
+    /// For a missing input, whose feed logs why.
+    pub fn unlisted(could_name: Taints) -> Self {
+        Self::Unlisted { could_name, remark: None }
+    }
 }
 
 /// An enabled source, as the planner sees it.

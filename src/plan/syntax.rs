@@ -30,6 +30,11 @@ pub fn is_dns_name(text: &str) -> bool {
         && text.split('.').all(|part| is_alphanumeric_around(part, b"-"))
 }
 
+/// Whether `domain` is `parent` or one of its subdomains.
+pub fn is_within(domain: &str, parent: &str) -> bool {
+    domain.strip_suffix(parent).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'))
+}
+
 fn is_word(text: &str) -> bool {
     text.len() <= 63 && is_alphanumeric_around(text, b"-_.")
 }

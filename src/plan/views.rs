@@ -8,6 +8,7 @@ use super::{
     bookkeeping,
     contest::{Bid, Past},
     key::Key,
+    ledger::Record,
     node::Node,
     owner::{OwnerId, Wish},
 };
@@ -27,6 +28,11 @@ impl<'a> Views<'a> {
     /// The real Node. Not for selectors.
     pub fn node(&self) -> &'a Node {
         self.board.node
+    }
+
+    /// Whether the ledger gives `key` to some owner.
+    pub fn owns(&self, key: &Key) -> bool {
+        self.board.past(key).is_some_and(|past| matches!(past.record, Record::Set(_)))
     }
 
     /// `key` as it would be had we never written for `owner`, with what the others claim or
@@ -65,9 +71,12 @@ impl<'a> Views<'a> {
         if contest.bids.is_empty() && contest.past.is_some_and(undone) {
             return contest.original();
         }
-        let value = contest.decide().value;
+        let outcome = contest.decide();
+        let value = outcome.value;
         let barred = value != contest.actual
-            && (guard.check(key, value).is_err() || memory.refusals.of(key, value, *now).is_some());
+            && (contest.is_pinned_against(&outcome)
+                || guard.check(key, value).is_err()
+                || memory.refusals.of(key, value, *now).is_some());
         if barred { contest.actual } else { value }
     }
 }

@@ -1,48 +1,72 @@
 //! Runs one source through the planner, on objects written as YAML.
 
-use std::{collections::BTreeSet, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
 use serde_json::{Value, json};
 
 use super::{Context, Enabled, Source};
 use crate::{
-    plan::{self, Guard, Key, Memory, Node, Plan, Situation},
-    snapshot::{Meta, Snapshot},
+    config::Config,
+    host::PciDevice,
+    metrics::Reading,
+    plan::{self, Key, Memory, Node, Plan, Situation, bookkeeping},
+    snapshot::{Answer, Input, Meta, Query, Snapshot},
 };
 
 pub struct Fixture<S> {
-    source: S,
+    pub source: S,
+    pub config: Config,
     pub node: Node,
     /// Kinds that cannot be listed.
     pub unreadable: Vec<&'static str>,
+    /// A metric that is not here cannot be fetched.
+    pub metrics: BTreeMap<String, Reading>,
+    pub pci: Option<Vec<PciDevice>>,
+    /// What the last pass asked for on its way, and what it ended with.
+    pub asked: BTreeSet<Input>,
+    pub inputs: BTreeSet<Input>,
 }
 
 impl<S: Source> Fixture<S> {
     /// `node` is YAML for the Node named `n`.
     pub fn new(source: S, node: &str) -> Self {
-        Self { source, node: serde_saphyr::from_str(node).unwrap(), unreadable: Vec::new() }
+        Self {
+            source,
+            config: Config::default(),
+            node: serde_saphyr::from_str(node).unwrap(),
+            unreadable: Vec::new(),
+            metrics: BTreeMap::new(),
+            pci: None,
+            asked: BTreeSet::new(),
+            inputs: BTreeSet::new(),
+        }
     }
 
-    /// Plans with exactly these objects in the cluster, and applies the result.
+    /// Starts an agent with exactly these objects in the cluster, and applies its plan.
     pub fn pass(&mut self, objects: &[Value]) -> Plan {
-        let mut snapshot = Snapshot::default();
-        // Twice, because an input may depend on another.
-        for _ in 0..2 {
-            for query in self.source.inputs(&Context { node_name: "n", snapshot: &snapshot }) {
-                let kind = query.scope.resource.kind;
-                let found =
-                    objects.iter().filter(|object| object["kind"] == kind).map(Value::to_string);
-                let stored = found.map(|json| query.store(Meta::parse(&json).unwrap(), &json));
-                if !self.unreadable.contains(&kind) {
-                    snapshot.replace(&query.scope, stored.collect());
-                }
+        self.asked.clear();
+        self.inputs.clear();
+        let snapshot = loop {
+            let snapshot = self.answer(objects);
+            let inputs = BTreeSet::from_iter(self.source.inputs(&Context::new(
+                "n",
+                &self.config,
+                &snapshot,
+            )));
+            if inputs == self.inputs {
+                break snapshot;
             }
-        }
-        let context = Context { node_name: "n", snapshot: &snapshot };
+            self.asked.extend(inputs.clone());
+            self.inputs = inputs;
+        };
+        let context = Context::new("n", &self.config, &snapshot);
         let plan = plan::plan(&Situation {
             node: &self.node,
             families: &[Enabled { source: &self.source, observe: false }.family(context)],
-            guard: &Guard::default(),
+            guard: &self.config.guard,
             memory: &Memory::default(),
             now: Instant::now(),
             rehearsal: false,
@@ -52,18 +76,89 @@ impl<S: Source> Fixture<S> {
         plan
     }
 
+    fn answer(&self, objects: &[Value]) -> Snapshot {
+        let mut snapshot = Snapshot::default();
+        snapshot.set_node("n", self.node.clone());
+        for input in &self.inputs {
+            let answer = match input {
+                Input::Objects(query) => {
+                    (!self.unreadable.contains(&query.kind())).then(|| list(query, objects))
+                }
+                Input::Pci(_) => self.pci.clone().map(Answer::Pci),
+                Input::Metrics(query) => {
+                    let readings = query
+                        .names
+                        .iter()
+                        .map(|name| Some((name.clone(), self.metrics.get(name)?.clone())));
+                    readings.collect::<Option<_>>().map(Answer::Metrics)
+                }
+            };
+            answer.into_iter().for_each(|answer| snapshot.replace(input, answer));
+        }
+        snapshot
+    }
+
     pub fn label(&self, name: &str) -> Option<&str> {
         self.node.get(&Key::label(name))
     }
+
+    /// Another writer's change.
+    pub fn write(&mut self, key: Key, value: Option<&str>) {
+        self.node.apply(&[(key, value.map(str::to_owned))].into());
+    }
+
+    /// The keys that are not bookkeeping, as in `label a=b`.
+    pub fn keys(&self) -> Vec<String> {
+        let keys = self.node.keys.iter().filter(|(key, _)| !bookkeeping::contains(key));
+        keys.map(|(key, value)| key.with_value(value)).collect()
+    }
+}
+
+fn list(query: &Query, objects: &[Value]) -> Answer {
+    let found = objects.iter().filter(|object| {
+        let has = |(field, value): &(&str, String)| {
+            field.split('.').fold(*object, |part, name| &part[name]) == value
+        };
+        object["kind"] == query.kind()
+            && query.field.as_ref().is_none_or(has)
+            && query
+                .label
+                .as_ref()
+                .is_none_or(|(key, value)| object["metadata"]["labels"][key] == *value)
+            && query
+                .namespace
+                .as_ref()
+                .is_none_or(|namespace| object["metadata"]["namespace"] == *namespace)
+    });
+    found
+        .map(Value::to_string)
+        .filter_map(|json| query.store(&Meta::parse(&json).unwrap(), &json))
+        .collect()
+}
+
+pub fn yaml(text: &str) -> Value {
+    serde_saphyr::from_str(text).unwrap()
 }
 
 /// An object whose UID is its name.
 pub fn object(kind: &str, name: &str, spec: &str) -> Value {
-    let spec: Value = serde_saphyr::from_str(spec).unwrap();
-    json!({"kind": kind, "metadata": {"name": name, "uid": name, "generation": 1}, "spec": spec})
+    json!({"kind": kind, "metadata": {"name": name, "uid": name, "generation": 1}, "spec": yaml(spec)})
 }
 
-pub fn terminating(mut object: Value) -> Value {
-    object["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
+/// Sets the field at a path like `metadata/namespace`.
+pub fn with(mut object: Value, path: &str, value: &str) -> Value {
+    *path.split('/').fold(&mut object, |part, name| &mut part[name]) = yaml(value);
     object
+}
+
+pub fn terminating(object: Value) -> Value {
+    with(object, "metadata/deletionTimestamp", "2026-01-01T00:00:00Z")
+}
+
+pub fn younger(object: Value) -> Value {
+    with(object, "metadata/creationTimestamp", "2026-01-01T00:00:00Z")
+}
+
+pub fn reasons(plan: &Plan) -> Vec<&'static str> {
+    plan.problems.iter().map(|problem| problem.id.reason.0).collect()
 }

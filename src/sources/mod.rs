@@ -2,21 +2,25 @@
 //! owners claim. Its type is also its section of the configuration.
 
 pub mod bootc;
+pub mod cluster_api;
 #[cfg(test)]
 mod fixture;
+pub mod nvidia;
 pub mod policy;
 mod schema;
 mod selector;
+pub mod tas;
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, path::Path};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     chores::Hold,
-    config::SourceMode,
-    plan::{Family, Owner, Rank, Report, Verdict, Views},
-    snapshot::{Meta, Query, Resource, Snapshot},
+    config::{Config, SourceMode},
+    metrics,
+    plan::{Family, Node, Owner, Rank, Report, Verdict, Views},
+    snapshot::{Input, Meta, Resource, Snapshot},
 };
 
 macro_rules! register {
@@ -38,27 +42,50 @@ macro_rules! register {
 register! {
     policy: policy::Policies,
     bootc: bootc::Bootc,
+    tas: tas::Tas,
+    cluster_api: cluster_api::ClusterApi,
+    nvidia: nvidia::Nvidia,
 }
 
 pub trait Source {
     fn mode(&self) -> SourceMode;
 
+    /// What its settings lack as a whole, once it is enabled.
+    fn check(&self) -> Result<(), &'static str> {
+        Ok(())
+    }
+
     /// The kinds of owner that it answers for.
     fn kinds(&self) -> &'static [Resource];
 
     /// What it needs to read, given what is known so far.
-    fn inputs(&self, context: &Context<'_>) -> Vec<Query>;
+    fn inputs(&self, context: &Context<'_>) -> Vec<Input>;
 
     fn report(&self, context: &Context<'_>, views: &Views<'_>) -> Report;
 
     /// The deletion holds that are due on its owners, or `None` if those are unknown.
-    fn holds(&self, context: &Context<'_>) -> Option<Vec<Hold>>;
+    fn holds(&self, _: &Context<'_>) -> Option<Vec<Hold>> {
+        None
+    }
 }
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub node_name: &'a str,
+    pub host_root: &'a Path,
+    pub metrics: &'a metrics::Settings,
     pub snapshot: &'a Snapshot,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(node_name: &'a str, config: &'a Config, snapshot: &'a Snapshot) -> Self {
+        Self { node_name, host_root: &config.host_root, metrics: &config.metrics, snapshot }
+    }
+
+    /// The Node as it is stored, if it exists and is known.
+    pub fn node(&self) -> Option<&'a Node> {
+        self.snapshot.named(self.node_name)??.body.ok()
+    }
 }
 
 #[derive(Clone, Copy)]

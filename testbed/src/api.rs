@@ -60,16 +60,26 @@ impl Api {
     }
 
     pub fn apply_object(&self, object: &Value) -> Result<Value> {
-        let name = text(&object["metadata"]["name"])?;
-        let path = format!("{}/{name}?fieldManager=testbed&force=true", collection(object)?);
+        let path = format!("{}?fieldManager=testbed&force=true", Self::path(object)?);
         let applied = self.json(Method::PATCH, &path, "application/apply-patch+yaml", object)?;
         if object["kind"] == "CustomResourceDefinition" {
             let spec = &object["spec"];
             let (group, version) = (text(&spec["group"])?, text(&spec["versions"][0]["name"])?);
             let list = format!("/apis/{group}/{version}/{}", text(&spec["names"]["plural"])?);
-            until(&format!("{name} is served"), || Ok(self.find(&list)?.is_some()))?;
+            until(&format!("{list} is served"), || Ok(self.find(&list)?.is_some()))?;
         }
         Ok(applied)
+    }
+
+    pub fn path(object: &Value) -> Result<String> {
+        Ok(format!("{}/{}", collection(object)?, text(&object["metadata"]["name"])?))
+    }
+
+    pub fn namespace(&self, name: &str) -> Result<()> {
+        self.apply_object(
+            &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
+        )
+        .map(drop)
     }
 
     /// A JSON merge patch, by the field manager `someone`.
@@ -176,13 +186,21 @@ impl History {
     }
 }
 
-/// The path of a cluster-scoped object's collection.
 fn collection(object: &Value) -> Result<String> {
-    let (api_version, kind) = (text(&object["apiVersion"])?, text(&object["kind"])?.to_lowercase());
+    let api_version = text(&object["apiVersion"])?;
     let root = if api_version.contains('/') { "apis" } else { "api" };
-    let plural =
-        kind.strip_suffix('y').map_or_else(|| format!("{kind}s"), |stem| format!("{stem}ies"));
-    Ok(format!("/{root}/{api_version}/{plural}"))
+    let namespace =
+        object["metadata"]["namespace"].as_str().map(|name| format!("/namespaces/{name}"));
+    Ok(format!(
+        "/{root}/{api_version}{}/{}",
+        namespace.unwrap_or_default(),
+        plural(text(&object["kind"])?)
+    ))
+}
+
+pub(crate) fn plural(kind: &str) -> String {
+    let kind = kind.to_lowercase();
+    kind.strip_suffix('y').map_or_else(|| format!("{kind}s"), |stem| format!("{stem}ies"))
 }
 
 fn text(value: &Value) -> Result<&str> {

@@ -1,4 +1,4 @@
-//! Finds etcd, kube-apiserver and kubectl, or installs them once.
+//! Finds the real programs that the testbed runs, or installs them once.
 
 use std::{
     env,
@@ -25,7 +25,7 @@ impl Assets {
             return Self::within(Path::new(&folder)).context("KUBEBUILDER_ASSETS is incomplete");
         }
         Self::locate(|name| Ok(which::which(name)?))
-            .or_else(|_| Self::within(&install()?.join("bin")))
+            .or_else(|_| Self::within(&control_plane()?.join("bin")))
     }
 
     fn within(folder: &Path) -> Result<Self> {
@@ -45,7 +45,68 @@ impl Assets {
     }
 }
 
-fn install() -> Result<PathBuf> {
+fn control_plane() -> Result<PathBuf> {
+    cached(&format!("kubernetes-{KUBERNETES}-etcd-{ETCD}"), |prefix| {
+        let installer =
+            ["micromamba", "mamba", "conda"].iter().find_map(|name| which::which(name).ok());
+        let installer = installer.context(
+            "etcd, kube-apiserver and kubectl are needed. Put them on PATH, or in a folder that \
+             KUBEBUILDER_ASSETS names, or install micromamba, mamba or conda, which will fetch them",
+        )?;
+        eprintln!(
+            "Installing Kubernetes {KUBERNETES} and etcd {ETCD} from conda-forge into {}",
+            prefix.display()
+        );
+        run(Command::new(installer)
+            .args([
+                "create",
+                "--yes",
+                "--quiet",
+                "--override-channels",
+                "--channel",
+                "conda-forge",
+                "--prefix",
+            ])
+            .arg(prefix)
+            .args(
+                ["kubernetes-server", "kubernetes-client"]
+                    .map(|name| format!("{name}={KUBERNETES}")),
+            )
+            .arg(format!("etcd={ETCD}")))
+    })
+}
+
+/// conda-forge has none. Debian's package is only unpacked, so it needs no root and starts no service.
+pub fn node_exporter() -> Result<PathBuf> {
+    const PACKAGE: &str = "prometheus-node-exporter";
+    if let Some(path) = ["node_exporter", PACKAGE].iter().find_map(|name| which::which(name).ok()) {
+        return Ok(path);
+    }
+    let folder = cached(PACKAGE, |folder| {
+        let lists = folder.join("lists");
+        fs::create_dir_all(lists.join("partial"))?;
+        for action in [&["update"][..], &["download", PACKAGE]] {
+            let own = [("Dir::State::Lists", &*lists), ("Dir::Cache", folder)];
+            let options = own.map(|(name, path)| format!("--option={name}={}", path.display()));
+            run(Command::new("apt-get").current_dir(folder).args(options).args(action))?;
+        }
+        fs::remove_dir_all(lists)?;
+        let package = crate::files(folder)?
+            .into_iter()
+            .find(|path| path.extension().is_some_and(|end| end == "deb"));
+        run(Command::new("dpkg-deb")
+            .arg("--extract")
+            .arg(package.context("no package came")?)
+            .arg(folder))
+    });
+    Ok(folder
+        .context("node_exporter is needed, and apt-get could not fetch it. Put it on PATH")?
+        .join("usr/bin")
+        .join(PACKAGE))
+}
+
+/// The cache's folder `name`, which `install` makes the first time.
+fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let cache =
         env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
     let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
@@ -55,46 +116,26 @@ fn install() -> Result<PathBuf> {
     // Tests start side by side, and only one may install.
     let lock = File::create(cache.join("lock"))?;
     lock.lock()?;
-    let prefix = cache.join(format!("kubernetes-{KUBERNETES}-etcd-{ETCD}"));
-    let done = prefix.join("complete");
-    if done.exists() {
-        return Ok(prefix);
+    let folder = cache.join(name);
+    let done = folder.join("complete");
+    if !done.exists() {
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        install(&folder)?;
+        File::create(done)?;
     }
+    Ok(folder)
+}
 
-    let installer =
-        ["micromamba", "mamba", "conda"].iter().find_map(|name| which::which(name).ok());
-    let installer = installer.context(
-        "etcd, kube-apiserver and kubectl are needed. Put them on PATH, or in a folder that \
-         KUBEBUILDER_ASSETS names, or install micromamba, mamba or conda, which will fetch them",
-    )?;
-    eprintln!(
-        "Installing Kubernetes {KUBERNETES} and etcd {ETCD} from conda-forge into {}",
-        prefix.display()
-    );
-    if prefix.exists() {
-        fs::remove_dir_all(&prefix)?;
-    }
-    let output = Command::new(&installer)
-        .args([
-            "create",
-            "--yes",
-            "--quiet",
-            "--override-channels",
-            "--channel",
-            "conda-forge",
-            "--prefix",
-        ])
-        .arg(&prefix)
-        .args(["kubernetes-server", "kubernetes-client"].map(|name| format!("{name}={KUBERNETES}")))
-        .arg(format!("etcd={ETCD}"))
-        .stdin(Stdio::null())
-        .output()?;
+fn run(command: &mut Command) -> Result<()> {
+    let program = command.get_program().display().to_string();
+    let output =
+        command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {program}"))?;
     ensure!(
         output.status.success(),
-        "{} failed: {}",
-        installer.display(),
+        "{program} failed: {}",
         String::from_utf8_lossy(&output.stderr)
     );
-    File::create(done)?;
-    Ok(prefix)
+    Ok(())
 }

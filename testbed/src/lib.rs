@@ -7,7 +7,10 @@ mod api;
 mod assets;
 mod audit;
 mod control_plane;
+mod crds;
+mod exporter;
 mod sandbox;
+mod server;
 mod wait;
 
 pub use self::{
@@ -15,5 +18,8 @@ pub use self::{
     api::{Api, History},
     audit::Request,
     control_plane::ControlPlane,
+    crds::{files, minimal_crd, upstream, upstream_texts},
+    exporter::Exporter,
+    server::{Reply, Server},
     wait::{Interrupted, catch_interrupts, pause, until},
 };

@@ -1,7 +1,5 @@
 //! Pool membership. The source's own tests have every case; these show it on the real CRDs.
 
-use std::fs;
-
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -29,8 +27,7 @@ fn create_bootc_node(cluster: &Cluster, node: &str, pool: &Value) {
 #[test]
 fn deleting_a_pool_while_the_agent_is_down_still_unlabels() {
     let cluster = Cluster::with_bootc();
-    let samples = upstream().map(|folder| files(&folder.join("bootc/samples"))).unwrap_or_default();
-    let samples = samples.iter().map(|path| fs::read_to_string(path).unwrap());
+    let samples = testbed::upstream_texts("bootc/samples").unwrap().into_iter();
     let before = cluster.register("a", "{node-role.kubernetes.io/worker: ''}", "[]");
     for pool in samples.chain([include_str!("../../examples/bootc-pool.yaml").to_owned()]) {
         cluster.kubectl(&["apply", "-f", "-"], &pool).unwrap();

@@ -35,7 +35,12 @@ fn a_bad_start_is_one_message_and_status_1() {
             &[("NODEWARD_LOG__FORMAT", "xml")],
             "error: variable NODEWARD_LOG__FORMAT: log.format: \"xml\" is not one of",
         ),
-        (run, "", &[("NODE_NAME", "a_b")], "error: variable NODE_NAME: \"a_b\" is no Node name"),
+        (
+            run,
+            "",
+            &[("NODE_NAME", "a_b")],
+            "error: variable NODE_NAME: \"a_b\" is no Kubernetes name",
+        ),
         ("run --config absent.yaml", "", &[], "error: absent.yaml: No such file"),
         (
             "--kubeconfig absent run --config config.yaml",

@@ -4,6 +4,8 @@ use std::{fs, path::Path};
 
 use serde_json::{Value, json};
 
+use testbed::files;
+
 use crate::support::*;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -11,7 +13,7 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// The code blocks in one language, README first.
 fn blocks(language: &str) -> Vec<String> {
     let root = Path::new(ROOT);
-    let pages = [root.join("README.md")].into_iter().chain(files(&root.join("docs")));
+    let pages = [root.join("README.md")].into_iter().chain(files(&root.join("docs")).unwrap());
     let text: String = pages.map(|page| fs::read_to_string(page).unwrap()).collect();
     let fence = format!("```{language}\n");
     text.split(&fence).skip(1).map(|rest| rest.split_once("```").unwrap().0.to_owned()).collect()
@@ -52,7 +54,9 @@ fn assert_applied(owner: &Value, node: &Value) {
 #[test]
 fn every_manifest_and_configuration_works() {
     let cluster = Cluster::with_bootc();
-    let examples = files(&Path::new(ROOT).join("examples"));
+    ["tas", "nvidia"].iter().for_each(|project| cluster.install(project).unwrap());
+    cluster.install_cluster_api("v1beta2").unwrap();
+    let examples = files(&Path::new(ROOT).join("examples")).unwrap();
     let examples = examples.iter().filter(|path| path.extension().is_some_and(|end| end == "yaml"));
     let texts =
         blocks("yaml").into_iter().chain(examples.map(|path| fs::read_to_string(path).unwrap()));
@@ -64,7 +68,8 @@ fn every_manifest_and_configuration_works() {
             cluster.register(&node, "{}", "[]");
             assert_eq!(cluster.spawn(&node, &text, &["--once"]).exit_code(), Some(0), "{text}");
             counts[0] += 1;
-        } else if objects[0]["spec"].is_null() {
+        } else if !matches!(objects[0]["kind"].as_str(), Some("NodePolicy" | "BootcNodePool")) {
+            // What the other sources' examples do is shown where all sources run together.
             cluster.kubectl(&["apply", "-f", "-"], &text).unwrap();
             counts[1] += 1;
         } else {

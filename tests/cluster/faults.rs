@@ -16,12 +16,13 @@ fn an_outage_costs_no_write_and_an_agent_can_start_during_one() {
 
     cluster.kill_apiserver();
     let mut late = cluster.spawn("b", "", &[]);
-    early.says("Cannot watch NodePolicy objects");
-    late.says("Cannot watch Node/b").says("Connection refused");
+    early.says("Check the API server");
+    late.says("Connection refused");
     cluster.start_apiserver().unwrap();
     cluster.await_label("b", "k", Some("v"));
     early.says("Watching NodePolicy objects again").says("Watching Node/a again");
 
+    assert_eq!(early.times_said("Check the API server and"), 1);
     cluster.delete_policy("p");
     cluster.await_keys("a", &before);
     assert_eq!(cluster.writes("a"), 2);
@@ -97,7 +98,8 @@ fn a_404_means_no_owners_only_once_the_crd_is_confirmed_absent() {
 #[test]
 fn a_policy_that_cannot_be_read_is_held_and_stops_nothing_else() {
     let cluster = Cluster::without_crds();
-    cluster.api.apply(include_str!("crds/later-nodepolicy.yaml")).unwrap();
+    // As some other release might define it.
+    cluster.apply(&testbed::minimal_crd("nodeward.dev", "v1alpha1", "NodePolicy", "Cluster"));
     let before = cluster.register("a", "{}", "[]");
     cluster.policy("p", LABEL_ALL);
     let mut agent = cluster.run("a", "");

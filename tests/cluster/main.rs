@@ -1,14 +1,18 @@
 //! The built binary against a real API server. Each test has a control plane of its own.
 
 mod bootc;
+mod cluster_api;
 mod command_line;
 mod crd;
 mod demo;
 mod docs;
+mod every_source;
 mod faults;
 mod holds;
 mod lifecycle;
 mod modes;
+mod nvidia;
 mod other_writers;
 mod refusals;
 mod support;
+mod tas;

@@ -1,6 +1,8 @@
 //! A key that may not be written costs no other.
 
-use serde_json::json;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+use testbed::{Reply, Server};
 
 use crate::support::*;
 
@@ -60,6 +62,49 @@ fn a_key_that_the_server_refuses_is_found_and_the_rest_is_written_once() {
     cluster.kubectl(&["delete", "validatingadmissionpolicybinding", "picky"], "").unwrap();
     assert_eq!(taints(&cluster.await_label("a", STATE, Some("ok"))), [""; 0]);
     assert_eq!(agent.times_said("refuses"), 2);
+}
+
+#[test]
+fn a_webhooks_denial_is_a_refusal_whatever_code_it_picks() {
+    let cluster = Cluster::new();
+    // It denies the label `code`, with that label's value as the status.
+    let webhook = Server::start(true, |_, body| {
+        let mut review: Value = serde_json::from_str(body).unwrap();
+        let code: Option<u16> =
+            label(&review["request"]["object"], "code").map(|code| code.parse().unwrap());
+        let status = json!({"code": code, "message": "not today"});
+        review["response"] =
+            json!({"uid": review["request"]["uid"], "allowed": code.is_none(), "status": status});
+        Reply::Whole(200, review.to_string())
+    })
+    .unwrap();
+    let mut configuration = yaml(
+        "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: picky},
+          webhooks: [{name: picky.example.com, admissionReviewVersions: [v1], sideEffects: None,
+            rules: [{apiGroups: [''], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}]}]}",
+    );
+    configuration["webhooks"][0]["clientConfig"] = json!({"url": format!("https://127.0.0.1:{}/", webhook.port), "caBundle": BASE64_STANDARD.encode(&webhook.certificate)});
+    cluster.apply(&configuration);
+    cluster.register("probe", "{}", "[]");
+    until("the webhook is in force", || {
+        cluster
+            .api
+            .patch("/api/v1/nodes/probe", &json!({"metadata": {"labels": {"code": "400"}}}))
+            .is_err()
+    });
+
+    cluster.register("a", "{}", "[]");
+    let _agent = cluster.run("a", "");
+    for code in ["401", "404", "409", "500"] {
+        cluster.policy(
+            "p",
+            &format!("{{allNodes: true, labels: {{code: '{code}', good: '{code}'}}}}"),
+        );
+        assert_eq!(
+            problems(&cluster.await_label("a", "good", Some(code))),
+            ["KeyRefused label:code"]
+        );
+    }
 }
 
 #[test]

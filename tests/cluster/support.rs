@@ -1,14 +1,9 @@
 //! Short forms for what most tests do. Everything here panics on an error.
 
-use std::{
-    collections::BTreeMap,
-    env, fs,
-    ops::Deref,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, ops::Deref, path::Path};
 
 use serde_json::{Value, json};
-use testbed::{Agent, ControlPlane};
+use testbed::{Agent, Api, ControlPlane};
 
 pub const NODEWARD: &str = env!("CARGO_BIN_EXE_nodeward");
 pub const BOOTC: &str = "sources: {bootc: {mode: enforce}}";
@@ -26,21 +21,6 @@ impl Deref for Cluster {
     fn deref(&self) -> &ControlPlane {
         &self.0
     }
-}
-
-/// Upstream's CRDs and samples, if `UPSTREAM_DIR` names their folder.
-pub fn upstream() -> Option<PathBuf> {
-    env::var_os("UPSTREAM_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from)
-}
-
-/// The files of a folder, which must have some, in order.
-pub fn files(folder: &Path) -> Vec<PathBuf> {
-    let entries =
-        fs::read_dir(folder).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
-    let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
-    assert!(!files.is_empty(), "{} is empty", folder.display());
-    files.sort();
-    files
 }
 
 pub fn yaml(text: &str) -> Value {
@@ -65,25 +45,12 @@ impl Cluster {
 
     pub fn with_bootc() -> Self {
         let cluster = Self::new();
-        cluster.install_bootc();
+        cluster.install("bootc").unwrap();
         cluster
     }
 
     pub fn install_policies(&self) {
         self.api.apply(&self.crd().unwrap()).unwrap();
-    }
-
-    pub fn install_bootc(&self) {
-        let crds = upstream().map_or_else(
-            || vec![include_str!("crds/bootc.yaml").to_owned()],
-            |folder| {
-                files(&folder.join("bootc/crds"))
-                    .iter()
-                    .map(|crd| fs::read_to_string(crd).unwrap())
-                    .collect()
-            },
-        );
-        crds.iter().for_each(|crd| self.api.apply(crd).unwrap());
     }
 
     /// Registers a Node, and returns its keys.
@@ -118,6 +85,27 @@ impl Cluster {
             "spec": {"nodeSelector": yaml(selector), "image": {"ref": "example.com/os:1"}},
         });
         self.api.apply_object(&pool).unwrap()
+    }
+
+    pub fn apply(&self, object: &Value) {
+        self.api.apply_object(object).unwrap();
+    }
+
+    pub fn patch(&self, object: &Value, patch: Value) {
+        self.api.patch(&Api::path(object).unwrap(), &patch).unwrap();
+    }
+
+    /// Also where a status subresource keeps it out of a plain write.
+    pub fn set_status(&self, object: &Value, status: Value) {
+        let (path, patch) = (Api::path(object).unwrap(), json!({"status": status}));
+        self.api
+            .patch(&format!("{path}/status"), &patch)
+            .or_else(|_| self.api.patch(&path, &patch))
+            .unwrap();
+    }
+
+    pub fn delete(&self, object: &Value) {
+        self.api.delete(&Api::path(object).unwrap()).unwrap();
     }
 
     pub fn node(&self, name: &str) -> Value {

@@ -159,15 +159,13 @@ impl World {
             observe: self.observe[source],
             ask: Box::new(move |views| {
                 if !self.listed[source] {
-                    return Report::Unlisted {
-                        could_name: [Taints::Any, Taints::NONE][source].clone(),
-                    };
+                    return Report::unlisted([Taints::Any, Taints::NONE][source].clone());
                 }
                 let owners = self.owners.iter().filter(|owner| owner.source == source);
-                Report::Listed {
+                Report::Listed(Listing {
                     owners: owners.map(|owner| owner.report(views)).collect(),
-                    leftovers: Leftovers::new(),
-                }
+                    ..Listing::default()
+                })
             }),
         });
         let Self { node, guard, memory, now, .. } = self;

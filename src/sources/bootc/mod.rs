@@ -16,10 +16,10 @@ use crate::{
     chores::{self, Hold},
     config::{SourceMode, Timeout},
     plan::{
-        Claim, Doubt, Key, Leftovers, Mode, Owner, OwnerId, Problem, Reason, Report, Taints,
-        Verdict, Views, Wish,
+        Claim, Doubt, Key, Leftovers, Listing, Mode, Owner, OwnerId, Problem, Reason, Report,
+        Taints, Verdict, Views, Wish,
     },
-    snapshot::{Object, Query, Resource, Watched},
+    snapshot::{Input, Object, Query, Resource, Watched},
 };
 
 const MANAGED: &str = "bootc.dev/managed";
@@ -44,7 +44,7 @@ fn valid_selector<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Selector
 impl Watched for Pool {
     const RESOURCE: Resource = Resource {
         group: "node.bootc.dev",
-        version: "v1alpha1",
+        versions: &["v1alpha1"],
         kind: "BootcNodePool",
         plural: "bootcnodepools",
     };
@@ -102,14 +102,15 @@ impl Source for Bootc {
         &[Pool::RESOURCE]
     }
 
-    fn inputs(&self, context: &Context<'_>) -> Vec<Query> {
+    fn inputs(&self, context: &Context<'_>) -> Vec<Input> {
         let pools = context.snapshot.all::<Pool>().unwrap_or_default();
-        let own = pools.iter().any(is_live).then(|| Query::named::<BootcNode>(context.node_name));
-        [Query::all::<Pool>()].into_iter().chain(own).collect()
+        let own =
+            pools.iter().any(is_live).then(|| Query::all::<BootcNode>().named(context.node_name));
+        [Query::all::<Pool>()].into_iter().chain(own).map(Input::from).collect()
     }
 
     fn report(&self, context: &Context<'_>, views: &Views<'_>) -> Report {
-        self.membership(context, views).unwrap_or(Report::Unlisted { could_name: Taints::NONE })
+        self.membership(context, views).unwrap_or(Report::unlisted(Taints::NONE))
     }
 
     fn holds(&self, context: &Context<'_>) -> Option<Vec<Hold>> {
@@ -154,8 +155,8 @@ impl Bootc {
             }
         }
 
-        let leftovers = Leftovers::from([(label, "no BootcNodePool selects this node")]);
-        Some(Report::Listed { owners, leftovers })
+        let leftovers = Leftovers::from([(label, "no BootcNodePool selects this node".into())]);
+        Some(Report::Listed(Listing { owners, leftovers, ..Listing::default() }))
     }
 
     /// A pool's standing if it neither selects the node nor controls its BootcNode.

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{Bootc, MANAGED};
-use crate::sources::fixture::{Fixture, object, terminating};
+use crate::sources::fixture::{Fixture, object, terminating, younger};
 
 const BARE: &str = "metadata: {labels: {role: worker}}";
 const LABELLED: &str = "metadata: {labels: {role: worker, bootc.dev/managed: ''}}";
@@ -24,11 +24,6 @@ fn other(name: &str) -> Value {
 
 fn invalid(name: &str) -> Value {
     pool(name, "{matchExpressions: [{key: role, operator: Gt}]}")
-}
-
-fn younger(mut pool: Value) -> Value {
-    pool["metadata"]["creationTimestamp"] = json!("2026-01-01T00:00:00Z");
-    pool
 }
 
 fn bootc_node(uid: &str, controller: bool) -> Value {

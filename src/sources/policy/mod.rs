@@ -18,9 +18,9 @@ use crate::{
     chores::{self, Hold},
     config::{SourceMode, Timeout},
     plan::{
-        Doubt, Leftovers, Owner, OwnerId, Problem, Reason, Report, Revision, Taints, Verdict, Views,
+        Doubt, Listing, Owner, OwnerId, Problem, Reason, Report, Revision, Taints, Verdict, Views,
     },
-    snapshot::{Object, Query, Resource, Watched},
+    snapshot::{Input, Object, Query, Resource, Watched},
 };
 
 pub fn crd() -> CustomResourceDefinition {
@@ -30,7 +30,7 @@ pub fn crd() -> CustomResourceDefinition {
 impl Watched for Policy {
     const RESOURCE: Resource = Resource {
         group: "nodeward.dev",
-        version: "v1alpha1",
+        versions: &["v1alpha1"],
         kind: "NodePolicy",
         plural: "nodepolicies",
     };
@@ -63,16 +63,16 @@ impl Source for Policies {
         &[Policy::RESOURCE]
     }
 
-    fn inputs(&self, _: &Context<'_>) -> Vec<Query> {
-        vec![Query::all::<Policy>()]
+    fn inputs(&self, _: &Context<'_>) -> Vec<Input> {
+        vec![Query::all::<Policy>().into()]
     }
 
     fn report(&self, context: &Context<'_>, views: &Views<'_>) -> Report {
         let Some(policies) = context.snapshot.all::<Policy>() else {
-            return Report::Unlisted { could_name: Taints::Any };
+            return Report::unlisted(Taints::Any);
         };
         let owners = policies.iter().map(|policy| self.owner(policy, views)).collect();
-        Report::Listed { owners, leftovers: Leftovers::new() }
+        Report::Listed(Listing { owners, ..Listing::default() })
     }
 
     fn holds(&self, context: &Context<'_>) -> Option<Vec<Hold>> {

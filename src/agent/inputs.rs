@@ -1,0 +1,159 @@
+//! Runs one feed for each input that is wanted, and keeps the snapshot from their updates.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::{Duration, Instant},
+};
+
+use tokio::sync::mpsc::{self, Receiver, Sender};
+
+use crate::{
+    chores::Task,
+    cluster::{self, Cluster},
+    feed::{Fault, Outlet, Update},
+    host, metrics,
+    plan::Reason,
+    snapshot::{Answer, Input, Snapshot},
+    telemetry::log,
+};
+
+/// How long a pass waits for an answer that is on its way, so that all sources share one write.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// Only the agent's first pass waits for metrics, and only for an endpoint that is well.
+const METRICS_PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct Inputs {
+    pub snapshot: Snapshot,
+    /// Whether the first pass is still to come.
+    pub starting: bool,
+    cluster: Cluster,
+    /// By tag. A stopped feed's last updates may still be queued, and must not count.
+    running: BTreeMap<u64, Running>,
+    next_tag: u64,
+    /// The faults that have been logged, and that some feed still has.
+    logged: BTreeSet<(String, Reason)>,
+    sender: Sender<(u64, Update)>,
+    receiver: Receiver<(u64, Update)>,
+}
+
+struct Running {
+    input: Input,
+    health: Health,
+    _task: Task,
+}
+
+#[derive(PartialEq)]
+enum Health {
+    Pending { until: Instant },
+    Failed((String, Reason)),
+    Current,
+}
+
+impl Inputs {
+    pub fn new(cluster: Cluster) -> Self {
+        let (sender, receiver) = mpsc::channel(256);
+        Self {
+            snapshot: Snapshot::default(),
+            starting: true,
+            cluster,
+            running: BTreeMap::new(),
+            next_tag: 0,
+            logged: BTreeSet::new(),
+            sender,
+            receiver,
+        }
+    }
+
+    /// Runs the feeds of exactly these inputs, and says whether that stopped any.
+    pub fn want(&mut self, mut inputs: BTreeSet<Input>) -> bool {
+        let mut stopped_any = false;
+        for (_, stopped) in self.running.extract_if(.., |_, running| !inputs.remove(&running.input))
+        {
+            self.snapshot.forget(&stopped.input);
+            stopped_any = true;
+        }
+        for input in inputs {
+            self.start(input);
+        }
+        stopped_any
+    }
+
+    fn start(&mut self, input: Input) {
+        let (cluster, tag) = (self.cluster.clone(), self.next_tag);
+        let outlet = Outlet { tag, updates: self.sender.clone() };
+        let (task, patience) = match input.clone() {
+            Input::Objects(query) => {
+                (Task::spawn(cluster::follow(cluster, query, outlet)), PATIENCE)
+            }
+            Input::Pci(root) => (Task::spawn(host::follow_pci(root, outlet)), PATIENCE),
+            Input::Metrics(query) => {
+                let patience = if self.starting { METRICS_PATIENCE } else { Duration::ZERO };
+                (Task::spawn(metrics::follow(cluster, query, self.starting, outlet)), patience)
+            }
+        };
+        let health = Health::Pending { until: Instant::now() + patience };
+        self.running.insert(tag, Running { input, health, _task: task });
+        self.next_tag += 1;
+    }
+
+    /// Waits for an update, and takes along those that are queued behind it.
+    pub async fn changed(&mut self) {
+        let mut next = self.receiver.recv().await;
+        while let Some((tag, update)) = next {
+            self.apply(tag, update);
+            next = self.receiver.try_recv().ok();
+        }
+    }
+
+    /// Until when a pass should wait for answers.
+    pub fn pending_until(&self, now: Instant) -> Option<Instant> {
+        let waits = self.running.values().filter_map(|running| match running.health {
+            Health::Pending { until } => Some(until),
+            Health::Failed(_) | Health::Current => None,
+        });
+        waits.max().filter(|&until| now < until)
+    }
+
+    /// An input with no current answer, if there is one.
+    pub fn unanswered(&self) -> Option<&Input> {
+        self.running.values().find(|r| r.health != Health::Current).map(|running| &running.input)
+    }
+
+    fn apply(&mut self, tag: u64, update: Update) {
+        let Some(Running { input, health, .. }) = self.running.get_mut(&tag) else { return };
+        let snapshot = &mut self.snapshot;
+        match update {
+            Update::Put(object) => return snapshot.put(input, object),
+            Update::Gone(meta) => return snapshot.remove(input, &meta),
+            Update::Answer(answer) => {
+                snapshot.replace(input, answer);
+                if let Health::Failed(_) = std::mem::replace(health, Health::Current) {
+                    log::status(&format!("Watching {input} again."));
+                }
+            }
+            Update::Undefined => {
+                snapshot.replace(input, Answer::from_iter([]));
+                *health = Health::Current;
+                log::status(&format!("The cluster has no CRD for {input}. Waiting for it."));
+            }
+            Update::Pending => {
+                snapshot.forget(input);
+                if *health == Health::Current {
+                    *health = Health::Pending { until: Instant::now() + PATIENCE };
+                }
+            }
+            Update::Failed(Fault { culprit, problem }) => {
+                snapshot.forget(input);
+                let fault = (culprit, problem.id.reason);
+                if self.logged.insert(fault.clone()) {
+                    log::problem(&problem);
+                }
+                *health = Health::Failed(fault);
+            }
+        }
+        let running = &self.running;
+        self.logged.retain(|fault| {
+            running.values().any(|r| matches!(&r.health, Health::Failed(f) if f == fault))
+        });
+    }
+}

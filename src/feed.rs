@@ -1,0 +1,50 @@
+//! A feed is a task that keeps the answer to one input current, and says so whenever it is not.
+
+use tokio::sync::mpsc::Sender;
+
+use crate::{
+    plan::{Problem, Reason},
+    snapshot::{Answer, Meta, Stored},
+};
+
+pub enum Update {
+    /// The complete answer. `Put` and `Gone` follow only this.
+    Answer(Answer),
+    /// There are no objects, because their CRD is confirmed absent.
+    Undefined,
+    Put(Stored),
+    Gone(Meta),
+    /// Unknown for a moment, for an ordinary reason.
+    Pending,
+    Failed(Fault),
+}
+
+pub struct Fault {
+    /// What is at fault. Feeds that name the same thing and reason share one problem.
+    pub culprit: String,
+    pub problem: Problem,
+}
+
+impl Fault {
+    /// `attempt` completes "Cannot".
+    pub fn new(culprit: String, reason: Reason, attempt: &str, cause: &str, cure: &str) -> Self {
+        let message = format!(
+            "Cannot {attempt}, so the keys that depend on that stay as they are: {cause}. {cure}"
+        );
+        Self { culprit, problem: Problem::new(None, reason, None, message) }
+    }
+}
+
+/// Where a feed sends its updates.
+pub struct Outlet {
+    /// Tells the receiver's feeds apart.
+    pub tag: u64,
+    pub updates: Sender<(u64, Update)>,
+}
+
+impl Outlet {
+    pub async fn send(&self, update: Update) {
+        // The receiver goes only when the agent stops, which ends the feed too.
+        let _ = self.updates.send((self.tag, update)).await;
+    }
+}

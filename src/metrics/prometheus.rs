@@ -1,0 +1,165 @@
+//! Metrics from a page in Prometheus' text format, read line by line.
+
+use std::{cmp::Ordering, collections::BTreeMap};
+
+use futures::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
+use http::Uri;
+
+use super::{Quantity, Query, Reading, Readings};
+use crate::cluster::{self, Failure};
+
+const LARGEST_PAGE: usize = 16 << 20;
+const LONGEST_LINE: u64 = 64 << 10;
+
+pub struct Page {
+    client: kube::Client,
+    path: String,
+}
+
+impl Page {
+    pub fn new(url: &Uri) -> Result<Self, Failure> {
+        let mut origin = url.clone().into_parts();
+        let path = origin.path_and_query.replace(http::uri::PathAndQuery::from_static("/"));
+        let mut config = kube::Config::new(Uri::from_parts(origin).map_err(http::Error::from)?);
+        config.default_retry = false;
+        if url.scheme_str() == Some("http") {
+            // Otherwise the client looks for the system's certificates, and an image may have none.
+            config.root_cert = Some(Vec::new());
+        }
+        Ok(Self {
+            client: config.try_into()?,
+            path: path.map_or("/".into(), |path| path.to_string()),
+        })
+    }
+
+    pub async fn fetch(&self, query: &Query) -> Result<Readings, Failure> {
+        parse(cluster::download(&self.client, &self.path, LARGEST_PAGE).await?, query).await
+    }
+}
+
+/// Every line must be well formed: an error page or half a page must not read as "no such series".
+async fn parse(mut page: impl AsyncBufRead + Unpin, query: &Query) -> Result<Readings, Failure> {
+    let mut found: BTreeMap<&str, Reading> = BTreeMap::new();
+    let mut bytes = Vec::new();
+    for number in 1.. {
+        bytes.clear();
+        if (&mut page).take(LONGEST_LINE).read_until(b'\n', &mut bytes).await? == 0 {
+            break;
+        }
+        let malformed = |why| Failure::Transport(format!("line {number} {why}"));
+        let line = String::from_utf8_lossy(&bytes);
+        let line = line
+            .strip_suffix('\n')
+            .ok_or_else(|| malformed("is cut off, or longer than 64 KiB"))?;
+        let line = line.trim_start_matches('\u{feff}').trim();
+        if !line.is_empty() && !line.starts_with('#') {
+            let (series, reading) =
+                sample(line).ok_or_else(|| malformed("is not in Prometheus' text format"))?;
+            if let Some(name) =
+                series.strip_prefix(&query.settings.prefix).and_then(|name| query.names.get(name))
+            {
+                found
+                    .entry(name)
+                    .and_modify(|first| *first = Reading::Ambiguous)
+                    .or_insert(reading);
+            }
+        }
+        // A page that arrives faster than we read it must not keep a pass waiting.
+        tokio::task::consume_budget().await;
+    }
+    Ok(query
+        .names
+        .iter()
+        .map(|name| (name.clone(), found.remove(&**name).unwrap_or(Reading::Missing)))
+        .collect())
+}
+
+/// `name{labels} value timestamp`, where the labels and the timestamp are optional.
+fn sample(line: &str) -> Option<(&str, Reading)> {
+    let end = line.find(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != ':')?;
+    let (name, rest) = line.split_at(end);
+    let rest = match rest.trim_start().strip_prefix('{') {
+        Some(labels) => after_labels(labels)?,
+        None => rest.strip_prefix([' ', '\t']).filter(|_| !name.is_empty())?,
+    };
+    let mut words = rest.split_whitespace();
+    let text = words.next()?;
+    let reading = match text.parse::<f64>().ok()? {
+        value if value.is_nan() => Reading::Missing,
+        value if value.is_infinite() => Reading::Value(Quantity::infinity(if value < 0.0 {
+            Ordering::Less
+        } else {
+            Ordering::Greater
+        })),
+        _ => Reading::Value(text.parse().ok()?),
+    };
+    let ends =
+        words.next().is_none_or(|time| time.parse::<f64>().is_ok()) && words.next().is_none();
+    ends.then_some((name, reading))
+}
+
+fn after_labels(labels: &str) -> Option<&str> {
+    let (mut quoted, mut escaped) = (false, false);
+    for (place, character) in labels.char_indices() {
+        match character {
+            _ if escaped => escaped = false,
+            '\\' => escaped = true,
+            '"' => quoted = !quoted,
+            '}' if !quoted => return Some(&labels[place + 1..]),
+            _ => {}
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::metrics::Settings;
+
+    fn load(page: &str) -> Result<Reading, String> {
+        let settings = Settings { prefix: "node_".into(), ..Settings::default() };
+        let query = Query { node: "n".into(), names: ["load".to_owned()].into(), settings };
+        let readings = parse(page.as_bytes(), &query).now_or_never().unwrap();
+        readings
+            .map(|mut readings| readings.remove("load").unwrap())
+            .map_err(|failure| failure.to_string())
+    }
+
+    #[test]
+    fn readings() {
+        let two = Reading::Value(2.into());
+        for (page, expected) in [
+            ("node_load 2\n", &two),
+            ("\u{feff}# HELP node_load 9\r\n\r\n  node_load\t2.0e+00 1700000000000 \r\n", &two),
+            ("node_load{a=\"} 7 \\\" {\",b=\"\\\\\"} 2\nnode_load1 3\nload 4\n", &two),
+            ("node_load +Inf\n", &Reading::Value(Quantity::infinity(Ordering::Greater))),
+            ("node_load NaN\n", &Reading::Missing),
+            ("other 1\n{\"quoted.name\"} 1\n", &Reading::Missing),
+            ("", &Reading::Missing),
+            ("node_load{cpu=\"0\"} 1\nnode_load{cpu=\"1\"} NaN\n", &Reading::Ambiguous),
+        ] {
+            assert_eq!(load(page).as_ref(), Ok(expected), "{page}");
+        }
+    }
+
+    #[test]
+    fn a_malformed_page_has_no_readings_at_all() {
+        let long = format!("other{{a=\"{}\"}} 1\n", "x".repeat(64 << 10));
+        for (rest, why) in [
+            ("<html>\n", "not in"),
+            ("Service Unavailable\n", "not in"),
+            ("{\"json\": 1}\n", "not in"),
+            ("other 1 2 3\n", "not in"),
+            ("other 1k\n", "not in"),
+            ("other{a=\"} 1\n", "not in"),
+            ("other 1", "cut off"),
+            (&long, "longer than"),
+        ] {
+            let error = load(&format!("node_load 2\n{rest}")).unwrap_err();
+            assert!(error.starts_with("line 2") && error.contains(why), "{error}");
+        }
+    }
+}

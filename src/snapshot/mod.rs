@@ -1,0 +1,132 @@
+//! What is known right now of the cluster, the host and the node's metrics. Sources say what
+//! they need as inputs, the agent's feeds fill in the answers, and nothing here does I/O.
+
+mod object;
+mod query;
+
+use std::{collections::BTreeMap, fmt, path::PathBuf};
+
+use self::object::Place;
+pub use self::{
+    object::{Meta, Object, Stored, read},
+    query::{Query, Resource, Sought, Target, Watched},
+};
+use crate::{
+    host::PciDevice,
+    metrics::{self, Reading},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Input {
+    Objects(Query),
+    Metrics(metrics::Query),
+    /// The PCI devices of the host whose root is here.
+    Pci(PathBuf),
+}
+
+pub enum Answer {
+    Objects(BTreeMap<Place, Stored>),
+    Metrics(BTreeMap<String, Reading>),
+    Pci(Vec<PciDevice>),
+}
+
+impl From<Query> for Input {
+    fn from(query: Query) -> Self {
+        Self::Objects(query)
+    }
+}
+
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Objects(query) => query.fmt(f),
+            Self::Metrics(_) => f.write_str("this node's metrics"),
+            Self::Pci(_) => f.write_str("this host's PCI devices"),
+        }
+    }
+}
+
+impl FromIterator<Stored> for Answer {
+    fn from_iter<I: IntoIterator<Item = Stored>>(objects: I) -> Self {
+        Self::Objects(objects.into_iter().map(|object| (object.meta.place(), object)).collect())
+    }
+}
+
+/// Each getter gives `None` where the answer is unknown.
+#[derive(Default)]
+pub struct Snapshot {
+    /// An input has an entry only while its answer is complete and current.
+    answers: BTreeMap<Input, Answer>,
+}
+
+impl Snapshot {
+    pub fn all<T: Watched>(&self) -> Option<Vec<Object<'_, T>>> {
+        self.objects(Query::all::<T>())
+    }
+
+    /// The cluster-scoped `T` of this name, if it exists.
+    pub fn named<T: Watched>(&self, name: &str) -> Option<Option<Object<'_, T>>> {
+        Some(self.objects(Query::all::<T>().named(name))?.pop())
+    }
+
+    pub fn objects<T: 'static>(&self, query: Query) -> Option<Vec<Object<'_, T>>> {
+        match self.answers.get(&query.into())? {
+            Answer::Objects(objects) => objects.values().map(Stored::object).collect(),
+            _ => None,
+        }
+    }
+
+    /// Every `T` that is being watched, by whichever query.
+    pub fn watched<T: 'static>(&self) -> impl Iterator<Item = Object<'_, T>> {
+        let answers = self.answers.iter().filter_map(|entry| match entry {
+            (Input::Objects(query), Answer::Objects(objects)) if query.reads::<T>() => {
+                Some(objects)
+            }
+            _ => None,
+        });
+        answers.flat_map(BTreeMap::values).filter_map(Stored::object)
+    }
+
+    pub fn metric(&self, name: &str) -> Option<&Reading> {
+        self.answers.values().find_map(|answer| match answer {
+            Answer::Metrics(readings) => readings.get(name),
+            _ => None,
+        })
+    }
+
+    pub fn pci_devices(&self) -> Option<&[PciDevice]> {
+        self.answers.values().find_map(|answer| match answer {
+            Answer::Pci(devices) => Some(devices.as_slice()),
+            _ => None,
+        })
+    }
+
+    #[cfg(test)]
+    pub fn set_node(&mut self, name: &str, node: crate::plan::Node) {
+        let stored = Stored { meta: Meta::default(), body: Ok(Box::new(node)) };
+        self.replace(
+            &Query::all::<crate::plan::Node>().named(name).into(),
+            Answer::from_iter([stored]),
+        );
+    }
+
+    pub fn replace(&mut self, input: &Input, answer: Answer) {
+        self.answers.insert(input.clone(), answer);
+    }
+
+    pub fn put(&mut self, input: &Input, object: Stored) {
+        if let Some(Answer::Objects(objects)) = self.answers.get_mut(input) {
+            objects.insert(object.meta.place(), object);
+        }
+    }
+
+    pub fn remove(&mut self, input: &Input, meta: &Meta) {
+        if let Some(Answer::Objects(objects)) = self.answers.get_mut(input) {
+            objects.remove(&meta.place());
+        }
+    }
+
+    pub fn forget(&mut self, input: &Input) {
+        self.answers.remove(input);
+    }
+}

@@ -1,0 +1,233 @@
+//! Finds the node's Machine or MachinePool by its provider ID.
+//!
+//! The server cannot select on that, so the cluster's objects are searched until one matches,
+//! and from then on only that one is watched. One walk gives both the answer and the queries
+//! that it rests on, so the two cannot disagree.
+
+use super::{
+    ClusterApi,
+    api::{
+        Candidate, Cluster, Infrastructure, InfrastructureStatus, Machine, Metadata, Pool,
+        Reference,
+    },
+    upstream,
+};
+use crate::{
+    plan::{Key, Node, OwnerId, Problem, Reason, syntax::is_dns_name},
+    snapshot::{Meta, Object, Query, Snapshot, Sought, Watched},
+};
+
+const NO_OWNER: Reason = Reason("NoMachine");
+const PAUSED: Reason = Reason("OwnerPaused");
+
+pub enum Found<'a> {
+    Machine { meta: &'a Meta, machine: &'a Machine, interruptible: bool },
+    Pool { meta: &'a Meta, pool: &'a Pool },
+}
+
+/// Why there is no answer. Without a problem, a query is unanswered or the wait is ordinary.
+pub type Wait = Option<Problem>;
+
+pub struct Finder<'a> {
+    settings: &'a ClusterApi,
+    snapshot: &'a Snapshot,
+    node: &'a Node,
+    pub queries: Vec<Query>,
+}
+
+/// The name of an object that has the provider ID, or that cannot be read and may have it.
+enum Lead<'a, T> {
+    Confirmed(Object<'a, T>),
+    Pending,
+    None,
+}
+
+impl<'a> Finder<'a> {
+    pub fn new(settings: &'a ClusterApi, snapshot: &'a Snapshot, node: &'a Node) -> Self {
+        Self { settings, snapshot, node, queries: Vec::new() }
+    }
+
+    pub fn find(&mut self) -> Result<Found<'a>, Wait> {
+        if self.node.provider_id.is_empty() {
+            return Err(Some(waiting(
+                "this Node has no spec.providerID yet. Check its cloud provider".into(),
+            )));
+        }
+        let cluster =
+            self.ask::<Cluster>(Query::all::<Cluster>().named(self.settings.cluster_name()));
+        let found = self.owner()?;
+        let (id, meta, metadata) = match found {
+            Found::Machine { meta, machine, .. } => {
+                (Machine::RESOURCE.owner(meta), meta, &machine.metadata)
+            }
+            Found::Pool { meta, pool } => (Pool::RESOURCE.owner(meta), meta, &pool.metadata),
+        };
+        if meta.is_terminating() {
+            // The node is being drained, or `clusterctl move` is taking the object elsewhere.
+            return Err(None);
+        }
+        let cluster =
+            self.only(cluster, &id, &format!("Cluster/{}", self.settings.cluster_name()))?;
+        if cluster.spec.paused || is_paused(metadata) {
+            let message = format!(
+                "{id} or its Cluster is paused, so its keys and start-up taints stay as they are until it is resumed."
+            );
+            return Err(Some(Problem::new(Some(&id), PAUSED, None, message)));
+        }
+        Ok(found)
+    }
+
+    fn owner(&mut self) -> Result<Found<'a>, Wait> {
+        // The annotations of an earlier pass let a restart go straight to the name.
+        let noted = |name| self.node.get(&Key::annotation(&upstream(name)));
+        let machine_name = noted("machine");
+        let pool_name = noted("owner-name")
+            .filter(|_| machine_name.is_none() && noted("owner-kind") == Some("MachinePool"));
+
+        let machine = self.follow::<Machine>(machine_name);
+        if let Lead::Confirmed(machine) = machine {
+            return self.machine(&machine);
+        }
+        let mut pool = self.follow::<Pool>(pool_name);
+        if matches!(machine, Lead::Pending) || matches!(pool, Lead::Pending) {
+            return Err(None);
+        }
+        if matches!(pool, Lead::None) {
+            pool = self.search::<Pool>();
+        }
+        let known_pool = matches!(pool, Lead::Confirmed(_));
+        let mut wait = None;
+        if let Lead::Confirmed(pool) = &pool {
+            match self.pool(pool) {
+                Ok(Some(found)) => return Ok(found),
+                Ok(None) => {}
+                // Seeing no Machine proves nothing, but seeing one settles it.
+                Err(why) if pool_name.is_none() => wait = Some(why),
+                Err(why) => return Err(why),
+            }
+        }
+        match self.search::<Machine>() {
+            Lead::Confirmed(machine) => self.machine(&machine),
+            Lead::None if known_pool || matches!(pool, Lead::None) => Err(wait.unwrap_or_else(|| {
+                let (id, cluster) = (&self.node.provider_id, self.settings.cluster_name());
+                let kinds = if known_pool { "Machine" } else { "Machine or MachinePool" };
+                Some(waiting(format!(
+                    "no {kinds} of cluster {cluster} has the provider ID {id}. If that lasts, check sources.clusterApi"
+                )))
+            })),
+            _ => Err(None),
+        }
+    }
+
+    fn machine(&mut self, &Object { meta, body }: &Object<'a, Machine>) -> Result<Found<'a>, Wait> {
+        let id = Machine::RESOURCE.owner(meta);
+        let machine = body.map_err(|why| unreadable(&id, "it", why))?;
+        let status = self.infrastructure(&id, meta, &machine.spec.infrastructure_ref)?;
+        Ok(Found::Machine { meta, machine, interruptible: status.interruptible })
+    }
+
+    /// None if the pool has Machines, one of which is the owner.
+    fn pool(
+        &mut self,
+        &Object { meta, body }: &Object<'a, Pool>,
+    ) -> Result<Option<Found<'a>>, Wait> {
+        let id = Pool::RESOURCE.owner(meta);
+        let pool = body.map_err(|why| unreadable(&id, "it", why))?;
+        let status = self.infrastructure(&id, meta, &pool.spec.template.spec.infrastructure_ref)?;
+        Ok(status.infrastructure_machine_kind.is_empty().then_some(Found::Pool { meta, pool }))
+    }
+
+    fn infrastructure(
+        &mut self,
+        id: &OwnerId,
+        meta: &Meta,
+        reference: &Reference,
+    ) -> Result<&'a InfrastructureStatus, Wait> {
+        let answer = self.ask::<Infrastructure>(reference.0.clone());
+        let object = self.only(answer, id, &reference.0.to_string());
+        // It goes before its owner does.
+        object.map(|object| &object.status).map_err(|wait| wait.filter(|_| !meta.is_terminating()))
+    }
+
+    /// Stays with an object that is already watched, or else tries the `noted` name.
+    fn follow<T: Watched + Sought>(&mut self, noted: Option<&str>) -> Lead<'a, T> {
+        let snapshot = self.snapshot;
+        match snapshot.watched::<T>().find(|object| self.is_ours(object)) {
+            Some(watched) => self.confirm(&watched.meta.name),
+            None => {
+                noted.filter(|name| is_dns_name(name)).map_or(Lead::None, |name| self.confirm(name))
+            }
+        }
+    }
+
+    fn search<T: Watched + Sought>(&mut self) -> Lead<'a, T> {
+        let query = Query::search::<Candidate>(T::RESOURCE, &self.node.provider_id);
+        let query = query.with_label("cluster.x-k8s.io/cluster-name", self.settings.cluster_name());
+        let Some(candidates) = self.ask::<Candidate>(query) else { return Lead::Pending };
+        match candidates
+            .iter()
+            .min_by_key(|found| (found.meta.is_terminating(), found.meta.creation_timestamp))
+        {
+            None => Lead::None,
+            // The search is ahead of the other watch, or behind it.
+            Some(found) => match self.confirm(&found.meta.name) {
+                Lead::None => Lead::Pending,
+                lead => lead,
+            },
+        }
+    }
+
+    fn confirm<T: Watched + Sought>(&mut self, name: &str) -> Lead<'a, T> {
+        let Some(mut objects) = self.ask::<T>(Query::all::<T>().named(name)) else {
+            return Lead::Pending;
+        };
+        objects.pop().filter(|object| self.is_ours(object)).map_or(Lead::None, Lead::Confirmed)
+    }
+
+    fn is_ours<T: Sought>(&self, object: &Object<'_, T>) -> bool {
+        object.body.map_or(true, |body| body.matches(&self.node.provider_id))
+    }
+
+    fn ask<T: 'static>(&mut self, query: Query) -> Option<Vec<Object<'a, T>>> {
+        let query = query.within(
+            self.settings.kubeconfig.clone(),
+            self.settings.namespace.as_ref().map(|name| name.as_str()),
+        );
+        self.queries.push(query.clone());
+        self.snapshot.objects(query)
+    }
+
+    /// The one object, called `what`, that `owner` depends on.
+    fn only<T>(
+        &self,
+        answer: Option<Vec<Object<'a, T>>>,
+        owner: &OwnerId,
+        what: &str,
+    ) -> Result<&'a T, Wait> {
+        let object = answer
+            .ok_or(None)?
+            .pop()
+            .ok_or_else(|| unreadable(owner, what, "it does not exist"))?;
+        object.body.map_err(|why| unreadable(owner, what, why))
+    }
+}
+
+fn is_paused(metadata: &Metadata) -> bool {
+    metadata.annotations.contains_key(&upstream("paused"))
+}
+
+fn waiting(cause: String) -> Problem {
+    Problem::new(
+        None,
+        NO_OWNER,
+        None,
+        format!("Cluster API's keys and start-up taints stay as they are, because {cause}."),
+    )
+}
+
+fn unreadable(owner: &OwnerId, what: &str, why: &str) -> Wait {
+    let message = format!(
+        "The keys and start-up taints of {owner} stay as they are, because {what} cannot be read: {why}. Check that object."
+    );
+    Some(Problem::new(Some(owner), Reason::INVALID_OWNER, None, message))
+}

@@ -1,0 +1,204 @@
+//! Cluster API: the node takes its labels, annotations and taints from its Machine or
+//! MachinePool, and loses `node.cluster.x-k8s.io/uninitialized` in that same write.
+
+mod api;
+mod finder;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+
+use self::{
+    api::{Machine, Pool, Propagation},
+    finder::{Finder, Found},
+};
+use super::{Context, Source};
+use crate::{
+    config::{DnsName, Pattern, SourceMode, TaintName},
+    plan::{
+        Claim, Effect, Key, Listing, Mode, Node, Report, Taints, Verdict, Views, Wish,
+        syntax::is_within,
+    },
+    snapshot::{Input, Meta, Resource, Watched},
+};
+
+const NODE_DOMAIN: &str = "node.cluster.x-k8s.io";
+const UNINITIALIZED: &str = "node.cluster.x-k8s.io/uninitialized";
+const OUTDATED: &str = "node.cluster.x-k8s.io/outdated-revision";
+/// How upstream remembers what it copied. Only upstream may write them.
+const TRACKING: [&str; 3] =
+    ["labels-from-machine", "annotations-from-machine", "taints-from-machine"];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClusterApi {
+    pub mode: SourceMode,
+    /// For the management cluster. Without one, this cluster manages itself.
+    pub kubeconfig: Option<PathBuf>,
+    pub namespace: Option<DnsName>,
+    pub cluster_name: Option<DnsName>,
+    pub label_patterns: Vec<Pattern>,
+    pub annotation_patterns: Vec<Pattern>,
+    pub startup_taints: Vec<TaintName>,
+}
+
+impl Source for ClusterApi {
+    fn mode(&self) -> SourceMode {
+        self.mode
+    }
+
+    fn check(&self) -> Result<(), &'static str> {
+        let complete = self.namespace.is_some() && self.cluster_name.is_some();
+        complete
+            .then_some(())
+            .ok_or("sources.clusterApi is on, so it needs both namespace and clusterName")
+    }
+
+    fn kinds(&self) -> &'static [Resource] {
+        &[Machine::RESOURCE, Pool::RESOURCE]
+    }
+
+    fn inputs(&self, context: &Context<'_>) -> Vec<Input> {
+        let Some(node) = context.node() else { return Vec::new() };
+        let mut finder = Finder::new(self, context.snapshot, node);
+        drop(finder.find());
+        finder.queries.into_iter().map(Input::from).collect()
+    }
+
+    /// Never lists no owner: a Machine that is gone or unknown keeps its keys and its taints.
+    fn report(&self, context: &Context<'_>, views: &Views<'_>) -> Report {
+        // The Node as it is stored, which is the one that the inputs were chosen for.
+        let found = context
+            .node()
+            .map_or(Err(None), |node| Finder::new(self, context.snapshot, node).find());
+        let (resource, meta, claim) = match found {
+            Ok(Found::Machine { meta, machine, interruptible }) => (
+                Machine::RESOURCE,
+                meta,
+                self.of_machine(meta, machine, interruptible, views.node()),
+            ),
+            Ok(Found::Pool { meta, pool }) => (
+                Pool::RESOURCE,
+                meta,
+                self.claim(
+                    meta,
+                    &pool.spec.template.metadata.labels,
+                    Some(("MachinePool", &meta.name)),
+                ),
+            ),
+            Err(remark) => {
+                return Report::Unlisted { could_name: Taints::Only(self.lifted()), remark };
+            }
+        };
+        let owner = super::owner(&resource, meta, Verdict::Claims(Arc::new(claim)));
+        Report::Listed(Listing { owners: vec![owner], ..Listing::default() })
+    }
+}
+
+impl ClusterApi {
+    fn cluster_name(&self) -> &str {
+        self.cluster_name.as_ref().map_or("", DnsName::as_str)
+    }
+
+    fn lifted(&self) -> BTreeSet<Key> {
+        let own = self.startup_taints.iter().map(|taint| taint.0.clone());
+        own.chain([Key::taint(UNINITIALIZED, Effect::NoSchedule)]).collect()
+    }
+
+    /// What a Machine and a pool have in common. `controller` is a kind and a name.
+    fn claim(
+        &self,
+        meta: &Meta,
+        labels: &BTreeMap<String, String>,
+        controller: Option<(&str, &str)>,
+    ) -> Claim {
+        let mut claim =
+            Claim { startup_taints: self.lifted(), content_with_guarded: true, ..Claim::default() };
+        for (name, value) in labels {
+            let domain = domain(name);
+            if domain == "node-role.kubernetes.io"
+                || is_within(domain, "node-restriction.kubernetes.io")
+                || is_within(domain, NODE_DOMAIN)
+                || self.label_patterns.iter().any(|pattern| pattern.matches(name))
+            {
+                adopt(&mut claim, Key::label(name), value);
+            }
+        }
+        let place = [
+            ("cluster-name", self.cluster_name()),
+            ("cluster-namespace", meta.namespace.as_deref().unwrap_or_default()),
+        ];
+        let controller = controller
+            .into_iter()
+            .flat_map(|(kind, name)| [("owner-kind", kind), ("owner-name", name)]);
+        for (name, value) in place.into_iter().chain(controller) {
+            adopt(&mut claim, Key::annotation(&upstream(name)), value);
+        }
+        claim
+    }
+
+    fn of_machine(
+        &self,
+        meta: &Meta,
+        Machine { metadata, spec }: &Machine,
+        interruptible: bool,
+        node: &Node,
+    ) -> Claim {
+        let controller = metadata.owner_references.iter().find(|reference| reference.controller);
+        let mut claim = self.claim(
+            meta,
+            &metadata.labels,
+            controller.map(|owner| (&*owner.kind, &*owner.name)),
+        );
+        adopt(&mut claim, Key::annotation(&upstream("machine")), &meta.name);
+        if interruptible {
+            adopt(&mut claim, Key::label(&upstream("interruptible")), "");
+        }
+        for (name, value) in &metadata.annotations {
+            let copied = is_within(domain(name), NODE_DOMAIN)
+                || self.annotation_patterns.iter().any(|pattern| pattern.matches(name));
+            let key = Key::annotation(name);
+            if copied && !claim.keys.contains_key(&key) && !TRACKING.map(upstream).contains(name) {
+                adopt(&mut claim, key, value);
+            }
+        }
+
+        let upstream_initialised =
+            node.get(&Key::annotation(&upstream("taints-from-machine"))).is_some();
+        for taint in spec.taints.iter().filter(|taint| taint.key != OUTDATED) {
+            let key = Key::taint(&taint.key, taint.effect);
+            match taint.propagation {
+                Propagation::Always => adopt(&mut claim, key, &taint.value),
+                Propagation::OnInitialization => {
+                    if !upstream_initialised {
+                        claim.initial.insert(
+                            key.clone(),
+                            Wish::Set { value: taint.value.clone(), mode: Mode::Seed },
+                        );
+                    }
+                    claim.disowned.insert(key);
+                }
+            }
+        }
+        claim
+    }
+}
+
+fn adopt(claim: &mut Claim, key: Key, value: &str) {
+    claim.keys.insert(key, Wish::Set { value: value.to_owned(), mode: Mode::Adopt });
+}
+
+fn upstream(name: &str) -> String {
+    format!("cluster.x-k8s.io/{name}")
+}
+
+/// The text before the slash, or the whole key.
+fn domain(key: &str) -> &str {
+    key.split_once('/').map_or(key, |(domain, _)| domain)
+}

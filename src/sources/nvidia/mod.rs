@@ -1,0 +1,212 @@
+//! NVIDIA gpu-operator's singleton, a ClusterPolicy or a GPUCluster: a node with a GPU has the
+//! labels that the operator's DaemonSets select on, and no other node has.
+
+mod api;
+mod labels;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use self::{
+    api::{ClusterPolicy, GpuCluster, Pod, Spec},
+    labels::{DRA_DRIVER, Operands, deploy, key},
+};
+use super::{Context, Source};
+use crate::{
+    config::{Detect, SourceMode},
+    plan::{
+        Claim, Doubt, Key, Listing, Mode, Node, Owner, OwnerId, Problem, Reason, Report, Taints,
+        Verdict, Views, Wish,
+    },
+    snapshot::{Input, Query, Resource, Watched},
+};
+
+const ALL_DISABLED: &str = "all-disabled";
+const TWO_SINGLETONS: Reason = Reason("TwoSingletons");
+const DEVICES_IN_USE: Reason = Reason("DevicesInUse");
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Nvidia {
+    pub mode: SourceMode,
+    pub detect: Detect,
+}
+
+/// A terminating one still counts: its finalizer needs the operands while it drains.
+enum Singleton<'a> {
+    None,
+    ClusterPolicy(Owner, Result<&'a ClusterPolicy, &'a str>),
+    GpuCluster(Owner),
+    Both([Owner; 2]),
+}
+
+impl Source for Nvidia {
+    fn mode(&self) -> SourceMode {
+        self.mode
+    }
+
+    fn kinds(&self) -> &'static [Resource] {
+        &[ClusterPolicy::RESOURCE, GpuCluster::RESOURCE]
+    }
+
+    fn inputs(&self, context: &Context<'_>) -> Vec<Input> {
+        let mut inputs =
+            vec![Query::all::<ClusterPolicy>().into(), Query::all::<GpuCluster>().into()];
+        inputs.extend((self.detect == Detect::Pci).then(|| Input::Pci(context.host_root.into())));
+        let at_stake = context.node().is_some_and(|node| {
+            self.has_gpu(context, node) == Some(true)
+                && node.get(&deploy(DRA_DRIVER)).is_some()
+                && match singleton(context) {
+                    Some(Singleton::ClusterPolicy(..)) => true,
+                    Some(Singleton::None) => crate::plan::owns(node, &deploy(DRA_DRIVER)),
+                    _ => false,
+                }
+        });
+        inputs.extend(at_stake.then(|| pods(context).into()));
+        inputs
+    }
+
+    fn report(&self, context: &Context<'_>, views: &Views<'_>) -> Report {
+        let (Some(singleton), Some(gpu)) =
+            (singleton(context), self.has_gpu(context, views.node()))
+        else {
+            return Report::unlisted(Taints::NONE);
+        };
+        let mut listing = match singleton {
+            Singleton::None => Listing::default(),
+            Singleton::GpuCluster(owner) => labelled(owner, gpu, None, views),
+            Singleton::ClusterPolicy(owner, Ok(policy)) => {
+                labelled(owner, gpu, Some(&policy.spec), views)
+            }
+            Singleton::ClusterPolicy(owner, Err(why)) => {
+                let cause = format!("it cannot be read: {why}. Correct it");
+                held([owner], gpu, Reason::INVALID_OWNER, &cause)
+            }
+            Singleton::Both(owners) => {
+                let cause = format!("{} and {} both exist. Delete one", owners[0].id, owners[1].id);
+                held(owners, gpu, TWO_SINGLETONS, &cause)
+            }
+        };
+        if gpu && let Some(problem) = devices_in_use(context) {
+            listing.pins.entry(deploy(DRA_DRIVER)).or_insert(Some(problem));
+        }
+        Report::Listed(listing)
+    }
+}
+
+impl Nvidia {
+    fn has_gpu(&self, context: &Context<'_>, node: &Node) -> Option<bool> {
+        Some(match self.detect {
+            Detect::Labels => ["10de", "0300_10de", "0302_10de"].iter().any(|device| {
+                node.get(&Key::label(&format!("feature.node.kubernetes.io/pci-{device}.present")))
+                    == Some("true")
+            }),
+            Detect::Pci => context.snapshot.pci_devices()?.iter().any(|device| {
+                device.vendor == 0x10de && matches!(device.class >> 8, 0x0300 | 0x0302)
+            }),
+        })
+    }
+}
+
+fn singleton<'a>(context: &Context<'a>) -> Option<Singleton<'a>> {
+    let policies = context.snapshot.all::<ClusterPolicy>()?;
+    let policy =
+        policies.iter().min_by_key(|policy| (policy.meta.creation_timestamp, &policy.meta.name));
+    let policy = policy
+        .map(|p| (super::owner(&ClusterPolicy::RESOURCE, p.meta, Verdict::Unselected), p.body));
+    let clusters = context.snapshot.all::<GpuCluster>()?;
+    let cluster = clusters.iter().find(|cluster| &*cluster.meta.name == "gpu-cluster");
+    Some(
+        match (
+            policy,
+            cluster.map(|c| super::owner(&GpuCluster::RESOURCE, c.meta, Verdict::Unselected)),
+        ) {
+            (None, None) => Singleton::None,
+            (Some((owner, body)), None) => Singleton::ClusterPolicy(owner, body),
+            (None, Some(owner)) => Singleton::GpuCluster(owner),
+            (Some((policy, _)), Some(cluster)) => Singleton::Both([policy, cluster]),
+        },
+    )
+}
+
+/// `spec` is none for a GPUCluster.
+fn labelled(mut owner: Owner, gpu: bool, spec: Option<&Spec>, views: &Views<'_>) -> Listing {
+    let node = views.node();
+    let mut claim = Claim::default();
+    let mut set = |key: Key, value: &str, mode| {
+        claim.keys.insert(key, Wish::Set { value: value.into(), mode })
+    };
+
+    let present = key("gpu.present");
+    if gpu || node.get(&present) == Some("true") || views.owns(&present) {
+        set(present, &gpu.to_string(), Mode::Adopt);
+    }
+    let Operands { due, tolerated } = match spec {
+        _ if !gpu => Operands::default(),
+        Some(spec) => labels::of_cluster_policy(spec, node),
+        None => labels::of_gpu_cluster(),
+    };
+    // A tolerated `true` is ours, so that it goes with the singleton.
+    for name in
+        due.iter().copied().chain(tolerated.filter(|name| node.get(&deploy(name)) == Some("true")))
+    {
+        set(deploy(name), "true", Mode::Fill);
+    }
+    if gpu && spec.is_some_and(Spec::disables_mig) && labels::is_mig_capable(node) {
+        set(key("mig.config"), ALL_DISABLED, Mode::Seed);
+    }
+
+    let why = format!("{} runs no such operand on this node", owner.id);
+    let unwanted =
+        labels::known().into_iter().filter(|name| !due.contains(name) && tolerated != Some(name));
+    let leftovers = unwanted.map(|name| (deploy(name), why.clone())).collect();
+    owner.verdict = Verdict::Claims(Arc::new(claim));
+    Listing { owners: vec![owner], leftovers, ..Listing::default() }
+}
+
+/// Keeps every label, also those of an earlier singleton that these have replaced.
+fn held(
+    owners: impl IntoIterator<Item = Owner>,
+    gpu: bool,
+    reason: Reason,
+    cause: &str,
+) -> Listing {
+    let doubt = |id: &OwnerId| {
+        let message = format!("The nvidia.com labels of {id} stay as they are, because {cause}.");
+        Doubt {
+            problem: Problem::new(Some(id), reason, None, message),
+            selects: gpu,
+            startup_taints: Taints::NONE,
+        }
+    };
+    let owners = owners
+        .into_iter()
+        .map(|owner| Owner { verdict: Verdict::Unknown(doubt(&owner.id)), ..owner });
+    let keys = labels::known().into_iter().map(deploy).chain([key("gpu.present")]);
+    Listing {
+        owners: owners.collect(),
+        pins: keys.map(|key| (key, None)).collect(),
+        ..Listing::default()
+    }
+}
+
+fn pods(context: &Context<'_>) -> Query {
+    Query::all::<Pod>().with_field("spec.nodeName", context.node_name)
+}
+
+/// Why the DRA driver may not leave this node yet: without it, pods with claims never finish.
+fn devices_in_use(context: &Context<'_>) -> Option<Problem> {
+    let cause = match context.snapshot.objects::<Pod>(pods(context)) {
+        None => "this node's pods cannot be read, and some may have resource claims. Let the agent list and watch pods".into(),
+        Some(pods) => {
+            let pod = pods.iter().find(|pod| pod.body.map_or(true, |body| body.needs_dra(pod.meta.is_terminating())))?;
+            format!("{} has resource claims. Let it finish, or delete it", Pod::RESOURCE.owner(pod.meta))
+        }
+    };
+    let label = deploy(DRA_DRIVER);
+    let message = format!("The {label} is no longer due, but stays while {cause}.");
+    Some(Problem::new(None, DEVICES_IN_USE, Some(&label), message))
+}
