@@ -169,7 +169,7 @@ fn a_bad_endpoint_drops_no_label_and_delays_no_other_key() {
         (|| Reply::Endless(500, "error "), "HTTP status 500"),
         (|| Reply::Whole(404, String::new()), "HTTP status 404"),
         (|| Reply::Whole(200, "<html>\n".into()), "line 1 is not in Prometheus' text format"),
-        (|| Reply::Whole(200, "node_load1 1".into()), "line 1 is cut off"),
+        (|| Reply::Whole(200, "other 1\nnode_load1 1".into()), "line 2 is cut off"),
     ];
     let fault = Arc::new(Mutex::new(None::<Fault>));
     let shared = fault.clone();
