@@ -43,7 +43,8 @@ rules:
   - apiGroups: [custom.metrics.k8s.io]
     resources: ["*"]
     verbs: [get]
-  # For clusterApi, in the management cluster. A Role in the Cluster's namespace is enough.
+  # For clusterApi, in the management cluster, with the rule on CRDs above. These two can be
+  # a Role in the Cluster's namespace.
   - apiGroups: [cluster.x-k8s.io]
     resources: [machines, machinepools, clusters]
     verbs: [list, watch]

@@ -92,6 +92,7 @@ impl Inputs {
             }
         };
         let health = Health::Pending { until: Instant::now() + patience };
+        self.snapshot.await_answer(&input);
         self.running.insert(tag, Running { input, health, _task: task });
         self.next_tag += 1;
     }
@@ -122,13 +123,14 @@ impl Inputs {
     fn apply(&mut self, tag: u64, update: Update) {
         let Some(Running { input, health, .. }) = self.running.get_mut(&tag) else { return };
         let snapshot = &mut self.snapshot;
+        let mut recovered = None;
         match update {
             Update::Put(object) => return snapshot.put(input, object),
             Update::Gone(meta) => return snapshot.remove(input, &meta),
             Update::Answer(answer) => {
                 snapshot.replace(input, answer);
-                if let Health::Failed(_) = std::mem::replace(health, Health::Current) {
-                    log::status(&format!("Watching {input} again."));
+                if let Health::Failed(fault) = std::mem::replace(health, Health::Current) {
+                    recovered = Some((fault, format!("Watching {input} again.")));
                 }
             }
             Update::Undefined => {
@@ -137,13 +139,13 @@ impl Inputs {
                 log::status(&format!("The cluster has no CRD for {input}. Waiting for it."));
             }
             Update::Pending => {
-                snapshot.forget(input);
+                snapshot.await_answer(input);
                 if *health == Health::Current {
                     *health = Health::Pending { until: Instant::now() + PATIENCE };
                 }
             }
             Update::Failed(Fault { culprit, problem }) => {
-                snapshot.forget(input);
+                snapshot.await_answer(input);
                 let fault = (culprit, problem.id.reason);
                 if self.logged.insert(fault.clone()) {
                     log::problem(&problem);
@@ -155,5 +157,8 @@ impl Inputs {
         self.logged.retain(|fault| {
             running.values().any(|r| matches!(&r.health, Health::Failed(f) if f == fault))
         });
+        if let Some((_, message)) = recovered.filter(|(fault, _)| !self.logged.contains(fault)) {
+            log::status(&message);
+        }
     }
 }

@@ -177,7 +177,7 @@ impl<'a> Agent<'a> {
         let rehearse = || plan::plan(&Situation { rehearsal: true, ..situation });
         let complete = unread.is_none();
         if families.iter().all(|family| family.observe) {
-            self.reporter.rehearsed(Some(&rehearse()), complete);
+            self.reporter.rehearsed(&rehearse(), complete);
             return Rest { until: None, unfinished: unread };
         }
 
@@ -207,8 +207,8 @@ impl<'a> Agent<'a> {
                 if complete {
                     self.writer.recover(meta);
                 }
-                let wanted = plan.has_dry_run || families.iter().any(|family| family.observe);
-                self.reporter.rehearsed(wanted.then(rehearse).as_ref(), complete);
+                let wanted = plan.sight.has_dry_run || families.iter().any(|family| family.observe);
+                self.reporter.rehearsed(wanted.then(rehearse).as_ref().unwrap_or(&plan), complete);
                 Rest { until: plan.deadline, unfinished: unread }
             }
         };

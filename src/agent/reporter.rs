@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    plan::{Change, Plan, Problem, ProblemId, Standstill, bookkeeping::PAUSED},
+    plan::{Change, OwnerId, Plan, Problem, ProblemId, Standstill, bookkeeping::PAUSED},
     telemetry::log,
 };
 
@@ -27,8 +27,7 @@ impl Reporter {
         }
     }
 
-    /// Reports a plan that is on the Node. Unless it is `complete`, a problem that it lacks
-    /// may only be out of sight.
+    /// Reports a plan that is on the Node. `complete` says that every input has its answer.
     pub fn applied(&mut self, plan: &Plan, complete: bool) {
         plan.changes.iter().for_each(log::change);
         self.pause(plan);
@@ -37,33 +36,29 @@ impl Reporter {
                 log::problem(problem);
             }
         }
-        if complete && plan.standstill.is_none() {
-            let standing = ids(&plan.problems);
-            self.problems
-                .extract_if(.., |id| !standing.contains(id))
-                .for_each(|id| log::solved(&id));
-        }
+        let standing = ids(&plan.problems);
+        let over = |id: &ProblemId| !standing.contains(id) && in_sight(plan, complete, &id.owner);
+        self.problems.extract_if(.., over).for_each(|id| log::solved(&id));
     }
 
     /// Reports what observing sources and dry-run owners would do to a Node that is otherwise current.
-    pub fn rehearsed(&mut self, plan: Option<&Plan>, complete: bool) {
-        let (changes, problems) =
-            plan.map_or((&[][..], &[][..]), |plan| (&plan.changes, &plan.problems));
-        plan.inspect(|plan| self.pause(plan));
-        for change in changes {
+    pub fn rehearsed(&mut self, plan: &Plan, complete: bool) {
+        self.pause(plan);
+        for change in &plan.changes {
             if self.foreseen_changes.insert(change.clone()) {
                 log::foreseen_change(change);
             }
         }
-        for problem in problems.iter().filter(|problem| !self.problems.contains(&problem.id)) {
+        for problem in plan.problems.iter().filter(|problem| !self.problems.contains(&problem.id)) {
             if self.foreseen_problems.insert(problem.id.clone()) {
                 log::foreseen_problem(problem);
             }
         }
-        if complete {
-            self.foreseen_changes = changes.iter().cloned().collect();
-            self.foreseen_problems = ids(problems);
-        }
+        let (changes, problems) = (BTreeSet::from_iter(&plan.changes), ids(&plan.problems));
+        self.foreseen_changes
+            .retain(|c| changes.contains(c) || !in_sight(plan, complete, &c.owner));
+        self.foreseen_problems
+            .retain(|id| problems.contains(id) || !in_sight(plan, complete, &id.owner));
     }
 
     fn pause(&mut self, plan: &Plan) {
@@ -76,6 +71,12 @@ impl Reporter {
             _ => {}
         }
     }
+}
+
+/// Whether the plan would show something of `owner`, or of the node, if it were still there.
+fn in_sight(plan: &Plan, complete: bool, owner: &Option<OwnerId>) -> bool {
+    plan.standstill.is_none()
+        && (complete || owner.as_ref().is_some_and(|owner| plan.sight.covers(owner)))
 }
 
 fn ids(problems: &[Problem]) -> BTreeSet<ProblemId> {

@@ -40,7 +40,7 @@ impl Page {
 /// Every line must be well formed: an error page or half a page must not read as "no such series".
 async fn parse(mut page: impl AsyncBufRead + Unpin, query: &Query) -> Result<Readings, Failure> {
     let mut found: BTreeMap<&str, Reading> = BTreeMap::new();
-    let mut bytes = Vec::new();
+    let (mut bytes, mut samples) = (Vec::new(), 0);
     for number in 1.. {
         bytes.clear();
         if (&mut page).take(LONGEST_LINE).read_until(b'\n', &mut bytes).await? == 0 {
@@ -55,6 +55,7 @@ async fn parse(mut page: impl AsyncBufRead + Unpin, query: &Query) -> Result<Rea
         if !line.is_empty() && !line.starts_with('#') {
             let (series, reading) =
                 sample(line).ok_or_else(|| malformed("is not in Prometheus' text format"))?;
+            samples += 1;
             if let Some(name) =
                 series.strip_prefix(&query.settings.prefix).and_then(|name| query.names.get(name))
             {
@@ -66,6 +67,9 @@ async fn parse(mut page: impl AsyncBufRead + Unpin, query: &Query) -> Result<Rea
         }
         // A page that arrives faster than we read it must not keep a pass waiting.
         tokio::task::consume_budget().await;
+    }
+    if samples == 0 {
+        return Err(Failure::Transport("the page has no series at all".into()));
     }
     Ok(query
         .names
@@ -138,7 +142,6 @@ mod tests {
             ("node_load +Inf\n", &Reading::Value(Quantity::infinity(Ordering::Greater))),
             ("node_load NaN\n", &Reading::Missing),
             ("other 1\n{\"quoted.name\"} 1\n", &Reading::Missing),
-            ("", &Reading::Missing),
             ("node_load{cpu=\"0\"} 1\nnode_load{cpu=\"1\"} NaN\n", &Reading::Ambiguous),
         ] {
             assert_eq!(load(page).as_ref(), Ok(expected), "{page}");
@@ -147,6 +150,7 @@ mod tests {
 
     #[test]
     fn a_malformed_page_has_no_readings_at_all() {
+        assert_eq!(load("# HELP nothing\n").unwrap_err(), "the page has no series at all");
         let long = format!("other{{a=\"{}\"}} 1\n", "x".repeat(64 << 10));
         for (rest, why) in [
             ("<html>\n", "not in"),

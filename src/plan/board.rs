@@ -62,7 +62,7 @@ impl<'a> Board<'a> {
         }
         for (owner, party) in &census.parties {
             let Some(claim) = party.claim() else { continue };
-            let initial = claim.initial.iter().filter(|_| ledger.is_new_to(owner));
+            let initial = claim.initial.iter().filter(|(key, _)| ledger.is_due_from(owner, key));
             for (key, wish) in claim.keys.iter().chain(initial) {
                 board.place(owner, party, key, wish);
             }

@@ -23,7 +23,23 @@ pub struct Census {
     pub remarks: Vec<Problem>,
     /// The start-up taints that each enforcing source could name once it has listed.
     pub unlisted: Vec<Taints>,
+    pub sight: Sight,
+}
+
+/// What a plan could see of the owners.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sight {
+    listed_kinds: Vec<String>,
+    unheard: BTreeSet<OwnerId>,
+    /// Whether an owner is a dry run, so that a rehearsal may differ.
     pub has_dry_run: bool,
+}
+
+impl Sight {
+    /// Whether it is known what `owner` wants, or that it is gone.
+    pub fn covers(&self, owner: &OwnerId) -> bool {
+        self.listed_kinds.iter().any(|kind| kind == owner.kind()) && !self.unheard.contains(owner)
+    }
 }
 
 /// An owner that wants something of this node, or that its ledger names.
@@ -79,13 +95,12 @@ impl Census {
         let mut census = Self::default();
         let mentioned: BTreeSet<_> = ledger.mentioned().collect();
         let orphan = |id: &OwnerId| ledger.owners.get(id).is_some_and(|entry| entry.orphan);
-        let mut listed_kinds = Vec::new();
 
         for family in situation.families.iter().filter(|f| situation.rehearsal || !f.observe) {
             let owners = match (family.ask)(views) {
                 Report::Listed(Listing { owners, leftovers, pins }) => {
                     census.pins.extend(pins);
-                    listed_kinds.extend(family.kinds.iter().map(String::as_str));
+                    census.sight.listed_kinds.extend_from_slice(&family.kinds);
                     let leftovers = leftovers.into_iter();
                     census
                         .leftovers
@@ -108,7 +123,8 @@ impl Census {
                     (_, Verdict::Unselected) => Stance::Unselected,
                     (_, Verdict::Unknown(doubt)) => Stance::Unknown(doubt),
                 };
-                census.has_dry_run |= dry_run;
+                census.sight.has_dry_run |= dry_run;
+                census.sight.unheard.extend((stance == Stance::Unheard).then(|| id.clone()));
                 if matches!(stance, Stance::Claiming(_) | Stance::Unknown(_))
                     || mentioned.contains(&id)
                 {
@@ -123,11 +139,7 @@ impl Census {
 
         for id in mentioned {
             census.parties.entry(id.clone()).or_insert_with(|| Party {
-                stance: if listed_kinds.contains(&id.kind()) {
-                    Stance::Deleted
-                } else {
-                    Stance::Unheard
-                },
+                stance: if census.sight.covers(id) { Stance::Deleted } else { Stance::Unheard },
                 rank: None,
                 revision: None,
                 orphan: orphan(id),

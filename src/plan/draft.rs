@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{
     board::Board,
     bookkeeping,
-    census::{Party, Stance},
+    census::{Party, Sight, Stance},
     change::Action,
     contest::Outcome,
     fights::Rivals,
@@ -35,7 +35,7 @@ pub struct Draft {
     pub problems: Vec<Problem>,
     /// For the log alone.
     pub remarks: Vec<Problem>,
-    pub has_dry_run: bool,
+    pub sight: Sight,
 }
 
 pub struct Drafter<'a> {
@@ -61,7 +61,7 @@ pub fn draft<'a>(board: &'a Board<'a>, old: &'a Ledger, truce: &'a Truce) -> Dra
             asked: Edits::new(),
             problems: Vec::new(),
             remarks: board.census.remarks.clone(),
-            has_dry_run: board.census.has_dry_run,
+            sight: board.census.sight.clone(),
         },
         unsatisfied: BTreeSet::new(),
         backers: BTreeMap::new(),
@@ -201,8 +201,16 @@ impl<'a> Drafter<'a> {
     fn note_initialisation(&mut self) {
         for (id, party) in &self.board.census.parties {
             if let Some(claim) = party.claim() {
-                let missing = claim.initial.keys().any(|key| !self.draft.keys.contains_key(key));
-                self.entry(id).initialising = missing && self.old.is_new_to(id);
+                // One that lost to another owner is not given later, to a node that is in use.
+                let lost = |key: &Key| {
+                    self.backers.get(key).is_some_and(|all| all.iter().any(|&o| o != id))
+                };
+                let due = claim.initial.keys().filter(|key| {
+                    self.old.is_due_from(id, key)
+                        && !self.draft.keys.contains_key(key)
+                        && !lost(key)
+                });
+                self.entry(id).due = due.cloned().collect();
             }
         }
     }

@@ -39,9 +39,9 @@ pub struct Entry {
     pub generation: Option<i64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub orphan: bool,
-    /// Some of the keys that the owner gives only at first are still to be written.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub initialising: bool,
+    /// Keys that the owner gives only at first, and that could not be written yet.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub due: BTreeSet<Key>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     set: BTreeMap<Key, Fingerprint>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -153,12 +153,9 @@ impl Ledger {
         self.owners.keys().chain(self.problems.iter().filter_map(|note| note.owner.as_ref()))
     }
 
-    pub fn is_new_to(&self, owner: &OwnerId) -> bool {
-        self.owners.get(owner).is_none_or(|entry| entry.initialising)
-    }
-
-    pub fn owns(&self, key: &Key) -> bool {
-        self.owners.values().any(|entry| entry.set.contains_key(key))
+    /// Whether `key`, which `owner` gives only at first, is still to be written.
+    pub fn is_due_from(&self, owner: &OwnerId, key: &Key) -> bool {
+        self.owners.get(owner).is_none_or(|entry| entry.due.contains(key))
     }
 
     /// The ledger that follows this one, before its contents are filled in.
@@ -218,6 +215,10 @@ impl Entry {
             absent: BTreeSet::new(),
             ..self.clone()
         }
+    }
+
+    pub fn owns(&self, key: &Key) -> bool {
+        self.set.contains_key(key)
     }
 
     pub fn owns_keys(&self) -> bool {

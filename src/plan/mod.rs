@@ -37,6 +37,7 @@ use std::{
 
 use self::{
     board::Board,
+    census::Sight,
     draft::{Draft, Truce},
     ledger::{Ledger, Unreadable},
 };
@@ -86,8 +87,7 @@ pub struct Plan {
     pub memory: Memory,
     /// Why nothing is written, whatever is due.
     pub standstill: Option<Standstill>,
-    /// Whether an owner is a dry run, so that a rehearsal may differ.
-    pub has_dry_run: bool,
+    pub sight: Sight,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -169,14 +169,15 @@ pub fn plan(situation: &Situation<'_>) -> Plan {
         deadline,
         memory,
         standstill: None,
-        has_dry_run: draft.has_dry_run,
+        sight: draft.sight,
     }
 }
 
-/// Whether the Node's ledger gives `key` to some owner, for a source that chooses its inputs.
-pub fn owns(node: &Node, key: &Key) -> bool {
-    node.get(&bookkeeping::ledger())
-        .is_some_and(|text| Ledger::parse(text).is_ok_and(|ledger| ledger.owns(key)))
+/// The owners that the Node's ledger gives `key` to, for a source that chooses its inputs.
+pub fn owners_of(node: &Node, key: &Key) -> Vec<OwnerId> {
+    let ledger = node.get(&bookkeeping::ledger()).and_then(|text| Ledger::parse(text).ok());
+    let owners = ledger.unwrap_or_default().owners.into_iter();
+    owners.filter(|(_, entry)| entry.owns(key)).map(|(owner, _)| owner).collect()
 }
 
 impl Plan {
@@ -189,7 +190,7 @@ impl Plan {
             deadline: None,
             memory,
             standstill: Some(why),
-            has_dry_run: false,
+            sight: Sight::default(),
         }
     }
 }

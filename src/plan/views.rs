@@ -30,9 +30,10 @@ impl<'a> Views<'a> {
         self.board.node
     }
 
-    /// Whether the ledger gives `key` to some owner.
-    pub fn owns(&self, key: &Key) -> bool {
-        self.board.past(key).is_some_and(|past| matches!(past.record, Record::Set(_)))
+    /// The owners that the ledger gives `key` to.
+    pub fn owners_of(&self, key: &Key) -> Vec<OwnerId> {
+        let past = self.board.past(key).filter(|past| matches!(past.record, Record::Set(_)));
+        past.into_iter().flat_map(|past| past.holders.iter().copied().cloned()).collect()
     }
 
     /// `key` as it would be had we never written for `owner`, with what the others claim or

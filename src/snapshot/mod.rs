@@ -55,8 +55,8 @@ impl FromIterator<Stored> for Answer {
 /// Each getter gives `None` where the answer is unknown.
 #[derive(Default)]
 pub struct Snapshot {
-    /// An input has an entry only while its answer is complete and current.
-    answers: BTreeMap<Input, Answer>,
+    /// Every input that is asked for, with its answer while that is complete and current.
+    answers: BTreeMap<Input, Option<Answer>>,
 }
 
 impl Snapshot {
@@ -70,32 +70,29 @@ impl Snapshot {
     }
 
     pub fn objects<T: 'static>(&self, query: Query) -> Option<Vec<Object<'_, T>>> {
-        match self.answers.get(&query.into())? {
+        match self.answers.get(&query.into())?.as_ref()? {
             Answer::Objects(objects) => objects.values().map(Stored::object).collect(),
             _ => None,
         }
     }
 
-    /// Every `T` that is being watched, by whichever query.
-    pub fn watched<T: 'static>(&self) -> impl Iterator<Item = Object<'_, T>> {
-        let answers = self.answers.iter().filter_map(|entry| match entry {
-            (Input::Objects(query), Answer::Objects(objects)) if query.reads::<T>() => {
-                Some(objects)
-            }
+    /// The names by which objects read as `T` are being watched, whether answered or not.
+    pub fn watched_names<T: 'static>(&self) -> impl Iterator<Item = &str> {
+        self.answers.keys().filter_map(|input| match input {
+            Input::Objects(query) if query.reads::<T>() => query.name(),
             _ => None,
-        });
-        answers.flat_map(BTreeMap::values).filter_map(Stored::object)
+        })
     }
 
     pub fn metric(&self, name: &str) -> Option<&Reading> {
-        self.answers.values().find_map(|answer| match answer {
+        self.answers.values().flatten().find_map(|answer| match answer {
             Answer::Metrics(readings) => readings.get(name),
             _ => None,
         })
     }
 
     pub fn pci_devices(&self) -> Option<&[PciDevice]> {
-        self.answers.values().find_map(|answer| match answer {
+        self.answers.values().flatten().find_map(|answer| match answer {
             Answer::Pci(devices) => Some(devices.as_slice()),
             _ => None,
         })
@@ -111,19 +108,24 @@ impl Snapshot {
     }
 
     pub fn replace(&mut self, input: &Input, answer: Answer) {
-        self.answers.insert(input.clone(), answer);
+        self.answers.insert(input.clone(), Some(answer));
     }
 
     pub fn put(&mut self, input: &Input, object: Stored) {
-        if let Some(Answer::Objects(objects)) = self.answers.get_mut(input) {
+        if let Some(Some(Answer::Objects(objects))) = self.answers.get_mut(input) {
             objects.insert(object.meta.place(), object);
         }
     }
 
     pub fn remove(&mut self, input: &Input, meta: &Meta) {
-        if let Some(Answer::Objects(objects)) = self.answers.get_mut(input) {
+        if let Some(Some(Answer::Objects(objects))) = self.answers.get_mut(input) {
             objects.remove(&meta.place());
         }
+    }
+
+    /// It is asked for, and has no answer.
+    pub fn await_answer(&mut self, input: &Input) {
+        self.answers.insert(input.clone(), None);
     }
 
     pub fn forget(&mut self, input: &Input) {

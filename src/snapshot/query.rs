@@ -119,6 +119,13 @@ impl Query {
         }
     }
 
+    pub(super) fn name(&self) -> Option<&str> {
+        self.field
+            .as_ref()
+            .filter(|(field, _)| *field == "metadata.name")
+            .map(|(_, name)| name.as_str())
+    }
+
     pub(super) fn reads<T: 'static>(&self) -> bool {
         self.reader.id == TypeId::of::<T>()
     }
@@ -132,9 +139,9 @@ impl Query {
 
 impl fmt::Display for Query {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.field {
-            Some(("metadata.name", name)) => write!(f, "{}/{name}", self.kind()),
-            _ => write!(f, "{} objects", self.kind()),
+        match self.name() {
+            Some(name) => write!(f, "{}/{name}", self.kind()),
+            None => write!(f, "{} objects", self.kind()),
         }
     }
 }

@@ -47,8 +47,13 @@ impl<S: Source> Fixture<S> {
 
     /// Starts an agent with exactly these objects in the cluster, and applies its plan.
     pub fn pass(&mut self, objects: &[Value]) -> Plan {
-        self.asked.clear();
         self.inputs.clear();
+        self.carry_on(objects)
+    }
+
+    /// The same for an agent that is running.
+    pub fn carry_on(&mut self, objects: &[Value]) -> Plan {
+        self.asked.clear();
         let snapshot = loop {
             let snapshot = self.answer(objects);
             let inputs = BTreeSet::from_iter(self.source.inputs(&Context::new(
@@ -93,6 +98,7 @@ impl<S: Source> Fixture<S> {
                     readings.collect::<Option<_>>().map(Answer::Metrics)
                 }
             };
+            snapshot.await_answer(input);
             answer.into_iter().for_each(|answer| snapshot.replace(input, answer));
         }
         snapshot

@@ -263,7 +263,7 @@ fn a_management_cluster_is_followed_and_its_faults_change_nothing() {
 
     let labelled = keys(&workload.node("a"));
     management.delete(&machine);
-    agent.says("no Machine or MachinePool of cluster a has the provider ID");
+    agent.says("no Machine of cluster a has the provider ID");
     assert_eq!(keys(&workload.node("a")), labelled);
     assert!(workload.requests("a").unwrap().iter().all(|request| request.resource == "nodes"));
 }

@@ -92,9 +92,6 @@ fn the_dra_driver_outlives_its_gpu_cluster_until_the_last_pod_with_claims_is_don
     assert_eq!(label(&cluster.await_label("a", DRIVER, None), DRA_DRIVER), Some("true"));
     agent.says("Let the agent list and watch pods");
     cluster.grant_agents().unwrap();
-    agent.says("Watching Pod objects again");
-    agent.stop();
-    let mut agent = cluster.run("a", NVIDIA);
     agent.says("stays while Pod/default/job has resource claims");
 
     cluster.set_status(&pod, json!({"phase": "Succeeded"}));
@@ -105,6 +102,26 @@ fn the_dra_driver_outlives_its_gpu_cluster_until_the_last_pod_with_claims_is_don
     {
         assert!(request.uri.contains("fieldSelector=spec.nodeName%3Da&"), "{request:?}");
     }
+}
+
+#[test]
+fn a_node_policy_keeps_the_say_over_labels_that_the_singleton_does_not_need() {
+    let cluster = with_nvidia();
+    cluster.install_policies();
+    cluster.register("a", &format!("{{{NFD}: 'true', {DRA_DRIVER}: 'true'}}"), "[]");
+    let manager = "nvidia.com/gpu.deploy.mig-manager";
+    cluster.policy(
+        "p",
+        &format!(
+            "{{allNodes: true, labels: {{{manager}: 'true'}}, remove: {{labels: [{DRA_DRIVER}]}}}}"
+        ),
+    );
+    let _agent = cluster.run("a", NVIDIA);
+    assert_eq!(labels(&cluster.node("a")), json!({NFD: "true", manager: "true"}));
+    cluster.apply(&cluster_policy());
+    cluster.await_label("a", DRIVER, Some("true"));
+    cluster.delete_policy("p");
+    cluster.await_label("a", manager, None);
 }
 
 #[test]

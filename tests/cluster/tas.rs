@@ -227,4 +227,12 @@ fn the_last_value_stands_for_max_age() {
     cluster.set_label("a", OVERLOADED, None);
     cluster.policy("p", "{allNodes: true, labels: {k: v}}");
     assert_eq!(label(&cluster.await_label("a", "k", Some("v")), OVERLOADED), None);
+
+    // Other owners' problems begin and end meanwhile.
+    for times in 1..=2 {
+        cluster.policy("p", "{allNodes: true, labels: {kubernetes.io/k: v}}");
+        until("the problem is logged", || agent.times_said("Kubernetes reserves it") == times);
+        cluster.policy("p", "{allNodes: true}");
+        until("its end is logged", || agent.times_said("is over") == times);
+    }
 }

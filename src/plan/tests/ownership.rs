@@ -199,7 +199,7 @@ fn a_dry_run_writes_nothing_and_shows_in_the_rehearsal() {
     let plan =
         world.apply([Model { dry_run: true, ..owner("p").keeps("k=1").lifts("t:NoSchedule") }]);
     assert_eq!(plan.edits, Edits::new());
-    assert!(plan.has_dry_run);
+    assert!(plan.sight.has_dry_run);
     let foreseen: Vec<_> = world.plan(true).changes.iter().map(Change::foreseen).collect();
     assert_eq!(
         foreseen,

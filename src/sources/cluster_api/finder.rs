@@ -17,7 +17,10 @@ use crate::{
     snapshot::{Meta, Object, Query, Snapshot, Sought, Watched},
 };
 
-const NO_OWNER: Reason = Reason("NoMachine");
+const NO_CLUSTER: Reason = Reason("NoCluster");
+const NO_INFRASTRUCTURE: Reason = Reason("NoInfrastructure");
+const NO_MACHINE: Reason = Reason("NoMachine");
+const NO_PROVIDER_ID: Reason = Reason("NoProviderID");
 const PAUSED: Reason = Reason("OwnerPaused");
 
 pub enum Found<'a> {
@@ -35,7 +38,7 @@ pub struct Finder<'a> {
     pub queries: Vec<Query>,
 }
 
-/// The name of an object that has the provider ID, or that cannot be read and may have it.
+/// An object that has the provider ID, or that cannot be read and may have it.
 enum Lead<'a, T> {
     Confirmed(Object<'a, T>),
     Pending,
@@ -50,7 +53,8 @@ impl<'a> Finder<'a> {
     pub fn find(&mut self) -> Result<Found<'a>, Wait> {
         if self.node.provider_id.is_empty() {
             return Err(Some(waiting(
-                "this Node has no spec.providerID yet. Check its cloud provider".into(),
+                NO_PROVIDER_ID,
+                "this Node has no spec.providerID yet. Check its cloud provider",
             )));
         }
         let cluster =
@@ -67,7 +71,7 @@ impl<'a> Finder<'a> {
             return Err(None);
         }
         let cluster =
-            self.only(cluster, &id, &format!("Cluster/{}", self.settings.cluster_name()))?;
+            only(cluster, &id, NO_CLUSTER, &format!("Cluster/{}", self.settings.cluster_name()))?;
         if cluster.spec.paused || is_paused(metadata) {
             let message = format!(
                 "{id} or its Cluster is paused, so its keys and start-up taints stay as they are until it is resumed."
@@ -84,44 +88,45 @@ impl<'a> Finder<'a> {
         let pool_name = noted("owner-name")
             .filter(|_| machine_name.is_none() && noted("owner-kind") == Some("MachinePool"));
 
-        let machine = self.follow::<Machine>(machine_name);
-        if let Lead::Confirmed(machine) = machine {
-            return self.machine(&machine);
+        match self.follow::<Machine>(machine_name) {
+            Lead::Confirmed(machine) => return self.machine(&machine),
+            Lead::Pending => return Err(None),
+            Lead::None => {}
         }
-        let mut pool = self.follow::<Pool>(pool_name);
-        if matches!(machine, Lead::Pending) || matches!(pool, Lead::Pending) {
-            return Err(None);
-        }
-        if matches!(pool, Lead::None) {
-            pool = self.search::<Pool>();
-        }
-        let known_pool = matches!(pool, Lead::Confirmed(_));
-        let mut wait = None;
-        if let Lead::Confirmed(pool) = &pool {
-            match self.pool(pool) {
-                Ok(Some(found)) => return Ok(found),
-                Ok(None) => {}
-                // Seeing no Machine proves nothing, but seeing one settles it.
-                Err(why) if pool_name.is_none() => wait = Some(why),
-                Err(why) => return Err(why),
+        // A node that had a Machine is no pool's: it keeps that Machine's keys.
+        let mut pool = Lead::None;
+        if machine_name.is_none() {
+            pool = self.follow::<Pool>(pool_name);
+            if matches!(pool, Lead::None) {
+                pool = self.search::<Pool>();
             }
+        }
+        let pool = match pool {
+            Lead::Confirmed(pool) => self.pool(&pool),
+            Lead::Pending => Err(None),
+            Lead::None => Ok(None),
+        };
+        // A pool's node asks about Machines only until the pool is noted on it.
+        if pool_name.is_some() && !matches!(pool, Ok(None)) {
+            return pool?.ok_or(None);
         }
         match self.search::<Machine>() {
             Lead::Confirmed(machine) => self.machine(&machine),
-            Lead::None if known_pool || matches!(pool, Lead::None) => Err(wait.unwrap_or_else(|| {
+            Lead::Pending => Err(None),
+            Lead::None => pool?.ok_or_else(|| {
                 let (id, cluster) = (&self.node.provider_id, self.settings.cluster_name());
-                let kinds = if known_pool { "Machine" } else { "Machine or MachinePool" };
-                Some(waiting(format!(
-                    "no {kinds} of cluster {cluster} has the provider ID {id}. If that lasts, check sources.clusterApi"
-                )))
-            })),
-            _ => Err(None),
+                let cause = format!(
+                    "no Machine of cluster {cluster} has the provider ID {id}, and no pool without \
+                     Machines. If that lasts, check sources.clusterApi"
+                );
+                Some(waiting(NO_MACHINE, &cause))
+            }),
         }
     }
 
     fn machine(&mut self, &Object { meta, body }: &Object<'a, Machine>) -> Result<Found<'a>, Wait> {
         let id = Machine::RESOURCE.owner(meta);
-        let machine = body.map_err(|why| unreadable(&id, "it", why))?;
+        let machine = body.map_err(|why| unreadable(&id, Reason::INVALID_OWNER, "it", why))?;
         let status = self.infrastructure(&id, meta, &machine.spec.infrastructure_ref)?;
         Ok(Found::Machine { meta, machine, interruptible: status.interruptible })
     }
@@ -132,7 +137,7 @@ impl<'a> Finder<'a> {
         &Object { meta, body }: &Object<'a, Pool>,
     ) -> Result<Option<Found<'a>>, Wait> {
         let id = Pool::RESOURCE.owner(meta);
-        let pool = body.map_err(|why| unreadable(&id, "it", why))?;
+        let pool = body.map_err(|why| unreadable(&id, Reason::INVALID_OWNER, "it", why))?;
         let status = self.infrastructure(&id, meta, &pool.spec.template.spec.infrastructure_ref)?;
         Ok(status.infrastructure_machine_kind.is_empty().then_some(Found::Pool { meta, pool }))
     }
@@ -144,20 +149,20 @@ impl<'a> Finder<'a> {
         reference: &Reference,
     ) -> Result<&'a InfrastructureStatus, Wait> {
         let answer = self.ask::<Infrastructure>(reference.0.clone());
-        let object = self.only(answer, id, &reference.0.to_string());
+        let object = only(answer, id, NO_INFRASTRUCTURE, &reference.0.to_string());
         // It goes before its owner does.
         object.map(|object| &object.status).map_err(|wait| wait.filter(|_| !meta.is_terminating()))
     }
 
-    /// Stays with an object that is already watched, or else tries the `noted` name.
+    /// Stays with an object that is being watched, also through a break, or else tries the `noted` name.
     fn follow<T: Watched + Sought>(&mut self, noted: Option<&str>) -> Lead<'a, T> {
-        let snapshot = self.snapshot;
-        match snapshot.watched::<T>().find(|object| self.is_ours(object)) {
-            Some(watched) => self.confirm(&watched.meta.name),
-            None => {
-                noted.filter(|name| is_dns_name(name)).map_or(Lead::None, |name| self.confirm(name))
-            }
-        }
+        let watched = self
+            .snapshot
+            .watched_names::<T>()
+            .find(|name| !matches!(self.lead::<T>(name), Lead::None));
+        watched
+            .or(noted.filter(|name| is_dns_name(name)))
+            .map_or(Lead::None, |name| self.confirm(name))
     }
 
     fn search<T: Watched + Sought>(&mut self) -> Lead<'a, T> {
@@ -178,56 +183,61 @@ impl<'a> Finder<'a> {
     }
 
     fn confirm<T: Watched + Sought>(&mut self, name: &str) -> Lead<'a, T> {
-        let Some(mut objects) = self.ask::<T>(Query::all::<T>().named(name)) else {
-            return Lead::Pending;
-        };
-        objects.pop().filter(|object| self.is_ours(object)).map_or(Lead::None, Lead::Confirmed)
+        self.queries.push(self.scoped(Query::all::<T>().named(name)));
+        self.lead(name)
     }
 
-    fn is_ours<T: Sought>(&self, object: &Object<'_, T>) -> bool {
-        object.body.map_or(true, |body| body.matches(&self.node.provider_id))
+    fn lead<T: Watched + Sought>(&self, name: &str) -> Lead<'a, T> {
+        let Some(mut objects) =
+            self.snapshot.objects::<T>(self.scoped(Query::all::<T>().named(name)))
+        else {
+            return Lead::Pending;
+        };
+        let is_ours = |object: &Object<'_, T>| {
+            object.body.map_or(true, |body| body.matches(&self.node.provider_id))
+        };
+        objects.pop().filter(is_ours).map_or(Lead::None, Lead::Confirmed)
     }
 
     fn ask<T: 'static>(&mut self, query: Query) -> Option<Vec<Object<'a, T>>> {
-        let query = query.within(
-            self.settings.kubeconfig.clone(),
-            self.settings.namespace.as_ref().map(|name| name.as_str()),
-        );
+        let query = self.scoped(query);
         self.queries.push(query.clone());
         self.snapshot.objects(query)
     }
 
-    /// The one object, called `what`, that `owner` depends on.
-    fn only<T>(
-        &self,
-        answer: Option<Vec<Object<'a, T>>>,
-        owner: &OwnerId,
-        what: &str,
-    ) -> Result<&'a T, Wait> {
-        let object = answer
-            .ok_or(None)?
-            .pop()
-            .ok_or_else(|| unreadable(owner, what, "it does not exist"))?;
-        object.body.map_err(|why| unreadable(owner, what, why))
+    fn scoped(&self, query: Query) -> Query {
+        let ClusterApi { kubeconfig, namespace, .. } = self.settings;
+        query.within(kubeconfig.clone(), namespace.as_ref().map(|name| name.as_str()))
     }
+}
+
+/// The one object, called `what`, that `owner` depends on.
+fn only<'a, T>(
+    answer: Option<Vec<Object<'a, T>>>,
+    owner: &OwnerId,
+    reason: Reason,
+    what: &str,
+) -> Result<&'a T, Wait> {
+    let body = answer.ok_or(None)?.pop().map_or(Err("it does not exist"), |object| object.body);
+    body.map_err(|why| unreadable(owner, reason, what, why))
 }
 
 fn is_paused(metadata: &Metadata) -> bool {
     metadata.annotations.contains_key(&upstream("paused"))
 }
 
-fn waiting(cause: String) -> Problem {
+fn waiting(reason: Reason, cause: &str) -> Problem {
     Problem::new(
         None,
-        NO_OWNER,
+        reason,
         None,
         format!("Cluster API's keys and start-up taints stay as they are, because {cause}."),
     )
 }
 
-fn unreadable(owner: &OwnerId, what: &str, why: &str) -> Wait {
+fn unreadable(owner: &OwnerId, reason: Reason, what: &str, why: &str) -> Wait {
     let message = format!(
         "The keys and start-up taints of {owner} stay as they are, because {what} cannot be read: {why}. Check that object."
     );
-    Some(Problem::new(Some(owner), Reason::INVALID_OWNER, None, message))
+    Some(Problem::new(Some(owner), reason, None, message))
 }

@@ -154,6 +154,7 @@ fn it_ends_up_watching_one_owner_and_a_restart_goes_straight_to_it() {
         let mut fixture = node("");
         let objects = all(&[owner]);
         fixture.pass(&objects);
+        fixture.carry_on(&objects);
         assert_eq!(names(&fixture.inputs), watched);
         assert!(fixture.pass(&objects).edits.is_empty());
         assert_eq!(names(&fixture.asked), watched);
@@ -181,14 +182,15 @@ fn without_a_live_readable_owner_nothing_changes() {
         (elsewhere("spec/providerID", "CLOUD:///i-1"), "", "NoMachine"),
         (elsewhere("metadata/namespace", "other"), "", "NoMachine"),
         (all(&[paused(machine())]), "", "OwnerPaused"),
-        (all(&[paused(pool())]), "", "OwnerPaused"),
+        (all(&[paused(pool()), paused(machine())]), "", "OwnerPaused"),
+        (vec![machine(), member("Vm", "vm", "{}")], "", "NoCluster"),
         (all(&[machine(), member("Cluster", "c", "{paused: true}")]), "", "OwnerPaused"),
         (all(&[terminating(machine())]), "", ""),
-        (all(&[terminating(pool())]), "", ""),
+        (all(&[pool()]), "Machine", ""),
         (all(&[machine()]), "Machine", ""),
         (all(&[machine()]), "Cluster", ""),
         (all(&[machine()]), "Vm", ""),
-        (elsewhere("spec/infrastructureRef/name", "absent"), "", "InvalidOwner"),
+        (elsewhere("spec/infrastructureRef/name", "absent"), "", "NoInfrastructure"),
         (elsewhere("spec/infrastructureRef/apiGroup", "../api"), "", "InvalidOwner"),
         (elsewhere("spec/taints", "1"), "", "InvalidOwner"),
     ] {
@@ -205,6 +207,37 @@ fn without_a_live_readable_owner_nothing_changes() {
     fixture.node.provider_id.clear();
     assert!(fixture.pass(&elsewhere("spec/providerID", "''")).edits.is_empty());
     assert_eq!(fixture.asked.len(), 0);
+}
+
+#[test]
+fn a_paused_terminating_or_vanished_pool_keeps_its_keys_too() {
+    let paused = with(pool(), "metadata/annotations", "{cluster.x-k8s.io/paused: ''}");
+    for pool in [Some(paused), Some(terminating(pool())), None] {
+        let (mut fresh, mut labelled) = (node(""), node(""));
+        labelled.pass(&all(&[self::pool()]));
+        let changed = pool.map(|pool| with(pool, "spec/template/metadata/labels", "{}"));
+        for fixture in [&mut fresh, &mut labelled] {
+            assert!(fixture.pass(&all(changed.as_slice())).edits.is_empty());
+        }
+    }
+}
+
+#[test]
+fn a_machine_comes_before_a_pool_and_no_pool_inherits_from_it() {
+    let mut fixture = node("");
+    fixture.pass(&all(&[pool(), machine()]));
+    assert_eq!(fixture.keys()[0], WORKER);
+    assert!(fixture.pass(&all(&[pool()])).edits.is_empty());
+}
+
+#[test]
+fn a_broken_watch_does_not_start_the_search_again() {
+    let objects = all(&[machine(), member("Cluster", "c", "{paused: true}")]);
+    let mut fixture = node("");
+    fixture.pass(&objects);
+    fixture.unreadable.push("Machine");
+    fixture.carry_on(&objects);
+    assert_eq!(names(&fixture.asked), ["Cluster/c", "Machine/m"]);
 }
 
 #[test]
@@ -264,9 +297,10 @@ fn always_taints_are_claims_and_the_others_are_given_once() {
 #[test]
 fn a_first_taint_that_cannot_be_set_stays_due_and_keeps_the_node_closed() {
     let mut fixture = node("");
-    for _ in 0..2 {
-        assert_eq!(taints_after(&mut fixture, "once:NoExecute:OnInitialization"), UNINITIALIZED);
-    }
+    let taints = "once:NoExecute:OnInitialization given:NoSchedule:OnInitialization";
+    assert_eq!(taints_after(&mut fixture, taints), format!("given {UNINITIALIZED}"));
+    fixture.write(Key::taint("given", Effect::NoSchedule), None);
+    assert_eq!(taints_after(&mut fixture, taints), UNINITIALIZED);
     fixture.config.guard.allow_no_execute = true;
-    assert_eq!(taints_after(&mut fixture, "once:NoExecute:OnInitialization"), "once");
+    assert_eq!(taints_after(&mut fixture, taints), "once");
 }

@@ -26,6 +26,7 @@ use crate::{
 
 const ALL_DISABLED: &str = "all-disabled";
 const TWO_SINGLETONS: Reason = Reason("TwoSingletons");
+const PODS_UNKNOWN: Reason = Reason("PodsUnknown");
 const DEVICES_IN_USE: Reason = Reason("DevicesInUse");
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -57,13 +58,7 @@ impl Source for Nvidia {
             vec![Query::all::<ClusterPolicy>().into(), Query::all::<GpuCluster>().into()];
         inputs.extend((self.detect == Detect::Pci).then(|| Input::Pci(context.host_root.into())));
         let at_stake = context.node().is_some_and(|node| {
-            self.has_gpu(context, node) == Some(true)
-                && node.get(&deploy(DRA_DRIVER)).is_some()
-                && match singleton(context) {
-                    Some(Singleton::ClusterPolicy(..)) => true,
-                    Some(Singleton::None) => crate::plan::owns(node, &deploy(DRA_DRIVER)),
-                    _ => false,
-                }
+            self.drops_dra_driver(context, node, |key| crate::plan::owners_of(node, key))
         });
         inputs.extend(at_stake.then(|| pods(context).into()));
         inputs
@@ -90,7 +85,9 @@ impl Source for Nvidia {
                 held(owners, gpu, TWO_SINGLETONS, &cause)
             }
         };
-        if gpu && let Some(problem) = devices_in_use(context) {
+        if self.drops_dra_driver(context, views.node(), |key| views.owners_of(key))
+            && let Some(problem) = devices_in_use(context)
+        {
             listing.pins.entry(deploy(DRA_DRIVER)).or_insert(Some(problem));
         }
         Report::Listed(listing)
@@ -98,6 +95,23 @@ impl Source for Nvidia {
 }
 
 impl Nvidia {
+    /// Whether this source would take the DRA driver off a GPU node, which is when pods matter.
+    fn drops_dra_driver(
+        &self,
+        context: &Context<'_>,
+        node: &Node,
+        owners_of: impl Fn(&Key) -> Vec<OwnerId>,
+    ) -> bool {
+        let label = deploy(DRA_DRIVER);
+        self.has_gpu(context, node) == Some(true)
+            && node.get(&label).is_some()
+            && match singleton(context) {
+                Some(Singleton::ClusterPolicy(_, Ok(_))) => true,
+                Some(Singleton::None) => owners_of(&label).iter().any(is_singleton),
+                _ => false,
+            }
+    }
+
     fn has_gpu(&self, context: &Context<'_>, node: &Node) -> Option<bool> {
         Some(match self.detect {
             Detect::Labels => ["10de", "0300_10de", "0302_10de"].iter().any(|device| {
@@ -109,6 +123,10 @@ impl Nvidia {
             }),
         })
     }
+}
+
+fn is_singleton(owner: &OwnerId) -> bool {
+    owner.kind().ends_with(".nvidia.com")
 }
 
 fn singleton<'a>(context: &Context<'a>) -> Option<Singleton<'a>> {
@@ -141,7 +159,10 @@ fn labelled(mut owner: Owner, gpu: bool, spec: Option<&Spec>, views: &Views<'_>)
     };
 
     let present = key("gpu.present");
-    if gpu || node.get(&present) == Some("true") || views.owns(&present) {
+    if gpu
+        || node.get(&present) == Some("true")
+        || views.owners_of(&present).iter().any(is_singleton)
+    {
         set(present, &gpu.to_string(), Mode::Adopt);
     }
     let Operands { due, tolerated } = match spec {
@@ -149,10 +170,13 @@ fn labelled(mut owner: Owner, gpu: bool, spec: Option<&Spec>, views: &Views<'_>)
         Some(spec) => labels::of_cluster_policy(spec, node),
         None => labels::of_gpu_cluster(),
     };
-    // A tolerated `true` is ours, so that it goes with the singleton.
-    for name in
-        due.iter().copied().chain(tolerated.filter(|name| node.get(&deploy(name)) == Some("true")))
-    {
+    // A tolerated `true` is ours, so that it goes with the singleton, unless it is another source's.
+    let kept = tolerated.filter(|name| {
+        let owners = views.owners_of(&deploy(name));
+        node.get(&deploy(name)) == Some("true")
+            && (owners.is_empty() || owners.iter().any(is_singleton))
+    });
+    for name in due.iter().copied().chain(kept) {
         set(deploy(name), "true", Mode::Fill);
     }
     if gpu && spec.is_some_and(Spec::disables_mig) && labels::is_mig_capable(node) {
@@ -199,14 +223,15 @@ fn pods(context: &Context<'_>) -> Query {
 
 /// Why the DRA driver may not leave this node yet: without it, pods with claims never finish.
 fn devices_in_use(context: &Context<'_>) -> Option<Problem> {
-    let cause = match context.snapshot.objects::<Pod>(pods(context)) {
-        None => "this node's pods cannot be read, and some may have resource claims. Let the agent list and watch pods".into(),
+    let (reason, cause) = match context.snapshot.objects::<Pod>(pods(context)) {
+        None => (PODS_UNKNOWN, "this node's pods, which may have resource claims, cannot be read. Let the agent list and watch pods".into()),
         Some(pods) => {
             let pod = pods.iter().find(|pod| pod.body.map_or(true, |body| body.needs_dra(pod.meta.is_terminating())))?;
-            format!("{} has resource claims. Let it finish, or delete it", Pod::RESOURCE.owner(pod.meta))
+            let pod = Pod::RESOURCE.owner(pod.meta);
+ (DEVICES_IN_USE, format!("{pod} has resource claims. Let it finish, or delete it"))
         }
     };
     let label = deploy(DRA_DRIVER);
     let message = format!("The {label} is no longer due, but stays while {cause}.");
-    Some(Problem::new(None, DEVICES_IN_USE, Some(&label), message))
+    Some(Problem::new(None, reason, Some(&label), message))
 }

@@ -224,7 +224,8 @@ fn the_dra_driver_stays_while_a_pod_with_claims_may_need_it() {
             fixture.unreadable.extend(pods.is_none().then_some("Pod"));
             let plan = fixture.pass(&Vec::from_iter(successor.clone().into_iter().chain(pods)));
             assert_eq!(deployed(&fixture).contains("dra-driver"), stays);
-            assert_eq!(reasons(&plan).contains(&"DevicesInUse"), stays);
+            let reason = if fixture.unreadable.is_empty() { "DevicesInUse" } else { "PodsUnknown" };
+            assert_eq!(reasons(&plan), Vec::from_iter(stays.then_some(reason)));
             assert!(!deployed(&fixture).contains("dra-validator"));
 
             fixture.unreadable.clear();
