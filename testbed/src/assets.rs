@@ -76,7 +76,8 @@ fn control_plane() -> Result<PathBuf> {
     })
 }
 
-/// conda-forge has none. Debian's package is only unpacked, so it needs no root and starts no service.
+/// conda-forge has none. Debian's package is only unpacked, which needs no root and starts
+/// no service.
 pub fn node_exporter() -> Result<PathBuf> {
     const PACKAGE: &str = "prometheus-node-exporter";
     if let Some(path) = ["node_exporter", PACKAGE].iter().find_map(|name| which::which(name).ok()) {

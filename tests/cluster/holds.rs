@@ -52,13 +52,10 @@ fn deleting_a_pool_returns_once_no_node_carries_the_label() {
         assert_eq!(cluster.writes(node), 2);
     }
     let requests = ["a", "b", "c"].map(|node| cluster.requests(node).unwrap()).concat();
-    assert_eq!(
-        requests
-            .iter()
-            .filter(|r| r.resource == "bootcnodepools" && r.is_write() && r.code == 200)
-            .count(),
-        2
-    );
+    // One adds the finalizer and one removes it. The stop of `c` may cut off its answer.
+    let applied =
+        requests.iter().filter(|r| r.resource == "bootcnodepools" && r.is_write() && r.code == 200);
+    assert!(matches!(applied.count(), 1 | 2));
 }
 
 #[test]
