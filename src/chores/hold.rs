@@ -53,10 +53,10 @@ impl Hold {
 
     pub async fn begin(&self, cluster: &Cluster) -> Result<(), Failure> {
         let finalizers = self.meta.finalizers.iter().map(String::as_str).chain([FINALIZER]);
-        self.set_finalizers(cluster, finalizers.collect()).await?;
         let owner = self.owner();
-        log::chore(&owner, "hold", &format!("Added finalizer {FINALIZER} to {owner}."));
-        Ok(())
+        let report =
+            move || log::chore(&owner, "hold", &format!("Added finalizer {FINALIZER} to {owner}."));
+        self.set_finalizers(cluster, finalizers.collect(), report).await
     }
 
     /// Ends the hold unless a node carries the marker as of Node version `since`, and names that one.
@@ -72,11 +72,9 @@ impl Hold {
     }
 
     async fn end_clean(&self, cluster: &Cluster) -> Result<(), Failure> {
-        self.remove_finalizer(cluster).await?;
         let owner = self.owner();
         let message = format!("Removed finalizer {FINALIZER} from {owner}: no node has its keys.");
-        log::chore(&owner, "unhold", &message);
-        Ok(())
+        self.remove_finalizer(cluster, move || log::chore(&owner, "unhold", &message)).await
     }
 
     pub async fn end_overdue(
@@ -89,15 +87,14 @@ impl Hold {
             Ok(Some(names)) => names,
             Err(failure) => format!("unknown ({failure})"),
         };
-        self.remove_finalizer(cluster).await?;
         let owner = self.owner();
         let message = format!(
             "Removed finalizer {FINALIZER} from {owner} after {}. Nodes that still have its keys: {left}. \
              They clean up when their agents return.",
             Timeout(self.timeout),
         );
-        log::problem(&Problem::new(Some(&owner), Reason("CleanupTimedOut"), None, message));
-        Ok(())
+        let problem = Problem::new(Some(&owner), Reason("CleanupTimedOut"), None, message);
+        self.remove_finalizer(cluster, move || log::problem(&problem)).await
     }
 
     pub fn failed(&self, failure: &Failure) -> Problem {
@@ -136,20 +133,35 @@ impl Hold {
         }
     }
 
-    async fn remove_finalizer(&self, cluster: &Cluster) -> Result<(), Failure> {
+    async fn remove_finalizer(
+        &self,
+        cluster: &Cluster,
+        report: impl FnOnce() + Send + 'static,
+    ) -> Result<(), Failure> {
         let others =
             self.meta.finalizers.iter().map(String::as_str).filter(|&name| name != FINALIZER);
-        self.set_finalizers(cluster, others.collect()).await
+        self.set_finalizers(cluster, others.collect(), report).await
     }
 
+    /// Calls `report` if the write is applied.
     async fn set_finalizers(
         &self,
         cluster: &Cluster,
         finalizers: Vec<&str>,
+        report: impl FnOnce() + Send + 'static,
     ) -> Result<(), Failure> {
         // A merge patch replaces the list, so the version protects the other finalizers.
-        let patch = json!({"metadata": {"resourceVersion": self.meta.resource_version, "finalizers": finalizers}});
-        cluster.patch(&self.resource, &self.meta, &patch, false).await.map(drop)
+        let metadata =
+            json!({"resourceVersion": self.meta.resource_version, "finalizers": finalizers});
+        let (cluster, Self { resource, meta, .. }) = (cluster.clone(), self.clone());
+        // The watch may show this write before its answer comes, and that stops the caller.
+        let write = tokio::spawn(async move {
+            cluster
+                .patch(&resource, &meta, &json!({"metadata": metadata}), false)
+                .await
+                .map(|_| report())
+        });
+        write.await?
     }
 }
 

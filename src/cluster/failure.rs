@@ -116,5 +116,6 @@ transport_errors!(
     kube::core::request::Error,
     serde_json::Error,
     std::io::Error,
+    tokio::task::JoinError,
     tokio::time::error::Elapsed
 );

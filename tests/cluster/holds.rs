@@ -106,6 +106,20 @@ fn a_held_policy_is_deleted_through_single_runs_too() {
 }
 
 #[test]
+fn each_finalizer_write_is_logged_even_if_the_watch_shows_it_before_its_answer() {
+    const COUNT: usize = 30;
+    let cluster = Cluster::new();
+    cluster.register("a", "{}", "[]");
+    let agent = cluster.run("a", HOLD_POLICIES);
+    for n in 0..COUNT {
+        cluster.policy(&format!("p{n}"), &format!("{{allNodes: true, labels: {{k{n}: v}}}}"));
+    }
+    until("every hold is logged", || agent.times_said("Added finalizer") == COUNT);
+    (0..COUNT).for_each(|n| cluster.delete_policy(&format!("p{n}")));
+    until("every end is logged", || agent.times_said("Removed finalizer") == COUNT);
+}
+
+#[test]
 fn a_hold_that_may_not_be_written_delays_no_key() {
     let cluster = Cluster::new();
     cluster.register("a", "{}", "[]");

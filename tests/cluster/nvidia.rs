@@ -85,6 +85,11 @@ fn the_dra_driver_outlives_its_gpu_cluster_until_the_last_pod_with_claims_is_don
         "{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: default}}",
     );
     [&singleton, &account, &pod].into_iter().for_each(|object| cluster.apply(object));
+    let stored = cluster.api.get("/api/v1/namespaces/default/pods/job").unwrap();
+    assert!(
+        stored["spec"]["resourceClaims"].is_array(),
+        "this test needs Kubernetes 1.34, which has DRA on"
+    );
     cluster.revoke("list", "", "pods");
     let mut agent = cluster.run("a", NVIDIA);
 
