@@ -16,7 +16,7 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned, pki_types::PrivateKeyD
 pub enum Reply {
     Whole(u16, String),
     /// This text over and over, until the client hangs up.
-    Endless(u16, &'static str),
+    Endless(u16, String),
     /// Nothing, until the client hangs up.
     Silence,
 }

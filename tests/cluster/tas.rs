@@ -114,7 +114,7 @@ fn the_custom_metrics_api_is_read_at_either_version_and_its_absence_is_no_recove
     let (cluster, before) = with_tas();
     let mut agent = cluster.spawn("a", API, &[]);
     agent.says("the cluster does not serve custom.metrics.k8s.io");
-    for (round, version) in ["v1beta2", "v1beta1"].into_iter().enumerate() {
+    for version in ["v1beta2", "v1beta1"] {
         let adapter = Adapter::start(&cluster, version, "8001m");
         for (code, values) in [(200, &["8000m"][..]), (404, &[]), (200, &[])] {
             cluster.await_label("a", OVERLOADED, Some("violating"));
@@ -123,11 +123,9 @@ fn the_custom_metrics_api_is_read_at_either_version_and_its_absence_is_no_recove
             adapter.answer(200, &["1Ki"]);
         }
         cluster.await_label("a", OVERLOADED, Some("violating"));
-        let writes = cluster.writes("a");
+        let (writes, faults) = (cluster.writes("a"), agent.times_said("Cannot read"));
         cluster.delete(&adapter.service);
-        until("the agent has noticed", || {
-            agent.times_said("Cannot read this node's metrics") == round + 2
-        });
+        until("the agent has noticed", || agent.times_said("Cannot read") > faults);
         assert_eq!(
             (label(&cluster.node("a"), OVERLOADED), cluster.writes("a")),
             (Some("violating"), writes)
@@ -156,17 +154,9 @@ fn a_bad_endpoint_drops_no_label_and_delays_no_other_key() {
     type Fault = fn() -> Reply;
     let faults: [(Fault, &str); 7] = [
         (|| Reply::Silence, "no whole answer within 5 s"),
-        (
-            || {
-                Reply::Endless(
-                    200,
-                    "# on and on and on and on and on and on and on and on and on and on and on and on and on\n",
-                )
-            },
-            "more than 16 MiB",
-        ),
-        (|| Reply::Endless(200, "x"), "longer than 64 KiB"),
-        (|| Reply::Endless(500, "error "), "HTTP status 500"),
+        (|| Reply::Endless(200, format!("#{}\n", "-".repeat(999))), "more than 16 MiB"),
+        (|| Reply::Endless(200, "x".into()), "longer than 64 KiB"),
+        (|| Reply::Endless(500, "error ".into()), "HTTP status 500"),
         (|| Reply::Whole(404, String::new()), "HTTP status 404"),
         (|| Reply::Whole(200, "<html>\n".into()), "line 1 is not in Prometheus' text format"),
         (|| Reply::Whole(200, "other 1\nnode_load1 1".into()), "line 2 is cut off"),
