@@ -9,7 +9,7 @@ use super::{
     change::Action,
     contest::Outcome,
     fights::Rivals,
-    key::{Key, Keys, Kind},
+    key::{Key, Keys, Kind, put},
     ledger::{Earlier, Entry, Ledger},
     messages,
     node::Edits,
@@ -288,10 +288,7 @@ impl<'a> Drafter<'a> {
 
 impl Draft {
     pub fn put(&mut self, key: &Key, value: Option<&str>) {
-        match value {
-            Some(value) => self.keys.insert(key.clone(), value.to_owned()),
-            None => self.keys.remove(key),
-        };
+        put(&mut self.keys, key, value);
     }
 }
 

@@ -8,6 +8,14 @@ use serde::{Deserialize, Serialize};
 /// Every label, annotation and taint of a Node, with its value.
 pub type Keys = BTreeMap<Key, String>;
 
+/// Gives `key` this value, or removes it if there is none.
+pub fn put(keys: &mut Keys, key: &Key, value: Option<&str>) {
+    match value {
+        Some(value) => keys.insert(key.clone(), value.to_owned()),
+        None => keys.remove(key),
+    };
+}
+
 /// What the taint does to pods that do not tolerate it.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
@@ -89,6 +97,11 @@ impl Key {
     /// The key and a value as kubectl spells them: `label a=b`, `taint a=b:NoSchedule`.
     pub fn with_value(&self, value: &str) -> String {
         format!("{} {}={}{}", self.kind.noun(), self.name, excerpt(value), self.suffix())
+    }
+
+    /// Completes "the owner wants": the key with this value, or removed if there is none.
+    pub fn as_wished(&self, value: Option<&str>) -> String {
+        value.map_or_else(|| format!("{self} removed"), |value| self.with_value(value))
     }
 
     fn suffix(&self) -> String {

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Instant};
 
 use super::{
     fights::Fights,
-    key::{Key, Keys},
+    key::{Key, Keys, put},
     ledger::Ledger,
     node::Node,
     refusals::Refusals,
@@ -39,10 +39,8 @@ impl Memory {
     /// Notes the keys as a pass leaves them. Those in `ceded` stay disturbed.
     pub(super) fn leave(&mut self, mut keys: Keys, ceded: &BTreeSet<Key>) {
         for key in ceded {
-            match self.left.as_mut().and_then(|left| left.remove(key)) {
-                Some(value) => keys.insert(key.clone(), value),
-                None => keys.remove(key),
-            };
+            let left = self.left.as_ref().and_then(|left| left.get(key));
+            put(&mut keys, key, left.map(String::as_str));
         }
         self.left = Some(keys);
     }

@@ -58,7 +58,7 @@ pub fn taken(
 }
 
 pub fn refused(owner: Option<&OwnerId>, key: &Key, value: Option<&str>, words: &str) -> Problem {
-    let wish = value.map_or_else(|| format!("{key} removed"), |value| key.with_value(value));
+    let wish = key.as_wished(value);
     let message = format!(
         "{} wants {wish}, but the API server refuses: {}. Permit that change, or drop the key.",
         subject(owner),

@@ -45,11 +45,8 @@ impl Node {
     /// What the server does with a patch, as far as the planner can tell.
     #[cfg(test)]
     pub fn apply(&mut self, edits: &Edits) {
-        for (key, value) in edits.clone() {
-            match value {
-                Some(value) => self.keys.insert(key, value),
-                None => self.keys.remove(&key),
-            };
+        for (key, value) in edits {
+            super::key::put(&mut self.keys, key, value.as_deref());
         }
     }
 

@@ -87,7 +87,7 @@ impl Wish {
 
     /// Completes "the owner wants".
     pub fn describe(&self, key: &Key) -> String {
-        self.value().map_or_else(|| format!("{key} removed"), |value| key.with_value(value))
+        key.as_wished(self.value())
     }
 }
 

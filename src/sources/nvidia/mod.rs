@@ -224,11 +224,17 @@ fn pods(context: &Context<'_>) -> Query {
 /// Why the DRA driver may not leave this node yet: without it, pods with claims never finish.
 fn devices_in_use(context: &Context<'_>) -> Option<Problem> {
     let (reason, cause) = match context.snapshot.objects::<Pod>(pods(context)) {
-        None => (PODS_UNKNOWN, "this node's pods, which may have resource claims, cannot be read. Let the agent list and watch pods".into()),
+        None => {
+            let cause = "this node's pods, which may have resource claims, cannot be read. \
+                         Let the agent list and watch pods";
+            (PODS_UNKNOWN, cause.to_owned())
+        }
         Some(pods) => {
-            let pod = pods.iter().find(|pod| pod.body.map_or(true, |body| body.needs_dra(pod.meta.is_terminating())))?;
+            let pod = pods.iter().find(|pod| {
+                pod.body.map_or(true, |body| body.needs_dra(pod.meta.is_terminating()))
+            })?;
             let pod = Pod::RESOURCE.owner(pod.meta);
- (DEVICES_IN_USE, format!("{pod} has resource claims. Let it finish, or delete it"))
+            (DEVICES_IN_USE, format!("{pod} has resource claims. Let it finish, or delete it"))
         }
     };
     let label = deploy(DRA_DRIVER);
