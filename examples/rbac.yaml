@@ -24,6 +24,7 @@ rules:
       - machinepools.cluster.x-k8s.io
       - clusterpolicies.nvidia.com
       - gpuclusters.nvidia.com
+      - lvmvolumegroups.lvm.topolvm.io
     verbs: [list, watch]
   # On owners, patch is only for the finalizer of a deletion hold.
   - apiGroups: [nodeward.dev]
@@ -58,6 +59,13 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  # For lvms. The first can be a Role in the operator's namespace.
+  - apiGroups: [lvm.topolvm.io]
+    resources: [lvmvolumegroups]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

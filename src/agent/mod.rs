@@ -1,6 +1,7 @@
 //! The event loop: gather, plan, write, report. It wakes for a watch event or a deadline, and
 //! every pass derives everything from the snapshot as it is then.
 
+mod duties;
 mod inputs;
 mod offenders;
 mod reporter;
@@ -12,12 +13,12 @@ use std::{
 };
 
 use self::{
+    duties::Duties,
     inputs::Inputs,
     reporter::Reporter,
     writer::{Freshness, Writer, Written},
 };
 use crate::{
-    chores::Holder,
     cluster::Cluster,
     config::Config,
     plan::{self, Memory, Node, Situation, Standstill},
@@ -33,7 +34,7 @@ pub struct Agent<'a> {
     node_name: &'a str,
     config: &'a Config,
     sources: Vec<Enabled<'a>>,
-    cluster: Cluster,
+    duties: Duties<'a>,
     inputs: Inputs,
     writer: Writer,
     reporter: Reporter,
@@ -56,13 +57,14 @@ impl Rest {
 
 impl<'a> Agent<'a> {
     pub fn new(cluster: Cluster, node_name: &'a str, config: &'a Config, dry_run: bool) -> Self {
+        let sources = config.sources.enabled(dry_run);
         Self {
             node_name,
             config,
-            sources: config.sources.enabled(dry_run),
+            duties: Duties::new(cluster.clone(), &sources),
+            sources,
             inputs: Inputs::new(cluster.clone()),
-            writer: Writer::new(cluster.clone()),
-            cluster,
+            writer: Writer::new(cluster),
             reporter: Reporter::default(),
             memory: Memory::default(),
         }
@@ -70,18 +72,9 @@ impl<'a> Agent<'a> {
 
     /// Runs until it is dropped.
     pub async fn run(mut self) -> anyhow::Result<()> {
-        let mut holders: Vec<_> =
-            self.enforcing().map(|enabled| (enabled.source, Holder::default())).collect();
         let mut started = false;
         loop {
-            self.gather();
-            for (source, holder) in &mut holders {
-                // While the owners are unknown their holds go on, and so do their timeouts.
-                if let Some(due) = source.holds(&self.context()) {
-                    holder.sync(&self.cluster, due, self.context().node());
-                }
-            }
-            let rest = self.pass().await;
+            let rest = self.step(true).await;
             if rest.unfinished.is_none() && !std::mem::replace(&mut started, true) {
                 log::status(&format!("Watching Node/{} and its owners.", self.node_name));
             }
@@ -89,13 +82,13 @@ impl<'a> Agent<'a> {
         }
     }
 
-    /// Brings the Node up to date, makes one attempt at each deletion hold, and returns.
+    /// Brings the Node and its markers up to date, makes one attempt at each deletion hold, and returns.
     pub async fn run_once(mut self) -> anyhow::Result<()> {
         let give_up = Instant::now() + ONCE_PATIENCE;
         loop {
-            self.gather();
-            let rest = self.pass().await;
-            match rest.unfinished {
+            let rest = self.step(false).await;
+            let chores = || "the work on LVMVolumeGroups is not finished".to_owned();
+            match rest.unfinished.or((!self.duties.are_done(&self.context())).then(chores)) {
                 None => break,
                 Some(why) if give_up <= Instant::now() => {
                     anyhow::bail!("gave up after {} s: {why}", ONCE_PATIENCE.as_secs());
@@ -105,12 +98,15 @@ impl<'a> Agent<'a> {
                 }
             }
         }
-        for hold in
-            self.enforcing().filter_map(|enabled| enabled.source.holds(&self.context())).flatten()
-        {
-            Holder::attempt(&self.cluster, hold, self.context().node()).await?;
-        }
-        Ok(())
+        self.duties.attempt_holds(&self.context()).await
+    }
+
+    async fn step(&mut self, lasting: bool) -> Rest {
+        self.gather();
+        let context = Context::new(self.node_name, self.config, &self.inputs.snapshot);
+        self.inputs.snapshot.standings = self.duties.sync(&context, lasting);
+        self.duties.set_settled(false);
+        self.pass().await
     }
 
     fn gather(&mut self) {
@@ -126,9 +122,15 @@ impl<'a> Agent<'a> {
     }
 
     async fn wait(&mut self, until: Option<Instant>) {
+        let changed = async {
+            tokio::select! {
+                () = self.inputs.changed() => {}
+                () = self.duties.changed() => {}
+            }
+        };
         match until {
-            Some(until) => drop(tokio::time::timeout_at(until.into(), self.inputs.changed()).await),
-            None => self.inputs.changed().await,
+            Some(until) => drop(tokio::time::timeout_at(until.into(), changed).await),
+            None => changed.await,
         }
     }
 
@@ -204,6 +206,7 @@ impl<'a> Agent<'a> {
             Some(Standstill::Paused) => Rest { until: None, unfinished: unread },
             None if !plan.edits.is_empty() => not_written(now),
             None => {
+                self.duties.set_settled(true);
                 if complete {
                     self.writer.recover(meta);
                 }
@@ -214,10 +217,6 @@ impl<'a> Agent<'a> {
         };
         self.memory = plan.memory;
         rest
-    }
-
-    fn enforcing(&self) -> impl Iterator<Item = Enabled<'a>> {
-        self.sources.iter().copied().filter(|enabled| !enabled.observe)
     }
 
     fn context(&self) -> Context<'_> {

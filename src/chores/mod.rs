@@ -2,6 +2,7 @@
 
 mod hold;
 mod holder;
+pub mod lvms;
 
 pub use self::{
     hold::{CLEANUP_TIMEOUT, Hold},

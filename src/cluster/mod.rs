@@ -12,7 +12,7 @@ use std::{path::Path, time::Duration};
 use anyhow::Context;
 use http::{HeaderValue, header::USER_AGENT};
 use kube::{
-    api::{ListParams, Patch, PatchParams},
+    api::{GetParams, ListParams, Patch, PatchParams},
     config::{KubeConfigOptions, Kubeconfig},
 };
 use serde::Deserialize;
@@ -27,7 +27,7 @@ pub use self::{
 };
 use crate::{
     plan::bookkeeping::FIELD_MANAGER,
-    snapshot::{Meta, Resource},
+    snapshot::{Meta, Query, Resource, Stored, Watched},
 };
 
 /// Above the 10 s that an admission webhook has by default.
@@ -114,6 +114,42 @@ impl Cluster {
 
     async fn page(&self, request: http::Request<Vec<u8>>) -> Result<Page, Failure> {
         Ok(serde_json::from_str(&in_time(self.client.request_text(request)).await?)?)
+    }
+
+    /// One object as it is at this moment, if it exists.
+    pub async fn read<T: Watched>(
+        &self,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Option<Stored>, Failure> {
+        let request =
+            Endpoint::from(T::RESOURCE).collection(namespace).get(name, &GetParams::default())?;
+        let Some(json) = self.find(request, name).await? else { return Ok(None) };
+        Ok(Query::all::<T>().store(&Meta::parse(&json)?, &json))
+    }
+
+    /// Whether a cluster-scoped object exists at this moment.
+    pub async fn exists(&self, resource: Resource, name: &str) -> Result<bool, Failure> {
+        let request =
+            Endpoint::from(resource).collection(None).get_metadata(name, &GetParams::default())?;
+        Ok(self.find(request, name).await?.is_some())
+    }
+
+    /// Only a 404 that names the object is its absence. A proxy or a starting server sends others.
+    async fn find(
+        &self,
+        request: http::Request<Vec<u8>>,
+        name: &str,
+    ) -> Result<Option<String>, Failure> {
+        match tokio::time::timeout(DEADLINE, self.client.request_text(request)).await? {
+            Err(kube::Error::Api(status))
+                if status.code == 404
+                    && status.details.as_ref().is_some_and(|about| about.name == name) =>
+            {
+                Ok(None)
+            }
+            answer => Ok(Some(answer?)),
+        }
     }
 
     /// Sends a JSON merge patch, and returns the metadata of the result.

@@ -11,7 +11,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     layers::{Origins, load},
-    values::{Detect, DnsName, LogFormat, LogLevel, Pattern, SourceMode, TaintName, Timeout, Url},
+    values::{
+        Detect, DeviceGlob, DnsName, LogFormat, LogLevel, Pattern, SourceMode, TaintName, Timeout,
+        Url,
+    },
 };
 use crate::{metrics, plan::Guard, sources::Sources};
 
@@ -22,6 +25,7 @@ pub struct Config {
     pub node_name: Option<DnsName>,
     pub kubeconfig: Option<PathBuf>,
     pub host_root: PathBuf,
+    pub state_dir: PathBuf,
     pub log: Log,
     pub guard: Guard,
     pub metrics: metrics::Settings,
@@ -41,6 +45,7 @@ impl Default for Config {
             node_name: None,
             kubeconfig: None,
             host_root: "/".into(),
+            state_dir: "/var/lib/nodeward".into(),
             log: Log::default(),
             guard: Guard::default(),
             metrics: metrics::Settings::default(),
@@ -52,6 +57,10 @@ impl Default for Config {
 impl Config {
     /// What no single layer can be blamed for.
     fn check(&self) -> Result<(), &'static str> {
+        // A record that depends on the working directory would be lost by a restart elsewhere.
+        if !self.state_dir.is_absolute() {
+            return Err("stateDir must be an absolute path");
+        }
         self.sources.enabled(false).iter().try_for_each(|enabled| enabled.source.check())
     }
 

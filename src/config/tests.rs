@@ -188,6 +188,11 @@ fn an_error_names_the_setting_and_where_it_came_from() {
             file("metrics: {interval: 0s}"),
             "explicit.yaml: metrics.interval: it must be at least 1s",
         ),
+        (file("stateDir: state"), "stateDir must be an absolute path"),
+        (
+            file("sources: {lvms: {mode: enforce, departedGrace: 0s}}"),
+            "sources.lvms needs a sweepInterval and a departedGrace of at least 1s",
+        ),
         (file("- a"), "explicit.yaml: the top level must be a map"),
         (file("#".repeat(1 << 20) + "\n"), "explicit.yaml: a configuration file has at most 1 MiB"),
         (
@@ -209,5 +214,24 @@ fn an_error_names_the_setting_and_where_it_came_from() {
     ] {
         let error = result.unwrap_err();
         assert!(error.starts_with(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_device_pattern_allows_no_more_than_it_seems_to() {
+    let glob = |text: &str| DeviceGlob::try_from(text.to_owned());
+    for (pattern, path, expected) in [
+        ("/dev/sdb", "/dev/sdb", true),
+        ("/dev/sdb", "/dev/sdb1", false),
+        ("/dev/sd[!a]", "/dev/sda", false),
+        ("/dev/sd[b-d]", "/dev/sdc", true),
+        ("/dev/*", "/dev/mapper/root", false),
+        ("/dev/SDB", "/dev/sdb", false),
+    ] {
+        assert_eq!(glob(pattern).unwrap().matches(path.as_ref()), expected, "{pattern} {path}");
+    }
+    for unclear in ["", "sdb", "*", "/dev/sd[^a]", "/dev/sd{b,c}", "/dev/sdb /dev/sdc", "/dev/sd[b"]
+    {
+        assert!(glob(unclear).is_err(), "{unclear}");
     }
 }

@@ -21,7 +21,7 @@ pub struct Census {
     pub leftovers: BTreeMap<Key, (String, Vec<String>)>,
     pub pins: Pins,
     pub remarks: Vec<Problem>,
-    /// The start-up taints that each enforcing source could name once it has listed.
+    /// The start-up taints that each enforcing source delays, or could name once it has listed.
     pub unlisted: Vec<Taints>,
     pub sight: Sight,
 }
@@ -98,7 +98,8 @@ impl Census {
 
         for family in situation.families.iter().filter(|f| situation.rehearsal || !f.observe) {
             let owners = match (family.ask)(views) {
-                Report::Listed(Listing { owners, leftovers, pins }) => {
+                Report::Listed(Listing { owners, leftovers, pins, delayed_lifts }) => {
+                    census.unlisted.push(Taints::Only(delayed_lifts));
                     census.pins.extend(pins);
                     census.sight.listed_kinds.extend_from_slice(&family.kinds);
                     let leftovers = leftovers.into_iter();

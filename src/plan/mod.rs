@@ -116,7 +116,7 @@ pub fn plan(situation: &Situation<'_>) -> Plan {
         }
         None => {}
     }
-    if node.get(&bookkeeping::paused()).is_some() {
+    if node.is_paused() {
         return Plan::still(Standstill::Paused, problems, memory);
     }
 

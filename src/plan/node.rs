@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Map, Value, json};
 
-use super::key::{Effect, Key, Keys, Kind};
+use super::{
+    bookkeeping,
+    key::{Effect, Key, Keys, Kind},
+};
 
 /// New values by key. `None` removes the key.
 pub type Edits = BTreeMap<Key, Option<String>>;
@@ -25,6 +28,10 @@ pub struct Node {
 impl Node {
     pub fn get(&self, key: &Key) -> Option<&str> {
         self.keys.get(key).map(String::as_str)
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.get(&bookkeeping::paused()).is_some()
     }
 
     /// The field manager that last wrote `key`. For a taint, that is whoever last wrote the

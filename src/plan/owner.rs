@@ -183,6 +183,8 @@ pub struct Listing {
     pub owners: Vec<Owner>,
     pub leftovers: Leftovers,
     pub pins: Pins,
+    /// Start-up taints that stay for now, because an owner's work is under way.
+    pub delayed_lifts: BTreeSet<Key>,
 }
 
 pub enum Report {

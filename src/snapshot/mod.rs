@@ -12,6 +12,7 @@ pub use self::{
     query::{Query, Resource, Sought, Target, Watched},
 };
 use crate::{
+    chores::lvms::Standings,
     host::PciDevice,
     metrics::{self, Reading},
 };
@@ -57,6 +58,8 @@ impl FromIterator<Stored> for Answer {
 pub struct Snapshot {
     /// Every input that is asked for, with its answer while that is complete and current.
     answers: BTreeMap<Input, Option<Answer>>,
+    /// How the chores on volume groups stand.
+    pub standings: Standings,
 }
 
 impl Snapshot {

@@ -54,7 +54,7 @@ pub struct Object<'a, T> {
 
 impl Stored {
     /// None if it was read as another type.
-    pub(super) fn object<T: 'static>(&self) -> Option<Object<'_, T>> {
+    pub fn object<T: 'static>(&self) -> Option<Object<'_, T>> {
         let body = match &self.body {
             Ok(body) => Ok(body.downcast_ref()?),
             Err(error) => Err(error.as_str()),

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Context, Enabled, Source};
 use crate::{
+    chores::lvms::Standings,
     config::Config,
     host::PciDevice,
     metrics::Reading,
@@ -25,6 +26,7 @@ pub struct Fixture<S> {
     /// A metric that is not here cannot be fetched.
     pub metrics: BTreeMap<String, Reading>,
     pub pci: Option<Vec<PciDevice>>,
+    pub standings: Standings,
     /// What the last pass asked for on its way, and what it ended with.
     pub asked: BTreeSet<Input>,
     pub inputs: BTreeSet<Input>,
@@ -40,6 +42,7 @@ impl<S: Source> Fixture<S> {
             unreadable: Vec::new(),
             metrics: BTreeMap::new(),
             pci: None,
+            standings: Standings::new(),
             asked: BTreeSet::new(),
             inputs: BTreeSet::new(),
         }
@@ -81,8 +84,9 @@ impl<S: Source> Fixture<S> {
         plan
     }
 
-    fn answer(&self, objects: &[Value]) -> Snapshot {
+    pub fn answer(&self, objects: &[Value]) -> Snapshot {
         let mut snapshot = Snapshot::default();
+        snapshot.standings.clone_from(&self.standings);
         snapshot.set_node("n", self.node.clone());
         for input in &self.inputs {
             let answer = match input {

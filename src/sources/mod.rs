@@ -5,6 +5,8 @@ pub mod bootc;
 pub mod cluster_api;
 #[cfg(test)]
 mod fixture;
+pub mod lvms;
+mod node_selector;
 pub mod nvidia;
 pub mod policy;
 mod schema;
@@ -16,7 +18,7 @@ use std::{cmp::Reverse, path::Path};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    chores::Hold,
+    chores::{Hold, lvms::Charge},
     config::{Config, SourceMode},
     metrics,
     plan::{Family, Node, Owner, Rank, Report, Verdict, Views},
@@ -45,6 +47,7 @@ register! {
     tas: tas::Tas,
     cluster_api: cluster_api::ClusterApi,
     nvidia: nvidia::Nvidia,
+    lvms: lvms::Lvms,
 }
 
 pub trait Source {
@@ -67,19 +70,26 @@ pub trait Source {
     fn holds(&self, _: &Context<'_>) -> Option<Vec<Hold>> {
         None
     }
+
+    /// The objects whose markers and devices need looking after, or `None` if those are unknown.
+    fn volume_groups(&self, _: &Context<'_>) -> Option<Charge<'_>> {
+        None
+    }
 }
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub node_name: &'a str,
     pub host_root: &'a Path,
+    pub state_dir: &'a Path,
     pub metrics: &'a metrics::Settings,
     pub snapshot: &'a Snapshot,
 }
 
 impl<'a> Context<'a> {
     pub fn new(node_name: &'a str, config: &'a Config, snapshot: &'a Snapshot) -> Self {
-        Self { node_name, host_root: &config.host_root, metrics: &config.metrics, snapshot }
+        let Config { host_root, state_dir, metrics, .. } = config;
+        Self { node_name, host_root, state_dir, metrics, snapshot }
     }
 
     /// The Node as it is stored, if it exists and is known.

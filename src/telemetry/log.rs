@@ -71,6 +71,11 @@ pub fn chore(owner: &OwnerId, action: &'static str, message: &str) {
     );
 }
 
+pub fn foreseen_chore(owner: &OwnerId, action: &'static str, message: &str) {
+    let (owner, action) = (Some(owner), Some(action));
+    emit!(Level::INFO, Fields { owner, action, dry_run: true, ..Fields::default() }, message);
+}
+
 pub fn problem(problem: &Problem) {
     emit!(Level::WARN, (&problem.id).into(), &problem.message);
 }

@@ -76,34 +76,59 @@ fn control_plane() -> Result<PathBuf> {
     })
 }
 
-/// conda-forge has none. Debian's package is only unpacked, which needs no root and starts
-/// no service.
+/// conda-forge has none.
 pub fn node_exporter() -> Result<PathBuf> {
     const PACKAGE: &str = "prometheus-node-exporter";
     if let Some(path) = ["node_exporter", PACKAGE].iter().find_map(|name| which::which(name).ok()) {
         return Ok(path);
     }
-    let folder = cached(PACKAGE, |folder| {
-        let lists = folder.join("lists");
-        fs::create_dir_all(lists.join("partial"))?;
-        for action in [&["update"][..], &["download", PACKAGE]] {
-            let own = [("Dir::State::Lists", &*lists), ("Dir::Cache", folder)];
-            let options = own.map(|(name, path)| format!("--option={name}={}", path.display()));
-            run(Command::new("apt-get").current_dir(folder).args(options).args(action))?;
+    let folder = debian(PACKAGE, &["download", PACKAGE])
+        .context("node_exporter is needed, and apt-get could not fetch it. Put it on PATH")?;
+    Ok(folder.join("usr/bin").join(PACKAGE))
+}
+
+/// The variables, `PATH` first, with which the programs that format and wipe disks are found.
+pub fn disk_tools() -> Result<Vec<(&'static str, String)>> {
+    let path = format!("{}:/usr/sbin:/sbin", env::var("PATH")?);
+    let tools = [("lvm", "lvm2"), ("sfdisk", "fdisk"), ("mkfs.ext4", "e2fsprogs")].into_iter();
+    let missing = tools.filter(|(tool, _)| which::which_in(tool, Some(&path), "/").is_err());
+    let packages: Vec<_> = missing.map(|(_, package)| package).collect();
+    if packages.is_empty() {
+        return Ok(vec![("PATH", path)]);
+    }
+    let fetch = ["install", "--download-only", "--no-install-recommends", "--yes"];
+    let folder = debian(&packages.join("-"), &[&fetch, &*packages].concat())
+        .context("lvm, sfdisk and mkfs.ext4 are needed, and apt-get could not fetch them")?;
+    let (folder, system) = (folder.display(), format!("{}-linux-gnu", env::consts::ARCH));
+    Ok(vec![
+        ("PATH", format!("{path}:{folder}/usr/sbin:{folder}/sbin")),
+        ("LD_LIBRARY_PATH", format!("{folder}/usr/lib/{system}:{folder}/lib/{system}")),
+    ])
+}
+
+/// The cache's folder `name`, with the packages that `apt-get` downloads for `fetch`. They are
+/// only unpacked, which changes nothing on the machine and starts no service.
+fn debian(name: &str, fetch: &[&str]) -> Result<PathBuf> {
+    cached(name, |folder| {
+        let work = folder.join("apt");
+        fs::create_dir_all(work.join("partial"))?;
+        let own = ["Dir::State::Lists", "Dir::Cache", "Dir::Cache::Archives"];
+        let options = own.map(|name| format!("--option={name}={}", work.display()));
+        for action in [&["update"], fetch] {
+            let mut apt = Command::new("apt-get");
+            run(apt
+                .current_dir(&work)
+                .arg("--option=Debug::NoLocking=1")
+                .args(&options)
+                .args(action))?;
         }
-        fs::remove_dir_all(lists)?;
-        let package = crate::files(folder)?
-            .into_iter()
-            .find(|path| path.extension().is_some_and(|end| end == "deb"));
-        run(Command::new("dpkg-deb")
-            .arg("--extract")
-            .arg(package.context("no package came")?)
-            .arg(folder))
-    });
-    Ok(folder
-        .context("node_exporter is needed, and apt-get could not fetch it. Put it on PATH")?
-        .join("usr/bin")
-        .join(PACKAGE))
+        for package in crate::files(&work)? {
+            if package.extension().is_some_and(|end| end == "deb") {
+                run(Command::new("dpkg-deb").arg("--extract").arg(package).arg(folder))?;
+            }
+        }
+        Ok(fs::remove_dir_all(work)?)
+    })
 }
 
 /// The cache's folder `name`, which `install` makes the first time.

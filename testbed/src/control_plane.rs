@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::{
@@ -124,6 +125,21 @@ impl ControlPlane {
     /// With SIGKILL. etcd keeps running.
     pub fn kill_apiserver(&self) {
         self.apiserver.lock().unwrap().take();
+    }
+
+    /// It keeps its connections and answers nothing, until the result is dropped.
+    pub fn freeze_apiserver(&self) -> Result<impl Drop> {
+        struct Frozen<'a>(&'a ControlPlane);
+        impl Drop for Frozen<'_> {
+            fn drop(&mut self) {
+                let _ = self.0.signal_apiserver(Signal::SIGCONT);
+            }
+        }
+        self.signal_apiserver(Signal::SIGSTOP).map(|()| Frozen(self))
+    }
+
+    fn signal_apiserver(&self, signal: Signal) -> Result<()> {
+        self.apiserver.lock().unwrap().as_ref().context("it is not running")?.signal(signal)
     }
 
     /// Gives the agents the documented permissions, also after a test has taken some away.

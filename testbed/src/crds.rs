@@ -51,7 +51,7 @@ pub fn minimal_crd(group: &str, version: &str, kind: &str, scope: &str) -> Value
 }
 
 impl ControlPlane {
-    /// Installs the CRDs of `bootc`, `tas` or `nvidia`.
+    /// Installs the CRDs of `bootc`, `tas`, `nvidia` or `lvms`.
     pub fn install(&self, project: &str) -> Result<()> {
         let (group, scope, kinds): (_, _, &[_]) = match project {
             "bootc" => (
@@ -60,6 +60,7 @@ impl ControlPlane {
                 &[("v1alpha1", "BootcNodePool"), ("v1alpha1", "BootcNode")],
             ),
             "tas" => ("telemetry.intel.com", "Namespaced", &[("v1alpha1", "TASPolicy")]),
+            "lvms" => ("lvm.topolvm.io", "Namespaced", &[("v1alpha1", "LVMVolumeGroup")]),
             "nvidia" => {
                 ("nvidia.com", "Cluster", &[("v1", "ClusterPolicy"), ("v1alpha1", "GPUCluster")])
             }

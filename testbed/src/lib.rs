@@ -11,15 +11,18 @@ mod crds;
 mod exporter;
 mod sandbox;
 mod server;
+mod volume_group;
 mod wait;
 
 pub use self::{
     agent::Agent,
     api::{Api, History},
+    assets::disk_tools,
     audit::Request,
     control_plane::ControlPlane,
     crds::{files, minimal_crd, upstream, upstream_texts},
     exporter::Exporter,
     server::{Reply, Server},
+    volume_group::{NOT_READY, VolumeGroup},
     wait::{Interrupted, catch_interrupts, pause, until},
 };

@@ -1,0 +1,285 @@
+//! Keeps this node's marker on one object: remembers it, puts it back, and sees to earning it.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+
+use super::{
+    Duty, Order, Outcome, Site, Standing, Wiped,
+    group::{Group, Setback, finish_record},
+    refusal::{self, Why},
+    wipe::{Attempt, Earned},
+};
+use crate::{
+    chores::Task,
+    cluster::Backoff,
+    host::wipe_record::{Record, State, Store},
+    plan::{Problem, Reason},
+    snapshot::{Meta, Watched},
+    sources::lvms::api::{MARKER, VolumeGroup},
+    telemetry::log,
+};
+
+const SECOND: Duration = Duration::from_secs(1);
+const MINUTE: Duration = Duration::from_secs(60);
+/// Putting a marker back this often in a minute is a fight.
+const FIGHT: usize = 5;
+
+pub struct Handle(watch::Sender<Assignment>);
+
+#[derive(Clone)]
+struct Assignment {
+    duty: Duty,
+    /// The marker may come and go again while the keeper is busy.
+    was_marked: bool,
+}
+
+pub struct Keeper {
+    site: Arc<Site>,
+    group: Group,
+    assignment: watch::Receiver<Assignment>,
+    /// How this process knows that the marker is due, even if `stateDir` is of no use.
+    earned: Option<State>,
+    puts: Vec<Instant>,
+    /// Devices and files send no event, so they are looked at again after this time.
+    rest: Duration,
+    backoff: Backoff,
+    complaint: Option<Reason>,
+    foreseen: Vec<(&'static str, String)>,
+}
+
+impl Handle {
+    pub fn assign(&self, duty: &Duty) {
+        self.0.send_if_modified(|assignment| {
+            assignment.was_marked |= duty.marked;
+            std::mem::replace(&mut assignment.duty, duty.clone()) != *duty
+        });
+    }
+
+    pub fn duty(&self) -> Duty {
+        self.0.borrow().duty.clone()
+    }
+}
+
+impl Keeper {
+    pub fn spawn(site: Arc<Site>, meta: &Meta, duty: Duty) -> (Handle, Task) {
+        let marked = duty.marked;
+        let (sender, assignment) = watch::channel(Assignment { duty, was_marked: marked });
+        let keeper = Self {
+            group: Group {
+                meta: meta.clone(),
+                owner: VolumeGroup::RESOURCE.owner(meta),
+                store: Store::new(&site.state_dir, &meta.uid),
+            },
+            site,
+            assignment,
+            earned: None,
+            puts: Vec::new(),
+            rest: SECOND,
+            backoff: Backoff::default(),
+            complaint: None,
+            foreseen: Vec::new(),
+        };
+        // Read now, so that the very next pass has it and needs no second write.
+        keeper.publish(if marked { Outcome::Marked } else { Outcome::Pending });
+        (Handle(sender), Task::spawn(keeper.run()))
+    }
+
+    async fn run(mut self) {
+        loop {
+            let Assignment { duty, was_marked } = self.assignment.borrow_and_update().clone();
+            let recorded = self.group.record().ok().flatten().filter(Record::is_finished);
+            self.earned = (recorded.map(|record| record.state))
+                .or(self.earned)
+                .or(was_marked.then_some(State::Seen));
+
+            let result = self.attend(&duty).await;
+            let (site, rest) = (self.site.clone(), self.conclude(duty, result));
+            let wait = async {
+                match rest {
+                    Wait::Again => {}
+                    Wait::Change => std::future::pending().await,
+                    Wait::Time(time) => sleep(time).await,
+                    Wait::Settled => drop(site.settled.subscribe().wait_for(|&yes| yes).await),
+                }
+            };
+            tokio::select! {
+                () = wait => {}
+                _ = self.assignment.changed() => self.rest = SECOND,
+            }
+        }
+    }
+
+    async fn attend(&mut self, duty: &Duty) -> Result<Wait, Setback> {
+        if duty.marked {
+            self.publish(Outcome::Marked);
+            return Ok(self.remember().await);
+        }
+        match (self.earned, &duty.order) {
+            (Some(state), _) if duty.node_exists => self.put_back(state).await,
+            (None, Some(order)) => self.earn(duty.generation, order).await,
+            _ => {
+                self.publish(Outcome::Pending);
+                Ok(self.remember().await)
+            }
+        }
+    }
+
+    async fn earn(&mut self, generation: i64, order: &Order) -> Result<Wait, Setback> {
+        let (site, group) = (&self.site, &self.group);
+        let mut attempt = Attempt { site, group, generation, order, foreseen: Vec::new() };
+        let (earned, foreseen) = (attempt.run().await, attempt.foreseen);
+        self.foresee(foreseen);
+        match earned? {
+            Earned::Marker(state) => {
+                self.earned = Some(state);
+                self.put(state, "Set").await
+            }
+            Earned::NoNeed => {
+                self.publish(Outcome::Examined { generation, problems: Vec::new() });
+                Ok(self.later())
+            }
+            Earned::Paused => Ok(self.later()),
+        }
+    }
+
+    async fn put_back(&mut self, state: State) -> Result<Wait, Setback> {
+        let (owner, node) = (&self.group.owner, &self.site.node_name);
+        if self.site.observe {
+            self.foresee(vec![(
+                "mark",
+                format!("Would put back marker {MARKER}{node} on {owner}."),
+            )]);
+            return Ok(Wait::Change);
+        }
+        self.puts.retain(|put| put.elapsed() < MINUTE);
+        if self.puts.len() >= FIGHT {
+            let message = format!(
+                "Something keeps removing marker {MARKER}{node} from {owner}, so it is put back \
+                 more slowly. Stop that now: upstream wipes this node's disks while it is gone."
+            );
+            self.complain(Reason::FIGHT, message);
+            sleep(SECOND * 5).await;
+        }
+        self.put(state, "Put back").await
+    }
+
+    async fn put(&mut self, state: State, verb: &str) -> Result<Wait, Setback> {
+        let written = self.group.mark(&self.site, state, false).await;
+        self.remember().await;
+        written?;
+        let (owner, node) = (&self.group.owner, &self.site.node_name);
+        log::chore(owner, "mark", &format!("{verb} marker {MARKER}{node} on {owner}."));
+        self.puts.push(Instant::now());
+        // Other nodes' writes may come down the watch before ours.
+        let _ = timeout(SECOND * 2, self.assignment.wait_for(|now| now.duty.marked)).await;
+        Ok(Wait::Again)
+    }
+
+    /// Makes the record say that the marker is due, if it is.
+    async fn remember(&mut self) -> Wait {
+        let Some(state) = self.earned.filter(|_| !self.site.observe) else { return Wait::Change };
+        let (store, name) = (self.group.store.clone(), self.group.name());
+        let written = tokio::task::spawn_blocking(move || finish_record(&store, &name, state));
+        match written.await.map_err(Into::into).flatten() {
+            Ok(true) => Wait::Change,
+            Ok(false) => self.later(),
+            Err(error) => {
+                let message = format!(
+                    "Cannot record this node's marker on {}, so a restarted agent could not put \
+                     it back: {error:#}. Give the agent a stateDir that it can write, with room.",
+                    self.group.owner
+                );
+                self.complain(Why::State.reason(), message);
+                self.later()
+            }
+        }
+    }
+
+    fn conclude(&mut self, duty: Duty, result: Result<Wait, Setback>) -> Wait {
+        let wait = match result {
+            Ok(Wait::Again) => return Wait::Again,
+            Ok(wait) => wait,
+            Err(Setback::Refused(refusals)) => {
+                let problems =
+                    refusal::problems(&self.group.owner, refusals, &self.group.store.path());
+                if duty.order.is_none() {
+                    // No claim carries these to the ledger and the log.
+                    problems.iter().for_each(|p| self.complain(p.id.reason, p.message.clone()));
+                }
+                self.publish(Outcome::Examined { generation: duty.generation, problems });
+                self.later()
+            }
+            Err(Setback::Unanswered(failure)) => {
+                let ((reason, cure), owner) = (failure.diagnosis(), &self.group.owner);
+                let message =
+                    format!("Cannot wipe or mark for {owner} at the moment: {failure}. {cure}");
+                self.complain(reason, message);
+                return Wait::Time(self.backoff.after(&failure));
+            }
+            Err(Setback::Locked) => return Wait::Time(SECOND / 4),
+            Err(Setback::Unsettled) => return Wait::Settled,
+            Err(Setback::Withdrawn) => return self.later(),
+        };
+        self.backoff = Backoff::default();
+        if matches!(wait, Wait::Change) && self.puts.len() < FIGHT {
+            self.complaint = None;
+        }
+        self.update(|standing| standing.done = Some(duty));
+        wait
+    }
+
+    fn later(&mut self) -> Wait {
+        self.rest = MINUTE.min(self.rest * 2);
+        Wait::Time(self.rest)
+    }
+
+    fn publish(&self, outcome: Outcome) {
+        let record = self.group.record().ok().flatten();
+        let wiped = record.filter(|record| record.state == State::Wiped).map(|record| Wiped {
+            devices: record.devices.into_iter().map(|target| target.path).collect(),
+            time: record.time,
+        });
+        self.update(|standing| {
+            standing.outcome = outcome;
+            standing.wiped = wiped.or(standing.wiped.take());
+        });
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Standing)) {
+        self.site.standings.send_if_modified(|standings| {
+            let standing = standings.entry(self.group.meta.uid.clone()).or_default();
+            let before = standing.clone();
+            change(standing);
+            *standing != before
+        });
+    }
+
+    fn complain(&mut self, reason: Reason, message: String) {
+        if self.complaint.replace(reason) != Some(reason) {
+            log::problem(&Problem::new(Some(&self.group.owner), reason, None, message));
+        }
+    }
+
+    fn foresee(&mut self, foreseen: Vec<(&'static str, String)>) {
+        for (action, message) in foreseen.iter().filter(|entry| !self.foreseen.contains(entry)) {
+            log::foreseen_chore(&self.group.owner, action, message);
+        }
+        self.foreseen = foreseen;
+    }
+}
+
+/// What to wait for besides a new duty.
+enum Wait {
+    Change,
+    Time(Duration),
+    Settled,
+    /// Nothing: the work is not done.
+    Again,
+}

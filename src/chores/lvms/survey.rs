@@ -1,0 +1,186 @@
+//! Looks at every listed device before any is touched. It blocks, and it writes nothing.
+
+use std::{collections::BTreeSet, path::Path};
+
+use super::{
+    Order, Site, evidence,
+    refusal::{Refusal, Why},
+};
+use crate::{
+    host::{
+        block::{self, Device, Lookup},
+        disk_tools::{self, Signature},
+        wipe_record::Target,
+    },
+    sources::lvms::api::Listed,
+};
+
+const PHYSICAL_VOLUME: &str = "LVM2_member";
+
+pub enum Survey {
+    /// The device of this name is in the volume group already.
+    Member(String),
+    Strangers(Inventory),
+}
+
+/// The listed paths, none of which leads to a member.
+#[derive(Default)]
+pub struct Inventory {
+    devices: Vec<Present>,
+    refused: Vec<(Listed, Refusal)>,
+}
+
+struct Present {
+    listed: Listed,
+    /// Every listed path that leads to it.
+    aliases: Vec<String>,
+    device: Device,
+    partitions: Vec<Device>,
+    signatures: Vec<Signature>,
+    /// The volume groups that it and its partitions are in.
+    groups: Vec<String>,
+}
+
+/// What may be wiped. With no targets there is nothing to do.
+pub struct Lot {
+    /// Each with whether it is optional.
+    pub targets: Vec<(Target, bool)>,
+    /// The optional paths that are there, but refused.
+    pub skipped: Vec<(String, Refusal)>,
+}
+
+pub fn survey(root: &Path, group: &str, order: &Order) -> Result<Survey, Vec<Refusal>> {
+    block::ensure_visible(root).map_err(|error| vec![Why::Unreadable.because(error)])?;
+    let (mut inventory, mut unreadable) = (Inventory::default(), Vec::new());
+    for listed in &order.paths {
+        if let Err(error) = inventory.add(root, listed, group) {
+            let cause = error.context(format!("{} cannot be probed", listed.path));
+            unreadable.push(Why::Unreadable.because(cause));
+        }
+        let is_member = |present: &&Present| present.groups.iter().any(|name| name == group);
+        if let Some(member) = inventory.devices.last().filter(is_member) {
+            return Ok(Survey::Member(member.name()));
+        }
+    }
+    // Even an optional one, because it may be the member that says to wipe nothing.
+    if unreadable.is_empty() { Ok(Survey::Strangers(inventory)) } else { Err(unreadable) }
+}
+
+impl Inventory {
+    fn add(&mut self, root: &Path, listed: &Listed, group: &str) -> anyhow::Result<()> {
+        let path = &listed.path;
+        let refusal = match block::find(root, Path::new(path))? {
+            Lookup::Missing if listed.optional => return Ok(()),
+            Lookup::Missing => Why::Missing.because(format!("{path} is not there")),
+            Lookup::NotBlock => Why::Unfit.because(format!("{path} is no block device")),
+            Lookup::Block(device) => {
+                match self.devices.iter_mut().find(|known| known.device.number == device.number) {
+                    Some(known) => known.aliases.extend(listed.is_plain().then(|| path.clone())),
+                    None => self.devices.push(Present::probe(listed, device, group)?),
+                }
+                return Ok(());
+            }
+        };
+        self.refused.push((listed.clone(), refusal));
+        Ok(())
+    }
+
+    pub fn check(self, site: &Site, order: &Order) -> Result<Lot, Vec<Refusal>> {
+        let Self { devices, mut refused } = self;
+        let mut accepted = Vec::new();
+        for present in devices {
+            match present.check(site, order) {
+                Ok(target) => accepted.push((present, target)),
+                Err(refusal) => refused.push((present.listed, refusal)),
+            }
+        }
+        let covered: BTreeSet<_> =
+            accepted.iter().flat_map(|(disk, _)| &disk.partitions).map(|p| p.number).collect();
+        let mut targets = Vec::new();
+        for (present, target) in accepted {
+            if covered.contains(&present.device.number) {
+                let cause =
+                    format!("{} is a partition of a disk that is listed too", present.name());
+                refused.push((present.listed, Why::Unfit.because(cause)));
+            } else {
+                targets.push((target, present.listed.optional));
+            }
+        }
+
+        // With every optional device refused there is no marker, and upstream would wipe them.
+        let is_fatal = |listed: &Listed| !listed.optional || targets.is_empty();
+        let (fatal, skipped): (Vec<_>, Vec<_>) =
+            refused.into_iter().partition(|(l, _)| is_fatal(l));
+        if !fatal.is_empty() {
+            let any_required = fatal.iter().any(|(listed, _)| !listed.optional);
+            let named = fatal.into_iter().filter(|(listed, _)| listed.optional != any_required);
+            return Err(named.map(|(_, refusal)| refusal).collect());
+        }
+        Ok(Lot { targets, skipped: skipped.into_iter().map(|(l, why)| (l.path, why)).collect() })
+    }
+}
+
+impl Present {
+    fn probe(listed: &Listed, device: Device, group: &str) -> anyhow::Result<Self> {
+        let group_of = |device: &Device, signatures: &[Signature]| {
+            let is_volume = signatures.iter().any(|found| found.r#type == PHYSICAL_VOLUME);
+            if is_volume { disk_tools::volume_group(device) } else { Ok(None) }
+        };
+        let signatures = disk_tools::signatures(&device)?;
+        let mut groups = Vec::from_iter(group_of(&device, &signatures)?);
+        let partitions = device.partitions()?;
+        // Erasing the table would lose a member on a partition just as well.
+        for partition in &partitions {
+            if !groups.iter().any(|name| name == group) {
+                groups.extend(group_of(partition, &disk_tools::signatures(partition)?)?);
+            }
+        }
+        let aliases = Vec::from_iter(listed.is_plain().then(|| listed.path.clone()));
+        Ok(Self { listed: listed.clone(), aliases, device, partitions, signatures, groups })
+    }
+
+    fn name(&self) -> String {
+        describe(&self.listed.path, &self.device.name)
+    }
+
+    fn check(&self, site: &Site, order: &Order) -> Result<Target, Refusal> {
+        let name = self.name();
+        let mut names = self.aliases.iter().map(Path::new).chain([self.device.name.as_path()]);
+        if !names.any(|name| site.allow.iter().any(|glob| glob.matches(name))) {
+            return Err(Why::NotAllowed.because(format!("{name} matches nothing in wipe.allow")));
+        }
+        if let Some(other) = self.groups.iter().find(|g| order.other_groups.contains(g.as_str())) {
+            return Err(Why::Unfit.because(format!("{name} belongs to LVMVolumeGroup {other}")));
+        }
+        ensure_free(&self.device, &name)?;
+        if self.device.is_partition() && self.signatures.iter().any(|found| found.is_table) {
+            let cause = format!("{name} is a partition with a table, which only force would erase");
+            return Err(Why::Unfit.because(cause));
+        }
+        evidence::take(&self.listed.path, &self.device, self.signatures.clone())
+            .map_err(|error| unreadable(&name, &error))
+    }
+}
+
+pub fn ensure_free(device: &Device, name: &str) -> Result<(), Refusal> {
+    if device.is_read_only().map_err(|error| unreadable(name, &error))? {
+        return Err(Why::Unfit.because(format!("{name} is read-only")));
+    }
+    match device.user().map_err(|error| unreadable(name, &error))? {
+        Some(user) => Err(Why::Busy.because(format!("{name} is in use: {user}"))),
+        None => Ok(()),
+    }
+}
+
+pub fn unreadable(name: &str, error: &anyhow::Error) -> Refusal {
+    Why::Unreadable.because(format!("{name} cannot be probed: {error:#}"))
+}
+
+/// The listed path, with the device that it leads to if that has another name.
+pub fn describe(path: &str, device: &Path) -> String {
+    if Path::new(path) == device {
+        path.to_owned()
+    } else {
+        format!("{path} ({})", device.display())
+    }
+}

@@ -1,0 +1,131 @@
+//! Chooses the nodes that this agent checks for having left: itself, and with `sweep` the runs
+//! of names that follow its own and a random one. No agent leads, and none lists the Nodes.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout_at},
+};
+
+use super::{Shared, Site, departures::Departures};
+use crate::{
+    cluster::{Backoff, Failure, between},
+    plan::{Problem, Reason},
+    snapshot::{Meta, Watched},
+    sources::lvms::{Lvms, api::VolumeGroup},
+    telemetry::log,
+};
+
+#[derive(Clone, Default)]
+pub struct Roster {
+    pub objects: Vec<Shared>,
+    /// Whether the watch says that our own Node does not exist.
+    pub node_is_gone: bool,
+}
+
+struct Sweeper {
+    site: Arc<Site>,
+    departures: Departures,
+    interval: Duration,
+    /// None without `sweep`.
+    next_walk: Option<Instant>,
+}
+
+pub async fn run(site: Arc<Site>, settings: Lvms, mut roster: watch::Receiver<Roster>) {
+    let interval = settings.sweep_interval.0;
+    let mut sweeper = Sweeper {
+        departures: Departures::new(site.cluster.clone(), settings.departed_grace.0),
+        site,
+        interval,
+        next_walk: settings.sweep.then(|| Instant::now() + between(Duration::ZERO, interval)),
+    };
+    let (mut backoff, mut complaint) = (Backoff::default(), None::<Reason>);
+    loop {
+        let current = roster.borrow_and_update().clone();
+        match sweeper.act(&current).await {
+            Ok(false) => {}
+            Ok(true) => (backoff, complaint) = (Backoff::default(), None),
+            Err(failure) => {
+                let (reason, cure) = failure.diagnosis();
+                if complaint.replace(reason) != Some(reason) {
+                    let message = format!(
+                        "Cannot sweep LVMVolumeGroups of departed nodes, so their markers stay: \
+                         {failure}. {cure}"
+                    );
+                    log::problem(&Problem::new(None, reason, None, message));
+                }
+                sleep(backoff.after(&failure)).await;
+                continue;
+            }
+        }
+        match sweeper.next_walk.into_iter().chain(sweeper.departures.next_due()).min() {
+            Some(due) => drop(timeout_at(due, roster.changed()).await),
+            None => drop(roster.changed().await),
+        }
+    }
+}
+
+impl Sweeper {
+    /// Says whether anything was due.
+    async fn act(&mut self, roster: &Roster) -> Result<bool, Failure> {
+        let site = self.site.clone();
+        let own = site.node_name.as_str();
+        let names: BTreeSet<_> = roster.objects.iter().flat_map(Shared::nodes).collect();
+        self.departures.retain(|node| names.contains(node) && (node != own || roster.node_is_gone));
+
+        let mut acted = false;
+        if roster.node_is_gone && names.contains(own) && !self.departures.suspects(own) {
+            acted = true;
+            if self.departures.is_absent(own).await? {
+                self.departures.suspect([own.to_owned()]);
+            }
+        }
+        if self.departures.next_due().is_some_and(|due| due <= Instant::now()) {
+            // The walk has its turn once the watch shows what is left.
+            return self.departures.remove_due(&roster.objects, &mut report).await.map(|()| true);
+        }
+        if self.next_walk.is_some_and(|due| due <= Instant::now()) {
+            let ring: Vec<_> = names.into_iter().filter(|&node| node != own).collect();
+            let mut absent = Vec::new();
+            let walked = self.walk(&ring, own, &mut absent).await;
+            self.departures.suspect(absent);
+            let spread = self.interval / 10;
+            self.next_walk =
+                Some(Instant::now() + between(self.interval - spread, self.interval + spread));
+            return walked.map(|()| true);
+        }
+        Ok(acted)
+    }
+
+    async fn walk(
+        &mut self,
+        ring: &[&str],
+        own: &str,
+        absent: &mut Vec<String>,
+    ) -> Result<(), Failure> {
+        if ring.is_empty() {
+            return Ok(());
+        }
+        let mut visited = BTreeSet::new();
+        // The random start reaches the names that follow a live node with no agent.
+        for start in [ring.partition_point(|&node| node < own), fastrand::usize(..ring.len())] {
+            for &node in ring.iter().cycle().skip(start) {
+                if !visited.insert(node) || !self.departures.is_absent(node).await? {
+                    break;
+                }
+                absent.push(node.to_owned());
+            }
+        }
+        Ok(())
+    }
+}
+
+fn report(object: &Meta, nodes: &[String]) {
+    let owner = VolumeGroup::RESOURCE.owner(object);
+    let message = format!(
+        "Removed from {owner} the markers and finalizers of departed {}.",
+        nodes.join(", ")
+    );
+    log::chore(&owner, "unmark", &message);
+}

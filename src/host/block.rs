@@ -1,0 +1,284 @@
+//! The host's block devices, as `/dev` and sysfs show them. Nothing here writes.
+
+use std::{
+    ffi::OsString,
+    fs::{self, File},
+    io::{self, ErrorKind},
+    os::unix::fs::{FileExt, FileTypeExt, MetadataExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use nix::{
+    fcntl::{OFlag, PosixFadviseAdvice, posix_fadvise},
+    sys::stat::{major, minor},
+};
+use serde::{Deserialize, Serialize};
+
+/// sysfs counts in these, whatever the device's own sectors are.
+const SECTOR: u64 = 512;
+/// The kernel's own limit.
+const MOST_LINKS: usize = 40;
+/// Where each kind of device keeps a name that outlasts a reboot, best first.
+const SERIALS: [&str; 6] =
+    ["wwid", "device/wwid", "serial", "device/serial", "dm/uuid", "loop/backing_file"];
+
+pub enum Lookup {
+    /// No such path, or a drive with nothing in it.
+    Missing,
+    NotBlock,
+    Block(Device),
+}
+
+#[derive(Clone, Debug)]
+pub struct Device {
+    /// As the host calls it, such as `/dev/sdb`.
+    pub name: PathBuf,
+    pub number: u64,
+    root: PathBuf,
+    sys: PathBuf,
+}
+
+/// What tells a device from another that later has its name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    pub size: u64,
+    /// Where a partition starts on its disk.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serial: Option<String>,
+    /// The kernel counts attachments afresh at each boot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub boot: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diskseq: Option<String>,
+}
+
+impl Identity {
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (self.size, self.start, &self.serial) == (other.size, other.start, &other.serial)
+            && (self.boot != other.boot || self.diskseq == other.diskseq)
+    }
+}
+
+/// A container and a hardened unit have a `/dev` with no disks, where every path would read as missing.
+pub fn ensure_visible(root: &Path) -> Result<()> {
+    let folder = root.join("sys/class/block");
+    let entries = fs::read_dir(&folder).with_context(|| folder.display().to_string())?;
+    let mut names = entries.flatten().map(|entry| device_name(&entry.file_name()));
+    ensure!(
+        names.any(|name| under(root, &name).exists()),
+        "{} has none of the host's block devices",
+        root.join("dev").display()
+    );
+    Ok(())
+}
+
+/// Finds what `path` means on the host whose root is `root`.
+pub fn find(root: &Path, path: &Path) -> Result<Lookup> {
+    let name = match resolve(root, path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            return Ok(Lookup::Missing);
+        }
+        name => name?,
+    };
+    let metadata = fs::metadata(under(root, &name))?;
+    if !metadata.file_type().is_block_device() {
+        return Ok(Lookup::NotBlock);
+    }
+    let number = metadata.rdev();
+    let sys = root.join(format!("sys/dev/block/{}:{}", major(number), minor(number)));
+    let device = Device { name, number, root: root.to_owned(), sys };
+    Ok(if device.number_in("size")? == 0 { Lookup::Missing } else { Lookup::Block(device) })
+}
+
+/// Follows links as the host would, so that an absolute one stays under `root`.
+fn resolve(root: &Path, path: &Path) -> io::Result<PathBuf> {
+    let parts = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+    let (mut resolved, mut rest, mut links) = (PathBuf::from("/"), parts(path), 0);
+    while let Some(part) = rest.pop() {
+        if part == ".." {
+            resolved.pop();
+            continue;
+        }
+        let next = if part == "." { resolved.clone() } else { resolved.join(part) };
+        if next.parent().is_none() || !fs::symlink_metadata(under(root, &next))?.is_symlink() {
+            resolved = next;
+            continue;
+        }
+        links += 1;
+        if links > MOST_LINKS {
+            return Err(nix::errno::Errno::ELOOP.into());
+        }
+        rest.extend(parts(&fs::read_link(under(root, &next))?));
+    }
+    Ok(resolved)
+}
+
+fn under(root: &Path, path: &Path) -> PathBuf {
+    root.join(path.strip_prefix("/").unwrap_or(path))
+}
+
+/// sysfs spells the slash in a name like `cciss/c0d0` as `!`.
+fn device_name(in_sysfs: &std::ffi::OsStr) -> PathBuf {
+    Path::new("/dev").join(in_sysfs.to_string_lossy().replace('!', "/"))
+}
+
+impl Device {
+    /// Where this process finds it.
+    pub fn node(&self) -> PathBuf {
+        under(&self.root, &self.name)
+    }
+
+    pub fn is_partition(&self) -> bool {
+        self.sys.join("partition").exists()
+    }
+
+    pub fn is_read_only(&self) -> Result<bool> {
+        Ok(self.number_in("ro")? != 0)
+    }
+
+    pub fn partitions(&self) -> Result<Vec<Self>> {
+        let mut partitions = Vec::new();
+        for entry in self.entries("")? {
+            // A link such as `device` leads out of this disk.
+            if !entry.file_type()?.is_dir() || !entry.path().join("partition").exists() {
+                continue;
+            }
+            let name = device_name(&entry.file_name());
+            match find(&self.root, &name)? {
+                Lookup::Block(partition) => partitions.push(partition),
+                _ => anyhow::bail!("its partition {} has no device node", name.display()),
+            }
+        }
+        partitions.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(partitions)
+    }
+
+    /// How it is in use, by itself or through a partition, if it is.
+    pub fn user(&self) -> Result<Option<String>> {
+        for device in [self.clone()].into_iter().chain(self.partitions()?) {
+            if let Some(holder) = device.entries("holders")?.first() {
+                let (holder, held) = (holder.file_name(), device.name.display());
+                return Ok(Some(format!("{} holds {held}", holder.display())));
+            }
+        }
+        // The kernel knows of mounts in other namespaces, which no file shows us.
+        match self.open_with(OFlag::O_EXCL) {
+            Err(error) if error.kind() == ErrorKind::ResourceBusy => {
+                Ok(Some("it or a partition is mounted, swap, or claimed by a program".into()))
+            }
+            opened => opened.map(|_| None).map_err(Into::into),
+        }
+    }
+
+    pub fn identity(&self) -> Result<Identity> {
+        let disk = if self.is_partition() { self.sys.join("..") } else { self.sys.clone() };
+        let text = |path: PathBuf| {
+            Some(fs::read_to_string(path).ok()?.trim().to_owned()).filter(|text| !text.is_empty())
+        };
+        let start = self.is_partition().then(|| self.number_in("start")).transpose()?;
+        Ok(Identity {
+            size: self.number_in("size")? * SECTOR,
+            start: start.map(|sectors| sectors * SECTOR),
+            serial: SERIALS.iter().find_map(|file| text(disk.join(file))),
+            // It is the same in every container.
+            boot: text("/proc/sys/kernel/random/boot_id".into()),
+            diskseq: text(disk.join("diskseq")),
+        })
+    }
+
+    /// While it is open, the kernel gives its name and number to no other device.
+    pub fn open(&self) -> io::Result<File> {
+        self.open_with(OFlag::empty())
+    }
+
+    /// Reads from the medium, because this node's cache misses writes through a partition.
+    pub fn read(&self, offset: u64, length: u64) -> Result<Vec<u8>> {
+        let (file, mut bytes) = (self.open()?, vec![0; length.try_into()?]);
+        posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?;
+        file.read_exact_at(&mut bytes, offset)?;
+        Ok(bytes)
+    }
+
+    fn open_with(&self, flags: OFlag) -> io::Result<File> {
+        File::options().read(true).custom_flags(flags.bits()).open(self.node())
+    }
+
+    fn entries(&self, folder: &str) -> Result<Vec<fs::DirEntry>> {
+        let folder = self.sys.join(folder);
+        fs::read_dir(&folder)
+            .and_then(Iterator::collect)
+            .with_context(|| folder.display().to_string())
+    }
+
+    fn number_in(&self, file: &str) -> Result<u64> {
+        let path = self.sys.join(file);
+        let number = || anyhow::Ok(fs::read_to_string(&path)?.trim().parse()?);
+        number().with_context(|| path.display().to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn links_are_followed_inside_the_host_root() {
+        let root = tempfile::tempdir().unwrap();
+        let by_id = root.path().join("dev/disk/by-id");
+        fs::create_dir_all(&by_id).unwrap();
+        fs::write(root.path().join("dev/sdb"), "").unwrap();
+        for (link, target) in [
+            ("relative", "../../sdb"),
+            ("absolute", "/dev/sdb"),
+            ("chained", "./absolute"),
+            ("above", "../../../../../dev/sdb"),
+            ("outside", "/etc/passwd"),
+            ("circle", "circle"),
+        ] {
+            symlink(target, by_id.join(link)).unwrap();
+        }
+        let path = |link: &str| Path::new("/dev/disk/by-id").join(link);
+        for link in ["relative", "absolute", "chained", "above"] {
+            assert_eq!(resolve(root.path(), &path(link)).unwrap(), Path::new("/dev/sdb"), "{link}");
+        }
+        assert!(matches!(find(root.path(), &path("relative")), Ok(Lookup::NotBlock)));
+        assert!(matches!(find(root.path(), &path("outside")), Ok(Lookup::Missing)));
+        assert!(find(root.path(), &path("circle")).is_err());
+    }
+
+    #[test]
+    fn a_dev_with_no_disks_is_no_view_of_the_host() {
+        let root = tempfile::tempdir().unwrap();
+        assert!(ensure_visible(root.path()).is_err());
+        fs::create_dir_all(root.path().join("sys/class/block/cciss!c0d0")).unwrap();
+        fs::create_dir_all(root.path().join("dev/cciss")).unwrap();
+        assert!(ensure_visible(root.path()).is_err());
+        fs::write(root.path().join("dev/cciss/c0d0"), "").unwrap();
+        assert!(ensure_visible(root.path()).is_ok());
+    }
+
+    #[test]
+    fn an_attachment_count_only_tells_devices_apart_within_one_boot() {
+        let disk = |size, serial: &str, boot: &str, diskseq: &str| Identity {
+            size,
+            start: None,
+            serial: Some(serial.into()),
+            boot: Some(boot.into()),
+            diskseq: Some(diskseq.into()),
+        };
+        for (other, same) in [
+            (disk(1, "s", "b", "7"), true),
+            (disk(1, "s", "b", "8"), false),
+            (disk(1, "s", "later", "8"), true),
+            (disk(1, "t", "later", "7"), false),
+            (disk(2, "s", "later", "7"), false),
+        ] {
+            assert_eq!(disk(1, "s", "b", "7").is_same_as(&other), same, "{other:?}");
+        }
+    }
+}

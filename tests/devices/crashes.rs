@@ -1,0 +1,87 @@
+//! An agent that is killed during a wipe, and started again.
+
+use std::os::unix::process::ExitStatusExt;
+
+use crate::{
+    disk::{self, Disk, sh},
+    scene::{Scene, until},
+};
+
+crate::tests![
+    a_wipe_that_is_killed_at_any_step_is_finished,
+    a_wipe_that_is_killed_at_any_step_never_erases_what_was_written_since,
+    a_file_system_that_was_only_used_since_the_crash_is_kept,
+    a_wipefs_that_outlives_its_agent_keeps_the_next_out,
+];
+
+/// Kills an agent before and after each of its calls of wipefs, and then calls `check`.
+fn at_every_step(scene: &Scene, check: impl Fn(&testbed::VolumeGroup, [&Disk; 2])) {
+    let disks = [(); 2].map(|()| scene.plug(Disk::blank()));
+    let paths = disks.each_ref().map(|disk| &*disk.path);
+    for step in 2.. {
+        paths.iter().for_each(|path| disk::format(path, "old"));
+        let group = scene.group(&format!("vg{step}"), &paths, &[]);
+        let (call, first) = (step / 2, ["", "wipefs \"$@\";"][step % 2]);
+        scene.hook(&format!("[ $call != {call} ] || {{ {first} kill -9 $PPID; exit 1; }}"));
+        if scene.spawn(&paths, &["--once"]).await_exit().unwrap().signal().is_none() {
+            return assert!(step > 20 && scene.is_marked(&group), "{step}");
+        }
+        assert!(!scene.is_marked(&group), "{step}");
+        scene.hook("");
+        check(&group, disks.each_ref());
+        scene.plane.api.delete(&group.path).unwrap();
+    }
+}
+
+fn a_wipe_that_is_killed_at_any_step_is_finished(scene: &Scene) {
+    at_every_step(scene, |group, disks| {
+        scene.once(&disks.map(|disk| &*disk.path));
+        assert_eq!(
+            (disks.map(Disk::content), scene.is_marked(group)),
+            (["", ""].map(String::from), true)
+        );
+        let backups = scene.record_path(group).with_file_name("backup-*/*");
+        assert_eq!(sh(&format!("cat {} | od -An -tx1", backups.display())), "53 ef 53 ef");
+    });
+}
+
+fn a_wipe_that_is_killed_at_any_step_never_erases_what_was_written_since(scene: &Scene) {
+    at_every_step(scene, |group, disks| {
+        if scene.record(group).is_null() {
+            // With no intent the wipe has not begun.
+            return assert_eq!(disks.map(Disk::content), ["ext4", "ext4"]);
+        }
+        disk::format(&disks[0].path, "new");
+        scene.once(&disks.map(|disk| &*disk.path));
+        assert_eq!((scene.problems(), scene.erasures()), (vec!["DeviceChanged".into()], 0));
+        assert_eq!((&*disk::read(&disks[0].path), scene.is_marked(group)), ("new", false));
+    });
+}
+
+fn a_file_system_that_was_only_used_since_the_crash_is_kept(scene: &Scene) {
+    let disk = scene.plug(Disk::partitioned());
+    scene.group("vg1", &[&disk.path], &[]);
+    scene.hook("[ $1 != --all ] || { kill -9 $PPID; exit 1; }");
+    scene.spawn(&[&disk.path], &[]).await_exit().unwrap();
+    let (partition, place) = (disk.partition(), scene.path("dev/disk"));
+    sh(&format!("mount {partition} {place:?}; echo new >{place:?}/data; umount {place:?}"));
+    scene.hook("");
+    assert!(scene.once(&[&disk.path]).contains("has been written to"));
+    assert_eq!((&*disk::read(&partition), scene.erasures()), ("new", 0));
+}
+
+fn a_wipefs_that_outlives_its_agent_keeps_the_next_out(scene: &Scene) {
+    let disk = scene.plug(Disk::ext4());
+    let group = scene.group("vg1", &[&disk.path], &[]);
+    scene.hold_when("$1 = --all");
+    let first = scene.spawn(&[&disk.path], &[]);
+    scene.await_hold();
+    drop(first);
+    let calls = || sh(&format!("wc -l <{:?}", scene.path("calls"))).parse::<usize>().unwrap();
+    let (earlier, _second) = (calls(), scene.spawn(&[&disk.path], &[]));
+    until("it has looked several times", || calls() > earlier + 4);
+    assert_eq!((scene.erasures(), scene.is_marked(&group)), (1, false));
+    scene.release();
+    until("the node is ready", || scene.is_ready());
+    assert_eq!(disk.content(), "");
+}

@@ -1,0 +1,112 @@
+//! A loop device over a sparse file, and the real tools that format it.
+
+use std::{
+    fs::{self, File},
+    process::Command,
+    sync::{LazyLock, Mutex},
+};
+
+use tempfile::NamedTempFile;
+
+const SIZE: u64 = 32 << 20;
+
+/// A device that is being swapped must not be found free.
+static ATTACHING: Mutex<()> = Mutex::new(());
+pub static TOOLS: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| testbed::disk_tools().unwrap());
+
+/// Runs a shell script, and returns its output.
+#[track_caller]
+pub fn sh(script: &str) -> String {
+    let output = shell(script).output().unwrap();
+    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+}
+
+pub fn shell(script: &str) -> Command {
+    let mut command = Command::new("/bin/sh");
+    // LVM then reads and writes nothing in /etc.
+    command.args(["-ec", script]).envs(TOOLS.clone()).env("LVM_SYSTEM_DIR", "");
+    command
+}
+
+pub struct Disk {
+    pub path: String,
+    file: NamedTempFile,
+    /// The kernel detaches the device when this closes, however the test ends.
+    handle: Option<File>,
+}
+
+impl Disk {
+    pub fn blank() -> Self {
+        let file = NamedTempFile::new().unwrap();
+        file.as_file().set_len(SIZE).unwrap();
+        let mut disk = Self { path: String::new(), file, handle: None };
+        let _turn = ATTACHING.lock().unwrap();
+        disk.attach("--find --show");
+        disk
+    }
+
+    pub fn ext4() -> Self {
+        let disk = Self::blank();
+        format(&disk.path, "old");
+        disk
+    }
+
+    /// A GPT with one partition, which has ext4.
+    pub fn partitioned() -> Self {
+        let disk = Self::blank();
+        sh(&format!("echo ,16M | sfdisk --quiet --label gpt {0}; partx --update {0}", disk.path));
+        format(&disk.partition(), "old");
+        disk
+    }
+
+    pub fn partition(&self) -> String {
+        format!("{}p1", self.path)
+    }
+
+    fn attach(&mut self, how: &str) {
+        self.path = sh(&format!("losetup --partscan {how} {}", self.file.path().display()));
+        self.handle = Some(File::open(&self.path).unwrap());
+        sh(&format!("losetup --detach {}", self.path));
+    }
+
+    /// Puts an exact copy in its place, under the same name.
+    pub fn swap(&mut self, options: &str) {
+        let (_turn, copy) = (ATTACHING.lock().unwrap(), NamedTempFile::new().unwrap());
+        fs::write(&copy, self.bytes()).unwrap();
+        (self.handle, self.file) = (None, copy);
+        let attached = format!("/sys/block/{}/loop", self.path.trim_start_matches("/dev/"));
+        testbed::until("it is detached", || Ok(!fs::exists(&attached)?)).unwrap();
+        self.attach(&format!("{options} --show {}", self.path));
+    }
+
+    pub fn bytes(&self) -> Vec<u8> {
+        self.handle.as_ref().unwrap().sync_all().unwrap();
+        fs::read(&self.file).unwrap()
+    }
+
+    /// What blkid finds, such as `ext4` or `gpt`.
+    pub fn content(&self) -> String {
+        sh(&format!("blkid -p -s TYPE -s PTTYPE -o value {} || [ $? = 2 ]", self.path))
+    }
+}
+
+/// Makes an ext4 file system whose file `data` has `text`.
+pub fn format(device: &str, text: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("data"), text).unwrap();
+    sh(&format!("mkfs.ext4 -qF -d {} {device}", folder.path().display()));
+}
+
+pub fn read(device: &str) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    let place = folder.path().display();
+    sh(&format!("mount -o ro {device} {place}; cat {place}/data; umount {place}"))
+}
+
+pub fn make_volume_group(name: &str, device: &str) {
+    let config = "global { activation=0 } backup { backup=0 archive=0 }";
+    sh(&format!(
+        "lvm vgcreate -y --nolocking --config '{config}' --devices {device} {name} {device}"
+    ));
+}
