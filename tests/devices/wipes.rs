@@ -100,7 +100,7 @@ fn the_documented_steps_undo_a_wipe(scene: &Scene) {
     for device in paths {
         sh(&format!("cd {}; device={device}\n{steps}", backups.display()));
     }
-    sh(&format!("blockdev --rereadpt {}", table.path));
+    sh(&format!("partx --update {}", table.path));
     assert!([&plain, &table].map(Disk::bytes) == before);
     assert_eq!([disk::read(&plain.path), disk::read(&table.partition())], ["old", "old"]);
 }
