@@ -6,6 +6,7 @@ mod cli;
 mod cluster;
 mod config;
 mod feed;
+mod fleet;
 mod host;
 mod metrics;
 mod plan;

@@ -24,11 +24,11 @@ use crate::{
     plan::{self, Memory, Node, Situation, Standstill},
     snapshot::{Object, Query},
     sources::{Context, Enabled},
-    telemetry::log,
+    telemetry::{log, service},
 };
 
 /// How long `--once` waits for the API server, the Node and the owners.
-const ONCE_PATIENCE: Duration = Duration::from_secs(15);
+pub const ONCE_PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct Agent<'a> {
     node_name: &'a str,
@@ -78,6 +78,7 @@ impl<'a> Agent<'a> {
             if rest.unfinished.is_none() && !std::mem::replace(&mut started, true) {
                 log::status(&format!("Watching Node/{} and its owners.", self.node_name));
             }
+            service::report(&self.summary(&rest));
             self.wait(rest.until).await;
         }
     }
@@ -128,9 +129,15 @@ impl<'a> Agent<'a> {
                 () = self.duties.changed() => {}
             }
         };
-        match until {
-            Some(until) => drop(tokio::time::timeout_at(until.into(), changed).await),
-            None => changed.await,
+        service::idle(until, changed).await;
+    }
+
+    fn summary(&self, rest: &Rest) -> String {
+        let name = self.node_name;
+        match (&rest.unfinished, self.reporter.summary()) {
+            (Some(why), _) => format!("Not up to date: {why}."),
+            (None, Some(remark)) => format!("Watching Node/{name}, {remark}."),
+            (None, None) => format!("Node/{name} is up to date."),
         }
     }
 

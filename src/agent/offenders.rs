@@ -9,6 +9,7 @@ use crate::{
     cluster::{Cluster, Failure, between},
     plan::{self, Key, Node, Plan, Situation},
     snapshot::{Meta, Watched},
+    telemetry::service,
 };
 
 /// A retry repeats the search. This much rest for each trial bounds a fleet's rate of them.
@@ -68,6 +69,7 @@ impl<'a> Search<'a> {
         let edits = plan::plan(&Situation { withheld, ..*self.situation }).edits;
         let bytes = node.annotation_bytes(&edits);
         self.trials += 1;
+        service::beat();
         if bytes > ANNOTATION_ROOM.max(self.bytes) {
             // No request stops this task, so let the watches and the signals have a turn.
             tokio::task::yield_now().await;

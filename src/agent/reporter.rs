@@ -61,6 +61,16 @@ impl Reporter {
             .retain(|id| problems.contains(id) || !in_sight(plan, complete, &id.owner));
     }
 
+    /// What stands out, to complete "Watching the Node,".
+    pub fn summary(&self) -> Option<String> {
+        match (self.paused, self.problems.len()) {
+            (true, _) => Some("which is paused".into()),
+            (false, 0) => None,
+            (false, 1) => Some("with 1 problem".into()),
+            (false, count) => Some(format!("with {count} problems")),
+        }
+    }
+
     fn pause(&mut self, plan: &Plan) {
         let paused = plan.standstill == Some(Standstill::Paused);
         match (std::mem::replace(&mut self.paused, paused), paused) {

@@ -42,6 +42,11 @@ impl Hold {
         )
     }
 
+    /// The hold that `meta` has, for someone who ends it at once or not at all.
+    pub fn existing(resource: Resource, meta: Meta) -> Option<Self> {
+        is_held(&meta).then_some(Self { resource, meta, timeout: Duration::ZERO })
+    }
+
     /// Whether nodes carry the owner's marker. An existing hold would end early without them.
     pub fn marks(owner: &Meta, wanted: bool) -> bool {
         wanted || is_held(owner)
@@ -99,7 +104,7 @@ impl Hold {
 
     pub fn failed(&self, failure: &Failure) -> Problem {
         let (owner, (reason, cure)) = (self.owner(), failure.diagnosis());
-        let verb = if self.meta.is_terminating() { "end" } else { "begin" };
+        let verb = if is_held(&self.meta) { "end" } else { "begin" };
         let message =
             format!("Cannot {verb} the deletion hold ({FINALIZER}) on {owner}: {failure}. {cure}");
         Problem::new(Some(&owner), reason, None, message)

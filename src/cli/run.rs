@@ -1,16 +1,20 @@
 //! `nodeward run`
 
-use std::process::ExitCode;
+use std::{
+    process::ExitCode,
+    time::{Duration, Instant},
+};
 
+use anyhow::Result;
 use clap::Args;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Common;
 use crate::{
-    agent::Agent,
-    cluster::Cluster,
-    config::Config,
-    telemetry::{self, log},
+    agent::{Agent, ONCE_PATIENCE},
+    cluster::{Cluster, Credentials, Kubelet, Role},
+    config::{Config, DnsName},
+    telemetry::{self, log, service},
 };
 
 /// Run the agent for one node
@@ -19,7 +23,7 @@ use crate::{
   nodeward run
   nodeward run --node-name worker-1 --once --dry-run")]
 pub struct Run {
-    /// The Node to look after [default: $NODE_NAME, else the host name]
+    /// The Node to look after [default: $NODE_NAME, else the kubelet's name, else the host name]
     #[arg(long, value_name = "NAME")]
     node_name: Option<String>,
     /// Bring the Node up to date, then exit
@@ -31,15 +35,14 @@ pub struct Run {
 }
 
 impl Run {
-    pub(super) fn run(self, common: Common) -> anyhow::Result<ExitCode> {
+    pub(super) async fn run(self, common: &Common) -> Result<ExitCode> {
         let config = common.load(self.node_name.clone())?;
-        let node_name = config.node_name()?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        telemetry::init(&config.log, node_name.as_str());
-        let result =
-            runtime.block_on(self.until_stopped(&config, node_name.as_str(), common.context));
-        // Dropping it would wait for a name lookup that hangs.
-        runtime.shutdown_background();
+        if !config.uses_kubelet() {
+            log::name_node(config.node_name(None)?.as_str());
+        }
+        telemetry::init(&config.log);
+        let result = self.until_stopped(&config, common).await;
+        result.iter().for_each(|()| service::report("Stopped."));
         Ok(result.map_or_else(
             |error| {
                 log::fatal(&format!("{error:#}"));
@@ -49,17 +52,14 @@ impl Run {
         ))
     }
 
-    async fn until_stopped(
-        &self,
-        config: &Config,
-        node_name: &str,
-        context: Option<String>,
-    ) -> anyhow::Result<()> {
+    async fn until_stopped(&self, config: &Config, common: &Common) -> Result<()> {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        service::ready();
         let work = async {
-            let cluster = Cluster::connect(config.kubeconfig.as_deref(), context).await?;
-            let version = env!("CARGO_PKG_VERSION");
+            let (cluster, node_name) = self.connect(config, common).await?;
+            let (node_name, version) = (node_name.as_str(), env!("CARGO_PKG_VERSION"));
+            log::name_node(node_name);
             log::status(&format!(
                 "Starting nodeward {version} for Node/{node_name} at {}.",
                 cluster.url
@@ -79,4 +79,41 @@ impl Run {
         log::status("Stopping. The Node's keys stay as they are.");
         Ok(())
     }
+
+    /// Waits for a kubelet's credentials. Any others must be there at the start.
+    async fn connect(&self, config: &Config, common: &Common) -> Result<(Cluster, DnsName)> {
+        let (started, mut said) = (Instant::now(), String::new());
+        loop {
+            let missing = match connect(config, common).await {
+                Err(error) if config.uses_kubelet() => format!("{error:#}"),
+                result => return result,
+            };
+            let patient = !self.once || started.elapsed() < ONCE_PATIENCE;
+            anyhow::ensure!(patient, "found no credentials of the kubelet: {missing}");
+            if said != missing {
+                log::status(&format!("Waiting for the kubelet's credentials: {missing}."));
+                service::report("Waiting for the kubelet's credentials.");
+                said = missing;
+            }
+            service::idle(Some(Instant::now() + Duration::from_secs(1)), std::future::pending())
+                .await;
+        }
+    }
+}
+
+async fn connect(config: &Config, common: &Common) -> Result<(Cluster, DnsName)> {
+    let Kubelet { credentials, node_name } = if config.uses_kubelet() {
+        Kubelet::find(&config.host_root).await?
+    } else {
+        let (kubeconfig, context) = (config.kubeconfig.clone(), common.context.clone());
+        let credentials = Credentials { kubeconfig, context, kubelet_root: None };
+        Kubelet { credentials, node_name: None }
+    };
+    let name = config.node_name(node_name.as_deref())?;
+    let role = match (config.enrolled, config.uses_kubelet()) {
+        (true, _) => Role::Enrolled(name.as_str().into()),
+        (false, true) => Role::Kubelet(name.as_str().into()),
+        (false, false) => Role::Plain,
+    };
+    Ok((Cluster::connect(credentials, role).await?, name))
 }

@@ -66,9 +66,7 @@ impl Failure {
     }
 
     fn transport(error: &(dyn Error + 'static)) -> Self {
-        // The outer errors only say which layer of the client passed it on.
-        let cause = std::iter::successors(Some(error), |&error| error.source()).last();
-        Self::Transport(cause.unwrap_or(error).to_string())
+        Self::Transport(super::credentials::cause(error))
     }
 }
 

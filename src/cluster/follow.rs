@@ -8,7 +8,7 @@ use std::{
 use tokio::time::sleep;
 
 use super::{
-    Backoff, Cluster, Detail, Failure, between,
+    Backoff, Cluster, Credentials, Detail, Failure, Role, between,
     watch::{Event, Selection},
 };
 use crate::{
@@ -33,7 +33,7 @@ pub async fn follow(own: Cluster, query: Query, outlet: Outlet) {
         let started = Instant::now();
         // Read at each attempt, because such a kubeconfig is usually a Secret that is rotated.
         let cluster = match &query.cluster {
-            Some(kubeconfig) => Cluster::connect(Some(kubeconfig), None).await,
+            Some(kubeconfig) => Cluster::connect(Credentials::file(kubeconfig), Role::Plain).await,
             None => Ok(own.clone()),
         };
         let (failure, fault) = match cluster {
@@ -140,11 +140,8 @@ impl Follower<'_> {
     /// Returns at once with nothing if it exists.
     async fn await_crd(&self, name: &str) -> Result<Option<CrdCreated>, Failure> {
         let selection = Selection {
-            cluster: self.cluster,
-            collection: super::Endpoint::from(CRDS).collection(None),
             fields: Some(format!("metadata.name={name}")),
-            labels: None,
-            detail: Detail::Metadata,
+            ..self.cluster.select(CRDS, Detail::Metadata)
         };
         let mut present = false;
         let version = selection.list(|_, _| present = true).await?;

@@ -1,30 +1,32 @@
 //! Talking to the API server. Every request has a deadline, and none is retried in here.
 
 mod backoff;
+mod credentials;
 mod download;
 mod endpoint;
 mod failure;
 mod follow;
+mod kubelet;
+mod session;
 mod watch;
 
-use std::{path::Path, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use anyhow::Context;
-use http::{HeaderValue, header::USER_AGENT};
-use kube::{
-    api::{GetParams, ListParams, Patch, PatchParams},
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use futures::AsyncReadExt;
+use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use self::endpoint::Endpoint;
 pub use self::{
     backoff::{Backoff, between},
+    credentials::Credentials,
     download::download,
     failure::Failure,
     follow::follow,
+    kubelet::Kubelet,
+    session::{AGENTS, ENROLLED, Role},
 };
+use self::{endpoint::Endpoint, session::Session};
 use crate::{
     plan::bookkeeping::FIELD_MANAGER,
     snapshot::{Meta, Query, Resource, Stored, Watched},
@@ -35,13 +37,13 @@ const DEADLINE: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
 pub struct Cluster {
-    client: kube::Client,
+    session: Arc<Session>,
     pub url: String,
 }
 
 /// What of each object a list or a watch returns.
 #[derive(Clone, Copy)]
-enum Detail {
+pub enum Detail {
     Whole,
     Metadata,
 }
@@ -72,35 +74,21 @@ impl Page {
 }
 
 impl Cluster {
-    /// Finds credentials as kubectl does, then in the pod. It makes no request.
-    pub async fn connect(
-        kubeconfig: Option<&Path>,
-        context: Option<String>,
-    ) -> anyhow::Result<Self> {
-        let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-        let mut config = match (kubeconfig, &options.context) {
-            (Some(path), _) => async {
-                kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await
-            }
-            .await
-            .map_err(|error| {
-                anyhow::anyhow!("cannot use the kubeconfig {}: {error}", path.display())
-            })?,
-            (None, Some(_)) => kube::Config::from_kubeconfig(&options)
-                .await
-                .map_err(|error| anyhow::anyhow!("cannot use the kubeconfig: {error}"))?,
-            (None, None) => kube::Config::infer().await.map_err(|error| {
-                anyhow::anyhow!("found no credentials; give --kubeconfig: {error}")
-            })?,
-        };
-        // The built-in retry can spend minutes on a patch that is long out of date.
-        config.default_retry = false;
-        let agent = concat!("nodeward/", env!("CARGO_PKG_VERSION"));
-        config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
-        let url = config.cluster_url.to_string();
-        let client =
-            config.try_into().with_context(|| format!("cannot set up a client for {url}"))?;
-        Ok(Self { client, url })
+    /// It makes no request.
+    pub async fn connect(credentials: Credentials, role: Role) -> anyhow::Result<Self> {
+        let loaded = credentials.load().await?;
+        Ok(Self {
+            url: loaded.url.clone(),
+            session: Arc::new(Session::new(credentials, role, loaded)),
+        })
+    }
+
+    /// The whole answer.
+    async fn text(&self, request: http::Request<Vec<u8>>) -> kube::Result<String> {
+        let mut text = String::new();
+        let mut body = download::reader(self.session.send(request).await?, usize::MAX);
+        body.read_to_string(&mut text).await.map_err(kube::Error::ReadEvents)?;
+        Ok(text)
     }
 
     /// The metadata of a cluster-scoped kind.
@@ -113,7 +101,7 @@ impl Cluster {
     }
 
     async fn page(&self, request: http::Request<Vec<u8>>) -> Result<Page, Failure> {
-        Ok(serde_json::from_str(&in_time(self.client.request_text(request)).await?)?)
+        Ok(serde_json::from_str(&in_time(self.text(request)).await?)?)
     }
 
     /// One object as it is at this moment, if it exists.
@@ -141,7 +129,7 @@ impl Cluster {
         request: http::Request<Vec<u8>>,
         name: &str,
     ) -> Result<Option<String>, Failure> {
-        match tokio::time::timeout(DEADLINE, self.client.request_text(request)).await? {
+        match tokio::time::timeout(DEADLINE, self.text(request)).await? {
             Err(kube::Error::Api(status))
                 if status.code == 404
                     && status.details.as_ref().is_some_and(|about| about.name == name) =>
@@ -167,7 +155,33 @@ impl Cluster {
         };
         let collection = Endpoint::from(*resource).collection(target.namespace.as_deref());
         let request = collection.patch_metadata(&target.name, &params, &Patch::Merge(patch))?;
-        Ok(Meta::parse(&in_time(self.client.request_text(request)).await?)?)
+        Ok(Meta::parse(&in_time(self.text(request)).await?)?)
+    }
+
+    /// Creates an object, and returns it.
+    pub async fn create(
+        &self,
+        resource: Resource,
+        namespace: Option<&str>,
+        object: &Value,
+    ) -> Result<Value, Failure> {
+        let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
+        let collection = Endpoint::from(resource).collection(namespace);
+        let request = collection.create(&params, object.to_string().into())?;
+        Ok(serde_json::from_str(&in_time(self.text(request)).await?)?)
+    }
+
+    /// Server-side apply of a cluster-scoped object that is wholly ours. Never for a Node.
+    pub async fn apply(&self, resource: Resource, name: &str, all: &Value) -> Result<(), Failure> {
+        let params = PatchParams::apply(FIELD_MANAGER).force();
+        let collection = Endpoint::from(resource).collection(None);
+        in_time(self.text(collection.patch(name, &params, &Patch::Apply(all))?)).await.map(drop)
+    }
+
+    /// Deletes a cluster-scoped object, if it exists.
+    pub async fn delete(&self, resource: Resource, name: &str) -> Result<(), Failure> {
+        let collection = Endpoint::from(resource).collection(None);
+        self.find(collection.delete(name, &DeleteParams::default())?, name).await.map(drop)
     }
 }
 

@@ -14,8 +14,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Cluster, DEADLINE, Detail, Failure, between, in_time};
-use crate::snapshot::Meta;
+use super::{Cluster, DEADLINE, Detail, Endpoint, Failure, between, download::reader, in_time};
+use crate::snapshot::{Meta, Resource};
 
 const PAGE_SIZE: u32 = 250;
 /// Several times what etcd stores of one object.
@@ -27,7 +27,7 @@ pub struct Selection<'a> {
     pub collection: Request,
     pub fields: Option<String>,
     pub labels: Option<String>,
-    pub(super) detail: Detail,
+    pub detail: Detail,
 }
 
 pub enum Event {
@@ -44,7 +44,28 @@ pub struct Watch<'a> {
     overdue: Instant,
 }
 
+impl Cluster {
+    /// Every object of a kind, in every namespace.
+    pub fn select(&self, resource: Resource, detail: Detail) -> Selection<'_> {
+        let collection = Endpoint::from(resource).collection(None);
+        Selection { cluster: self, collection, fields: None, labels: None, detail }
+    }
+}
+
 impl<'a> Selection<'a> {
+    pub fn within(self, resource: Resource, namespace: &str) -> Self {
+        Self { collection: Endpoint::from(resource).collection(Some(namespace)), ..self }
+    }
+
+    pub fn labelled(self, selector: &str) -> Self {
+        Self { labels: Some(selector.to_owned()), ..self }
+    }
+
+    pub async fn metadata(&self) -> Result<Vec<Meta>, Failure> {
+        let mut all = Vec::new();
+        self.list(|meta, _| all.push(meta)).await.map(|_| all)
+    }
+
     /// Hands every object to `keep`, and returns the version to watch from. It names no
     /// version itself, because only that gives an answer that cannot be stale.
     pub async fn list(&self, mut keep: impl FnMut(Meta, &str)) -> Result<String, Failure> {
@@ -83,7 +104,8 @@ impl<'a> Selection<'a> {
             Detail::Whole => self.collection.watch(&params, &version)?,
             Detail::Metadata => self.collection.watch_metadata(&params, &version)?,
         };
-        let lines = Box::pin(in_time(self.cluster.client.request_stream(request)).await?);
+        let response = in_time(self.cluster.session.send(request)).await?;
+        let lines = Box::pin(reader(response, usize::MAX));
         let opened = Instant::now();
         Ok(Watch {
             selection: self,

@@ -18,12 +18,17 @@ pub use self::{
 };
 use crate::{metrics, plan::Guard, sources::Sources};
 
+/// In place of a kubeconfig's path: that of this host's kubelet.
+pub const KUBELET: &str = "kubelet";
+
 /// The serialised defaults are also the list of keys that exist, so no field may be skipped.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
     pub node_name: Option<DnsName>,
+    /// A path, or [`KUBELET`].
     pub kubeconfig: Option<PathBuf>,
+    pub enrolled: bool,
     pub host_root: PathBuf,
     pub state_dir: PathBuf,
     pub log: Log,
@@ -44,6 +49,7 @@ impl Default for Config {
         Self {
             node_name: None,
             kubeconfig: None,
+            enrolled: false,
             host_root: "/".into(),
             state_dir: "/var/lib/nodeward".into(),
             log: Log::default(),
@@ -64,13 +70,20 @@ impl Config {
         self.sources.enabled(false).iter().try_for_each(|enabled| enabled.source.check())
     }
 
-    pub fn node_name(&self) -> anyhow::Result<DnsName> {
+    pub fn uses_kubelet(&self) -> bool {
+        self.kubeconfig.as_ref().is_some_and(|path| path.as_os_str() == KUBELET)
+    }
+
+    /// `certified` is the name in the kubelet's certificate.
+    pub fn node_name(&self, certified: Option<&str>) -> anyhow::Result<DnsName> {
         if let Some(name) = &self.node_name {
             return Ok(name.clone());
         }
-        let (origin, name) = match std::env::var_os("NODE_NAME").filter(|name| !name.is_empty()) {
-            Some(name) => ("variable NODE_NAME", name),
-            None => ("the host name", nix::unistd::gethostname()?),
+        let variable = std::env::var_os("NODE_NAME").filter(|name| !name.is_empty());
+        let (origin, name) = match (variable, certified) {
+            (Some(name), _) => ("variable NODE_NAME", name),
+            (None, Some(name)) => ("the kubelet's certificate", name.into()),
+            (None, None) => ("the host name", nix::unistd::gethostname()?),
         };
         let name = name.to_string_lossy().into_owned();
         name.try_into()

@@ -1,5 +1,8 @@
 //! One key's change in a patch, told for people.
 
+use serde::{Serialize, Serializer};
+use serde_json::json;
+
 use super::{
     key::{Key, excerpt},
     owner::OwnerId,
@@ -56,6 +59,15 @@ pub struct Change {
     pub to: Option<String>,
     pub action: Action,
     pub owner: Option<OwnerId>,
+}
+
+/// The form in reports.
+impl Serialize for Change {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let Self { key, from, to, action, owner } = self;
+        let (action, owner) = (action.name(), owner.as_ref().map(ToString::to_string));
+        json!({"key": key, "from": from, "to": to, "action": action, "owner": owner}).serialize(out)
+    }
 }
 
 impl Change {

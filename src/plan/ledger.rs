@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{bookkeeping, key::Key, owner::OwnerId, problem::ProblemId};
+use super::{bookkeeping, key::Key, node::Node, owner::OwnerId, problem::ProblemId};
 
 const VERSION: u64 = 1;
 /// The longest value that is written out. No label or taint value is longer.
@@ -128,6 +128,11 @@ impl Ledger {
             VERSION => serde_json::from_str(text).map_err(Unreadable::Damaged),
             version => Err(Unreadable::Newer { version }),
         }
+    }
+
+    /// The Node's, or an empty one if it has none that can be read.
+    pub fn of(node: &Node) -> Self {
+        node.get(&bookkeeping::ledger()).and_then(|text| Self::parse(text).ok()).unwrap_or_default()
     }
 
     /// The annotation's text. There is none after the last owner.

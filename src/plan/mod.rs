@@ -13,6 +13,7 @@ mod census;
 mod change;
 mod contest;
 mod draft;
+mod farewell;
 mod fights;
 mod guard;
 mod key;
@@ -43,6 +44,7 @@ use self::{
 };
 pub use self::{
     change::Change,
+    farewell::farewell,
     guard::Guard,
     key::{Effect, Key},
     memory::Memory,
@@ -175,8 +177,7 @@ pub fn plan(situation: &Situation<'_>) -> Plan {
 
 /// The owners that the Node's ledger gives `key` to, for a source that chooses its inputs.
 pub fn owners_of(node: &Node, key: &Key) -> Vec<OwnerId> {
-    let ledger = node.get(&bookkeeping::ledger()).and_then(|text| Ledger::parse(text).ok());
-    let owners = ledger.unwrap_or_default().owners.into_iter();
+    let owners = Ledger::of(node).owners.into_iter();
     owners.filter(|(_, entry)| entry.owns(key)).map(|(owner, _)| owner).collect()
 }
 

@@ -66,6 +66,11 @@ pub trait Source {
 
     fn report(&self, context: &Context<'_>, views: &Views<'_>) -> Report;
 
+    /// The kind of owner that it may put a deletion hold on.
+    fn held_kind(&self) -> Option<Resource> {
+        None
+    }
+
     /// The deletion holds that are due on its owners, or `None` if those are unknown.
     fn holds(&self, _: &Context<'_>) -> Option<Vec<Hold>> {
         None
@@ -105,6 +110,11 @@ pub struct Enabled<'a> {
 }
 
 impl Sources {
+    /// Whatever the sources' modes are now.
+    pub fn held_kinds(&self) -> Vec<Resource> {
+        self.all().into_iter().filter_map(Source::held_kind).collect()
+    }
+
     /// The sources that are not disabled. In a `dry_run` they all observe.
     pub fn enabled(&self, dry_run: bool) -> Vec<Enabled<'_>> {
         let enabled = self.all().into_iter().filter(|source| source.mode() != SourceMode::Disabled);

@@ -12,6 +12,35 @@ const LONGEST_TEXT: usize = 2000;
 
 static NODE: OnceLock<String> = OnceLock::new();
 
+/// The kinds of entry.
+#[derive(Clone, Copy)]
+enum Entry {
+    Status,
+    Detail,
+    Fatal,
+    Change,
+    Chore,
+    Foreseen,
+    Problem,
+    Solved,
+}
+
+impl Entry {
+    /// The journal's `MESSAGE_ID`. People filter by these, so none ever changes.
+    fn id(self) -> &'static str {
+        match self {
+            Self::Status => "22894094727e41d4a5e22cba14e4ffc6",
+            Self::Detail => "04d7b536ec104cd195c1a8dcc57b0454",
+            Self::Fatal => "44f829c4d373448f944f0e6b52404704",
+            Self::Change => "e32f0890ab104e57a3ac99b836d45f2d",
+            Self::Chore => "70284648d6ea482e93175f44dce80543",
+            Self::Foreseen => "33af63a75a1544a6bf15f2b927e258ed",
+            Self::Problem => "830dc75d7f594d03a2d85ad53eea9e92",
+            Self::Solved => "58245901e7ae49d0ab0fe7db7295cd75",
+        }
+    }
+}
+
 #[derive(Default)]
 struct Fields<'a> {
     owner: Option<&'a OwnerId>,
@@ -22,10 +51,11 @@ struct Fields<'a> {
 }
 
 macro_rules! emit {
-    ($level:expr, $fields:expr, $message:expr) => {{
+    ($entry:ident, $level:expr, $fields:expr, $message:expr) => {{
         let fields: Fields<'_> = $fields;
         tracing::event!(
             $level,
+            message_id = Entry::$entry.id(),
             node = NODE.get(),
             owner = fields.owner.map(|owner| printable(&owner.to_string())),
             kind = fields.key.map(|key| key.kind().noun()),
@@ -39,32 +69,33 @@ macro_rules! emit {
     }};
 }
 
-pub(super) fn name_node(name: &str) {
+pub fn name_node(name: &str) {
     NODE.get_or_init(|| name.to_owned());
 }
 
 pub fn status(message: &str) {
-    emit!(Level::INFO, Fields::default(), message);
+    emit!(Status, Level::INFO, Fields::default(), message);
 }
 
 pub fn detail(message: &str) {
-    emit!(Level::DEBUG, Fields::default(), message);
+    emit!(Detail, Level::DEBUG, Fields::default(), message);
 }
 
 pub fn fatal(message: &str) {
-    emit!(Level::ERROR, Fields::default(), message);
+    emit!(Fatal, Level::ERROR, Fields::default(), message);
 }
 
 pub fn change(change: &Change) {
-    emit!(Level::INFO, change.into(), &change.done());
+    emit!(Change, Level::INFO, change.into(), &change.done());
 }
 
 pub fn foreseen_change(change: &Change) {
-    emit!(Level::INFO, Fields { dry_run: true, ..change.into() }, &change.foreseen());
+    emit!(Foreseen, Level::INFO, Fields { dry_run: true, ..change.into() }, &change.foreseen());
 }
 
 pub fn chore(owner: &OwnerId, action: &'static str, message: &str) {
     emit!(
+        Chore,
         Level::INFO,
         Fields { owner: Some(owner), action: Some(action), ..Fields::default() },
         message
@@ -73,23 +104,28 @@ pub fn chore(owner: &OwnerId, action: &'static str, message: &str) {
 
 pub fn foreseen_chore(owner: &OwnerId, action: &'static str, message: &str) {
     let (owner, action) = (Some(owner), Some(action));
-    emit!(Level::INFO, Fields { owner, action, dry_run: true, ..Fields::default() }, message);
+    emit!(
+        Foreseen,
+        Level::INFO,
+        Fields { owner, action, dry_run: true, ..Fields::default() },
+        message
+    );
 }
 
 pub fn problem(problem: &Problem) {
-    emit!(Level::WARN, (&problem.id).into(), &problem.message);
+    emit!(Problem, Level::WARN, (&problem.id).into(), &problem.message);
 }
 
 pub fn foreseen_problem(problem: &Problem) {
     let message = format!("Would have a problem: {}", problem.message);
-    emit!(Level::WARN, Fields { dry_run: true, ..(&problem.id).into() }, &message);
+    emit!(Foreseen, Level::WARN, Fields { dry_run: true, ..(&problem.id).into() }, &message);
 }
 
 pub fn solved(id: &ProblemId) {
     let owner = id.owner.as_ref().map(|owner| format!(" of {owner}")).unwrap_or_default();
     let key = id.key.as_ref().map(|key| format!(" with {key}")).unwrap_or_default();
     let message = format!("The {} problem{owner}{key} is over.", id.reason.0);
-    emit!(Level::INFO, Fields { action: Some("solved"), ..id.into() }, &message);
+    emit!(Solved, Level::INFO, Fields { action: Some("solved"), ..id.into() }, &message);
 }
 
 impl<'a> From<&'a Change> for Fields<'a> {

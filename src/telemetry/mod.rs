@@ -1,11 +1,12 @@
 //! Where the agent's log goes, and in what form.
 
+mod journal;
 pub mod log;
+pub mod service;
 
 use std::io;
 
 use tracing::{Level, field::Field};
-use tracing_journald::{Priority, PriorityMappings};
 use tracing_subscriber::{
     Layer, Registry,
     filter::Targets,
@@ -14,17 +15,20 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
+use self::journal::Journal;
 use crate::config::{Log, LogFormat, LogLevel};
 
 type Sink = Box<dyn Layer<Registry> + Send + Sync>;
 
-pub fn init(settings: &Log, node_name: &str) {
-    log::name_node(node_name);
+pub fn init(settings: &Log) {
+    let in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
     let sink = match settings.format {
         LogFormat::Json => json(),
-        LogFormat::Journal => journal().unwrap_or_else(text),
-        LogFormat::Auto if stderr_is_the_journal() => journal().unwrap_or_else(text),
-        LogFormat::Auto | LogFormat::Text => text(),
+        LogFormat::Text => text(),
+        // There the text would reach the journal a second time.
+        _ if journal::is_stderr() => Journal::or(text()).boxed(),
+        LogFormat::Auto if !in_pod => text(),
+        LogFormat::Auto | LogFormat::Journal => Journal::default().and_then(text()).boxed(),
     };
     let level = match settings.level {
         LogLevel::Error => Level::ERROR,
@@ -53,23 +57,4 @@ fn text() -> Sink {
 
 fn json() -> Sink {
     stderr().json().flatten_event(true).with_current_span(false).with_span_list(false).boxed()
-}
-
-fn journal() -> Option<Sink> {
-    let priorities = PriorityMappings {
-        info: Priority::Informational,
-        debug: Priority::Debug,
-        ..PriorityMappings::new()
-    };
-    let layer =
-        tracing_journald::layer().ok()?.with_field_prefix(None).with_priority_mappings(priorities);
-    Some(layer.with_syslog_identifier("nodeward".into()).boxed())
-}
-
-/// systemd names the stream that it connected, as `device:inode`. A child may inherit the
-/// variable without the stream.
-fn stderr_is_the_journal() -> bool {
-    let stream =
-        nix::sys::stat::fstat(io::stderr()).map(|stat| format!("{}:{}", stat.st_dev, stat.st_ino));
-    stream.is_ok_and(|stream| std::env::var("JOURNAL_STREAM").is_ok_and(|named| named == stream))
 }

@@ -161,6 +161,7 @@ impl Cluster {
         {
             rule["verbs"].as_array_mut().unwrap().retain(|granted| granted != verb);
         }
+        rules.as_array_mut().unwrap().retain(|rule| rule["verbs"] != json!([]));
         self.api.patch(path, &json!({"rules": rules})).unwrap();
         until("the permission is gone", || !self.agents_may(verb, group, resource).unwrap());
     }

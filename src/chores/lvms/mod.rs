@@ -24,6 +24,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use tokio::sync::watch;
 
+pub use self::departures::Departures;
 use self::{keeper::Keeper, sweeper::Roster};
 use super::Task;
 use crate::{

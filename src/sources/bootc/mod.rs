@@ -113,6 +113,10 @@ impl Source for Bootc {
         self.membership(context, views).unwrap_or(Report::unlisted(Taints::NONE))
     }
 
+    fn held_kind(&self) -> Option<Resource> {
+        Some(Pool::RESOURCE)
+    }
+
     fn holds(&self, context: &Context<'_>) -> Option<Vec<Hold>> {
         Hold::due::<Pool>(context.snapshot, self.hold_deletion, self.cleanup_timeout)
     }

@@ -75,6 +75,10 @@ impl Source for Policies {
         Report::Listed(Listing { owners, ..Listing::default() })
     }
 
+    fn held_kind(&self) -> Option<Resource> {
+        Some(Policy::RESOURCE)
+    }
+
     fn holds(&self, context: &Context<'_>) -> Option<Vec<Hold>> {
         Hold::due::<Policy>(context.snapshot, self.hold_deletion, self.cleanup_timeout)
     }

@@ -1,0 +1,126 @@
+//! `nodeward enroll`
+
+use std::{collections::BTreeSet, process::ExitCode};
+
+use anyhow::{Context, Result, ensure};
+use clap::{ArgGroup, Args, ValueEnum};
+use serde_json::json;
+
+use super::{
+    Common, node_name,
+    output::{self, BAD, GOOD, PLAIN, Page},
+};
+use crate::{
+    cluster::{AGENTS, Cluster, Detail},
+    config::DnsName,
+    fleet::enrolment::{self, Enrolment, Outcome},
+    plan::Node,
+    snapshot::Watched,
+};
+
+/// Grant or revoke the identity of hosts that run the systemd unit
+#[derive(Args)]
+#[command(group = ArgGroup::new("hosts").required(true), after_help = "Examples:
+  nodeward enroll worker-1 worker-2           # also before they register
+  nodeward enroll -l nodeward.dev/agent=systemd
+  nodeward enroll worker-1 -o yaml            # print the objects, and write nothing
+  nodeward enroll worker-1 --remove
+  nodeward enroll --prune --dry-run")]
+pub struct Enroll {
+    /// The Nodes' names
+    #[arg(value_name = "NODE", group = "hosts", value_parser = node_name)]
+    nodes: Vec<DnsName>,
+    /// The Nodes that have these labels
+    #[arg(short = 'l', long, group = "hosts")]
+    selector: Option<String>,
+    /// Revoke every grant whose Node does not exist
+    #[arg(long, group = "hosts")]
+    prune: bool,
+    /// Revoke instead
+    #[arg(long)]
+    remove: bool,
+    /// Say what would change, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// The form of the report; yaml prints the objects instead, and writes nothing
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Yaml,
+}
+
+impl Enroll {
+    pub(super) async fn run(self, common: &Common) -> Result<ExitCode> {
+        let named: BTreeSet<_> = self.nodes.iter().map(|name| name.as_str().to_owned()).collect();
+        if self.output == Format::Yaml && !named.is_empty() {
+            return print_objects(&named);
+        }
+        let cluster = common.cluster(&common.load(None)?).await?;
+        let enrolment = Enrolment::read(&cluster).await?;
+        let nodes = match &self.selector {
+            Some(selector) => select(&cluster, selector).await?,
+            None if self.prune => enrolment.departed().await?,
+            None => named,
+        };
+        if self.output == Format::Yaml {
+            return print_objects(&nodes);
+        }
+
+        let revoke = self.remove || self.prune;
+        let outcomes = enrolment.change(nodes, revoke, self.dry_run).await;
+        if self.output == Format::Json {
+            let nodes: Vec<_> = (outcomes.iter())
+                .map(|(name, outcome)| match outcome {
+                    Ok(outcome) => json!({"name": name, "result": outcome}),
+                    Err(why) => json!({"name": name, "result": "failed", "error": why.to_string()}),
+                })
+                .collect();
+            Page::json(&json!({"dryRun": self.dry_run, "nodes": nodes}))?.print()?;
+        } else {
+            let mut page = Page::default();
+            let rows = outcomes.iter().map(|(name, outcome)| {
+                let (style, result) = match (outcome, self.dry_run) {
+                    (Ok(Outcome::Enrolled), false) => (GOOD, "enrolled".into()),
+                    (Ok(Outcome::Enrolled), true) => (GOOD, "would be enrolled".into()),
+                    (Ok(Outcome::Revoked), false) => (GOOD, "revoked".into()),
+                    (Ok(Outcome::Revoked), true) => (GOOD, "would be revoked".into()),
+                    (Ok(Outcome::Unchanged), _) if revoke => (PLAIN, "was not enrolled".into()),
+                    (Ok(Outcome::Unchanged), _) => (PLAIN, "already enrolled".into()),
+                    (Err(why), _) => (BAD, format!("failed: {why}")),
+                };
+                (style, [name.clone(), result])
+            });
+            page.table(["NODE", "RESULT"], rows);
+            if outcomes.is_empty() {
+                page.line(PLAIN, if self.prune { "Nothing to prune." } else { "No Node matches." });
+            }
+            page.print()?;
+        }
+        if !revoke && enrolment.group_may_read().await == Some(false) {
+            output::warning(&format!(
+                "the group {AGENTS} may not read Nodes; install the chart with systemd.enrolledHosts=true"
+            ));
+        }
+        let failed = outcomes.values().any(Result::is_err);
+        Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+}
+
+async fn select(cluster: &Cluster, selector: &str) -> Result<BTreeSet<String>> {
+    // An unset shell variable must not select the whole cluster.
+    ensure!(!selector.trim().is_empty(), "the selector is empty");
+    let selection = cluster.select(Node::RESOURCE, Detail::Metadata).labelled(selector);
+    let nodes = selection.metadata().await.context("cannot list the Nodes")?;
+    Ok(nodes.iter().map(|meta| meta.name.to_string()).collect())
+}
+
+fn print_objects(nodes: &BTreeSet<String>) -> Result<ExitCode> {
+    let objects = nodes.iter().flat_map(|node| enrolment::objects(node)).map(|(_, object)| object);
+    Page::yaml(&objects.collect::<Vec<_>>())?.print()?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,126 @@
+//! What commands print. Text passes through [`printable`], so nothing from a cluster or a file can
+//! drive the terminal. Colour is used only on a terminal, and not with `NO_COLOR`.
+
+use std::io::{ErrorKind, Write};
+
+use anstyle::{AnsiColor, Style};
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+use serde::Serialize;
+
+use crate::telemetry::log::printable;
+
+pub const PLAIN: Style = Style::new();
+pub const BAD: Style = AnsiColor::Red.on_default();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const NOTABLE: Style = AnsiColor::Yellow.on_default();
+pub const STRONG: Style = Style::new().bold();
+
+#[derive(Args)]
+pub struct Output {
+    /// The form of the report
+    #[arg(short, long = "output", value_name = "FORMAT", default_value = "text")]
+    format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl Output {
+    pub fn print<T: Serialize>(&self, report: &T, text: impl FnOnce(&T) -> Page) -> Result<()> {
+        match self.format {
+            Format::Text => text(report).print(),
+            Format::Json => Page::json(report)?.print(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Page(String);
+
+impl Page {
+    pub fn json(report: &impl Serialize) -> Result<Self> {
+        // serde_json escapes the control codes below the space, but not those above.
+        let escape = |c: char| match c {
+            '\u{7f}'..='\u{9f}' => format!("\\u{:04x}", c as u32),
+            _ => c.to_string(),
+        };
+        Ok(Self(serde_json::to_string_pretty(report)?.chars().chain(['\n']).map(escape).collect()))
+    }
+
+    /// For objects of our own making.
+    pub fn yaml(documents: &[impl Serialize]) -> Result<Self> {
+        let documents: Result<Vec<_>, _> = documents.iter().map(serde_saphyr::to_string).collect();
+        Ok(Self(documents?.join("---\n")))
+    }
+
+    pub fn line(&mut self, style: Style, text: &str) {
+        self.0 += &format!("{style}{}{style:#}\n", printable(text));
+    }
+
+    /// Separates what follows from what there is.
+    pub fn gap(&mut self) {
+        if !self.0.is_empty() && !self.0.ends_with("\n\n") {
+            self.0.push('\n');
+        }
+    }
+
+    /// Aligned columns, as kubectl prints them. With no rows there is no heading either.
+    pub fn table<const N: usize>(
+        &mut self,
+        heading: [&str; N],
+        rows: impl IntoIterator<Item = (Style, [String; N])>,
+    ) {
+        let rows = [(STRONG, heading.map(str::to_owned))].into_iter().chain(rows);
+        let rows: Vec<_> = rows.map(|(style, row)| (style, row.map(|c| printable(&c)))).collect();
+        let width = |n: usize| rows.iter().map(|(_, row)| row[n].chars().count()).max();
+        let widths: [_; N] = std::array::from_fn(|n| width(n).unwrap_or(0) + 3);
+        for (style, row) in rows.iter().filter(|_| rows.len() > 1) {
+            let line: String =
+                row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+            self.0 += &format!("{style}{}{style:#}\n", line.trim_end());
+        }
+    }
+
+    pub fn print(&self) -> Result<()> {
+        let mut out = anstream::stdout().lock();
+        match out.write_all(self.0.as_bytes()).and_then(|()| out.flush()) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            result => Ok(result?),
+        }
+    }
+}
+
+/// "1 node", "2 nodes"
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first few, and how many more there are.
+pub fn some(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 5;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(AsRef::as_ref).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+pub fn error(text: &str) {
+    aside(BAD, "error: ", text);
+}
+
+pub fn warning(text: &str) {
+    aside(NOTABLE, "warning: ", text);
+}
+
+pub fn progress(text: &str) {
+    aside(PLAIN, "", text);
+}
+
+fn aside(style: Style, label: &str, text: &str) {
+    let _ = writeln!(anstream::stderr(), "{style}{label}{style:#}{}", printable(text));
+}

@@ -1,0 +1,96 @@
+//! Sends each request with the credentials as they are now, and as the right user.
+
+use std::sync::{Mutex, PoisonError};
+
+use http::{HeaderValue, Request, Response};
+use http_body_util::{BodyExt, Limited};
+use kube::{client::Body, core::Status};
+
+use super::credentials::{Credentials, Loaded};
+
+/// The group of every enrolled host. The chart gives it all but the write on Nodes.
+pub const AGENTS: &str = "nodeward:agents";
+/// A node's name follows. It is the user's name, and that of the role that grants it.
+pub const ENROLLED: &str = "nodeward:node:";
+const LONGEST_ERROR: usize = 1 << 20;
+
+/// Whom an agent acts as.
+#[derive(Clone)]
+pub enum Role {
+    /// Whoever the credentials belong to.
+    Plain,
+    /// This node's kubelet.
+    Kubelet(String),
+    /// This node's enrolled user, or its kubelet while that is not granted.
+    Enrolled(String),
+}
+
+pub struct Session {
+    credentials: Credentials,
+    role: Role,
+    loaded: Mutex<Loaded>,
+}
+
+impl Session {
+    pub(super) fn new(credentials: Credentials, role: Role, loaded: Loaded) -> Self {
+        Self { credentials, role, loaded: Mutex::new(loaded) }
+    }
+
+    /// The grant is tried at every request, so a new one needs no restart.
+    pub async fn send(&self, request: Request<Vec<u8>>) -> kube::Result<Response<Body>> {
+        let client = self.client().await;
+        let cure = match &self.role {
+            Role::Plain => return exchange(&client, request).await,
+            Role::Kubelet(node) => format!("run `nodeward enroll {node}`, and set enrolled: true"),
+            Role::Enrolled(node) => {
+                match exchange(&client, impersonating(node, request.clone())?).await {
+                    Err(kube::Error::Api(status))
+                        if status.code == 403 && status.message.contains("cannot impersonate") => {}
+                    answer => return answer,
+                }
+                format!("run `nodeward enroll {node}`")
+            }
+        };
+        exchange(&client, request).await.map_err(|error| match error {
+            kube::Error::Api(mut status) if status.code == 403 => {
+                let words = status.message.trim_end_matches('.');
+                status.message = format!("{words} (this host is not enrolled: {cure})");
+                kube::Error::Api(status)
+            }
+            other => other,
+        })
+    }
+
+    async fn client(&self) -> kube::Client {
+        let loaded = || self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_outdated = loaded().is_outdated();
+        // A file that is half written leaves the old credentials in use until the next request.
+        if is_outdated && let Ok(new) = self.credentials.load().await {
+            *loaded() = new;
+        }
+        loaded().client.clone()
+    }
+}
+
+fn impersonating(node: &str, mut request: Request<Vec<u8>>) -> kube::Result<Request<Vec<u8>>> {
+    let user = HeaderValue::try_from(format!("{ENROLLED}{node}"));
+    let headers = request.headers_mut();
+    headers.insert("impersonate-user", user.map_err(|error| kube::Error::HttpError(error.into()))?);
+    headers.insert("impersonate-group", HeaderValue::from_static(AGENTS));
+    Ok(request)
+}
+
+/// One request. kube's own calls would read an error's body however long it is.
+pub(super) async fn exchange(
+    client: &kube::Client,
+    request: Request<Vec<u8>>,
+) -> kube::Result<Response<Body>> {
+    let response = client.send(request.map(Body::from)).await?;
+    let code = response.status();
+    if code.is_success() {
+        return Ok(response);
+    }
+    let body = Limited::new(response.into_body(), LONGEST_ERROR).collect().await;
+    let status = body.ok().and_then(|body| serde_json::from_slice(&body.to_bytes()).ok());
+    Err(kube::Error::Api(Status { code: code.as_u16(), ..status.unwrap_or_default() }.boxed()))
+}

@@ -1,0 +1,171 @@
+//! Takes back what agents left, once they have stopped. A Node's keys and ledger go in one patch,
+//! so a run that is interrupted leaves each Node either done or with all that the next one needs.
+
+use std::{collections::BTreeSet, time::Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
+
+use super::{
+    in_parallel,
+    probe::{ANSWER_TIME, running_agents},
+};
+use crate::{
+    chores::Hold,
+    cluster::{Cluster, Detail},
+    config::{Config, DnsName},
+    plan::{self, Change, Guard, Node, Plan, Reason, Standstill, bookkeeping},
+    snapshot::{self, Meta, Watched},
+};
+
+const MOST_CONFLICTS: usize = 10;
+
+pub struct Cleanup<'a> {
+    pub cluster: &'a Cluster,
+    pub config: &'a Config,
+    /// None for all.
+    pub nodes: Option<&'a [DnsName]>,
+    pub orphan: bool,
+    pub dry_run: bool,
+}
+
+#[derive(Serialize)]
+pub struct Cleaned {
+    pub name: String,
+    pub changes: Vec<Change>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// Why the Node was left as it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+impl Cleanup<'_> {
+    /// The chosen Nodes that have any bookkeeping.
+    pub async fn targets(&self) -> Result<Vec<(Meta, Node)>> {
+        let mut nodes = Vec::new();
+        let mut keep = |meta, node: Node| {
+            let ours = |key| bookkeeping::contains(key) && *key != bookkeeping::paused();
+            if node.keys.keys().any(ours) {
+                nodes.push((meta, node));
+            }
+        };
+        if let Some(names) = self.nodes {
+            for name in BTreeSet::from_iter(names.iter().map(DnsName::as_str)) {
+                let (meta, node) = self.read(name).await?.context(format!("no Node/{name}"))?;
+                keep(meta, node);
+            }
+        } else {
+            let all = self.cluster.select(Node::RESOURCE, Detail::Whole);
+            let each = |meta, json: &str| drop(snapshot::read(json).map(|node| keep(meta, node)));
+            all.list(each).await.context("cannot list the Nodes")?;
+        }
+        Ok(nodes)
+    }
+
+    /// Some of `targets` whose agents still run.
+    pub async fn running_agents(&self, targets: &[(Meta, Node)]) -> Result<Vec<String>> {
+        let fit = targets.iter().filter(|(_, node)| self.plan(node).is_ok());
+        running_agents(self.cluster, &fit.cloned().collect::<Vec<_>>()).await
+    }
+
+    pub async fn release(&self, targets: Vec<(Meta, Node)>) -> Vec<Cleaned> {
+        let clean = async |(meta, node): (Meta, Node)| {
+            let name = meta.name.to_string();
+            match self.clean(&name, node).await {
+                Ok(Plan { changes, problems, .. }) => {
+                    let warnings = problems.into_iter().map(|problem| problem.message).collect();
+                    Cleaned { name, changes, warnings, error: None }
+                }
+                Err(error) => {
+                    let error = Some(format!("{error:#}"));
+                    Cleaned { name, changes: Vec::new(), warnings: Vec::new(), error }
+                }
+            }
+        };
+        in_parallel(targets.into_iter().map(clean)).await
+    }
+
+    async fn clean(&self, name: &str, listed: Node) -> Result<Plan> {
+        if self.dry_run {
+            return self.plan(&listed);
+        }
+        for _ in 0..MOST_CONFLICTS {
+            let (meta, node) = self.read(name).await?.context("it no longer exists")?;
+            let plan = self.plan(&node)?;
+            let patch = node.patch(&plan.edits);
+            match self.cluster.patch(&Node::RESOURCE, &meta, &patch, false).await {
+                Err(failure) if failure.is_stale() => {}
+                result => return Ok(result.map(|_| plan)?),
+            }
+        }
+        bail!("it keeps changing")
+    }
+
+    fn plan(&self, node: &Node) -> Result<Plan> {
+        release(node, &self.config.guard, self.orphan)
+    }
+
+    async fn read(&self, name: &str) -> Result<Option<(Meta, Node)>> {
+        let stored = self.cluster.read::<Node>(None, name).await;
+        let stored = stored.with_context(|| format!("cannot read Node/{name}"))?;
+        Ok(stored.and_then(|stored| {
+            let object = stored.object::<Node>()?;
+            Some((object.meta.clone(), object.body.ok()?.clone()))
+        }))
+    }
+
+    /// Ends the holds that no node needs, and returns their owners. While only some nodes are
+    /// cleaned, the others' agents still want their holds on live owners.
+    pub async fn end_holds(&self) -> Result<Vec<String>> {
+        let mut ended = Vec::new();
+        for hold in self.holds().await? {
+            let failed = |failure| anyhow::anyhow!("{}", hold.failed(&failure).message);
+            let ends = if self.dry_run {
+                self.nodes.is_none()
+            } else {
+                hold.end_if_clean(self.cluster, None).await.map_err(failed)?.is_none()
+            };
+            ended.extend(ends.then(|| hold.owner().to_string()));
+        }
+        if !self.dry_run && self.nodes.is_none() && !ended.is_empty() {
+            tokio::time::sleep(ANSWER_TIME).await;
+            for owner in self.holds().await?.iter().map(|hold| hold.owner().to_string()) {
+                ensure!(
+                    !ended.contains(&owner),
+                    "an agent is still running, and has put the finalizer back on {owner}"
+                );
+            }
+        }
+        Ok(ended)
+    }
+
+    async fn holds(&self) -> Result<Vec<Hold>> {
+        let mut holds = Vec::new();
+        for resource in self.config.sources.held_kinds() {
+            let owners = match self.cluster.select(resource, Detail::Metadata).metadata().await {
+                Err(failure) if failure.code() == Some(404) => continue,
+                owners => owners.with_context(|| format!("cannot list {}", resource.plural))?,
+            };
+            let due = owners.into_iter().filter(|m| self.nodes.is_none() || m.is_terminating());
+            holds.extend(due.filter_map(|meta| Hold::existing(resource, meta)));
+        }
+        Ok(holds)
+    }
+}
+
+/// What an agent would do if every owner were deleted.
+fn release(node: &Node, guard: &Guard, orphan: bool) -> Result<Plan> {
+    let plan = plan::farewell(node, guard, orphan, Instant::now());
+    match plan.standstill {
+        Some(Standstill::Paused) => bail!("it is paused; remove its {}", bookkeeping::paused()),
+        Some(_) => bail!("its ledger is of a newer release; run that release's cleanup"),
+        None => {}
+    }
+    // The ledger would go, and with it all that says whose the key is.
+    let guarded = plan.problems.iter().filter(|problem| problem.id.reason == Reason::KEY_GUARDED);
+    if let Some(key) = guarded.filter_map(|problem| problem.id.key.as_ref()).next() {
+        bail!("the guard forbids taking back {key}; give the agents' --config, or use --orphan");
+    }
+    Ok(plan)
+}

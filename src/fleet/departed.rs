@@ -1,0 +1,85 @@
+//! A sweep of every LVMVolumeGroup at once, by the agents' own rules.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::in_parallel;
+use crate::{
+    chores::lvms::{Departures, Shared},
+    cluster::{Cluster, Detail},
+    plan::Node,
+    snapshot::{self, Meta, Watched},
+    sources::lvms::{Lvms, api::VolumeGroup},
+};
+
+#[derive(Serialize)]
+pub struct Swept {
+    pub owner: String,
+    pub nodes: Vec<String>,
+}
+
+/// Those of `names` that have no Node. The list only spares the live ones a request of their own.
+pub async fn absent<'a>(
+    cluster: &Cluster,
+    names: impl Iterator<Item = &'a str>,
+) -> Result<BTreeSet<String>> {
+    let live = cluster.select(Node::RESOURCE, Detail::Metadata).metadata().await;
+    let live: BTreeSet<_> =
+        live.context("cannot list the Nodes")?.into_iter().map(|meta| meta.name).collect();
+    let unlisted: BTreeSet<_> = names.filter(|name| !live.contains(*name)).collect();
+    let check = async |name: &str| {
+        let exists = cluster.exists(Node::RESOURCE, name).await;
+        Ok((!exists.with_context(|| format!("cannot read Node/{name}"))?).then(|| name.to_owned()))
+    };
+    in_parallel(unlisted.into_iter().map(check))
+        .await
+        .into_iter()
+        .flat_map(Result::transpose)
+        .collect()
+}
+
+/// Adds to `swept` what it removes, also if it fails later. `waits` hears how many nodes are absent.
+pub async fn sweep(
+    cluster: &Cluster,
+    settings: &Lvms,
+    dry_run: bool,
+    swept: &mut Vec<Swept>,
+    waits: impl FnOnce(usize),
+) -> Result<()> {
+    let (resource, namespace) = (VolumeGroup::RESOURCE, settings.namespace.as_str());
+    let mut groups = Vec::new();
+    let keep = |meta, json: &str| {
+        groups
+            .extend(snapshot::read(json).map(|VolumeGroup { marked, .. }| Shared { meta, marked }));
+    };
+    let selection = cluster.select(resource, Detail::Whole).within(resource, namespace);
+    selection.list(keep).await.context("cannot list the LVMVolumeGroups")?;
+    anyhow::ensure!(
+        !groups.is_empty(),
+        "the namespace {namespace} has no LVMVolumeGroup; check sources.lvms.namespace"
+    );
+    let gone = absent(cluster, groups.iter().flat_map(Shared::nodes)).await?;
+
+    let mut note = |group: &Meta, nodes: &[String]| {
+        let owner = resource.owner(group).to_string();
+        match swept.last_mut().filter(|last| last.owner == owner) {
+            Some(last) => last.nodes.extend_from_slice(nodes),
+            None if nodes.is_empty() => {}
+            None => swept.push(Swept { owner, nodes: nodes.to_vec() }),
+        }
+    };
+    if dry_run || gone.is_empty() {
+        for group in &groups {
+            let nodes: BTreeSet<_> = group.nodes().filter(|node| gone.contains(*node)).collect();
+            note(&group.meta, &Vec::from_iter(nodes.into_iter().map(str::to_owned)));
+        }
+        return Ok(());
+    }
+    waits(gone.len());
+    let mut departures = Departures::new(cluster.clone(), settings.departed_grace.0);
+    departures.suspect(gone);
+    tokio::time::sleep(settings.departed_grace.0).await;
+    departures.remove_due(&groups, &mut note).await.context("cannot remove the markers")
+}

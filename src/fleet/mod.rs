@@ -1,0 +1,16 @@
+//! What a person does to many nodes at once, with their own credentials.
+
+pub mod cleanup;
+pub mod departed;
+pub mod enrolment;
+mod probe;
+
+use futures::{StreamExt, stream};
+
+/// Requests in flight. More would crowd out the caller's other work in their priority level.
+const PARALLEL: usize = 16;
+
+/// The results, in order.
+async fn in_parallel<T>(jobs: impl IntoIterator<Item = impl Future<Output = T>>) -> Vec<T> {
+    stream::iter(jobs).buffered(PARALLEL).collect().await
+}
