@@ -23,8 +23,9 @@ impl<'a> Duties<'a> {
     }
 
     /// Starts and stops tasks. Those that wait for minutes run only in a `lasting` agent.
-    /// While a source's owners are unknown its tasks go on, and so do their timeouts.
+    /// While a source's owners are unknown its holds and markers are still looked after.
     pub fn sync(&mut self, context: &Context<'_>, lasting: bool) -> Standings {
+        let mut sweeps = false;
         for (Enabled { source, observe }, holder) in &mut self.sources {
             let waits = lasting && !*observe;
             if let Some(due) = source.holds(context).filter(|_| waits) {
@@ -38,9 +39,11 @@ impl<'a> Duties<'a> {
                 if waits {
                     let node = context.snapshot.named::<Node>(context.node_name);
                     steward.sweep(charge, matches!(node, Some(None)));
+                    sweeps = true;
                 }
             }
         }
+        self.steward.iter_mut().filter(|_| !sweeps).for_each(Steward::stop_sweeping);
         self.steward.as_mut().map(Steward::standings).unwrap_or_default()
     }
 

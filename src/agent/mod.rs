@@ -213,7 +213,7 @@ impl<'a> Agent<'a> {
             Some(Standstill::Paused) => Rest { until: None, unfinished: unread },
             None if !plan.edits.is_empty() => not_written(now),
             None => {
-                self.duties.set_settled(true);
+                self.duties.set_settled(complete);
                 if complete {
                     self.writer.recover(meta);
                 }

@@ -22,6 +22,9 @@ pub struct Signature {
     pub uuid: Option<String>,
     #[serde(skip)]
     pub is_table: bool,
+    /// Of LVM, RAID or encryption, whose data can change while their headers do not.
+    #[serde(skip)]
+    pub is_container: bool,
 }
 
 /// All that [`erase`] would find.
@@ -49,8 +52,16 @@ pub fn signatures(device: &Device) -> Result<Vec<Signature>> {
     let listing = if json.is_empty() { Listing::default() } else { serde_json::from_str(&json)? };
     let signature = |Found { r#type, offset, length, uuid, usage }| {
         let offset = u64::from_str_radix(offset.trim_start_matches("0x"), 16)?;
-        let is_table = usage.is_some_and(|usage| usage == "partition-table");
-        Ok(Signature { r#type, offset, bytes: device.read(offset, length)?, uuid, is_table })
+        let is_table = usage.as_deref() == Some("partition-table");
+        let is_container = matches!(usage.as_deref(), Some("raid" | "crypto"));
+        Ok(Signature {
+            r#type,
+            offset,
+            bytes: device.read(offset, length)?,
+            uuid,
+            is_table,
+            is_container,
+        })
     };
     listing.signatures.into_iter().map(signature).collect()
 }

@@ -36,6 +36,13 @@ fn one_survivor_clears_a_nearly_full_object_and_leaves_live_nodes() {
     assert!(annotations.len() > 240 * 1024, "{}", annotations.len());
 
     let _agent = cluster.run("a", &host.config(QUICK));
+    // Each step has its own patience, because it takes thousands of requests in all.
+    for name in departed.iter().step_by(100) {
+        until("it is checked", || !checks(&cluster, name).is_empty());
+    }
+    for left in (2..700).step_by(100).rev() {
+        until("more are gone", || group.markers().unwrap().len() <= left);
+    }
     await_markers(&group, &live);
     assert_eq!(group.finalizers().unwrap(), live);
     let requests = cluster.requests("a").unwrap();
@@ -115,28 +122,50 @@ fn a_node_that_returns_within_the_grace_keeps_its_marker() {
 }
 
 #[test]
-fn a_403_and_an_outage_are_no_absence_and_start_the_grace_again() {
+fn a_403_and_an_outage_are_no_absence_and_start_every_grace_again() {
     const GRACE: Duration = Duration::from_secs(5);
     let (cluster, host, group) = setting();
     cluster.register("a", "{}", "[]");
-    group.mark(["a", "gone"]).unwrap();
+    let all = ["a", "gone-1", "gone-2", "gone-3", "gone-4"];
+    group.mark(all).unwrap();
     let mut agent = cluster.run("a", &host.config("sweepInterval: 1s, departedGrace: 5s"));
-    await_checks(&cluster, "gone", 404, 1);
+    let await_first_removal = |since: Instant| {
+        until("one is gone", || group.markers().unwrap() != all);
+        assert!(since.elapsed() >= GRACE);
+        await_markers(&group, &["a"]);
+    };
+    await_checks(&cluster, "gone-4", 404, 1);
     let suspected = Instant::now();
     cluster.revoke("get", "", "nodes");
     agent.says("Cannot sweep LVMVolumeGroups of departed nodes, so their markers stay");
     until("the grace is over", || suspected.elapsed() > GRACE);
-    await_checks(&cluster, "gone", 403, 1);
-    assert_eq!(group.markers().unwrap(), ["a", "gone"]);
-
+    assert_eq!(group.markers().unwrap(), all);
+    let granted = Instant::now();
     cluster.grant_agents().unwrap();
-    await_checks(&cluster, "gone", 404, 1);
+    await_first_removal(granted);
+
+    group.mark(all).unwrap();
+    await_checks(&cluster, "gone-4", 404, 1);
     cluster.kill_apiserver();
-    until("the sweep has failed again", || agent.times_said("Cannot sweep") == 2);
+    let killed = Instant::now();
+    until("the grace is over", || killed.elapsed() > GRACE);
     let back = Instant::now();
     cluster.start_apiserver().unwrap();
-    await_markers(&group, &["a"]);
-    assert!(back.elapsed() >= GRACE);
+    await_first_removal(back);
+}
+
+#[test]
+fn a_refused_removal_is_one_problem_and_waits_for_the_next_grace() {
+    let (cluster, host, group) = setting();
+    cluster.register("a", "{}", "[]");
+    group.mark(["a", "gone"]).unwrap();
+    cluster.revoke("patch", "lvm.topolvm.io", "lvmvolumegroups");
+    let agent = cluster.run("a", &host.config("sweepInterval: 1s, departedGrace: 3s"));
+    let attempts = || cluster.requests("a").unwrap().iter().filter(|r| r.code == 403).count();
+    let started = Instant::now();
+    until("it has tried three times", || attempts() >= 3);
+    assert!(started.elapsed() > Duration::from_secs(8));
+    assert_eq!(agent.times_said("Cannot sweep"), 1);
 }
 
 #[test]

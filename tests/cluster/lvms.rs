@@ -154,3 +154,27 @@ fn a_dry_run_keeps_no_record_and_puts_nothing_back() {
     assert!(!cluster.requests("a").unwrap().iter().any(|request| request.is_write()));
     assert!(!host.0.path().join("state").exists());
 }
+
+#[test]
+fn a_marker_is_put_back_once_while_the_watch_cannot_show_it() {
+    let (cluster, host, group) = setting();
+    register(&cluster, "a");
+    group.mark(["a"]).unwrap();
+    cluster.revoke("patch", "lvm.topolvm.io", "lvmvolumegroups");
+    let mut agent = cluster.run("a", &host.config("sweep: false"));
+    group.unmark("a").unwrap();
+    agent.says("the API server refuses it");
+    cluster.revoke("watch", "lvm.topolvm.io", "lvmvolumegroups");
+    cluster.kill_apiserver();
+    cluster.start_apiserver().unwrap();
+    let rule = json!({"apiGroups": ["lvm.topolvm.io"], "resources": ["*"], "verbs": ["patch"]});
+    let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/nodeward";
+    let mut rules = cluster.api.get(role).unwrap()["rules"].take();
+    rules.as_array_mut().unwrap().push(rule);
+    cluster.api.patch(role, &json!({"rules": rules})).unwrap();
+    await_markers(&group, &["a"]);
+    let looked =
+        || cluster.requests("a").unwrap().iter().any(|r| r.verb == "get" && r.name == "vg1");
+    until("it has looked for itself", looked);
+    assert_eq!(agent.times_said("Put back"), 1);
+}

@@ -1,6 +1,11 @@
 //! An agent that is killed during a wipe, and started again.
 
-use std::os::unix::process::ExitStatusExt;
+use std::{
+    fs,
+    os::unix::{fs::symlink, process::ExitStatusExt},
+};
+
+use serde_json::json;
 
 use crate::{
     disk::{self, Disk, sh},
@@ -12,6 +17,9 @@ crate::tests![
     a_wipe_that_is_killed_at_any_step_never_erases_what_was_written_since,
     a_file_system_that_was_only_used_since_the_crash_is_kept,
     a_wipefs_that_outlives_its_agent_keeps_the_next_out,
+    volumes_that_may_have_been_used_since_the_crash_are_kept,
+    a_reboot_and_another_path_do_not_make_a_disk_a_new_one,
+    a_crashed_wipe_of_other_devices_holds_back_no_optional_one,
 ];
 
 /// Kills an agent before and after each of its calls of wipefs, and then calls `check`.
@@ -61,11 +69,9 @@ fn a_wipe_that_is_killed_at_any_step_never_erases_what_was_written_since(scene: 
 fn a_file_system_that_was_only_used_since_the_crash_is_kept(scene: &Scene) {
     let disk = scene.plug(Disk::partitioned());
     scene.group("vg1", &[&disk.path], &[]);
-    scene.hook("[ $1 != --all ] || { kill -9 $PPID; exit 1; }");
-    scene.spawn(&[&disk.path], &[]).await_exit().unwrap();
+    crash_before_erasing(scene, &disk);
     let (partition, place) = (disk.partition(), scene.path("dev/disk"));
     sh(&format!("mount {partition} {place:?}; echo new >{place:?}/data; umount {place:?}"));
-    scene.hook("");
     assert!(scene.once(&[&disk.path]).contains("has been written to"));
     assert_eq!((&*disk::read(&partition), scene.erasures()), ("new", 0));
 }
@@ -84,4 +90,44 @@ fn a_wipefs_that_outlives_its_agent_keeps_the_next_out(scene: &Scene) {
     scene.release();
     until("the node is ready", || scene.is_ready());
     assert_eq!(disk.content(), "");
+}
+
+fn crash_before_erasing(scene: &Scene, disk: &Disk) {
+    scene.hook("[ $1 != --all ] || { kill -9 $PPID; exit 1; }");
+    scene.spawn(&[&disk.path], &[]).await_exit().unwrap();
+    scene.hook("");
+}
+
+fn volumes_that_may_have_been_used_since_the_crash_are_kept(scene: &Scene) {
+    let disk = scene.plug(Disk::partitioned());
+    disk::make_volume_group("theirs", &disk.partition());
+    let group = scene.group("vg1", &[&disk.path], &[]);
+    crash_before_erasing(scene, &disk);
+    assert!(scene.once(&[&disk.path]).contains("holds volumes, which may have been written to"));
+    assert_eq!((scene.is_marked(&group), scene.erasures()), (false, 0));
+}
+
+fn a_reboot_and_another_path_do_not_make_a_disk_a_new_one(scene: &Scene) {
+    let disk = scene.plug(Disk::ext4());
+    let group = scene.group("vg1", &[&disk.path], &[]);
+    crash_before_erasing(scene, &disk);
+    let mut record = scene.record(&group);
+    record["devices"][0]["boot"] = json!("an earlier one");
+    fs::write(scene.record_path(&group), record.to_string()).unwrap();
+    disk::format(&disk.path, "new");
+    symlink(&disk.path, scene.path("dev/disk/by-id/a")).unwrap();
+    group.patch(json!({"spec": {"deviceSelector": {"paths": ["/dev/disk/by-id/a"]}}})).unwrap();
+    assert!(scene.once(&[&disk.path]).contains("has been written to"));
+    assert_eq!(disk::read(&disk.path), "new");
+}
+
+fn a_crashed_wipe_of_other_devices_holds_back_no_optional_one(scene: &Scene) {
+    let disks = [(); 3].map(|()| scene.plug(Disk::ext4()));
+    let paths = disks.each_ref().map(|disk| &*disk.path);
+    let group = scene.group("vg1", &paths[..1], &[]);
+    crash_before_erasing(scene, &disks[0]);
+    let devices = json!({"paths": [], "optionalPaths": paths[1..]});
+    group.patch(json!({"spec": {"deviceSelector": devices}})).unwrap();
+    scene.once(&paths);
+    assert_eq!(disks.each_ref().map(Disk::content), ["ext4", "", ""]);
 }

@@ -95,11 +95,13 @@ impl Scene {
     }
 
     pub fn spawn(&self, allow: &[&str], flags: &[&str]) -> Agent {
-        let config = json!({
-            "hostRoot": self.root.path(),
-            "stateDir": self.path("state"),
-            "sources": {"lvms": {"mode": "enforce", "namespace": self.name, "wipe": {"allow": allow}}},
-        });
+        self.spawn_with(json!({}), allow, flags)
+    }
+
+    pub fn spawn_with(&self, mut sources: Value, allow: &[&str], flags: &[&str]) -> Agent {
+        sources["lvms"] =
+            json!({"mode": "enforce", "namespace": self.name, "wipe": {"allow": allow}});
+        let config = json!({"hostRoot": self.root.path(), "stateDir": self.path("state"), "sources": sources});
         let mut variables = TOOLS.clone();
         variables[0].1.insert_str(0, &format!("{}:", self.path("bin").display()));
         let kubeconfig = self.plane.agent_kubeconfig(&self.name).unwrap();

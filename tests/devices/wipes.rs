@@ -18,6 +18,8 @@ crate::tests![
     a_slow_wipe_delays_no_label_and_a_second_agent_waits,
     a_dry_run_says_what_it_would_wipe_and_touches_nothing,
     a_paused_node_wipes_nothing_until_it_goes_on,
+    nothing_is_wiped_while_a_source_cannot_be_read,
+    a_disk_that_joins_the_group_during_the_survey_is_kept,
     a_wipe_that_is_withdrawn_at_the_last_moment_does_not_happen,
 ];
 
@@ -175,4 +177,28 @@ fn a_wipe_that_is_withdrawn_at_the_last_moment_does_not_happen(scene: &Scene) {
     scene.release();
     assert!(agent.await_exit().unwrap().success());
     assert_eq!((&*disk.content(), scene.is_marked(&group), scene.erasures()), ("ext4", false, 0));
+}
+
+fn nothing_is_wiped_while_a_source_cannot_be_read(scene: &Scene) {
+    let disk = scene.plug(Disk::ext4());
+    scene.group("vg1", &[&disk.path], &[]);
+    let unreadable =
+        json!({"mode": "enforce", "kubeconfig": "/absent", "namespace": "a", "clusterName": "a"});
+    let mut agent = scene.spawn_with(json!({"clusterApi": unreadable}), &[&disk.path], &[]);
+    agent.await_log("waits until every source can be read").unwrap();
+    assert_eq!(disk.content(), "ext4");
+}
+
+fn a_disk_that_joins_the_group_during_the_survey_is_kept(scene: &Scene) {
+    let (joins, sibling) = (scene.plug(Disk::blank()), scene.plug(Disk::ext4()));
+    let paths = [&*joins.path, &sibling.path];
+    sh(&format!("lvm pvcreate --nolocking --devices {0} {0}", joins.path));
+    let group = scene.group("vg1", &paths, &[]);
+    scene.hold_when("$call = 2");
+    let _agent = scene.spawn(&paths, &[]);
+    scene.await_hold();
+    disk::make_volume_group("vg1", &joins.path);
+    scene.release();
+    until("it is marked", || scene.is_marked(&group));
+    assert_eq!((&*joins.content(), scene.erasures()), ("LVM2_member", 0));
 }

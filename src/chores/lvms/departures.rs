@@ -55,11 +55,14 @@ impl Departures {
         self.suspects.values().copied().min()
     }
 
-    /// Any other answer than "not found", and also none, ends the node's grace.
+    /// A Node that exists ends its own grace, and a failure ends everyone's: no host may have
+    /// been able to register either.
     pub async fn is_absent(&mut self, node: &str) -> Result<bool, Failure> {
         let exists = self.cluster.exists(Node::RESOURCE, node).await;
-        if !matches!(exists, Ok(false)) {
-            self.suspects.remove(node);
+        match exists {
+            Ok(false) => {}
+            Ok(true) => drop(self.suspects.remove(node)),
+            Err(_) => self.suspects.clear(),
         }
         exists.map(|exists| !exists)
     }
@@ -87,11 +90,13 @@ impl Departures {
             self.is_absent(node).await?;
         }
         let is_due = |node: &str| due.binary_search_by(|due| due.as_str().cmp(node)).is_ok();
+        let mut result = Ok(());
         for object in objects.iter().filter(|object| object.nodes().any(is_due)) {
-            self.clear(&object.meta, &is_due, removed).await?;
+            result = result.and(self.clear(&object.meta, &is_due, removed).await);
         }
+        // Also after a refusal, or each retry would check them all again. A later sweep finds them.
         self.retain(|node| !is_due(node));
-        Ok(())
+        result
     }
 
     async fn clear(

@@ -90,6 +90,7 @@ mod tests {
             bytes: vec![1; 8],
             uuid: None,
             is_table: false,
+            is_container: false,
         };
         let target = Target {
             path: String::new(),

@@ -61,6 +61,14 @@ impl Group {
         self.store.read().map_err(|why| Why::State.because(unusable(why)))
     }
 
+    /// As the API server has it at this moment.
+    pub async fn is_marked(&self, site: &Site) -> Result<bool, Failure> {
+        let Meta { namespace, name, .. } = &self.meta;
+        let stored = site.cluster.read::<VolumeGroup>(namespace.as_deref(), name).await?;
+        let group = stored.as_ref().and_then(|stored| stored.object::<VolumeGroup>()?.body.ok());
+        Ok(group.is_some_and(|group| group.marked.contains(&site.node_name)))
+    }
+
     /// The value is short, because all nodes' markers share 256 KiB.
     pub async fn mark(&self, site: &Site, state: State, dry_run: bool) -> Result<(), Setback> {
         let value = if state == State::Seen { json!("restored") } else { json!(state) };

@@ -20,7 +20,7 @@ use crate::{
     chores::Task,
     cluster::Backoff,
     host::wipe_record::{Record, State, Store},
-    plan::{Problem, Reason},
+    plan::{OwnerId, Problem, Reason},
     snapshot::{Meta, Watched},
     sources::lvms::api::{MARKER, VolumeGroup},
     telemetry::log,
@@ -47,6 +47,8 @@ pub struct Keeper {
     /// How this process knows that the marker is due, even if `stateDir` is of no use.
     earned: Option<State>,
     puts: Vec<Instant>,
+    /// The watch has not shown our last write, so it may be broken.
+    unconfirmed: bool,
     /// Devices and files send no event, so they are looked at again after this time.
     rest: Duration,
     backoff: Backoff,
@@ -81,6 +83,7 @@ impl Keeper {
             assignment,
             earned: None,
             puts: Vec::new(),
+            unconfirmed: false,
             rest: SECOND,
             backoff: Backoff::default(),
             complaint: None,
@@ -101,12 +104,13 @@ impl Keeper {
 
             let result = self.attend(&duty).await;
             let (site, rest) = (self.site.clone(), self.conclude(duty, result));
+            let owner = self.group.owner.clone();
             let wait = async {
                 match rest {
                     Wait::Again => {}
                     Wait::Change => std::future::pending().await,
                     Wait::Time(time) => sleep(time).await,
-                    Wait::Settled => drop(site.settled.subscribe().wait_for(|&yes| yes).await),
+                    Wait::Settled => await_settled(&site, &owner).await,
                 }
             };
             tokio::select! {
@@ -118,6 +122,7 @@ impl Keeper {
 
     async fn attend(&mut self, duty: &Duty) -> Result<Wait, Setback> {
         if duty.marked {
+            self.unconfirmed = false;
             self.publish(Outcome::Marked);
             return Ok(self.remember().await);
         }
@@ -158,6 +163,9 @@ impl Keeper {
             )]);
             return Ok(Wait::Change);
         }
+        if self.unconfirmed && self.group.is_marked(&self.site).await? {
+            return Ok(self.later());
+        }
         self.puts.retain(|put| put.elapsed() < MINUTE);
         if self.puts.len() >= FIGHT {
             let message = format!(
@@ -178,7 +186,8 @@ impl Keeper {
         log::chore(owner, "mark", &format!("{verb} marker {MARKER}{node} on {owner}."));
         self.puts.push(Instant::now());
         // Other nodes' writes may come down the watch before ours.
-        let _ = timeout(SECOND * 2, self.assignment.wait_for(|now| now.duty.marked)).await;
+        let shown = timeout(SECOND * 2, self.assignment.wait_for(|now| now.duty.marked));
+        self.unconfirmed = shown.await.is_err();
         Ok(Wait::Again)
     }
 
@@ -272,6 +281,17 @@ impl Keeper {
             log::foreseen_chore(&self.group.owner, action, message);
         }
         self.foreseen = foreseen;
+    }
+}
+
+async fn await_settled(site: &Site, owner: &OwnerId) {
+    let mut settled = site.settled.subscribe();
+    if timeout(SECOND * 5, settled.wait_for(|&yes| yes)).await.is_err() {
+        log::status(&format!(
+            "The wipe for {owner} waits until every source can be read and the Node is up to \
+             date, because a label may yet deselect this node."
+        ));
+        let _ = settled.wait_for(|&yes| yes).await;
     }
 }
 

@@ -104,7 +104,7 @@ struct Site {
     state_dir: PathBuf,
     allow: Vec<DeviceGlob>,
     observe: bool,
-    /// Whether the Node's labels are what its owners want, so that a selector can be trusted.
+    /// Whether every owner is known and has its labels on the Node, so that a selector can be trusted.
     settled: watch::Sender<bool>,
     standings: watch::Sender<Standings>,
 }
@@ -163,6 +163,11 @@ impl Steward {
             )
         });
         roster.send_replace(Roster { objects, node_is_gone });
+    }
+
+    /// A broken watch may mean an outage, in which no host could register. Every grace starts again.
+    pub fn stop_sweeping(&mut self) {
+        self.sweeper = None;
     }
 
     pub fn set_settled(&self, settled: bool) {

@@ -39,6 +39,10 @@ struct Present {
     signatures: Vec<Signature>,
     /// The volume groups that it and its partitions are in.
     groups: Vec<String>,
+    /// Whether it or a partition is a container.
+    is_opaque: bool,
+    /// From before `groups` was read, so that joining one since shows as a change.
+    evidence: anyhow::Result<Target>,
 }
 
 /// What may be wiped. With no targets there is nothing to do.
@@ -47,6 +51,8 @@ pub struct Lot {
     pub targets: Vec<(Target, bool)>,
     /// The optional paths that are there, but refused.
     pub skipped: Vec<(String, Refusal)>,
+    /// The paths of those targets whose evidence would not show a write to a volume inside.
+    pub opaque: BTreeSet<String>,
 }
 
 pub fn survey(root: &Path, group: &str, order: &Order) -> Result<Survey, Vec<Refusal>> {
@@ -96,13 +102,14 @@ impl Inventory {
         }
         let covered: BTreeSet<_> =
             accepted.iter().flat_map(|(disk, _)| &disk.partitions).map(|p| p.number).collect();
-        let mut targets = Vec::new();
+        let (mut targets, mut opaque) = (Vec::new(), BTreeSet::new());
         for (present, target) in accepted {
             if covered.contains(&present.device.number) {
                 let cause =
                     format!("{} is a partition of a disk that is listed too", present.name());
                 refused.push((present.listed, Why::Unfit.because(cause)));
             } else {
+                opaque.extend(present.is_opaque.then(|| target.path.clone()));
                 targets.push((target, present.listed.optional));
             }
         }
@@ -116,7 +123,8 @@ impl Inventory {
             let named = fatal.into_iter().filter(|(listed, _)| listed.optional != any_required);
             return Err(named.map(|(_, refusal)| refusal).collect());
         }
-        Ok(Lot { targets, skipped: skipped.into_iter().map(|(l, why)| (l.path, why)).collect() })
+        let skipped = skipped.into_iter().map(|(listed, why)| (listed.path, why)).collect();
+        Ok(Lot { targets, skipped, opaque })
     }
 }
 
@@ -127,16 +135,29 @@ impl Present {
             if is_volume { disk_tools::volume_group(device) } else { Ok(None) }
         };
         let signatures = disk_tools::signatures(&device)?;
+        let evidence = evidence::take(&listed.path, &device, signatures.clone());
+        let mut is_opaque = signatures.iter().any(|found| found.is_container);
         let mut groups = Vec::from_iter(group_of(&device, &signatures)?);
         let partitions = device.partitions()?;
         // Erasing the table would lose a member on a partition just as well.
         for partition in &partitions {
             if !groups.iter().any(|name| name == group) {
-                groups.extend(group_of(partition, &disk_tools::signatures(partition)?)?);
+                let signatures = disk_tools::signatures(partition)?;
+                is_opaque |= signatures.iter().any(|found| found.is_container);
+                groups.extend(group_of(partition, &signatures)?);
             }
         }
         let aliases = Vec::from_iter(listed.is_plain().then(|| listed.path.clone()));
-        Ok(Self { listed: listed.clone(), aliases, device, partitions, signatures, groups })
+        Ok(Self {
+            listed: listed.clone(),
+            aliases,
+            device,
+            partitions,
+            signatures,
+            groups,
+            is_opaque,
+            evidence,
+        })
     }
 
     fn name(&self) -> String {
@@ -157,8 +178,7 @@ impl Present {
             let cause = format!("{name} is a partition with a table, which only force would erase");
             return Err(Why::Unfit.because(cause));
         }
-        evidence::take(&self.listed.path, &self.device, self.signatures.clone())
-            .map_err(|error| unreadable(&name, &error))
+        self.evidence.as_ref().cloned().map_err(|error| unreadable(&name, error))
     }
 }
 

@@ -1,7 +1,11 @@
 //! Chooses the nodes that this agent checks for having left: itself, and with `sweep` the runs
 //! of names that follow its own and a random one. No agent leads, and none lists the Nodes.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use tokio::{
     sync::watch,
@@ -32,6 +36,13 @@ struct Sweeper {
     next_walk: Option<Instant>,
 }
 
+/// Each fails and recovers by itself.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Step {
+    Check,
+    Remove,
+}
+
 pub async fn run(site: Arc<Site>, settings: Lvms, mut roster: watch::Receiver<Roster>) {
     let interval = settings.sweep_interval.0;
     let mut sweeper = Sweeper {
@@ -40,15 +51,20 @@ pub async fn run(site: Arc<Site>, settings: Lvms, mut roster: watch::Receiver<Ro
         interval,
         next_walk: settings.sweep.then(|| Instant::now() + between(Duration::ZERO, interval)),
     };
-    let (mut backoff, mut complaint) = (Backoff::default(), None::<Reason>);
+    let (mut backoff, mut complaints) = (Backoff::default(), BTreeMap::<Step, Reason>::new());
     loop {
         let current = roster.borrow_and_update().clone();
         match sweeper.act(&current).await {
-            Ok(false) => {}
-            Ok(true) => (backoff, complaint) = (Backoff::default(), None),
-            Err(failure) => {
+            None => {}
+            Some((step, Ok(()))) => {
+                backoff = Backoff::default();
+                complaints.remove(&step);
+            }
+            Some((step, Err(failure))) => {
                 let (reason, cure) = failure.diagnosis();
-                if complaint.replace(reason) != Some(reason) {
+                let is_new = !complaints.values().any(|known| *known == reason);
+                complaints.insert(step, reason);
+                if is_new {
                     let message = format!(
                         "Cannot sweep LVMVolumeGroups of departed nodes, so their markers stay: \
                          {failure}. {cure}"
@@ -67,45 +83,41 @@ pub async fn run(site: Arc<Site>, settings: Lvms, mut roster: watch::Receiver<Ro
 }
 
 impl Sweeper {
-    /// Says whether anything was due.
-    async fn act(&mut self, roster: &Roster) -> Result<bool, Failure> {
+    /// Does one thing that is due, if any is.
+    async fn act(&mut self, roster: &Roster) -> Option<(Step, Result<(), Failure>)> {
         let site = self.site.clone();
         let own = site.node_name.as_str();
         let names: BTreeSet<_> = roster.objects.iter().flat_map(Shared::nodes).collect();
         self.departures.retain(|node| names.contains(node) && (node != own || roster.node_is_gone));
 
-        let mut acted = false;
+        let mut acted = None;
         if roster.node_is_gone && names.contains(own) && !self.departures.suspects(own) {
-            acted = true;
-            if self.departures.is_absent(own).await? {
-                self.departures.suspect([own.to_owned()]);
+            match self.departures.is_absent(own).await {
+                Ok(absent) => self.departures.suspect(absent.then(|| own.to_owned())),
+                Err(failure) => return Some((Step::Check, Err(failure))),
             }
+            acted = Some((Step::Check, Ok(())));
         }
         if self.departures.next_due().is_some_and(|due| due <= Instant::now()) {
             // The walk has its turn once the watch shows what is left.
-            return self.departures.remove_due(&roster.objects, &mut report).await.map(|()| true);
+            let removed = self.departures.remove_due(&roster.objects, &mut report).await;
+            return Some((Step::Remove, removed));
         }
         if self.next_walk.is_some_and(|due| due <= Instant::now()) {
             let ring: Vec<_> = names.into_iter().filter(|&node| node != own).collect();
-            let mut absent = Vec::new();
-            let walked = self.walk(&ring, own, &mut absent).await;
-            self.departures.suspect(absent);
+            let walked = self.walk(&ring, own).await.map(|absent| self.departures.suspect(absent));
             let spread = self.interval / 10;
             self.next_walk =
                 Some(Instant::now() + between(self.interval - spread, self.interval + spread));
-            return walked.map(|()| true);
+            return Some((Step::Check, walked));
         }
-        Ok(acted)
+        acted
     }
 
-    async fn walk(
-        &mut self,
-        ring: &[&str],
-        own: &str,
-        absent: &mut Vec<String>,
-    ) -> Result<(), Failure> {
+    async fn walk(&mut self, ring: &[&str], own: &str) -> Result<Vec<String>, Failure> {
+        let mut absent = Vec::new();
         if ring.is_empty() {
-            return Ok(());
+            return Ok(absent);
         }
         let mut visited = BTreeSet::new();
         // The random start reaches the names that follow a live node with no agent.
@@ -117,7 +129,7 @@ impl Sweeper {
                 absent.push(node.to_owned());
             }
         }
-        Ok(())
+        Ok(absent)
     }
 }
 

@@ -64,9 +64,9 @@ impl Attempt<'_> {
         let asked = order.clone();
         let check = self.block(move |site| inventory.check(site, &asked));
         if site.observe {
-            let lot = check.await??;
+            let mut lot = check.await??;
             let intent = group.record()?;
-            for target in self.choose(lot, intent.as_ref())? {
+            for target in self.choose(&mut lot, intent.as_ref())? {
                 let message = format!("Would wipe {} for {}.", describe(&target), group.owner);
                 self.foreseen.push(("wipe", message));
             }
@@ -104,27 +104,43 @@ impl Attempt<'_> {
     }
 
     /// The devices to erase. Those of an interrupted wipe are compared with how they were then.
-    fn choose(&self, lot: Lot, intent: Option<&Record>) -> Result<Vec<Target>, Refusal> {
+    fn choose(&self, lot: &mut Lot, intent: Option<&Record>) -> Result<Vec<Target>, Refusal> {
+        let present = std::mem::take(&mut lot.targets);
         let Some(intent) = intent else {
-            return Ok(lot.targets.into_iter().map(|(target, _)| target).collect());
+            return Ok(present.into_iter().map(|(target, _)| target).collect());
         };
-        let is_listed = |then: &&Target| self.order.paths.iter().any(|now| now.path == then.path);
-        let mut targets = Vec::new();
-        for then in intent.devices.iter().filter(is_listed) {
-            if let Some((_, refusal)) = lot.skipped.iter().find(|(path, _)| *path == then.path) {
+        let (mut targets, mut unlisted): (Vec<_>, Vec<_>) = (intent.devices.iter().cloned())
+            .partition(|then| self.order.paths.iter().any(|now| now.path == then.path));
+        let mut others = Vec::new();
+        for (now, optional) in present {
+            if targets.iter().any(|then| then.path == now.path || then.identity == now.identity) {
+                continue;
+            }
+            match unlisted.iter().position(|then| then.identity.is_same_as(&now.identity)) {
+                Some(renamed) => {
+                    targets.push(Target { path: now.path, ..unlisted.remove(renamed) })
+                }
+                None => others.push((now, optional)),
+            }
+        }
+        for Target { path, .. } in &targets {
+            if let Some((_, refusal)) = lot.skipped.iter().find(|(skipped, _)| skipped == path) {
                 return Err(refusal.clone());
             }
-            targets.push(then.clone());
+            if lot.opaque.contains(path) {
+                return Err(Why::Changed.because(format!(
+                    "{path} holds volumes, which may have been written to since the wipe was decided"
+                )));
+            }
         }
         // An optional device that was passed over then may have been in use since.
-        for (now, optional) in lot.targets {
-            let is_it = |then: &&Target| then.path == now.path || then.identity == now.identity;
-            match intent.devices.iter().find(is_it) {
-                Some(then) if !is_listed(&then) => {
-                    targets.push(Target { path: now.path, ..then.clone() });
-                }
-                None if !optional || targets.is_empty() => targets.push(now),
-                _ => {}
+        let resumes = !targets.is_empty();
+        for (now, optional) in others {
+            if optional && resumes {
+                let cause = format!("{} was not part of the wipe that is resumed", now.path);
+                lot.skipped.push((now.path, Why::Changed.because(cause)));
+            } else {
+                targets.push(now);
             }
         }
         Ok(targets)
@@ -133,12 +149,11 @@ impl Attempt<'_> {
     async fn wipe(
         &self,
         lock: Arc<Locked>,
-        lot: Lot,
+        mut lot: Lot,
         intent: Option<Record>,
     ) -> Result<Earned, Setback> {
         let Group { owner, .. } = self.group;
-        let skipped = lot.skipped.clone();
-        let targets = self.choose(lot, intent.as_ref())?;
+        let targets = self.choose(&mut lot, intent.as_ref())?;
         if targets.is_empty() {
             return Ok(Earned::NoNeed);
         }
@@ -156,7 +171,7 @@ impl Attempt<'_> {
 
         self.consent().await?;
         self.verify(&targets).await?;
-        for (_, refusal) in skipped {
+        for (_, refusal) in lot.skipped {
             let message = format!("Skipped an optional device of {owner}: {}.", refusal.cause);
             log::chore(owner, "skip", &message);
         }
