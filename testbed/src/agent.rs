@@ -1,6 +1,6 @@
 //! A running `nodeward run`.
 
-use std::process::ExitStatus;
+use std::{path::Path, process::ExitStatus};
 
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
@@ -13,9 +13,19 @@ pub struct Agent(Process);
 impl ControlPlane {
     /// Starts an agent with this configuration file and these extra flags.
     pub fn spawn_agent(&self, node: &str, config: &str, flags: &[&str]) -> Result<Agent> {
+        self.spawn_agent_as(&self.agent_kubeconfig(node)?, node, config, flags)
+    }
+
+    pub fn spawn_agent_as(
+        &self,
+        kubeconfig: &Path,
+        node: &str,
+        config: &str,
+        flags: &[&str],
+    ) -> Result<Agent> {
         let mut command = self.sandbox.command(&self.nodeward);
         command.args(["run", "--node-name", node]).args(flags);
-        command.arg("--kubeconfig").arg(self.agent_kubeconfig(node)?);
+        command.arg("--kubeconfig").arg(kubeconfig);
         command.arg("--config").arg(self.sandbox.write("config.yaml", config)?);
         Ok(Agent(self.sandbox.spawn(node, &mut command)?))
     }

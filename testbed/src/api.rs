@@ -92,6 +92,23 @@ impl Api {
         )
     }
 
+    /// Has the server judge a JSON merge patch, and apply nothing.
+    pub fn try_patch(&self, path: &str, patch: &Value) -> Result<Value> {
+        self.json(
+            Method::PATCH,
+            &format!("{path}?dryRun=All"),
+            "application/merge-patch+json",
+            patch,
+        )
+    }
+
+    /// A header of the answer to a GET.
+    pub fn header(&self, path: &str, name: &str) -> Result<String> {
+        let request = Request::get(path).body(kube::client::Body::empty())?;
+        let response = RUNTIME.block_on(self.0.send(request))?;
+        Ok(response.headers().get(name).with_context(|| format!("no {name}"))?.to_str()?.to_owned())
+    }
+
     pub fn delete(&self, path: &str) -> Result<()> {
         self.json(Method::DELETE, path, "", &Value::Null).map(drop)
     }

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 const KUBERNETES: &str = "1.34.3";
 const ETCD: &str = "3.4.16";
+const HELM: &str = "4.2.0";
 
 pub struct Assets {
     pub etcd: PathBuf,
@@ -46,33 +47,50 @@ impl Assets {
 }
 
 fn control_plane() -> Result<PathBuf> {
-    cached(&format!("kubernetes-{KUBERNETES}-etcd-{ETCD}"), |prefix| {
+    let packages = [
+        format!("kubernetes-server={KUBERNETES}"),
+        format!("kubernetes-client={KUBERNETES}"),
+        format!("etcd={ETCD}"),
+    ];
+    conda(&format!("kubernetes-{KUBERNETES}-etcd-{ETCD}"), &packages).context(
+        "etcd, kube-apiserver and kubectl are needed. Put them on PATH, or in a folder that \
+         KUBEBUILDER_ASSETS names",
+    )
+}
+
+/// Another of Kubernetes' server programs.
+pub fn server(name: &str) -> Result<PathBuf> {
+    on_path_or(name, control_plane)
+}
+
+pub fn kubelet() -> Result<PathBuf> {
+    let package = format!("kubernetes-node={KUBERNETES}");
+    on_path_or("kubelet", || conda(&format!("kubelet-{KUBERNETES}"), &[package]))
+}
+
+pub fn helm() -> Result<PathBuf> {
+    on_path_or("helm", || conda(&format!("helm-{HELM}"), &[format!("kubernetes-helm={HELM}")]))
+}
+
+fn on_path_or(name: &str, prefix: impl FnOnce() -> Result<PathBuf>) -> Result<PathBuf> {
+    which::which(name).or_else(|_| {
+        let prefix = prefix().with_context(|| format!("{name} is needed. Put it on PATH"))?;
+        Ok(prefix.join("bin").join(name))
+    })
+}
+
+/// The cache's folder `name`, with these packages of conda-forge.
+fn conda(name: &str, packages: &[String]) -> Result<PathBuf> {
+    cached(name, |prefix| {
         let installer =
             ["micromamba", "mamba", "conda"].iter().find_map(|name| which::which(name).ok());
-        let installer = installer.context(
-            "etcd, kube-apiserver and kubectl are needed. Put them on PATH, or in a folder that \
-             KUBEBUILDER_ASSETS names, or install micromamba, mamba or conda, which will fetch them",
-        )?;
-        eprintln!(
-            "Installing Kubernetes {KUBERNETES} and etcd {ETCD} from conda-forge into {}",
-            prefix.display()
-        );
+        let installer = installer.context("or install micromamba, mamba or conda, to fetch it")?;
+        eprintln!("Installing {} from conda-forge into {}", packages.join(", "), prefix.display());
         run(Command::new(installer)
-            .args([
-                "create",
-                "--yes",
-                "--quiet",
-                "--override-channels",
-                "--channel",
-                "conda-forge",
-                "--prefix",
-            ])
+            .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"])
+            .arg("--prefix")
             .arg(prefix)
-            .args(
-                ["kubernetes-server", "kubernetes-client"]
-                    .map(|name| format!("{name}={KUBERNETES}")),
-            )
-            .arg(format!("etcd={ETCD}")))
+            .args(packages))
     })
 }
 
@@ -106,14 +124,18 @@ pub fn node_exporter() -> Result<PathBuf> {
         .join(PACKAGE))
 }
 
-/// The cache's folder `name`, which `install` makes the first time.
-fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+pub fn cache() -> Result<PathBuf> {
     let cache =
         env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
     let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
     let cache = cache.context("set HOME or XDG_CACHE_HOME")?.join("nodeward");
     fs::create_dir_all(&cache).with_context(|| format!("cannot create {}", cache.display()))?;
+    Ok(cache)
+}
 
+/// The cache's folder `name`, which `install` makes the first time.
+fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let cache = cache()?;
     // Tests start side by side, and only one may install.
     let lock = File::create(cache.join("lock"))?;
     lock.lock()?;
@@ -129,7 +151,7 @@ fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathB
     Ok(folder)
 }
 
-fn run(command: &mut Command) -> Result<()> {
+pub fn run(command: &mut Command) -> Result<()> {
     let program = command.get_program().display().to_string();
     let output =
         command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {program}"))?;

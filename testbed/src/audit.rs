@@ -17,7 +17,10 @@ pub(crate) fn policy() -> Value {
         "apiVersion": "audit.k8s.io/v1",
         "kind": "Policy",
         "omitStages": ["RequestReceived"],
-        "rules": [{"level": "Metadata", "users": [USER]}],
+        "rules": [
+            {"level": "Metadata", "users": [USER]},
+            {"level": "Metadata", "userGroups": ["system:serviceaccounts", "system:nodes"]},
+        ],
     })
 }
 
@@ -38,6 +41,14 @@ impl Request {
     }
 }
 
+/// The node whose agent made a request: as the testbed's user, enrolled, or from a pod.
+fn agent_of(event: &Value) -> Option<&str> {
+    match event["impersonatedUser"]["username"].as_str() {
+        Some(user) => Some(user.strip_prefix("nodeward:node:").unwrap_or(user)),
+        None => event["user"]["extra"]["authentication.kubernetes.io/node-name"][0].as_str(),
+    }
+}
+
 impl ControlPlane {
     /// The requests of `node`'s agents so far, in the order of their answers.
     pub fn requests(&self, node: &str) -> Result<Vec<Request>> {
@@ -53,7 +64,7 @@ impl ControlPlane {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let requests = events
-            .filter(|event| event["impersonatedUser"]["username"] == node)
+            .filter(|event| agent_of(event) == Some(node))
             // A watch is logged twice.
             .filter(|event| (event["verb"] == "watch") == (event["stage"] == "ResponseStarted"))
             .map(|event| Request {

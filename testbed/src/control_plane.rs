@@ -13,8 +13,9 @@ use serde_json::{Value, json};
 
 use crate::{
     Api,
-    assets::Assets,
+    assets::{self, Assets},
     audit,
+    identity::Authority,
     sandbox::{Process, Sandbox, free_port},
     until,
 };
@@ -34,6 +35,7 @@ pub struct ControlPlane {
     assets: Assets,
     pub(crate) nodeward: PathBuf,
     pub(crate) audit: audit::Log,
+    pub(crate) authority: Authority,
     /// Last, so that it goes after the processes in it.
     pub(crate) sandbox: Sandbox,
 }
@@ -62,6 +64,8 @@ impl ControlPlane {
             audit::USER
         );
         let audit = audit::Log(sandbox.path("audit.log"));
+        let authority = Authority::new(&sandbox)?;
+        let to_kubelets = sandbox.write("client.pem", &authority.issue("apiserver", "testbed")?)?;
         let port = free_port();
 
         let files = [
@@ -71,6 +75,9 @@ impl ControlPlane {
             ("service-account-key-file", &public_key),
             ("token-auth-file", &sandbox.write("tokens.csv", &tokens)?),
             ("audit-policy-file", &sandbox.write("audit.json", &audit::policy().to_string())?),
+            ("client-ca-file", &authority.certificate),
+            ("kubelet-client-certificate", &to_kubelets),
+            ("kubelet-client-key", &to_kubelets),
             ("audit-log-path", &audit.0),
         ]
         .map(|(flag, path)| format!("--{flag}={}", path.display()));
@@ -82,7 +89,10 @@ impl ControlPlane {
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.0.0.0/24",
             "--service-account-issuer=https://kubernetes.default.svc",
-            "--authorization-mode=RBAC",
+            "--authorization-mode=Node,RBAC",
+            "--enable-admission-plugins=NodeRestriction",
+            "--allow-privileged",
+            "--kubelet-preferred-address-types=InternalIP",
             // No controller manager runs to remove the not-ready taint that this would add.
             "--disable-admission-plugins=TaintNodesByCondition",
         ]
@@ -101,6 +111,7 @@ impl ControlPlane {
             assets,
             nodeward: nodeward.to_owned(),
             audit,
+            authority,
             sandbox,
         };
         plane.start_apiserver()?;
@@ -157,17 +168,34 @@ impl ControlPlane {
         output(command.env("KUBECONFIG", &self.kubeconfig).args(args), input)
     }
 
-    /// Runs a shell script in `folder`, where `kubectl` and `nodeward` act on this control plane.
+    /// Runs a shell script in `folder`, where `kubectl`, `helm` and `nodeward` act on this
+    /// control plane.
     pub fn shell(&self, folder: &Path, script: &str) -> Result<String> {
-        let prelude = r#"kubectl() { "$K" "$@"; }; nodeward() { "$N" --config /dev/null "$@"; }"#;
+        let prelude = r#"kubectl() { "$K" "$@"; }; helm() { "$H" "$@"; }
+            nodeward() { "$N" --config /dev/null "$@"; }"#;
         let mut command = self.sandbox.command("/bin/sh");
         command.current_dir(folder).env("KUBECONFIG", &self.kubeconfig);
-        command.env("K", &self.assets.kubectl).env("N", &self.nodeward);
+        command.env("K", &self.assets.kubectl).env("N", &self.nodeward).env("H", assets::helm()?);
         output(command.args(["-ec", &format!("{prelude}\n{script}")]), "")
     }
 
     pub fn kubectl_path(&self) -> &Path {
         &self.assets.kubectl
+    }
+
+    /// `https://127.0.0.1:PORT`
+    pub fn url(&self) -> &str {
+        &self.endpoint.url
+    }
+
+    /// The file by which a client knows the API server.
+    pub fn certificate(&self) -> &Path {
+        &self.endpoint.certificate
+    }
+
+    /// A new kubeconfig with this `user` section.
+    pub fn kubeconfig_of(&self, user: Value) -> Result<PathBuf> {
+        self.endpoint.kubeconfig(&self.sandbox, user)
     }
 
     /// Each agent is a user named after its node, so that the audit log tells them apart.
@@ -213,7 +241,7 @@ fn secret() -> Result<String> {
     Ok(fs::read_to_string("/proc/sys/kernel/random/uuid")?.trim().to_owned())
 }
 
-fn output(command: &mut Command, input: &str) -> Result<String> {
+pub(crate) fn output(command: &mut Command, input: &str) -> Result<String> {
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     child.stdin.take().context("no pipe")?.write_all(input.as_bytes())?;

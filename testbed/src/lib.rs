@@ -1,14 +1,21 @@
 //! A throwaway control plane on loopback, with real etcd and kube-apiserver, and agents to run
-//! against it. nodeward's tests and its demo both use it. It needs no root, reads no
-//! kubeconfig of the user's, and leaves no process behind however it ends.
+//! against it. nodeward's tests and its demo both use it. It reads no kubeconfig of the user's,
+//! and leaves no process behind however it ends. Only images and what is [`isolated`] need root.
 
 mod agent;
 mod api;
 mod assets;
 mod audit;
 mod control_plane;
+mod controllers;
 mod crds;
 mod exporter;
+mod helm;
+mod identity;
+mod images;
+mod isolated_disk;
+mod isolation;
+mod kubelet;
 mod sandbox;
 mod server;
 mod wait;
@@ -18,8 +25,14 @@ pub use self::{
     api::{Api, History},
     audit::Request,
     control_plane::ControlPlane,
+    controllers::Controllers,
     crds::{files, minimal_crd, upstream, upstream_texts},
     exporter::Exporter,
+    helm::helm,
+    images::Images,
+    isolated_disk::IsolatedDisk,
+    isolation::{isolated, require},
+    kubelet::Kubelet,
     server::{Reply, Server},
     wait::{Interrupted, catch_interrupts, pause, until},
 };

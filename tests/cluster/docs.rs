@@ -6,15 +6,23 @@ use serde_json::{Value, json};
 
 use testbed::files;
 
-use crate::support::*;
+use crate::{release::render, support::*};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Its commands install and uninstall everything, so they get a cluster of their own.
+const DAEMONSET_PAGE: &str = include_str!("../../docs/daemonset.md");
+/// The first line of a block that has the chart's values.
+const VALUES: &str = "# values.yaml\n";
 
 /// The code blocks in one language, README first.
 fn blocks(language: &str) -> Vec<String> {
     let root = Path::new(ROOT);
     let pages = [root.join("README.md")].into_iter().chain(files(&root.join("docs")).unwrap());
-    let text: String = pages.map(|page| fs::read_to_string(page).unwrap()).collect();
+    blocks_in(&pages.map(|page| fs::read_to_string(page).unwrap()).collect::<String>(), language)
+}
+
+fn blocks_in(text: &str, language: &str) -> Vec<String> {
     let fence = format!("```{language}\n");
     text.split(&fence).skip(1).map(|rest| rest.split_once("```").unwrap().0.to_owned()).collect()
 }
@@ -61,7 +69,7 @@ fn every_manifest_and_configuration_works() {
     let texts =
         blocks("yaml").into_iter().chain(examples.map(|path| fs::read_to_string(path).unwrap()));
     let mut counts = [0; 3];
-    for (n, text) in texts.enumerate() {
+    for (n, text) in texts.filter(|text| !text.starts_with(VALUES)).enumerate() {
         let objects: Vec<Value> = serde_saphyr::from_multiple(&text).unwrap();
         let node = format!("n{n}");
         if objects[0]["kind"].is_null() {
@@ -95,10 +103,37 @@ fn every_command_works() {
     let mut blocks = blocks("sh");
     // The others build the project, and `.ci/run` runs those.
     blocks.retain(|block| block.starts_with("kubectl") || block.starts_with("nodeward"));
+    blocks.retain(|block| !blocks_in(DAEMONSET_PAGE, "sh").contains(block));
     let output: String =
         blocks.iter().map(|block| cluster.shell(Path::new(ROOT), block).expect(block)).collect();
     assert!(
         output.contains(r#"{"version":1,"owners":{"NodePolicy.nodeward.dev/fast-storage""#),
         "{output}"
     );
+}
+
+#[test]
+fn every_example_of_values_renders() {
+    let mut blocks = blocks("yaml");
+    blocks.retain(|block| block.starts_with(VALUES));
+    assert!(!blocks.is_empty());
+    blocks.iter().for_each(|values| drop(render(values).expect(values)));
+}
+
+#[test]
+fn the_commands_to_install_and_uninstall_work_and_leave_nothing() {
+    let cluster = Cluster::without_crds();
+    let _controllers = cluster.controllers().unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let at = |name| folder.path().join(name);
+    std::os::unix::fs::symlink(Path::new(ROOT).join("daemonset"), at("daemonset")).unwrap();
+    fs::write(at("values.yaml"), &blocks_in(DAEMONSET_PAGE, "yaml")[0]).unwrap();
+    let mut blocks = blocks_in(DAEMONSET_PAGE, "sh");
+    blocks.retain(|block| !block.starts_with("docker"));
+    let output: String =
+        blocks.iter().map(|block| cluster.shell(folder.path(), block).expect(block)).collect();
+    assert!(output.contains("STATUS: deployed"), "{output}");
+    let kinds = "namespaces,crds,clusterroles,validatingadmissionpolicies";
+    let left = ["get", kinds, "-l", "app.kubernetes.io/name=nodeward", "-o", "name"];
+    assert_eq!(cluster.kubectl(&left, "").unwrap(), "");
 }

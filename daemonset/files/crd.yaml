@@ -1,0 +1,359 @@
+# Written by scripts/render-manifests.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodepolicies.nodeward.dev
+spec:
+  group: nodeward.dev
+  names:
+    kind: NodePolicy
+    plural: nodepolicies
+    singular: nodepolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.nodeSelector
+      name: Selector
+      type: string
+    - jsonPath: .spec.allNodes
+      name: All-Nodes
+      type: boolean
+    - jsonPath: .spec.priority
+      name: Priority
+      type: integer
+    - jsonPath: .spec.existing
+      name: Existing
+      type: string
+    - jsonPath: .spec.dryRun
+      name: Dry-Run
+      type: boolean
+    - jsonPath: .spec.deletionPolicy
+      name: On-Delete
+      priority: 1
+      type: string
+    - jsonPath: .spec.labels
+      name: Labels
+      priority: 1
+      type: string
+    - jsonPath: .spec.taints
+      name: Taints
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Labels, annotations and taints that each selected node puts on itself, and
+          takes off again when the policy no longer asks for them.
+        properties:
+          spec:
+            description: Which nodes the policy selects, and what it wants on them.
+            properties:
+              allNodes:
+                description: Selects every node. Give either this or nodeSelector.
+                type: boolean
+              annotations:
+                additionalProperties:
+                  maxLength: 16384
+                  nullable: true
+                  type: string
+                description: Annotations to set, 16 KiB at most with their keys.
+                maxProperties: 256
+                type: object
+                x-kubernetes-validations:
+                - messageExpression: "'%s %s'.format([self.filter(k, !(!format.qualifiedName().validate(k.lowerAscii()).hasValue()))[0], \"is no valid key: a key is an optional lower-case DNS name and '/', then 1 to 63 letters, digits, '-', '_' or '.' that start and end with a letter or digit\"])"
+                  rule: self.all(k, !format.qualifiedName().validate(k.lowerAscii()).hasValue())
+                - messageExpression: "'%s %s'.format([self.filter(k, !(type(self[k]) == string))[0], \"has no value; write '' for an empty one\"])"
+                  rule: self.all(k, type(self[k]) == string)
+                - messageExpression: "'%s %s'.format([self.filter(k, !(!(k in ['nodeward.dev/ledger', 'nodeward.dev/state', 'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/'))))[0], \"is a key that nodeward keeps for itself\"])"
+                  rule: >-
+                    self.all(k, !(k in ['nodeward.dev/ledger', 'nodeward.dev/state',
+                    'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/')))
+                - message: a policy has at most 16 KiB of annotations, keys included
+                  rule: self.map(k, size(k) + size(bytes(self[k]))).sum() <= 16384
+              deletionPolicy:
+                default: Remove
+                description: >-
+                  What deleting the policy does to its keys. Remove takes them back. Orphan
+                  leaves them, unowned.
+                enum:
+                - Remove
+                - Orphan
+                type: string
+              dryRun:
+                default: false
+                description: >-
+                  If true, the policy keeps what it has, changes nothing, and agents log what it
+                  would do.
+                type: boolean
+              existing:
+                default: Keep
+                description: >-
+                  What to do with a key that was there first. Keep leaves it, and reports a
+                  different value. Replace overwrites it and puts it back afterwards. Adopt overwrites
+                  it and removes it afterwards.
+                enum:
+                - Keep
+                - Replace
+                - Adopt
+                type: string
+              labels:
+                additionalProperties:
+                  maxLength: 63
+                  nullable: true
+                  pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                  type: string
+                description: Labels to set.
+                maxProperties: 256
+                type: object
+                x-kubernetes-validations:
+                - messageExpression: "'%s %s'.format([self.filter(k, !(!format.qualifiedName().validate(k).hasValue()))[0], \"is no valid key: a key is an optional lower-case DNS name and '/', then 1 to 63 letters, digits, '-', '_' or '.' that start and end with a letter or digit\"])"
+                  rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
+                - messageExpression: "'%s %s'.format([self.filter(k, !(type(self[k]) == string))[0], \"has no value; write '' for an empty one\"])"
+                  rule: self.all(k, type(self[k]) == string)
+                - messageExpression: "'%s %s'.format([self.filter(k, !(!(k in ['nodeward.dev/ledger', 'nodeward.dev/state', 'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/'))))[0], \"is a key that nodeward keeps for itself\"])"
+                  rule: >-
+                    self.all(k, !(k in ['nodeward.dev/ledger', 'nodeward.dev/state',
+                    'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/')))
+              nodeSelector:
+                description: Selects nodes by label. It must not be empty. Give either this or allNodes.
+                properties:
+                  matchExpressions:
+                    description: Requirements that a node must all meet.
+                    items:
+                      properties:
+                        key:
+                          description: The label that the requirement is about.
+                          maxLength: 317
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              a key is an optional lower-case DNS name and '/', then 1 to 63 letters, digits,
+                              '-', '_' or '.' that start and end with a letter or digit
+                            rule: "!format.qualifiedName().validate(self).hasValue()"
+                          - message: nodeward keeps this key for itself
+                            rule: "!(self in ['nodeward.dev/ledger', 'nodeward.dev/state', 'nodeward.dev/paused'] || self.startsWith('owner.nodeward.dev/'))"
+                        operator:
+                          description: >-
+                            How the label relates to the values. NotIn also selects nodes that lack the
+                            label.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            maxLength: 63
+                            pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: "(self.operator in ['In', 'NotIn']) == ((has(self.values) ? size(self.values) : 0) > 0)"
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      nullable: true
+                      pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                      type: string
+                    description: Labels that a node must have, with exactly these values.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - messageExpression: "'%s %s'.format([self.filter(k, !(!format.qualifiedName().validate(k).hasValue()))[0], \"is no valid key: a key is an optional lower-case DNS name and '/', then 1 to 63 letters, digits, '-', '_' or '.' that start and end with a letter or digit\"])"
+                      rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
+                    - messageExpression: "'%s %s'.format([self.filter(k, !(type(self[k]) == string))[0], \"has no value; write '' for an empty one\"])"
+                      rule: self.all(k, type(self[k]) == string)
+                    - messageExpression: "'%s %s'.format([self.filter(k, !(!(k in ['nodeward.dev/ledger', 'nodeward.dev/state', 'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/'))))[0], \"is a key that nodeward keeps for itself\"])"
+                      rule: >-
+                        self.all(k, !(k in ['nodeward.dev/ledger', 'nodeward.dev/state',
+                        'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/')))
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: "the selector is empty; check its spelling, or use allNodes: true to select every node"
+                  rule: "(has(self.matchLabels) ? size(self.matchLabels) : 0) + (has(self.matchExpressions) ? size(self.matchExpressions) : 0) > 0"
+              priority:
+                default: 0
+                description: >-
+                  Of two owners that disagree on a key, the higher priority wins, then the older,
+                  then the first by name.
+                format: int32
+                maximum: 2147483647.0
+                minimum: -2147483648.0
+                type: integer
+              remove:
+                description: Keys to keep off the node, whoever wrote them. They are never put back.
+                properties:
+                  annotations:
+                    description: The keys of annotations to remove.
+                    items:
+                      maxLength: 317
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          a key is an optional lower-case DNS name and '/', then 1 to 63 letters, digits,
+                          '-', '_' or '.' that start and end with a letter or digit
+                        rule: "!format.qualifiedName().validate(self.lowerAscii()).hasValue()"
+                      - message: nodeward keeps this key for itself
+                        rule: "!(self in ['nodeward.dev/ledger', 'nodeward.dev/state', 'nodeward.dev/paused'] || self.startsWith('owner.nodeward.dev/'))"
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-type: set
+                  labels:
+                    description: The keys of labels to remove.
+                    items:
+                      maxLength: 317
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          a key is an optional lower-case DNS name and '/', then 1 to 63 letters, digits,
+                          '-', '_' or '.' that start and end with a letter or digit
+                        rule: "!format.qualifiedName().validate(self).hasValue()"
+                      - message: nodeward keeps this key for itself
+                        rule: "!(self in ['nodeward.dev/ledger', 'nodeward.dev/state', 'nodeward.dev/paused'] || self.startsWith('owner.nodeward.dev/'))"
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-type: set
+                  taints:
+                    description: Taints to remove.
+                    items:
+                      properties:
+                        effect:
+                          description: What the taint does to pods that do not tolerate it.
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                        key:
+                          description: The taint's key. Its value does not matter.
+                          maxLength: 317
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              a key is an optional lower-case DNS name and '/', then 1 to 63 letters, digits,
+                              '-', '_' or '.' that start and end with a letter or digit
+                            rule: "!format.qualifiedName().validate(self).hasValue()"
+                          - message: nodeward keeps this key for itself
+                            rule: "!(self in ['nodeward.dev/ledger', 'nodeward.dev/state', 'nodeward.dev/paused'] || self.startsWith('owner.nodeward.dev/'))"
+                      required:
+                      - effect
+                      - key
+                      type: object
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - key
+                    - effect
+                    x-kubernetes-list-type: map
+                type: object
+              startupTaints:
+                description: >-
+                  Taints that the kubelet registers, lifted in the write that completes this
+                  policy's keys.
+                items:
+                  properties:
+                    effect:
+                      description: What the taint does to pods that do not tolerate it.
+                      enum:
+                      - NoSchedule
+                      - PreferNoSchedule
+                      - NoExecute
+                      type: string
+                    key:
+                      description: The taint's key. Its value does not matter.
+                      maxLength: 317
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          a key is an optional lower-case DNS name and '/', then 1 to 63 letters, digits,
+                          '-', '_' or '.' that start and end with a letter or digit
+                        rule: "!format.qualifiedName().validate(self).hasValue()"
+                      - message: nodeward keeps this key for itself
+                        rule: "!(self in ['nodeward.dev/ledger', 'nodeward.dev/state', 'nodeward.dev/paused'] || self.startsWith('owner.nodeward.dev/'))"
+                  required:
+                  - effect
+                  - key
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-map-keys:
+                - key
+                - effect
+                x-kubernetes-list-type: map
+              taints:
+                description: >-
+                  Taints to set. NoExecute needs guard.allowNoExecute in the agent's
+                  configuration.
+                items:
+                  properties:
+                    effect:
+                      description: What the taint does to pods that do not tolerate it.
+                      enum:
+                      - NoSchedule
+                      - PreferNoSchedule
+                      - NoExecute
+                      type: string
+                    key:
+                      description: The taint's key. With the effect, it is the taint's identity.
+                      maxLength: 317
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          a key is an optional lower-case DNS name and '/', then 1 to 63 letters, digits,
+                          '-', '_' or '.' that start and end with a letter or digit
+                        rule: "!format.qualifiedName().validate(self).hasValue()"
+                      - message: nodeward keeps this key for itself
+                        rule: "!(self in ['nodeward.dev/ledger', 'nodeward.dev/state', 'nodeward.dev/paused'] || self.startsWith('owner.nodeward.dev/'))"
+                    value:
+                      description: The taint's value, if it has one.
+                      maxLength: 63
+                      pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                      type: string
+                  required:
+                  - effect
+                  - key
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-map-keys:
+                - key
+                - effect
+                x-kubernetes-list-type: map
+            type: object
+            x-kubernetes-validations:
+            - message: "give exactly one of nodeSelector and allNodes: true"
+              rule: has(self.nodeSelector) != (has(self.allNodes) && self.allNodes)
+            - message: a policy has at most 256 keys
+              rule: "(has(self.labels) ? size(self.labels) : 0) + (has(self.annotations) ? size(self.annotations) : 0) + (has(self.taints) ? size(self.taints) : 0) + (has(self.startupTaints) ? size(self.startupTaints) : 0) + (has(self.remove) && has(self.remove.labels) ? size(self.remove.labels) : 0) + (has(self.remove) && has(self.remove.annotations) ? size(self.remove.annotations) : 0) + (has(self.remove) && has(self.remove.taints) ? size(self.remove.taints) : 0) <= 256"
+            - message: a key is in both labels and remove.labels
+              rule: "!(has(self.labels) && has(self.remove) && has(self.remove.labels) && self.remove.labels.exists(k, k in self.labels))"
+            - message: a key is in both annotations and remove.annotations
+              rule: "!(has(self.annotations) && has(self.remove) && has(self.remove.annotations) && self.remove.annotations.exists(k, k in self.annotations))"
+            - message: a key is in both taints and remove.taints
+              rule: "!(has(self.taints) && has(self.remove) && has(self.remove.taints) && self.taints.exists(a, self.remove.taints.exists(b, a.key == b.key && a.effect == b.effect)))"
+            - message: a key is in both taints and startupTaints
+              rule: "!(has(self.taints) && has(self.startupTaints) && self.taints.exists(a, self.startupTaints.exists(b, a.key == b.key && a.effect == b.effect)))"
+            - message: a key is in both startupTaints and remove.taints
+              rule: "!(has(self.startupTaints) && has(self.remove) && has(self.remove.taints) && self.startupTaints.exists(a, self.remove.taints.exists(b, a.key == b.key && a.effect == b.effect)))"
+        required:
+        - spec
+        title: NodePolicy
+        type: object
+    served: true
+    storage: true

@@ -1,0 +1,1080 @@
+# Written by scripts/render-manifests. The order of the objects matters.
+---
+# Source: nodeward/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "nodeward"
+  labels:
+    app.kubernetes.io/name: nodeward
+    app.kubernetes.io/version: "0.1.0"
+    pod-security.kubernetes.io/enforce: privileged
+    pod-security.kubernetes.io/audit: privileged
+    pod-security.kubernetes.io/warn: privileged
+
+---
+# Source: nodeward/templates/serviceaccount.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: nodeward
+  namespace: "nodeward"
+  labels:
+    app.kubernetes.io/name: nodeward
+    app.kubernetes.io/version: "0.1.0"
+automountServiceAccountToken: false
+
+---
+# Source: nodeward/templates/configmap.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: nodeward
+  namespace: "nodeward"
+  labels:
+    app.kubernetes.io/name: nodeward
+    app.kubernetes.io/version: "0.1.0"
+data:
+  config.yaml: |
+    guard:
+      allow: []
+      allowNoExecute: false
+      deny: []
+    hostRoot: /host
+    sources:
+      policy:
+        mode: enforce
+
+---
+# Source: nodeward/templates/crd.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  labels:
+    app.kubernetes.io/component: crd
+    app.kubernetes.io/name: nodeward
+    app.kubernetes.io/version: 0.1.0
+  name: nodepolicies.nodeward.dev
+spec:
+  group: nodeward.dev
+  names:
+    kind: NodePolicy
+    plural: nodepolicies
+    singular: nodepolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.nodeSelector
+      name: Selector
+      type: string
+    - jsonPath: .spec.allNodes
+      name: All-Nodes
+      type: boolean
+    - jsonPath: .spec.priority
+      name: Priority
+      type: integer
+    - jsonPath: .spec.existing
+      name: Existing
+      type: string
+    - jsonPath: .spec.dryRun
+      name: Dry-Run
+      type: boolean
+    - jsonPath: .spec.deletionPolicy
+      name: On-Delete
+      priority: 1
+      type: string
+    - jsonPath: .spec.labels
+      name: Labels
+      priority: 1
+      type: string
+    - jsonPath: .spec.taints
+      name: Taints
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Labels, annotations and taints that each selected node puts on
+          itself, and takes off again when the policy no longer asks for them.
+        properties:
+          spec:
+            description: Which nodes the policy selects, and what it wants on them.
+            properties:
+              allNodes:
+                description: Selects every node. Give either this or nodeSelector.
+                type: boolean
+              annotations:
+                additionalProperties:
+                  maxLength: 16384
+                  nullable: true
+                  type: string
+                description: Annotations to set, 16 KiB at most with their keys.
+                maxProperties: 256
+                type: object
+                x-kubernetes-validations:
+                - messageExpression: '''%s %s''.format([self.filter(k, !(!format.qualifiedName().validate(k.lowerAscii()).hasValue()))[0],
+                    "is no valid key: a key is an optional lower-case DNS name and
+                    ''/'', then 1 to 63 letters, digits, ''-'', ''_'' or ''.'' that
+                    start and end with a letter or digit"])'
+                  rule: self.all(k, !format.qualifiedName().validate(k.lowerAscii()).hasValue())
+                - messageExpression: '''%s %s''.format([self.filter(k, !(type(self[k])
+                    == string))[0], "has no value; write '''' for an empty one"])'
+                  rule: self.all(k, type(self[k]) == string)
+                - messageExpression: '''%s %s''.format([self.filter(k, !(!(k in [''nodeward.dev/ledger'',
+                    ''nodeward.dev/state'', ''nodeward.dev/paused''] || k.startsWith(''owner.nodeward.dev/''))))[0],
+                    "is a key that nodeward keeps for itself"])'
+                  rule: self.all(k, !(k in ['nodeward.dev/ledger', 'nodeward.dev/state',
+                    'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/')))
+                - message: a policy has at most 16 KiB of annotations, keys included
+                  rule: self.map(k, size(k) + size(bytes(self[k]))).sum() <= 16384
+              deletionPolicy:
+                default: Remove
+                description: What deleting the policy does to its keys. Remove takes
+                  them back. Orphan leaves them, unowned.
+                enum:
+                - Remove
+                - Orphan
+                type: string
+              dryRun:
+                default: false
+                description: If true, the policy keeps what it has, changes nothing,
+                  and agents log what it would do.
+                type: boolean
+              existing:
+                default: Keep
+                description: What to do with a key that was there first. Keep leaves
+                  it, and reports a different value. Replace overwrites it and puts
+                  it back afterwards. Adopt overwrites it and removes it afterwards.
+                enum:
+                - Keep
+                - Replace
+                - Adopt
+                type: string
+              labels:
+                additionalProperties:
+                  maxLength: 63
+                  nullable: true
+                  pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                  type: string
+                description: Labels to set.
+                maxProperties: 256
+                type: object
+                x-kubernetes-validations:
+                - messageExpression: '''%s %s''.format([self.filter(k, !(!format.qualifiedName().validate(k).hasValue()))[0],
+                    "is no valid key: a key is an optional lower-case DNS name and
+                    ''/'', then 1 to 63 letters, digits, ''-'', ''_'' or ''.'' that
+                    start and end with a letter or digit"])'
+                  rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
+                - messageExpression: '''%s %s''.format([self.filter(k, !(type(self[k])
+                    == string))[0], "has no value; write '''' for an empty one"])'
+                  rule: self.all(k, type(self[k]) == string)
+                - messageExpression: '''%s %s''.format([self.filter(k, !(!(k in [''nodeward.dev/ledger'',
+                    ''nodeward.dev/state'', ''nodeward.dev/paused''] || k.startsWith(''owner.nodeward.dev/''))))[0],
+                    "is a key that nodeward keeps for itself"])'
+                  rule: self.all(k, !(k in ['nodeward.dev/ledger', 'nodeward.dev/state',
+                    'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/')))
+              nodeSelector:
+                description: Selects nodes by label. It must not be empty. Give either
+                  this or allNodes.
+                properties:
+                  matchExpressions:
+                    description: Requirements that a node must all meet.
+                    items:
+                      properties:
+                        key:
+                          description: The label that the requirement is about.
+                          maxLength: 317
+                          type: string
+                          x-kubernetes-validations:
+                          - message: a key is an optional lower-case DNS name and
+                              '/', then 1 to 63 letters, digits, '-', '_' or '.' that
+                              start and end with a letter or digit
+                            rule: '!format.qualifiedName().validate(self).hasValue()'
+                          - message: nodeward keeps this key for itself
+                            rule: '!(self in [''nodeward.dev/ledger'', ''nodeward.dev/state'',
+                              ''nodeward.dev/paused''] || self.startsWith(''owner.nodeward.dev/''))'
+                        operator:
+                          description: How the label relates to the values. NotIn
+                            also selects nodes that lack the label.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            maxLength: 63
+                            pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist
+                          take none
+                        rule: '(self.operator in [''In'', ''NotIn'']) == ((has(self.values)
+                          ? size(self.values) : 0) > 0)'
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      nullable: true
+                      pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                      type: string
+                    description: Labels that a node must have, with exactly these
+                      values.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - messageExpression: '''%s %s''.format([self.filter(k, !(!format.qualifiedName().validate(k).hasValue()))[0],
+                        "is no valid key: a key is an optional lower-case DNS name
+                        and ''/'', then 1 to 63 letters, digits, ''-'', ''_'' or ''.''
+                        that start and end with a letter or digit"])'
+                      rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
+                    - messageExpression: '''%s %s''.format([self.filter(k, !(type(self[k])
+                        == string))[0], "has no value; write '''' for an empty one"])'
+                      rule: self.all(k, type(self[k]) == string)
+                    - messageExpression: '''%s %s''.format([self.filter(k, !(!(k in
+                        [''nodeward.dev/ledger'', ''nodeward.dev/state'', ''nodeward.dev/paused'']
+                        || k.startsWith(''owner.nodeward.dev/''))))[0], "is a key
+                        that nodeward keeps for itself"])'
+                      rule: self.all(k, !(k in ['nodeward.dev/ledger', 'nodeward.dev/state',
+                        'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/')))
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: 'the selector is empty; check its spelling, or use allNodes:
+                    true to select every node'
+                  rule: '(has(self.matchLabels) ? size(self.matchLabels) : 0) + (has(self.matchExpressions)
+                    ? size(self.matchExpressions) : 0) > 0'
+              priority:
+                default: 0
+                description: Of two owners that disagree on a key, the higher priority
+                  wins, then the older, then the first by name.
+                format: int32
+                maximum: 2147483647
+                minimum: -2147483648
+                type: integer
+              remove:
+                description: Keys to keep off the node, whoever wrote them. They are
+                  never put back.
+                properties:
+                  annotations:
+                    description: The keys of annotations to remove.
+                    items:
+                      maxLength: 317
+                      type: string
+                      x-kubernetes-validations:
+                      - message: a key is an optional lower-case DNS name and '/',
+                          then 1 to 63 letters, digits, '-', '_' or '.' that start
+                          and end with a letter or digit
+                        rule: '!format.qualifiedName().validate(self.lowerAscii()).hasValue()'
+                      - message: nodeward keeps this key for itself
+                        rule: '!(self in [''nodeward.dev/ledger'', ''nodeward.dev/state'',
+                          ''nodeward.dev/paused''] || self.startsWith(''owner.nodeward.dev/''))'
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-type: set
+                  labels:
+                    description: The keys of labels to remove.
+                    items:
+                      maxLength: 317
+                      type: string
+                      x-kubernetes-validations:
+                      - message: a key is an optional lower-case DNS name and '/',
+                          then 1 to 63 letters, digits, '-', '_' or '.' that start
+                          and end with a letter or digit
+                        rule: '!format.qualifiedName().validate(self).hasValue()'
+                      - message: nodeward keeps this key for itself
+                        rule: '!(self in [''nodeward.dev/ledger'', ''nodeward.dev/state'',
+                          ''nodeward.dev/paused''] || self.startsWith(''owner.nodeward.dev/''))'
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-type: set
+                  taints:
+                    description: Taints to remove.
+                    items:
+                      properties:
+                        effect:
+                          description: What the taint does to pods that do not tolerate
+                            it.
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                        key:
+                          description: The taint's key. Its value does not matter.
+                          maxLength: 317
+                          type: string
+                          x-kubernetes-validations:
+                          - message: a key is an optional lower-case DNS name and
+                              '/', then 1 to 63 letters, digits, '-', '_' or '.' that
+                              start and end with a letter or digit
+                            rule: '!format.qualifiedName().validate(self).hasValue()'
+                          - message: nodeward keeps this key for itself
+                            rule: '!(self in [''nodeward.dev/ledger'', ''nodeward.dev/state'',
+                              ''nodeward.dev/paused''] || self.startsWith(''owner.nodeward.dev/''))'
+                      required:
+                      - effect
+                      - key
+                      type: object
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - key
+                    - effect
+                    x-kubernetes-list-type: map
+                type: object
+              startupTaints:
+                description: Taints that the kubelet registers, lifted in the write
+                  that completes this policy's keys.
+                items:
+                  properties:
+                    effect:
+                      description: What the taint does to pods that do not tolerate
+                        it.
+                      enum:
+                      - NoSchedule
+                      - PreferNoSchedule
+                      - NoExecute
+                      type: string
+                    key:
+                      description: The taint's key. Its value does not matter.
+                      maxLength: 317
+                      type: string
+                      x-kubernetes-validations:
+                      - message: a key is an optional lower-case DNS name and '/',
+                          then 1 to 63 letters, digits, '-', '_' or '.' that start
+                          and end with a letter or digit
+                        rule: '!format.qualifiedName().validate(self).hasValue()'
+                      - message: nodeward keeps this key for itself
+                        rule: '!(self in [''nodeward.dev/ledger'', ''nodeward.dev/state'',
+                          ''nodeward.dev/paused''] || self.startsWith(''owner.nodeward.dev/''))'
+                  required:
+                  - effect
+                  - key
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-map-keys:
+                - key
+                - effect
+                x-kubernetes-list-type: map
+              taints:
+                description: Taints to set. NoExecute needs guard.allowNoExecute in
+                  the agent's configuration.
+                items:
+                  properties:
+                    effect:
+                      description: What the taint does to pods that do not tolerate
+                        it.
+                      enum:
+                      - NoSchedule
+                      - PreferNoSchedule
+                      - NoExecute
+                      type: string
+                    key:
+                      description: The taint's key. With the effect, it is the taint's
+                        identity.
+                      maxLength: 317
+                      type: string
+                      x-kubernetes-validations:
+                      - message: a key is an optional lower-case DNS name and '/',
+                          then 1 to 63 letters, digits, '-', '_' or '.' that start
+                          and end with a letter or digit
+                        rule: '!format.qualifiedName().validate(self).hasValue()'
+                      - message: nodeward keeps this key for itself
+                        rule: '!(self in [''nodeward.dev/ledger'', ''nodeward.dev/state'',
+                          ''nodeward.dev/paused''] || self.startsWith(''owner.nodeward.dev/''))'
+                    value:
+                      description: The taint's value, if it has one.
+                      maxLength: 63
+                      pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                      type: string
+                  required:
+                  - effect
+                  - key
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-map-keys:
+                - key
+                - effect
+                x-kubernetes-list-type: map
+            type: object
+            x-kubernetes-validations:
+            - message: 'give exactly one of nodeSelector and allNodes: true'
+              rule: has(self.nodeSelector) != (has(self.allNodes) && self.allNodes)
+            - message: a policy has at most 256 keys
+              rule: '(has(self.labels) ? size(self.labels) : 0) + (has(self.annotations)
+                ? size(self.annotations) : 0) + (has(self.taints) ? size(self.taints)
+                : 0) + (has(self.startupTaints) ? size(self.startupTaints) : 0) +
+                (has(self.remove) && has(self.remove.labels) ? size(self.remove.labels)
+                : 0) + (has(self.remove) && has(self.remove.annotations) ? size(self.remove.annotations)
+                : 0) + (has(self.remove) && has(self.remove.taints) ? size(self.remove.taints)
+                : 0) <= 256'
+            - message: a key is in both labels and remove.labels
+              rule: '!(has(self.labels) && has(self.remove) && has(self.remove.labels)
+                && self.remove.labels.exists(k, k in self.labels))'
+            - message: a key is in both annotations and remove.annotations
+              rule: '!(has(self.annotations) && has(self.remove) && has(self.remove.annotations)
+                && self.remove.annotations.exists(k, k in self.annotations))'
+            - message: a key is in both taints and remove.taints
+              rule: '!(has(self.taints) && has(self.remove) && has(self.remove.taints)
+                && self.taints.exists(a, self.remove.taints.exists(b, a.key == b.key
+                && a.effect == b.effect)))'
+            - message: a key is in both taints and startupTaints
+              rule: '!(has(self.taints) && has(self.startupTaints) && self.taints.exists(a,
+                self.startupTaints.exists(b, a.key == b.key && a.effect == b.effect)))'
+            - message: a key is in both startupTaints and remove.taints
+              rule: '!(has(self.startupTaints) && has(self.remove) && has(self.remove.taints)
+                && self.startupTaints.exists(a, self.remove.taints.exists(b, a.key
+                == b.key && a.effect == b.effect)))'
+        required:
+        - spec
+        title: NodePolicy
+        type: object
+    served: true
+    storage: true
+
+---
+# Source: nodeward/templates/rbac-read.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nodeward-read-owners
+  labels:
+    app.kubernetes.io/name: nodeward
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [nodeward.dev]
+    resources: [nodepolicies]
+    verbs: [list, watch]
+  # To tell an absent CRD from an API server that is still starting.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - nodepolicies.nodeward.dev
+    verbs: [list, watch]
+---
+# Source: nodeward/templates/rbac-read.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nodeward-read-nodes
+  labels:
+    app.kubernetes.io/name: nodeward
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+---
+# Source: nodeward/templates/rbac-write.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nodeward-write-nodes
+  labels:
+    app.kubernetes.io/name: nodeward
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
+---
+# Source: nodeward/templates/rbac-write.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nodeward-write-owners
+  labels:
+    app.kubernetes.io/name: nodeward
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [nodeward.dev]
+    resources: [nodepolicies]
+    verbs: [patch]
+
+---
+# Source: nodeward/templates/rbac-read.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nodeward-read-owners
+  labels:
+    app.kubernetes.io/name: nodeward
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodeward-read-owners}
+subjects:
+  - kind: ServiceAccount
+    name: nodeward
+    namespace: nodeward
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: nodeward:agents
+---
+# Source: nodeward/templates/rbac-read.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nodeward-read-nodes
+  labels:
+    app.kubernetes.io/name: nodeward
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodeward-read-nodes}
+subjects:
+  - kind: ServiceAccount
+    name: nodeward
+    namespace: nodeward
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: nodeward:agents
+
+---
+# Source: nodeward/templates/daemonset.yaml
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: nodeward
+  namespace: "nodeward"
+  labels:
+    app.kubernetes.io/name: nodeward
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: nodeward
+  minReadySeconds: 10
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 10%
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: nodeward
+        app.kubernetes.io/version: 0.1.0
+      annotations:
+        nodeward.dev/config-checksum: 80828a1e5418f6c5cc8d7f129e9a35524bff3ab0c7517a99cedbcd3e033d1d21
+    spec:
+      serviceAccountName: nodeward
+      automountServiceAccountToken: true
+      hostNetwork: true
+      dnsPolicy: Default
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 10
+      priorityClassName: "system-node-critical"
+      nodeSelector:
+        kubernetes.io/os: linux
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: nodeward.dev/agent
+                operator: NotIn
+                values:
+                - systemd
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: nodeward
+          image: "localhost/nodeward:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args: [run]
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+          resources:
+            limits:
+              memory: 128Mi
+            requests:
+              cpu: 5m
+              memory: 24Mi
+          securityContext:
+            readOnlyRootFilesystem: true
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+            seccompProfile:
+              type: RuntimeDefault
+          terminationMessagePath: /termination-log
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: config, mountPath: /etc/nodeward, readOnly: true}
+            - {name: journal, mountPath: /run/systemd/journal, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: nodeward}
+        - name: journal
+          hostPath: {path: /run/systemd/journal, type: DirectoryOrCreate}
+
+---
+# Source: nodeward/templates/flowcontrol.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: nodeward
+  labels:
+    app.kubernetes.io/name: nodeward
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  priorityLevelConfiguration: {name: nodeward}
+  matchingPrecedence: 850
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {namespace: "nodeward", name: nodeward}
+        - kind: Group
+          group: {name: "nodeward:agents"}
+      resourceRules:
+        - {verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}
+      nonResourceRules:
+        - {verbs: ["*"], nonResourceURLs: ["*"]}
+
+---
+# Source: nodeward/templates/admission.yaml
+apiVersion: v1
+kind: List
+metadata:
+  name: nodeward
+items:
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata:
+      name: nodeward-nodes
+      labels:
+        app.kubernetes.io/name: nodeward
+        app.kubernetes.io/version: "0.1.0"
+    spec:
+      failurePolicy: Fail
+      matchConstraints:
+        resourceRules:
+          - apiGroups: [""]
+            apiVersions: ["*"]
+            resources: [nodes, nodes/*]
+            operations: [CREATE, UPDATE, DELETE]
+      matchConditions:
+        - name: agents
+          expression: >-
+            request.userInfo.username == 'system:serviceaccount:nodeward:nodeward'
+            || request.userInfo.username.startsWith('nodeward:node:')
+            || 'nodeward:agents' in request.userInfo.?groups.orValue([])
+      variables:
+        - name: node
+          expression: >-
+            request.userInfo.username.startsWith('nodeward:node:')
+            ? request.userInfo.username.substring(size('nodeward:node:'))
+            : request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+        - name: partsBefore
+          expression: dyn(oldObject)
+        - name: partsAfter
+          expression: dyn(object)
+        - name: parts
+          expression: >-
+            variables.partsAfter.filter(k, !(k in variables.partsBefore)
+              || variables.partsBefore[k] != variables.partsAfter[k])
+            + variables.partsBefore.filter(k, !(k in variables.partsAfter))
+        - name: metadataBefore
+          expression: dyn(oldObject.metadata)
+        - name: metadataAfter
+          expression: dyn(object.metadata)
+        - name: metadata
+          expression: >-
+            variables.metadataAfter.filter(k, !(k in variables.metadataBefore)
+              || variables.metadataBefore[k] != variables.metadataAfter[k])
+            + variables.metadataBefore.filter(k, !(k in variables.metadataAfter))
+        - name: foreignFields
+          expression: >-
+            variables.parts.filter(k, !(k in ['metadata', 'spec']))
+            + variables.metadata
+              .filter(k, !(k in ['labels', 'annotations'] + ['generation', 'managedFields', 'resourceVersion']))
+              .map(k, 'metadata.' + k)
+        - name: specBefore
+          expression: dyn(oldObject.spec)
+        - name: specAfter
+          expression: dyn(object.spec)
+        - name: spec
+          expression: >-
+            variables.specAfter.filter(k, !(k in variables.specBefore)
+              || variables.specBefore[k] != variables.specAfter[k])
+            + variables.specBefore.filter(k, !(k in variables.specAfter))
+        - name: labelsBefore
+          expression: variables.metadataBefore.?labels.orValue({})
+        - name: labelsAfter
+          expression: variables.metadataAfter.?labels.orValue({})
+        - name: labels
+          expression: >-
+            variables.labelsAfter.filter(k, !(k in variables.labelsBefore)
+              || variables.labelsBefore[k] != variables.labelsAfter[k])
+            + variables.labelsBefore.filter(k, !(k in variables.labelsAfter))
+        - name: annotationsBefore
+          expression: variables.metadataBefore.?annotations.orValue({})
+        - name: annotationsAfter
+          expression: variables.metadataAfter.?annotations.orValue({})
+        - name: annotations
+          expression: >-
+            variables.annotationsAfter.filter(k, !(k in variables.annotationsBefore)
+              || variables.annotationsBefore[k] != variables.annotationsAfter[k])
+            + variables.annotationsBefore.filter(k, !(k in variables.annotationsAfter))
+        - name: taintsBefore
+          expression: variables.specBefore.?taints.orValue([])
+        - name: taintsAfter
+          expression: variables.specAfter.?taints.orValue([])
+        - name: taintsSet
+          expression: variables.taintsAfter.filter(t, !(t in variables.taintsBefore))
+        - name: taintsGone
+          expression: variables.taintsBefore.filter(t, !(t in variables.taintsAfter))
+        # Every key that changes, less the agent's own bookkeeping.
+        - name: keys
+          expression: >-
+            variables.labels.filter(k, k != 'nodeward.dev/state' && !k.startsWith('owner.nodeward.dev/'))
+            + variables.annotations.filter(k, k != 'nodeward.dev/ledger')
+            + (variables.taintsSet + variables.taintsGone).map(t, t.key)
+        - name: bookkeeping
+          expression: >-
+            variables.keys.filter(key, key.startsWith('owner.nodeward.dev/')
+              || key in ['nodeward.dev/ledger', 'nodeward.dev/paused', 'nodeward.dev/state'])
+        - name: denied
+          expression: >-
+            variables.keys.filter(key, false)
+        - name: reserved
+          expression: >-
+            variables.keys.filter(key, key.matches('(?i)^([^/]*[.])?(kubernetes|k8s)[.]io/')
+              && (key.matches('(?i)^node-role[.]kubernetes[.]io/')
+                ? key.matches('(?i)/(control-plane|master)$')
+                : !key.matches('(?i)^(readiness[.]k8s|startup-taint[.]cluster-autoscaler[.]kubernetes)[.]io/'))
+              && !false)
+      validations:
+        - expression: variables.node != ''
+          reason: Forbidden
+          message: >-
+            This credential is bound to no node. Use the token of a pod on the node, or the identity that
+            `nodeward enroll` grants.
+        - expression: request.operation == 'UPDATE' && request.?subResource.orValue('') == ''
+          reason: Forbidden
+          message: An agent may not create or delete this, or write its status. Use another credential.
+        - expression: size(variables.foreignFields) == 0
+          reason: Forbidden
+          messageExpression: >-
+            'An agent may not change ' + variables.foreignFields[0] + '. Use another credential.'
+        - expression: request.name == variables.node
+          reason: Forbidden
+          messageExpression: >-
+            'The agent of ' + variables.node + ' may not change Node ' + request.name
+            + '. Give the agent the name of its own Node.'
+        - expression: variables.spec.all(k, k == 'taints')
+          reason: Forbidden
+          messageExpression: >-
+            'An agent may not change spec.' + variables.spec.filter(k, k != 'taints')[0]
+            + '. Use another credential.'
+        - expression: size(variables.bookkeeping) == 0
+          reason: Forbidden
+          messageExpression: >-
+            'An agent may not change ' + variables.bookkeeping[0]
+            + ', which nodeward keeps for itself and for people. Choose another key.'
+        - expression: size(variables.denied) == 0
+          reason: Forbidden
+          messageExpression: >-
+            'An agent may not change ' + variables.denied[0]
+            + ', which config.guard.deny in the chart lists. Choose another key, or change that value.'
+        - expression: size(variables.reserved) == 0
+          reason: Forbidden
+          messageExpression: >-
+            'An agent may not change ' + variables.reserved[0]
+            + ', which Kubernetes reserves. Choose another key, or list it in config.guard.allow in the chart.'
+        - expression: variables.taintsSet.all(t, t.effect != 'NoExecute')
+          reason: Forbidden
+          messageExpression: >-
+            'An agent may not set taint ' + variables.taintsSet.filter(t, t.effect == 'NoExecute')[0].key
+            + ':NoExecute, which would evict pods. Use NoSchedule, or set config.guard.allowNoExecute in the chart.'
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata:
+      name: nodeward-nodes
+      labels:
+        app.kubernetes.io/name: nodeward
+        app.kubernetes.io/version: "0.1.0"
+    spec:
+      policyName: nodeward-nodes
+      validationActions: [Deny]
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata:
+      name: nodeward-holds
+      labels:
+        app.kubernetes.io/name: nodeward
+        app.kubernetes.io/version: "0.1.0"
+    spec:
+      failurePolicy: Fail
+      matchConstraints:
+        resourceRules:
+          - apiGroups: ["nodeward.dev"]
+            apiVersions: ["*"]
+            resources: [nodepolicies, nodepolicies/*]
+            operations: [CREATE, UPDATE, DELETE]
+          - apiGroups: ["node.bootc.dev"]
+            apiVersions: ["*"]
+            resources: [bootcnodepools, bootcnodepools/*]
+            operations: [CREATE, UPDATE, DELETE]
+      matchConditions:
+        - name: agents
+          expression: >-
+            request.userInfo.username == 'system:serviceaccount:nodeward:nodeward'
+            || request.userInfo.username.startsWith('nodeward:node:')
+            || 'nodeward:agents' in request.userInfo.?groups.orValue([])
+      variables:
+        - name: node
+          expression: >-
+            request.userInfo.username.startsWith('nodeward:node:')
+            ? request.userInfo.username.substring(size('nodeward:node:'))
+            : request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+        - name: partsBefore
+          expression: dyn(oldObject)
+        - name: partsAfter
+          expression: dyn(object)
+        - name: parts
+          expression: >-
+            variables.partsAfter.filter(k, !(k in variables.partsBefore)
+              || variables.partsBefore[k] != variables.partsAfter[k])
+            + variables.partsBefore.filter(k, !(k in variables.partsAfter))
+        - name: metadataBefore
+          expression: dyn(oldObject.metadata)
+        - name: metadataAfter
+          expression: dyn(object.metadata)
+        - name: metadata
+          expression: >-
+            variables.metadataAfter.filter(k, !(k in variables.metadataBefore)
+              || variables.metadataBefore[k] != variables.metadataAfter[k])
+            + variables.metadataBefore.filter(k, !(k in variables.metadataAfter))
+        - name: foreignFields
+          expression: >-
+            variables.parts.filter(k, !(k in ['metadata']))
+            + variables.metadata
+              .filter(k, !(k in ['finalizers'] + ['generation', 'managedFields', 'resourceVersion']))
+              .map(k, 'metadata.' + k)
+        - name: finalizersBefore
+          expression: variables.metadataBefore.?finalizers.orValue([]).map(f, string(f))
+        - name: lookupBefore
+          expression: url('/?' + variables.finalizersBefore.join('&')).getQuery()
+        - name: finalizersAfter
+          expression: variables.metadataAfter.?finalizers.orValue([]).map(f, string(f))
+        - name: lookupAfter
+          expression: url('/?' + variables.finalizersAfter.join('&')).getQuery()
+        - name: added
+          expression: variables.finalizersAfter.filter(f, !(f in variables.lookupBefore))
+        - name: removed
+          expression: variables.finalizersBefore.filter(f, !(f in variables.lookupAfter))
+        - name: foreignFinalizers
+          expression: (variables.added + variables.removed).filter(f, f != 'nodeward.dev/cleanup')
+      validations:
+        - expression: variables.node != ''
+          reason: Forbidden
+          message: >-
+            This credential is bound to no node. Use the token of a pod on the node, or the identity that
+            `nodeward enroll` grants.
+        - expression: request.operation == 'UPDATE' && request.?subResource.orValue('') == ''
+          reason: Forbidden
+          message: An agent may not create or delete this, or write its status. Use another credential.
+        - expression: size(variables.foreignFields) == 0
+          reason: Forbidden
+          messageExpression: >-
+            'An agent may not change ' + variables.foreignFields[0] + '. Use another credential.'
+        - expression: size(variables.foreignFinalizers) == 0
+          reason: Forbidden
+          messageExpression: >-
+            'An agent may not change finalizer ' + variables.foreignFinalizers[0]
+            + ', only nodeward.dev/cleanup. Use another credential.'
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata:
+      name: nodeward-holds
+      labels:
+        app.kubernetes.io/name: nodeward
+        app.kubernetes.io/version: "0.1.0"
+    spec:
+      policyName: nodeward-holds
+      validationActions: [Deny]
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata:
+      name: nodeward-lvms
+      labels:
+        app.kubernetes.io/name: nodeward
+        app.kubernetes.io/version: "0.1.0"
+    spec:
+      failurePolicy: Fail
+      matchConstraints:
+        resourceRules:
+          - apiGroups: ["lvm.topolvm.io"]
+            apiVersions: ["*"]
+            resources: [lvmvolumegroups, lvmvolumegroups/*]
+            operations: [CREATE, UPDATE, DELETE]
+      matchConditions:
+        - name: agents
+          expression: >-
+            request.userInfo.username == 'system:serviceaccount:nodeward:nodeward'
+            || request.userInfo.username.startsWith('nodeward:node:')
+            || 'nodeward:agents' in request.userInfo.?groups.orValue([])
+      variables:
+        - name: node
+          expression: >-
+            request.userInfo.username.startsWith('nodeward:node:')
+            ? request.userInfo.username.substring(size('nodeward:node:'))
+            : request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+        - name: partsBefore
+          expression: dyn(oldObject)
+        - name: partsAfter
+          expression: dyn(object)
+        - name: parts
+          expression: >-
+            variables.partsAfter.filter(k, !(k in variables.partsBefore)
+              || variables.partsBefore[k] != variables.partsAfter[k])
+            + variables.partsBefore.filter(k, !(k in variables.partsAfter))
+        - name: metadataBefore
+          expression: dyn(oldObject.metadata)
+        - name: metadataAfter
+          expression: dyn(object.metadata)
+        - name: metadata
+          expression: >-
+            variables.metadataAfter.filter(k, !(k in variables.metadataBefore)
+              || variables.metadataBefore[k] != variables.metadataAfter[k])
+            + variables.metadataBefore.filter(k, !(k in variables.metadataAfter))
+        - name: foreignFields
+          expression: >-
+            variables.parts.filter(k, !(k in ['metadata']))
+            + variables.metadata
+              .filter(k, !(k in ['annotations', 'finalizers'] + ['generation', 'managedFields', 'resourceVersion']))
+              .map(k, 'metadata.' + k)
+        - name: annotationsBefore
+          expression: variables.metadataBefore.?annotations.orValue({})
+        - name: annotationsAfter
+          expression: variables.metadataAfter.?annotations.orValue({})
+        - name: annotations
+          expression: >-
+            variables.annotationsAfter.filter(k, !(k in variables.annotationsBefore)
+              || variables.annotationsBefore[k] != variables.annotationsAfter[k])
+            + variables.annotationsBefore.filter(k, !(k in variables.annotationsAfter))
+        - name: finalizersBefore
+          expression: variables.metadataBefore.?finalizers.orValue([]).map(f, string(f))
+        - name: lookupBefore
+          expression: url('/?' + variables.finalizersBefore.join('&')).getQuery()
+        - name: finalizersAfter
+          expression: variables.metadataAfter.?finalizers.orValue([]).map(f, string(f))
+        - name: lookupAfter
+          expression: url('/?' + variables.finalizersAfter.join('&')).getQuery()
+        - name: added
+          expression: variables.finalizersAfter.filter(f, !(f in variables.lookupBefore))
+        - name: removed
+          expression: variables.finalizersBefore.filter(f, !(f in variables.lookupAfter))
+        - name: foreignAnnotations
+          expression: >-
+            variables.annotations.filter(k, k != 'wiped.devices.lvms.openshift.io/' + variables.node
+              && (k in variables.annotationsAfter || !k.startsWith('wiped.devices.lvms.openshift.io/')))
+        - name: foreignFinalizers
+          expression: >-
+            variables.added + variables.removed.filter(f, !f.startsWith('cleanup.vgmanager.node.topolvm.io/'))
+      validations:
+        - expression: variables.node != ''
+          reason: Forbidden
+          message: >-
+            This credential is bound to no node. Use the token of a pod on the node, or the identity that
+            `nodeward enroll` grants.
+        - expression: request.operation == 'UPDATE' && request.?subResource.orValue('') == ''
+          reason: Forbidden
+          message: An agent may not create or delete this, or write its status. Use another credential.
+        - expression: size(variables.foreignFields) == 0
+          reason: Forbidden
+          messageExpression: >-
+            'An agent may not change ' + variables.foreignFields[0] + '. Use another credential.'
+        - expression: request.namespace == 'openshift-lvm-storage'
+          reason: Forbidden
+          message: >-
+            An agent may change LVMVolumeGroups only in namespace openshift-lvm-storage. Set
+            config.sources.lvms.namespace in the chart.
+        - expression: size(variables.foreignAnnotations) == 0
+          reason: Forbidden
+          messageExpression: >-
+            'The agent of ' + variables.node + ' may not change annotation ' + variables.foreignAnnotations[0]
+            + '. It may set its own marker, and remove others if config.sources.lvms.sweep is on in the chart.'
+        - expression: size(variables.foreignFinalizers) == 0
+          reason: Forbidden
+          messageExpression: >-
+            'The agent of ' + variables.node + ' may not change finalizer ' + variables.foreignFinalizers[0]
+            + '. It may remove that of its own node, and those of others if config.sources.lvms.sweep is on in the chart.'
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata:
+      name: nodeward-lvms
+      labels:
+        app.kubernetes.io/name: nodeward
+        app.kubernetes.io/version: "0.1.0"
+    spec:
+      policyName: nodeward-lvms
+      validationActions: [Deny]
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRoleBinding
+    metadata:
+      name: nodeward-write-nodes
+      labels:
+        app.kubernetes.io/name: nodeward
+        app.kubernetes.io/version: "0.1.0"
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodeward-write-nodes}
+    subjects:
+      - kind: ServiceAccount
+        name: nodeward
+        namespace: nodeward
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRoleBinding
+    metadata:
+      name: nodeward-write-owners
+      labels:
+        app.kubernetes.io/name: nodeward
+        app.kubernetes.io/version: "0.1.0"
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodeward-write-owners}
+    subjects:
+      - kind: ServiceAccount
+        name: nodeward
+        namespace: nodeward
+      - apiGroup: rbac.authorization.k8s.io
+        kind: Group
+        name: nodeward:agents
+
+---
+# Source: nodeward/templates/flowcontrol.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: nodeward
+  labels:
+    app.kubernetes.io/name: nodeward
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 20
+    lendablePercent: 50
+    borrowingLimitPercent: 100
+    limitResponse:
+      type: Queue
+      queuing: {queues: 64, handSize: 8, queueLengthLimit: 250}

@@ -1,0 +1,55 @@
+{{/* Names are fixed: a cluster has one NodePolicy CRD, one group of agents and so one release. */}}
+
+{{- define "nodeward.namespace" -}}
+{{ .Values.namespace.name | default .Release.Namespace }}
+{{- end }}
+
+{{- define "nodeward.user" -}}
+system:serviceaccount:{{ include "nodeward.namespace" . }}:nodeward
+{{- end }}
+
+{{- define "nodeward.labels" -}}
+app.kubernetes.io/name: nodeward
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* These three are "true" or empty. */}}
+{{- define "nodeward.keepsState" -}}
+{{ if ne .Values.config.sources.lvms.mode "disabled" }}true{{ end }}
+{{- end }}
+
+{{- define "nodeward.deviceAccess" -}}
+{{ if and (include "nodeward.keepsState" .) (or .Values.lvms.deviceAccess .Values.config.sources.lvms.wipe.allow) }}true{{ end }}
+{{- end }}
+
+{{- define "nodeward.managementSecret" -}}
+{{ if and (ne .Values.config.sources.clusterApi.mode "disabled") .Values.clusterApi.kubeconfigSecret.name }}true{{ end }}
+{{- end }}
+
+{{- define "nodeward.image" -}}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion }}
+{{- if include "nodeward.deviceAccess" . }}
+  {{- if and (contains "@" $tag) (not .Values.image.wipingTag) }}
+    {{- fail "image.tag has a digest, so device access needs image.wipingTag too" }}
+  {{- end }}
+  {{- $tag = .Values.image.wipingTag | default (print $tag "-wiping") }}
+{{- end }}
+{{- print .Values.image.repository ":" $tag }}
+{{- end }}
+
+{{/* The agent's file. A source that is off by default is left out while it is off. */}}
+{{- define "nodeward.config" -}}
+{{- $config := set (deepCopy .Values.config) "hostRoot" "/host" }}
+{{- if include "nodeward.managementSecret" . }}
+  {{- $_ := set $config.sources.clusterApi "kubeconfig" "/etc/nodeward-management/kubeconfig" }}
+{{- end }}
+{{- if not (include "nodeward.keepsState" .) }}
+  {{- $_ := unset $config "stateDir" }}
+{{- end }}
+{{- range $name, $source := omit .Values.config.sources "policy" }}
+  {{- if eq $source.mode "disabled" }}
+    {{- $_ := unset $config.sources $name }}
+  {{- end }}
+{{- end }}
+{{- toYaml $config }}
+{{- end }}

@@ -1,0 +1,84 @@
+{{/* CEL for whether `key` matches one of these globs. The schema allows no other special character. */}}
+{{- define "policy.globs" -}}
+{{- if . -}}
+key.matches('(?i)^({{ join "|" . | replace "." "[.]" | replace "?" "." | replace "*" ".*" }})$')
+{{- else -}}
+false
+{{- end }}
+{{- end }}
+
+{{/* The agent's guard (src/plan/guard.rs) again, where root on a node cannot switch it off. */}}
+{{- define "policy.nodeward-nodes" -}}
+{{- $guard := .Values.config.guard -}}
+matchConstraints:
+  resourceRules:
+    {{- include "policy.rule" (list "" "nodes") | nindent 4 }}
+{{ include "policy.agents" . }}
+variables:
+  {{- include "policy.variables" (dict "parts" "['metadata', 'spec']" "metadata" "['labels', 'annotations']") | nindent 2 }}
+  {{- include "policy.changed" (list "spec" "dyn(oldObject.spec)" "dyn(object.spec)") | nindent 2 }}
+  {{- include "policy.changedKeys" "labels" | nindent 2 }}
+  {{- include "policy.changedKeys" "annotations" | nindent 2 }}
+  - name: taintsBefore
+    expression: variables.specBefore.?taints.orValue([])
+  - name: taintsAfter
+    expression: variables.specAfter.?taints.orValue([])
+  - name: taintsSet
+    expression: variables.taintsAfter.filter(t, !(t in variables.taintsBefore))
+  - name: taintsGone
+    expression: variables.taintsBefore.filter(t, !(t in variables.taintsAfter))
+  # Every key that changes, less the agent's own bookkeeping.
+  - name: keys
+    expression: >-
+      variables.labels.filter(k, k != 'nodeward.dev/state' && !k.startsWith('owner.nodeward.dev/'))
+      + variables.annotations.filter(k, k != 'nodeward.dev/ledger')
+      + (variables.taintsSet + variables.taintsGone).map(t, t.key)
+  - name: bookkeeping
+    expression: >-
+      variables.keys.filter(key, key.startsWith('owner.nodeward.dev/')
+        || key in ['nodeward.dev/ledger', 'nodeward.dev/paused', 'nodeward.dev/state'])
+  - name: denied
+    expression: >-
+      variables.keys.filter(key, {{ include "policy.globs" $guard.deny }})
+  - name: reserved
+    expression: >-
+      variables.keys.filter(key, key.matches('(?i)^([^/]*[.])?(kubernetes|k8s)[.]io/')
+        && (key.matches('(?i)^node-role[.]kubernetes[.]io/')
+          ? key.matches('(?i)/(control-plane|master)$')
+          : !key.matches('(?i)^(readiness[.]k8s|startup-taint[.]cluster-autoscaler[.]kubernetes)[.]io/'))
+        && !{{ include "policy.globs" $guard.allow }})
+validations:
+  {{- include "policy.validations" . | nindent 2 }}
+  - expression: request.name == variables.node
+    reason: Forbidden
+    messageExpression: >-
+      'The agent of ' + variables.node + ' may not change Node ' + request.name
+      + '. Give the agent the name of its own Node.'
+  - expression: variables.spec.all(k, k == 'taints')
+    reason: Forbidden
+    messageExpression: >-
+      'An agent may not change spec.' + variables.spec.filter(k, k != 'taints')[0]
+      + '. Use another credential.'
+  - expression: size(variables.bookkeeping) == 0
+    reason: Forbidden
+    messageExpression: >-
+      'An agent may not change ' + variables.bookkeeping[0]
+      + ', which nodeward keeps for itself and for people. Choose another key.'
+  - expression: size(variables.denied) == 0
+    reason: Forbidden
+    messageExpression: >-
+      'An agent may not change ' + variables.denied[0]
+      + ', which config.guard.deny in the chart lists. Choose another key, or change that value.'
+  - expression: size(variables.reserved) == 0
+    reason: Forbidden
+    messageExpression: >-
+      'An agent may not change ' + variables.reserved[0]
+      + ', which Kubernetes reserves. Choose another key, or list it in config.guard.allow in the chart.'
+  {{- if not $guard.allowNoExecute }}
+  - expression: variables.taintsSet.all(t, t.effect != 'NoExecute')
+    reason: Forbidden
+    messageExpression: >-
+      'An agent may not set taint ' + variables.taintsSet.filter(t, t.effect == 'NoExecute')[0].key
+      + ':NoExecute, which would evict pods. Use NoSchedule, or set config.guard.allowNoExecute in the chart.'
+  {{- end }}
+{{- end }}

@@ -1,0 +1,34 @@
+{{- /*
+Helm sorts by kind, and would bind the roles before it made the policies. It keeps a List's own
+order, and handles it after the roles. A grant needs both role and binding, so in the order role,
+policy, binding it is the last thing to appear and the first to go.
+
+All three policies exist whichever sources are on, so no upgrade can grant ahead of them.
+*/ -}}
+apiVersion: v1
+kind: List
+metadata:
+  name: nodeward
+items:
+  {{- range $name := list "nodeward-nodes" "nodeward-holds" "nodeward-lvms" }}
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata:
+      name: {{ $name }}
+      labels:
+        {{- include "nodeward.labels" $ | nindent 8 }}
+    spec:
+      failurePolicy: Fail
+      {{- include (print "policy." $name) $ | nindent 6 }}
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata:
+      name: {{ $name }}
+      labels:
+        {{- include "nodeward.labels" $ | nindent 8 }}
+    spec:
+      policyName: {{ $name }}
+      validationActions: [Deny]
+  {{- end }}
+  - {{ include "nodeward.binding" (dict "root" . "name" "nodeward-write-nodes") | indent 4 | trim }}
+  - {{ include "nodeward.binding" (dict "root" . "name" "nodeward-write-owners" "enrolled" true) | indent 4 | trim }}

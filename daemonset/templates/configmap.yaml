@@ -1,0 +1,12 @@
+{{- if .Values.daemonSet.enabled }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: nodeward
+  namespace: {{ include "nodeward.namespace" . | quote }}
+  labels:
+    {{- include "nodeward.labels" . | nindent 4 }}
+data:
+  config.yaml: |
+    {{- include "nodeward.config" . | nindent 4 }}
+{{- end }}

@@ -1,0 +1,150 @@
+{{- if .Values.daemonSet.enabled }}
+{{- $set := .Values.daemonSet }}
+{{- $state := include "nodeward.keepsState" . }}
+{{- $devices := include "nodeward.deviceAccess" . }}
+{{- $secret := include "nodeward.managementSecret" . }}
+{{- $nvidia := .Values.config.sources.nvidia }}
+{{- $sys := or $devices (and (ne $nvidia.mode "disabled") (eq $nvidia.detect "pci")) }}
+{{- $checksum := dict "nodeward.dev/config-checksum" (include "nodeward.config" . | sha256sum) }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: nodeward
+  namespace: {{ include "nodeward.namespace" . | quote }}
+  labels:
+    {{- include "nodeward.labels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: nodeward
+  minReadySeconds: {{ $set.minReadySeconds }}
+  updateStrategy:
+    type: {{ $set.updateStrategy.type }}
+    {{- if eq $set.updateStrategy.type "RollingUpdate" }}
+    rollingUpdate:
+      {{- toYaml $set.updateStrategy.rollingUpdate | nindent 6 }}
+    {{- end }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "nodeward.labels" . | fromYaml) $set.podLabels | toYaml | nindent 8 }}
+      annotations:
+        {{- merge $checksum $set.podAnnotations | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: nodeward
+      automountServiceAccountToken: true
+      hostNetwork: true
+      dnsPolicy: {{ $set.dnsPolicy }}
+      enableServiceLinks: false
+      {{- /* The agent stops at once, unless it is in the middle of a wipe. */}}
+      terminationGracePeriodSeconds: {{ if $devices }}60{{ else }}10{{ end }}
+      {{- with $set.priorityClassName }}
+      priorityClassName: {{ . | quote }}
+      {{- end }}
+      {{- range $field := list "nodeSelector" "affinity" "tolerations" }}
+      {{- with get $set $field }}
+      {{ $field }}:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: nodeward
+          image: {{ include "nodeward.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [run]
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            {{- if .Values.apiServer.host }}
+            - name: KUBERNETES_SERVICE_HOST
+              value: {{ .Values.apiServer.host | quote }}
+            - name: KUBERNETES_SERVICE_PORT
+              value: {{ .Values.apiServer.port | quote }}
+            {{- end }}
+            {{- with $set.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- with $set.resources }}
+          resources:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          securityContext:
+            readOnlyRootFilesystem: true
+            {{- if $state }}
+            {{- /* The kubelet makes stateDir as root's, and its owner needs no capability. */}}
+            runAsUser: 0
+            runAsGroup: 0
+            {{- else }}
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            {{- end }}
+            {{- if $devices }}
+            privileged: true
+            {{- else }}
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+            seccompProfile:
+              type: RuntimeDefault
+            {{- end }}
+            {{- with $set.seLinuxOptions }}
+            seLinuxOptions:
+              {{- toYaml . | nindent 14 }}
+            {{- end }}
+          {{- /* The default path would leave a file in the host's /dev. */}}
+          terminationMessagePath: /termination-log
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: config, mountPath: /etc/nodeward, readOnly: true}
+            {{- if $secret }}
+            - {name: management, mountPath: /etc/nodeward-management, readOnly: true}
+            {{- end }}
+            {{- if .Values.journal.enabled }}
+            - {name: journal, mountPath: /run/systemd/journal, readOnly: true}
+            {{- end }}
+            {{- if $sys }}
+            - {name: sys, mountPath: /host/sys, readOnly: true}
+            {{- end }}
+            {{- if $state }}
+            - {name: state, mountPath: {{ .Values.config.stateDir | quote }}}
+            {{- end }}
+            {{- if $devices }}
+            - {name: dev, mountPath: /host/dev}
+            {{- /* For LVM. A container's own /dev lacks the devices that came after its start. */}}
+            - {name: dev, mountPath: /dev}
+            {{- end }}
+      volumes:
+        - name: config
+          configMap: {name: nodeward}
+        {{- if $secret }}
+        - name: management
+          secret:
+            secretName: {{ .Values.clusterApi.kubeconfigSecret.name | quote }}
+            items:
+              - {key: {{ .Values.clusterApi.kubeconfigSecret.key | quote }}, path: kubeconfig}
+        {{- end }}
+        {{- if .Values.journal.enabled }}
+        {{- /* The folder, because journald may make its socket anew. A host may have neither. */}}
+        - name: journal
+          hostPath: {path: /run/systemd/journal, type: DirectoryOrCreate}
+        {{- end }}
+        {{- if $sys }}
+        - name: sys
+          hostPath: {path: /sys, type: Directory}
+        {{- end }}
+        {{- if $state }}
+        - name: state
+          hostPath: {path: {{ .Values.config.stateDir | quote }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- if $devices }}
+        - name: dev
+          hostPath: {path: /dev, type: Directory}
+        {{- end }}
+{{- end }}

@@ -1,0 +1,8 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: nodeward
+  namespace: {{ include "nodeward.namespace" . | quote }}
+  labels:
+    {{- include "nodeward.labels" . | nindent 4 }}
+automountServiceAccountToken: false

@@ -1,0 +1,124 @@
+image:
+  # No image is published. Build the Dockerfile, push it, and name it here.
+  repository: localhost/nodeward
+  # Empty is the chart's appVersion. It may end in @sha256:DIGEST.
+  tag: ""
+  # The Dockerfile's `wiping` target, used only with device access. Empty is TAG-wiping.
+  wipingTag: ""
+  pullPolicy: IfNotPresent
+# Such as [{name: registry}].
+imagePullSecrets: []
+
+# The agent's configuration. Permissions, mounts, privilege and the admission policy follow from
+# it. The chart itself sets the node's name, the credentials and hostRoot.
+config:
+  # Also the host's folder. It is mounted only for lvms.
+  stateDir: /var/lib/nodeward
+  guard:
+    allow: []
+    deny: []
+    allowNoExecute: false
+  # mode is enforce, observe or disabled.
+  sources:
+    policy:
+      mode: enforce
+    bootc:
+      mode: disabled
+    tas:
+      mode: disabled
+    clusterApi:
+      mode: disabled
+    nvidia:
+      mode: disabled
+      detect: labels
+    lvms:
+      mode: disabled
+      namespace: openshift-lvm-storage
+      sweep: true
+      wipe:
+        # Any entry turns on device access.
+        allow: []
+
+clusterApi:
+  # A Secret in the pods' namespace with the management cluster's kubeconfig. Without one, the
+  # Machines are read from this cluster.
+  kubeconfigSecret:
+    name: ""
+    key: value
+
+nvidia:
+  # Lets every node read every pod. Without it, a node keeps the DRA driver's label when a
+  # GPUCluster goes, because it cannot tell whether a pod still needs the driver.
+  readPods: false
+
+lvms:
+  # Runs the wiping image, privileged, even if config.sources.lvms.wipe.allow is empty, so that a
+  # reimaged host adopts the disks that are already in its volume group.
+  deviceAccess: false
+
+# For hosts that run the systemd unit in place of a pod.
+systemd:
+  # Gives hosts that `nodeward enroll` has enrolled what the pods have, less any write on Nodes.
+  enrolledHosts: false
+  # Lets every kubelet read the owners.
+  unenrolledHosts: false
+
+namespace:
+  # Where the pods run. Empty is the release's namespace.
+  name: ""
+  # Makes that namespace, unless it is the release's, which Helm needs before it can install.
+  create: true
+  # Its Pod Security level. No other admits the host's network. Empty sets no label.
+  podSecurity: privileged
+
+# For a cluster whose `kubernetes` Service does not work until something that waits for nodeward
+# has started. The host must be in the API server's certificate.
+apiServer:
+  host: ""
+  port: 6443
+
+journal:
+  # Mounts /run/systemd/journal, so that the agent also logs to the node's journal.
+  enabled: true
+
+openshift:
+  # Makes SecurityContextConstraints that admit just this pod.
+  scc: false
+
+daemonSet:
+  # False installs only the CRD, the permissions and the policies.
+  enabled: true
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+          - matchExpressions:
+              - {key: nodeward.dev/agent, operator: NotIn, values: [systemd]}
+  # The agent lifts taints, so none may keep it away.
+  tolerations:
+    - operator: Exists
+  priorityClassName: system-node-critical
+  # The node's own resolver, because the cluster's DNS may be waiting for nodeward.
+  dnsPolicy: Default
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 10%
+  # An agent that exits at its start stops the rollout.
+  minReadySeconds: 10
+  resources:
+    requests: {cpu: 5m, memory: 24Mi}
+    limits: {memory: 128Mi}
+  # Where SELinux enforces, the journal and stateDir need {type: spc_t}.
+  seLinuxOptions: {}
+  # More variables, such as HTTPS_PROXY. Settings belong in config.
+  env: []
+  podLabels: {}
+  podAnnotations: {}
+
+# The agents' own priority level in API Priority and Fairness.
+flowControl:
+  enabled: true
+  nominalConcurrencyShares: 20

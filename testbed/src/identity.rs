@@ -1,0 +1,86 @@
+//! The credentials that a node has: its kubelet's certificate, and its pods' tokens.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    Issuer, KeyPair,
+};
+use serde_json::json;
+
+use crate::{ControlPlane, sandbox::Sandbox};
+
+/// Signs client certificates, for the API server and the kubelets alike.
+pub(crate) struct Authority {
+    issuer: Issuer<'static, KeyPair>,
+    pub certificate: PathBuf,
+}
+
+impl Authority {
+    pub fn new(sandbox: &Sandbox) -> Result<Self> {
+        let (mut params, key) = (named("testbed-clients", "testbed"), KeyPair::generate()?);
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        let certificate = sandbox.write("clients.crt", &params.self_signed(&key)?.pem())?;
+        Ok(Self { issuer: Issuer::new(params, key), certificate })
+    }
+
+    /// A certificate and then its key, in PEM.
+    pub fn issue(&self, user: &str, group: &str) -> Result<String> {
+        let (mut params, key) = (named(user, group), KeyPair::generate()?);
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        Ok(params.signed_by(&key, &self.issuer)?.pem() + &key.serialize_pem())
+    }
+}
+
+fn named(user: &str, group: &str) -> CertificateParams {
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::OrganizationName, group);
+    params.distinguished_name.push(DnType::CommonName, user);
+    params
+}
+
+impl ControlPlane {
+    /// A new certificate and its key in one text, like `kubelet-client-current.pem`.
+    pub fn kubelet_certificate(&self, node: &str) -> Result<String> {
+        self.authority.issue(&format!("system:node:{node}"), "system:nodes")
+    }
+
+    pub fn kubelet_kubeconfig(&self, node: &str) -> Result<PathBuf> {
+        let pem = self.sandbox.write("kubelet.pem", &self.kubelet_certificate(node)?)?;
+        self.kubeconfig_of(json!({"client-certificate": pem, "client-key": pem}))
+    }
+
+    /// The kubelet's certificate, acting as the user that enrolment grants.
+    pub fn enrolled_kubeconfig(&self, kubelet: &str, acts_as: &str) -> Result<PathBuf> {
+        let pem = self.sandbox.write("kubelet.pem", &self.kubelet_certificate(kubelet)?)?;
+        self.kubeconfig_of(json!({
+            "client-certificate": pem,
+            "client-key": pem,
+            "as": format!("nodeward:node:{acts_as}"),
+            "as-groups": ["nodeward:agents"],
+        }))
+    }
+
+    /// A token of the ServiceAccount `nodeward`, bound to a new pod on `node`, or else to nothing.
+    pub fn pod_kubeconfig(&self, namespace: &str, node: Option<&str>) -> Result<PathBuf> {
+        let mut args = vec!["create", "token", "nodeward", "--namespace", namespace];
+        let pod;
+        if let Some(node) = node {
+            pod = self.api.create(&json!({
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "metadata": {"namespace": namespace, "generateName": "token-"},
+                "spec": {
+                    "nodeName": node,
+                    "serviceAccountName": "nodeward",
+                    "containers": [{"name": "none", "image": "localhost/none"}],
+                },
+            }))?;
+            let name = pod["metadata"]["name"].as_str().context("a pod has a name")?;
+            args.extend(["--bound-object-kind=Pod", "--bound-object-name", name]);
+        }
+        self.kubeconfig_of(json!({"token": self.kubectl(&args, "")?.trim()}))
+    }
+}

@@ -1,0 +1,256 @@
+//! What the chart renders. These tests need Helm, and no cluster.
+
+use std::{collections::BTreeSet, fs, process::Command};
+
+use serde_json::{Value, json};
+
+use crate::{release::*, support::*};
+
+const STALE: &str = "is stale; run scripts/render-manifests";
+
+fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> Option<&'a Value> {
+    objects.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name)
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn texts(value: &Value) -> impl Iterator<Item = &str> {
+    list(value).iter().map(|item| item.as_str().unwrap())
+}
+
+fn template(values: &str) -> Value {
+    find(&render(values).unwrap(), "DaemonSet", "nodeward").unwrap()["spec"]["template"].clone()
+}
+
+/// As `HOST:POD`, with `:ro` if it is read-only.
+fn host_mounts(pod: &Value) -> Vec<String> {
+    let describe = |mount: &Value| {
+        let volume = list(&pod["volumes"]).iter().find(|volume| volume["name"] == mount["name"]);
+        let host = volume.unwrap()["hostPath"]["path"].as_str()?;
+        let mode = if mount["readOnly"] == true { ":ro" } else { "" };
+        Some(format!("{host}:{}{mode}", mount["mountPath"].as_str().unwrap()))
+    };
+    list(&pod["containers"][0]["volumeMounts"]).iter().filter_map(describe).collect()
+}
+
+/// What the subject of this name may do, as `VERB RESOURCE`. CRDs, which go by name, are left out.
+fn grants(objects: &[Value], subject: &str) -> BTreeSet<String> {
+    let mut grants = BTreeSet::new();
+    for binding in objects {
+        if !list(&binding["subjects"]).iter().any(|bound| bound["name"] == subject) {
+            continue;
+        }
+        let [kind, name] =
+            ["kind", "name"].map(|field| binding["roleRef"][field].as_str().unwrap());
+        for rule in list(&find(objects, kind, name).unwrap()["rules"]) {
+            for resource in texts(&rule["resources"]).filter(|_| rule["resourceNames"].is_null()) {
+                let resource =
+                    if resource == "*" { rule["apiGroups"][0].as_str().unwrap() } else { resource };
+                grants.extend(texts(&rule["verbs"]).map(|verb| format!("{verb} {resource}")));
+            }
+        }
+    }
+    grants
+}
+
+/// List and watch on the resources in `read`, and the grants in `more`.
+fn expected(read: &str, more: &[&str]) -> BTreeSet<String> {
+    let read = read.split_whitespace().flat_map(|r| [format!("list {r}"), format!("watch {r}")]);
+    read.chain(more.iter().map(|&grant| grant.to_owned())).collect()
+}
+
+#[test]
+fn install_yaml_is_what_the_chart_renders() {
+    let shipped = objects(&fs::read_to_string(format!("{CHART}/install.yaml")).unwrap());
+    assert!(shipped == render("systemd: {enrolledHosts: true}").unwrap(), "install.yaml {STALE}");
+}
+
+#[test]
+fn the_charts_crd_and_version_are_the_binarys() {
+    let printed = Command::new(NODEWARD).arg("crd").output().unwrap().stdout;
+    let objects = render("").unwrap();
+    let crd = find(&objects, "CustomResourceDefinition", "nodepolicies.nodeward.dev").unwrap();
+    assert!(crd["spec"] == yaml(str::from_utf8(&printed).unwrap())["spec"], "the CRD {STALE}");
+    assert_eq!(crd["metadata"]["labels"]["app.kubernetes.io/version"], env!("CARGO_PKG_VERSION"));
+}
+
+#[test]
+fn helm_finds_no_fault() {
+    let everything = "{openshift: {scc: true}, lvms: {deviceAccess: true}, config: {sources: {
+        lvms: {mode: enforce}, clusterApi: {mode: enforce, namespace: a, clusterName: b}}}}";
+    for values in ["", everything, "daemonSet: {enabled: false}"] {
+        let args = ["lint", "--strict", "--kube-version", "1.32.0", CHART, "-f", "-"];
+        testbed::helm(&args, values).expect(values);
+    }
+}
+
+#[test]
+fn values_that_the_templates_would_misread_are_refused() {
+    for (values, named) in [
+        ("confg: {}", "confg"),
+        ("daemonSet: {nodeselector: {}}", "nodeselector"),
+        // The agent would take these three, and the permissions would not follow.
+        ("config: {sources: {cluster_api: {mode: enforce}}}", "cluster_api"),
+        ("config: {sources: {bootc: {mode: Enforce}}}", "mode"),
+        ("daemonSet: {env: [{name: NODEWARD_GUARD__ALLOW, value: '*'}]}", "env"),
+        ("config: {guard: {allowNoExecute: 'false'}}", "allowNoExecute"),
+        ("config: {guard: {deny: [\"a') || ('\"]}}", "deny"),
+        ("config: {guard: {deny: [example.com/]}}", "deny"),
+        ("config: {nodeName: a}", "nodeName"),
+        ("config: {stateDir: /}", "stateDir"),
+        ("config: {sources: {clusterApi: {mode: observe}}}", "clusterName"),
+        ("apiServer: {host: 'api.example.com:6443'}", "host"),
+    ] {
+        let error = render(values).expect_err(values).to_string();
+        assert!(error.contains("schema") && error.contains(named), "{values}: {error}");
+    }
+}
+
+#[test]
+fn the_default_pod_has_no_privilege_and_starts_on_any_node() {
+    let pod = &template("")["spec"];
+    let container = &pod["containers"][0];
+    assert_eq!(
+        container["securityContext"],
+        yaml(
+            "{readOnlyRootFilesystem: true, runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532,
+              allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}, seccompProfile: {type: RuntimeDefault}}"
+        )
+    );
+    assert_eq!(host_mounts(pod), ["/run/systemd/journal:/run/systemd/journal:ro"]);
+    assert!(container["ports"].is_null());
+    assert_eq!(
+        json!([pod["hostNetwork"], pod["dnsPolicy"], pod["priorityClassName"], pod["tolerations"]]),
+        json!([true, "Default", "system-node-critical", [{"operator": "Exists"}]])
+    );
+}
+
+#[test]
+fn mounts_and_privilege_follow_the_sources() {
+    let state = "/var/lib/nodeward:/var/lib/nodeward";
+    let devices = ["/sys:/host/sys:ro", state, "/dev:/host/dev", "/dev:/dev"];
+    for (sources, device_access, mounts, user, privileged) in [
+        ("{nvidia: {mode: enforce}}", false, &[][..], 65532, false),
+        ("{nvidia: {detect: pci}}", false, &[], 65532, false),
+        ("{nvidia: {mode: observe, detect: pci}}", false, &devices[..1], 65532, false),
+        ("{lvms: {wipe: {allow: [/dev/sdb]}}}", true, &[], 65532, false),
+        ("{lvms: {mode: enforce}}", false, &[state], 0, false),
+        ("{lvms: {mode: enforce}}", true, &devices, 0, true),
+        ("{lvms: {mode: enforce, wipe: {allow: [/dev/sdb]}}}", false, &devices, 0, true),
+    ] {
+        let values = format!(
+            "{{journal: {{enabled: false}}, openshift: {{scc: true}},
+               lvms: {{deviceAccess: {device_access}}}, config: {{sources: {sources}}}}}"
+        );
+        let objects = render(&values).unwrap();
+        let pod = &find(&objects, "DaemonSet", "nodeward").unwrap()["spec"]["template"]["spec"];
+        let (container, scc) =
+            (&pod["containers"][0], find(&objects, "SecurityContextConstraints", "nodeward"));
+        let security = &container["securityContext"];
+        assert_eq!(host_mounts(pod), mounts, "{values}");
+        assert_eq!(security["runAsUser"], user, "{values}");
+        for sign in [
+            security["privileged"] == true,
+            security["capabilities"]["drop"] != json!(["ALL"]),
+            container["image"].as_str().unwrap().ends_with("-wiping"),
+            scc.unwrap()["allowPrivilegedContainer"] == true,
+        ] {
+            assert_eq!(sign, privileged, "{values}");
+        }
+    }
+}
+
+#[test]
+fn permissions_follow_the_sources() {
+    let machines = "clusters machinepools machines infrastructure.cluster.x-k8s.io";
+    let capi = "{clusterApi: {mode: observe, namespace: a, clusterName: b}}";
+    let lvms = ["patch nodes", "get nodes", "get lvmvolumegroups", "patch lvmvolumegroups"];
+    for (sources, extra, read, more) in [
+        ("{}", "{}", "", &[][..]),
+        ("{policy: {mode: enforce}}", "{}", "nodepolicies", &["patch nodes", "patch nodepolicies"]),
+        ("{policy: {mode: observe}}", "{}", "nodepolicies", &[]),
+        ("{bootc: {mode: observe}}", "{}", "bootcnodepools bootcnodes", &[]),
+        (
+            "{bootc: {mode: enforce}}",
+            "{}",
+            "bootcnodepools bootcnodes",
+            &["patch nodes", "patch bootcnodepools"],
+        ),
+        ("{tas: {mode: observe}}", "{}", "taspolicies", &["get custom.metrics.k8s.io"]),
+        (
+            "{tas: {mode: observe}}",
+            "config: {metrics: {url: 'http://127.0.0.1'}}",
+            "taspolicies",
+            &[],
+        ),
+        ("{nvidia: {mode: observe}}", "{}", "clusterpolicies gpuclusters", &[]),
+        (
+            "{nvidia: {mode: observe}}",
+            "nvidia: {readPods: true}",
+            "clusterpolicies gpuclusters pods",
+            &[],
+        ),
+        (capi, "{}", machines, &[]),
+        (capi, "clusterApi: {kubeconfigSecret: {name: management}}", "", &[]),
+        ("{lvms: {mode: observe}}", "{}", "lvmvolumegroups", &["get nodes"]),
+        ("{lvms: {mode: enforce}}", "{}", "lvmvolumegroups", &lvms),
+    ] {
+        let (mut values, mut sources) = (yaml(extra), yaml(sources));
+        if sources["policy"].is_null() {
+            sources["policy"] = json!({"mode": "disabled"});
+        }
+        values["config"]["sources"] = sources;
+        let objects = render(&values.to_string()).unwrap();
+        assert_eq!(
+            grants(&objects, "nodeward"),
+            expected(&format!("nodes {read}"), more),
+            "{values}"
+        );
+    }
+}
+
+#[test]
+fn systemd_hosts_get_nothing_unless_asked_and_never_a_write_on_nodes() {
+    let hosts = |values| {
+        let objects = render(values).unwrap();
+        ["nodeward:agents", "system:nodes"].map(|group| grants(&objects, group))
+    };
+    let none = BTreeSet::new;
+    assert_eq!(hosts(""), [none(), none()]);
+    assert_eq!(
+        hosts("systemd: {enrolledHosts: true}"),
+        [expected("nodes nodepolicies", &["patch nodepolicies"]), none()]
+    );
+    assert_eq!(hosts("systemd: {unenrolledHosts: true}"), [none(), expected("nodepolicies", &[])]);
+
+    let objects = render("daemonSet: {enabled: false}").unwrap();
+    assert!(find(&objects, "DaemonSet", "nodeward").is_none());
+    assert_eq!(grants(&objects, "nodeward"), none());
+}
+
+#[test]
+fn the_management_kubeconfig_is_mounted_where_the_configuration_says() {
+    let objects = render(
+        "{clusterApi: {kubeconfigSecret: {name: management}},
+          config: {sources: {clusterApi: {mode: enforce, namespace: a, clusterName: b}}}}",
+    )
+    .unwrap();
+    let file = &find(&objects, "ConfigMap", "nodeward").unwrap()["data"]["config.yaml"];
+    let pod = &find(&objects, "DaemonSet", "nodeward").unwrap()["spec"]["template"]["spec"];
+    let volume = list(&pod["volumes"]).iter().find(|v| v["secret"]["secretName"] == "management");
+    let mounts = list(&pod["containers"][0]["volumeMounts"]);
+    let mount = mounts.iter().find(|mount| mount["name"] == volume.unwrap()["name"]).unwrap();
+    let parts = [&mount["mountPath"], &volume.unwrap()["secret"]["items"][0]["path"]];
+    assert_eq!(
+        yaml(file.as_str().unwrap())["sources"]["clusterApi"]["kubeconfig"],
+        parts.map(|part| part.as_str().unwrap()).join("/")
+    );
+}
+
+#[test]
+fn only_a_change_that_concerns_the_pods_rolls_them() {
+    assert_ne!(template(""), template("config: {guard: {deny: [a]}}"));
+    assert_eq!(template(""), template("systemd: {enrolledHosts: true}"));
+}

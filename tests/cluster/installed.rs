@@ -1,0 +1,142 @@
+//! The chart on a real API server: what its permissions are enough for, and when they exist.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use testbed::Api;
+
+use crate::{release::*, support::*};
+
+#[test]
+fn every_source_works_on_what_the_chart_grants() {
+    let cluster = Cluster::bare();
+    let exporter = cluster.node_exporter().unwrap();
+    exporter.export("node_load1 9").unwrap();
+    let config = cluster.release(&format!(
+        "{{systemd: {{enrolledHosts: true, unenrolledHosts: true}},
+           config: {{metrics: {{url: '{}', prefix: node_}}, sources: {{
+             policy: {{holdDeletion: true}}, bootc: {{mode: enforce}}, tas: {{mode: enforce}}, nvidia: {{mode: enforce}},
+             clusterApi: {{mode: enforce, namespace: default, clusterName: production}}}}}}}}",
+        exporter.url
+    ));
+    let taints_at_first = "[{key: node.cluster.x-k8s.io/uninitialized, effect: NoSchedule},
+        {key: example.com/not-ready, effect: NoSchedule},
+        {key: node.kubernetes.io/not-ready, effect: NoExecute, timeAdded: '2026-01-01T00:00:00Z'}]";
+    let nodes = ["worker-1", "worker-2"];
+    // Before the other CRDs exist, so that the agents have to confirm their absence.
+    let agents = [0, 1].map(|n| {
+        let (node, identity) = (nodes[n], Identity::BOTH[n]);
+        let labels =
+            "{example.com/pool: storage, feature.node.kubernetes.io/pci-10de.present: 'true'}";
+        cluster.register(node, labels, taints_at_first);
+        cluster.patch_node(node, json!({"spec": {"providerID": format!("docker:////{node}")}}));
+        cluster.connect(identity, node);
+        let credentials = cluster.credentials(identity, node);
+        let mut agent = Running(cluster.spawn_agent_as(&credentials, node, &config, &[]).unwrap());
+        agent.says("and its owners.");
+        agent
+    });
+
+    ["bootc", "tas", "nvidia"].iter().for_each(|project| cluster.install(project).unwrap());
+    cluster.install_cluster_api("v1beta2").unwrap();
+    let machine = include_str!("../../examples/cluster-api-machine.yaml");
+    let held = [
+        include_str!("../../examples/fast-storage.yaml"),
+        include_str!("../../examples/bootc-pool.yaml"),
+    ];
+    let others = [
+        include_str!("../../examples/tas-policy.yaml"),
+        include_str!("../../examples/nvidia-cluster-policy.yaml"),
+        machine,
+        &machine.replace("worker-1", "worker-2"),
+    ];
+    held.iter().chain(&others).for_each(|example| cluster.api.apply(example).unwrap());
+    for node in nodes {
+        for (key, value) in [
+            ("example.com/storage", "fast"),
+            ("node-role.kubernetes.io/worker", ""),
+            (MANAGED, ""),
+            ("overloaded", "violating"),
+            ("nvidia.com/gpu.deploy.driver", "true"),
+            (STATE, "ok"),
+        ] {
+            cluster.await_label(node, key, Some(value));
+        }
+        assert_eq!(
+            taints(&cluster.node(node)),
+            ["node.kubernetes.io/not-ready", "example.com/storage"]
+        );
+    }
+    for owner in held.map(yaml) {
+        let stored = || cluster.api.find(&Api::path(&owner).unwrap()).unwrap();
+        until("the owner is held", || stored().unwrap()["metadata"]["finalizers"].is_array());
+        cluster.delete(&owner);
+        until("the hold has ended", || stored().is_none());
+    }
+    for (node, agent) in nodes.into_iter().zip(agents) {
+        agent.stop();
+        let requests = cluster.requests(node).unwrap();
+        // The dry runs are this test's own.
+        let refused = requests.iter().filter(|r| r.code == 403 && !r.uri.contains("dryRun"));
+        assert_eq!(refused.map(|request| &request.uri).collect::<Vec<_>>(), [""; 0]);
+        assert!(requests.iter().any(|request| request.resource == "customresourcedefinitions"));
+    }
+
+    // A host that is not enrolled has only its kubelet's own rights on the Node.
+    cluster.register("plain", "{}", "[]");
+    cluster.policy("plain", "{allNodes: true, labels: {example.com/a: b}}");
+    let kubelet = cluster.kubelet_kubeconfig("plain").unwrap();
+    let _agent = cluster.spawn_agent_as(&kubelet, "plain", "", &[]).unwrap();
+    cluster.await_label("plain", "example.com/a", Some("b"));
+}
+
+/// The roles, policies and bindings, step by step since a version, which etcd counts across kinds.
+fn assert_no_write_was_unguarded(cluster: &Cluster, since: &str) {
+    let mut steps = BTreeMap::new();
+    for kind in [
+        "rbac.authorization.k8s.io/v1/clusterroles",
+        "rbac.authorization.k8s.io/v1/clusterrolebindings",
+        "admissionregistration.k8s.io/v1/validatingadmissionpolicies",
+        "admissionregistration.k8s.io/v1/validatingadmissionpolicybindings",
+    ] {
+        let path = format!("/apis/{kind}?watch=true&timeoutSeconds=1&resourceVersion={since}");
+        for line in cluster.kubectl(&["get", "--raw", &path], "").unwrap().lines() {
+            let event: Value = serde_json::from_str(line).unwrap();
+            let field = |name| event["object"]["metadata"][name].as_str().unwrap().to_owned();
+            let version: u64 = field("resourceVersion").parse().unwrap();
+            steps.insert(version, ((kind, field("name")), event["type"] != "DELETED"));
+        }
+    }
+    let (mut exists, mut grants) = (BTreeMap::new(), 0);
+    for (object, there) in steps.values() {
+        exists.insert(object, *there);
+        let count = |wanted: &dyn Fn(&str, &str) -> bool| {
+            exists.iter().filter(|&(&(kind, name), &there)| there && wanted(kind, name)).count()
+        };
+        for role in ["nodeward-write-nodes", "nodeward-write-owners"] {
+            if count(&|_, name| name == role) == 2 {
+                grants += 1;
+                assert_eq!(count(&|kind, _| kind.starts_with("admission")), 6, "{steps:#?}");
+            }
+        }
+    }
+    assert!(grants > 0 && exists.values().all(|there| !there), "{steps:#?}");
+}
+
+#[test]
+fn write_permissions_come_after_the_admission_policies_and_go_before_them() {
+    let cluster = Cluster::bare();
+    let _controllers = cluster.controllers().unwrap();
+    let now = || cluster.api.get("/api/v1/nodes").unwrap()["metadata"]["resourceVersion"].take();
+    let since = now();
+    cluster.release("");
+    cluster.helm(&["uninstall", "nodeward", "--namespace", "kube-system"], "").unwrap();
+    assert_no_write_was_unguarded(&cluster, since.as_str().unwrap());
+
+    let namespace = format!("/api/v1/namespaces/{NAMESPACE}");
+    until("the namespace is gone", || cluster.api.find(&namespace).unwrap().is_none());
+    let (since, file) = (now(), format!("{CHART}/install.yaml"));
+    cluster.kubectl(&["apply", "-f", &file], "").unwrap();
+    cluster.kubectl(&["delete", "--wait=false", "-f", &file], "").unwrap();
+    assert_no_write_was_unguarded(&cluster, since.as_str().unwrap());
+}

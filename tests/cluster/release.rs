@@ -1,0 +1,116 @@
+//! The chart, rendered or installed, and the two identities that it knows.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+use testbed::Api;
+
+use crate::support::*;
+
+pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/daemonset");
+pub const NAMESPACE: &str = "nodeward";
+const RELEASE: [&str; 8] = [
+    "nodeward",
+    CHART,
+    "--namespace",
+    "kube-system",
+    "--set",
+    "namespace.name=nodeward",
+    "-f",
+    "-",
+];
+
+/// The objects for these values, in Helm's order. An error has Helm's words.
+pub fn render(values: &str) -> anyhow::Result<Vec<Value>> {
+    let args = [&["template", "--kube-version", "1.32.0"][..], &RELEASE].concat();
+    Ok(objects(&testbed::helm(&args, values)?))
+}
+
+/// Each document, with a List's items in its place.
+pub fn objects(manifests: &str) -> Vec<Value> {
+    let documents: Vec<Value> = serde_saphyr::from_multiple(manifests).unwrap();
+    let items = |object: Value| object["items"].as_array().cloned().unwrap_or(vec![object]);
+    documents.into_iter().filter(|document| !document.is_null()).flat_map(items).collect()
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Identity {
+    Pod,
+    Enrolled,
+}
+
+impl Identity {
+    pub const BOTH: [Self; 2] = [Self::Pod, Self::Enrolled];
+}
+
+impl Cluster {
+    /// A cluster whose agents have only what the chart gives them.
+    pub fn bare() -> Self {
+        let cluster = Self::without_crds();
+        cluster
+            .kubectl(&["delete", "clusterrolebinding/nodeward", "clusterrole/nodeward"], "")
+            .unwrap();
+        cluster
+    }
+
+    /// Installs or upgrades the chart, and returns the configuration that its pods would have.
+    pub fn release(&self, values: &str) -> String {
+        self.helm(&[&["upgrade", "--install"][..], &RELEASE].concat(), values).unwrap();
+        until("NodePolicies are served", || self.api.find(POLICIES).unwrap().is_some());
+        let map = self.api.get(&format!("/api/v1/namespaces/{NAMESPACE}/configmaps/nodeward"));
+        map.unwrap()["data"]["config.yaml"].as_str().unwrap().to_owned()
+    }
+
+    /// A kubeconfig for the agent of a Node that exists.
+    pub fn credentials(&self, identity: Identity, node: &str) -> PathBuf {
+        match identity {
+            Identity::Pod => self.pod_kubeconfig(NAMESPACE, Some(node)).unwrap(),
+            Identity::Enrolled => {
+                self.enroll(node);
+                self.enrolled_kubeconfig(node, node).unwrap()
+            }
+        }
+    }
+
+    /// Returns once the server holds this agent to the policies, which it loads together.
+    pub fn connect(&self, identity: Identity, node: &str) -> Api {
+        let api = Api::connect(&self.credentials(identity, node)).unwrap();
+        until("the admission policy is in force", || {
+            let cordon = json!({"spec": {"unschedulable": true}});
+            denial(&api, &node_path(node), cordon).is_some_and(|why| why.contains("nodeward-nodes"))
+        });
+        api
+    }
+
+    fn enroll(&self, node: &str) {
+        let (name, group) = (format!("nodeward:node:{node}"), "rbac.authorization.k8s.io");
+        let rule = |verb, resource, name: &str| json!({"apiGroups": [""], "verbs": [verb], "resources": [resource], "resourceNames": [name]});
+        self.apply(&json!({
+            "apiVersion": format!("{group}/v1"),
+            "kind": "ClusterRole",
+            "metadata": {"name": name},
+            "rules": [
+                rule("impersonate", "users", &name),
+                rule("impersonate", "groups", "nodeward:agents"),
+                rule("patch", "nodes", node),
+            ],
+        }));
+        let user = |name: &str| json!({"apiGroup": group, "kind": "User", "name": name});
+        self.apply(&json!({
+            "apiVersion": format!("{group}/v1"),
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": name},
+            "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": name},
+            "subjects": [user(&format!("system:node:{node}")), user(&name)],
+        }));
+    }
+}
+
+pub fn node_path(name: &str) -> String {
+    format!("/api/v1/nodes/{name}")
+}
+
+/// The server's words if it would refuse this patch.
+pub fn denial(api: &Api, path: &str, patch: Value) -> Option<String> {
+    api.try_patch(path, &patch).err().map(|error| error.root_cause().to_string())
+}

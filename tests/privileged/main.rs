@@ -1,0 +1,5 @@
+//! What needs root: images, real kubelets and block devices. Run `scripts/test-privileged`.
+
+mod daemonset;
+mod image;
+mod support;
