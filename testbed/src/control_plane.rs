@@ -49,6 +49,13 @@ struct Endpoint {
 impl ControlPlane {
     /// A running control plane with the agents' permissions, and no CRD. `nodeward` is the binary.
     pub fn start(nodeward: &Path) -> Result<Self> {
+        let plane = Self::bare(nodeward)?;
+        plane.grant_agents()?;
+        Ok(plane)
+    }
+
+    /// The same, where agents have no permission yet.
+    pub fn bare(nodeward: &Path) -> Result<Self> {
         let assets = Assets::find()?;
         let sandbox = Sandbox::new()?;
         let (etcd, etcd_url) = start_etcd(&sandbox, &assets)?;
@@ -115,7 +122,6 @@ impl ControlPlane {
             sandbox,
         };
         plane.start_apiserver()?;
-        plane.grant_agents()?;
         Ok(plane)
     }
 

@@ -51,7 +51,7 @@ pub fn minimal_crd(group: &str, version: &str, kind: &str, scope: &str) -> Value
 }
 
 impl ControlPlane {
-    /// Installs the CRDs of `bootc`, `tas` or `nvidia`.
+    /// Installs the CRDs of `bootc`, `tas`, `nvidia` or `lvms`.
     pub fn install(&self, project: &str) -> Result<()> {
         let (group, scope, kinds): (_, _, &[_]) = match project {
             "bootc" => (
@@ -63,6 +63,7 @@ impl ControlPlane {
             "nvidia" => {
                 ("nvidia.com", "Cluster", &[("v1", "ClusterPolicy"), ("v1alpha1", "GPUCluster")])
             }
+            "lvms" => ("lvm.topolvm.io", "Namespaced", &[("v1alpha1", "LVMVolumeGroup")]),
             _ => bail!("no such project: {project}"),
         };
         self.install_crds(

@@ -28,7 +28,7 @@ pub use self::{
     controllers::Controllers,
     crds::{files, minimal_crd, upstream, upstream_texts},
     exporter::Exporter,
-    helm::helm,
+    helm::{CHART, helm, render_chart},
     images::Images,
     isolated_disk::IsolatedDisk,
     isolation::{isolated, require},

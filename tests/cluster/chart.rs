@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, fs, process::Command};
 
 use serde_json::{Value, json};
+use testbed::CHART;
 
 use crate::{release::*, support::*};
 

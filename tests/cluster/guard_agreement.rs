@@ -111,7 +111,7 @@ fn the_admission_policy_allows_exactly_the_keys_that_the_agent_writes() {
     {
         // This key shows when the server has the new policy.
         let (mut guard, fence) = (yaml(guard), format!("fence-{round}"));
-        guard["deny"].as_array_mut().into_iter().for_each(|deny| deny.push(json!(fence)));
+        guard.get_mut("deny").and_then(Value::as_array_mut).into_iter().for_each(|deny| deny.push(json!(fence)));
         let config = cluster.release(&json!({"config": {"guard": guard}}).to_string());
         let keys = generate(&mut random);
         let [set, remove] = wishes(&keys);

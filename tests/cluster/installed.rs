@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use testbed::Api;
+use testbed::{Api, CHART};
 
 use crate::{release::*, support::*};
 
@@ -130,11 +130,9 @@ fn write_permissions_come_after_the_admission_policies_and_go_before_them() {
     let now = || cluster.api.get("/api/v1/nodes").unwrap()["metadata"]["resourceVersion"].take();
     let since = now();
     cluster.release("");
-    cluster.helm(&["uninstall", "nodeward", "--namespace", "kube-system"], "").unwrap();
+    cluster.uninstall_chart().unwrap();
     assert_no_write_was_unguarded(&cluster, since.as_str().unwrap());
 
-    let namespace = format!("/api/v1/namespaces/{NAMESPACE}");
-    until("the namespace is gone", || cluster.api.find(&namespace).unwrap().is_none());
     let (since, file) = (now(), format!("{CHART}/install.yaml"));
     cluster.kubectl(&["apply", "-f", &file], "").unwrap();
     cluster.kubectl(&["delete", "--wait=false", "-f", &file], "").unwrap();

@@ -7,23 +7,11 @@ use testbed::Api;
 
 use crate::support::*;
 
-pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/daemonset");
 pub const NAMESPACE: &str = "nodeward";
-const RELEASE: [&str; 8] = [
-    "nodeward",
-    CHART,
-    "--namespace",
-    "kube-system",
-    "--set",
-    "namespace.name=nodeward",
-    "-f",
-    "-",
-];
 
 /// The objects for these values, in Helm's order. An error has Helm's words.
 pub fn render(values: &str) -> anyhow::Result<Vec<Value>> {
-    let args = [&["template", "--kube-version", "1.32.0"][..], &RELEASE].concat();
-    Ok(objects(&testbed::helm(&args, values)?))
+    Ok(objects(&testbed::render_chart(values)?))
 }
 
 /// Each document, with a List's items in its place.
@@ -44,19 +32,9 @@ impl Identity {
 }
 
 impl Cluster {
-    /// A cluster whose agents have only what the chart gives them.
-    pub fn bare() -> Self {
-        let cluster = Self::without_crds();
-        cluster
-            .kubectl(&["delete", "clusterrolebinding/nodeward", "clusterrole/nodeward"], "")
-            .unwrap();
-        cluster
-    }
-
     /// Installs or upgrades the chart, and returns the configuration that its pods would have.
     pub fn release(&self, values: &str) -> String {
-        self.helm(&[&["upgrade", "--install"][..], &RELEASE].concat(), values).unwrap();
-        until("NodePolicies are served", || self.api.find(POLICIES).unwrap().is_some());
+        self.install_chart(values).unwrap();
         let map = self.api.get(&format!("/api/v1/namespaces/{NAMESPACE}/configmaps/nodeward"));
         map.unwrap()["data"]["config.yaml"].as_str().unwrap().to_owned()
     }

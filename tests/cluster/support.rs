@@ -37,6 +37,11 @@ impl Cluster {
         Self(ControlPlane::start(Path::new(NODEWARD)).unwrap())
     }
 
+    /// Its agents will have only what the chart gives them.
+    pub fn bare() -> Self {
+        Self(ControlPlane::bare(Path::new(NODEWARD)).unwrap())
+    }
+
     pub fn new() -> Self {
         let cluster = Self::without_crds();
         cluster.install_policies();

@@ -1,70 +1,21 @@
 //! The chart, installed by Helm on real kubelets that have no network plugin.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
-use testbed::{ControlPlane, Controllers, isolated};
+use testbed::isolated;
 
 use crate::support::*;
 
 const NODES: [&str; 2] = ["node-a", "node-b"];
 const POLICY: &str = "/apis/nodeward.dev/v1alpha1/nodepolicies/fast-storage";
 
-struct Cluster {
-    _controllers: Controllers,
-    plane: ControlPlane,
-}
-
 impl Cluster {
-    fn new() -> Self {
-        let plane = ControlPlane::start(Path::new(NODEWARD)).unwrap();
-        Self { _controllers: plane.controllers().unwrap(), plane }
-    }
-
-    fn kubectl(&self, args: &str) -> String {
-        self.plane.kubectl(&args.split(' ').collect::<Vec<_>>(), "").unwrap()
-    }
-
-    /// Installs or upgrades the release, and returns its pods once each agent has made a pass.
-    fn release(&self, config: Value) -> Vec<String> {
-        // Nothing serves the `kubernetes` Service's address here.
-        let port: u16 = self.plane.url().rsplit(':').next().unwrap().parse().unwrap();
-        let values = json!({
-            "namespace": {"name": "nodeward"},
-            "apiServer": {"host": "127.0.0.1", "port": port},
-            "image": {"pullPolicy": "Never"},
-            "daemonSet": {"minReadySeconds": 0},
-            "config": config,
-        });
-        let chart = format!("{ROOT}/daemonset");
-        let args = ["upgrade", "--install", "nodeward", &chart, "-n", "kube-system", "-f", "-"];
-        self.plane.helm(&args, &values.to_string()).unwrap();
-        self.kubectl("-n nodeward rollout status daemonset/nodeward --timeout=90s");
-        let pods = self.pods();
-        for pod in &pods {
-            let passed = || Ok(self.log(pod).contains("and its owners."));
-            testbed::until("the agent has made a pass", passed)
-                .unwrap_or_else(|error| panic!("{error}: {}", self.log(pod)));
-        }
-        pods
-    }
-
-    fn pods(&self) -> Vec<String> {
-        self.kubectl("-n nodeward get pods -o name").lines().map(str::to_owned).collect()
-    }
-
-    fn log(&self, pod: &str) -> String {
-        let log = self.plane.kubectl(&["-n", "nodeward", "logs", pod], "");
-        log.unwrap_or_else(|error| error.to_string())
-    }
-
     fn keys(&self, node: &str) -> Value {
-        let node = self.plane.api.node(node).unwrap();
+        let node = self.api.node(node).unwrap();
         json!([node["metadata"]["labels"], node["metadata"]["annotations"], node["spec"]])
     }
 
     fn writes(&self) -> [usize; 2] {
-        NODES.map(|node| self.plane.node_writes(node).unwrap())
+        NODES.map(|node| self.node_writes(node).unwrap())
     }
 }
 
@@ -85,11 +36,10 @@ fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
     let images = images();
     isolated(|| {
         let cluster = Cluster::new();
-        let api = &cluster.plane.api;
+        let api = &cluster.api;
         let taint = json!([{"key": "example.com/not-ready", "effect": "NoSchedule"}]);
         let archives = ["pause", "agent"].map(|name| images.archive(name));
-        let _kubelets =
-            NODES.map(|node| cluster.plane.kubelet(node, taint.clone(), &archives).unwrap());
+        let _kubelets = NODES.map(|node| cluster.kubelet(node, taint.clone(), &archives).unwrap());
         let history = api.history().unwrap();
 
         let held = json!({"policy": {"holdDeletion": true}});
@@ -119,7 +69,7 @@ fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
         for pod in &pods {
             let lifted =
                 "Lifted taint example.com/not-ready:NoSchedule for NodePolicy/fast-storage.";
-            until("kubectl logs shows the change", || cluster.log(pod).contains(lifted));
+            cluster.await_log(pod, lifted);
         }
         until("the policy is held", || {
             api.get(POLICY).unwrap()["metadata"]["finalizers"].is_array()
@@ -141,18 +91,12 @@ fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
         assert!(cluster.log(&rolled[0]).contains("The configuration is"));
         assert_eq!((NODES.map(|node| cluster.keys(node)), cluster.writes()), before);
 
-        let uninstall = ["uninstall", "nodeward", "-n", "kube-system", "--wait", "--timeout=90s"];
-        cluster.plane.helm(&uninstall, "").unwrap();
-        until("the namespace is gone", || {
-            api.find("/api/v1/namespaces/nodeward").unwrap().is_none()
-        });
+        cluster.uninstall_chart().unwrap();
         assert_eq!((NODES.map(|node| cluster.keys(node)), cluster.writes()), before);
         let kinds = "clusterroles,clusterrolebindings,validatingadmissionpolicies,\
             validatingadmissionpolicybindings,flowschemas,prioritylevelconfigurations,crds";
         assert_eq!(
-            cluster
-                .kubectl(&format!("get {kinds} -l app.kubernetes.io/name=nodeward -o name"))
-                .trim(),
+            cluster.run(&format!("get {kinds} -l app.kubernetes.io/name=nodeward -o name")).trim(),
             "customresourcedefinition.apiextensions.k8s.io/nodepolicies.nodeward.dev"
         );
         assert!(api.get(POLICY).unwrap()["metadata"]["deletionTimestamp"].is_null());

@@ -3,3 +3,4 @@
 mod daemonset;
 mod image;
 mod support;
+mod wiping_image;

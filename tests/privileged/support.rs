@@ -1,8 +1,9 @@
 //! Short forms for the privileged tests. Everything here panics on an error.
 
-use std::path::Path;
+use std::{ops::Deref, path::Path, process::Command};
 
-use testbed::Images;
+use serde_json::{Value, json};
+use testbed::{ControlPlane, Controllers, Images};
 
 pub const NODEWARD: &str = env!("CARGO_BIN_EXE_nodeward");
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -15,4 +16,81 @@ pub fn images() -> Images {
 #[track_caller]
 pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
     testbed::until(what, || Ok(condition())).unwrap();
+}
+
+/// What a command prints, which must succeed.
+#[track_caller]
+pub fn output(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// A control plane that can run the DaemonSet. Agents have only what the chart gives them.
+pub struct Cluster {
+    _controllers: Controllers,
+    plane: ControlPlane,
+}
+
+impl Deref for Cluster {
+    type Target = ControlPlane;
+
+    fn deref(&self) -> &ControlPlane {
+        &self.plane
+    }
+}
+
+impl Cluster {
+    pub fn new() -> Self {
+        let plane = ControlPlane::bare(Path::new(NODEWARD)).unwrap();
+        Self { _controllers: plane.controllers().unwrap(), plane }
+    }
+
+    /// Runs kubectl with these words, in the agents' namespace.
+    #[track_caller]
+    pub fn run(&self, words: &str) -> String {
+        let args: Vec<_> = ["--namespace=nodeward"].into_iter().chain(words.split(' ')).collect();
+        self.kubectl(&args, "").unwrap()
+    }
+
+    /// Installs or upgrades the chart, and returns its pods once each agent has made a pass.
+    pub fn release(&self, config: Value) -> Vec<String> {
+        // Nothing serves the `kubernetes` Service's address here.
+        let port: u16 = self.url().rsplit(':').next().unwrap().parse().unwrap();
+        let values = json!({
+            "apiServer": {"host": "127.0.0.1", "port": port},
+            "image": {"pullPolicy": "Never"},
+            "daemonSet": {"minReadySeconds": 0},
+            "config": config,
+        });
+        self.install_chart(&values.to_string()).unwrap();
+        self.run("rollout status daemonset/nodeward --timeout=90s");
+        let pods: Vec<_> = self.run("get pods -o name").lines().map(str::to_owned).collect();
+        pods.iter().for_each(|pod| self.await_log(pod, "and its owners."));
+        pods
+    }
+
+    /// As `kubectl logs` shows it.
+    pub fn log(&self, pod: &str) -> String {
+        let log = self.kubectl(&["--namespace=nodeward", "logs", pod], "");
+        log.unwrap_or_else(|error| error.to_string())
+    }
+
+    #[track_caller]
+    pub fn await_log(&self, pod: &str, text: &str) {
+        let said = || Ok(self.log(pod).contains(text));
+        if let Err(error) = testbed::until(&format!("{pod} logs {text:?}"), said) {
+            panic!("{error}:\n{}", self.log(pod));
+        }
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let describe =
+                self.kubectl(&["--namespace=nodeward", "describe", "daemonsets,pods"], "");
+            println!("{}", describe.unwrap_or_default());
+        }
+    }
 }
