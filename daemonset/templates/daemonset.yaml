@@ -98,8 +98,6 @@ spec:
             seLinuxOptions:
               {{- toYaml . | nindent 14 }}
             {{- end }}
-          {{- /* The default path would leave a file in the host's /dev. */}}
-          terminationMessagePath: /termination-log
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: config, mountPath: /etc/nodeward, readOnly: true}
@@ -117,8 +115,6 @@ spec:
             {{- end }}
             {{- if $devices }}
             - {name: dev, mountPath: /host/dev}
-            {{- /* For LVM. A container's own /dev lacks the devices that came after its start. */}}
-            - {name: dev, mountPath: /dev}
             {{- end }}
       volumes:
         - name: config

@@ -71,9 +71,10 @@ fn install_yaml_is_what_the_chart_renders() {
 #[test]
 fn the_charts_crd_and_version_are_the_binarys() {
     let printed = Command::new(NODEWARD).arg("crd").output().unwrap().stdout;
+    let file = fs::read_to_string(format!("{CHART}/files/crd.yaml")).unwrap();
+    assert!(yaml(&file) == yaml(str::from_utf8(&printed).unwrap()), "the CRD {STALE}");
     let objects = render("").unwrap();
     let crd = find(&objects, "CustomResourceDefinition", "nodepolicies.nodeward.dev").unwrap();
-    assert!(crd["spec"] == yaml(str::from_utf8(&printed).unwrap())["spec"], "the CRD {STALE}");
     assert_eq!(crd["metadata"]["labels"]["app.kubernetes.io/version"], env!("CARGO_PKG_VERSION"));
 }
 
@@ -109,6 +110,32 @@ fn values_that_the_templates_would_misread_are_refused() {
     }
 }
 
+/// The manual lists every setting, so this fails when the agent gains one that the schema lacks.
+#[test]
+fn every_setting_passes_through_to_the_agent() {
+    fn drop_nulls(value: &mut Value) {
+        if let Some(map) = value.as_object_mut() {
+            map.retain(|_, member| !member.is_null());
+            map.values_mut().for_each(drop_nulls);
+        }
+    }
+    let manual = include_str!("../../docs/configuration.md");
+    let mut config = yaml(manual.split("```yaml").nth(1).unwrap().split("```").next().unwrap());
+    let sources = config["sources"].as_object_mut().unwrap();
+    sources.values_mut().for_each(|source| source["mode"] = json!("observe"));
+    sources["clusterApi"]["namespace"] = json!("a");
+    sources["clusterApi"]["clusterName"] = json!("b");
+    for set_by_the_chart in ["hostRoot", "enrolled"] {
+        config[set_by_the_chart] = Value::Null;
+    }
+    drop_nulls(&mut config);
+
+    let objects = render(&json!({"config": config}).to_string()).unwrap();
+    let file = &find(&objects, "ConfigMap", "nodeward").unwrap()["data"]["config.yaml"];
+    config["hostRoot"] = json!("/host");
+    assert_eq!(yaml(file.as_str().unwrap()), config);
+}
+
 #[test]
 fn the_default_pod_has_no_privilege_and_starts_on_any_node() {
     let pod = &template("")["spec"];
@@ -131,7 +158,7 @@ fn the_default_pod_has_no_privilege_and_starts_on_any_node() {
 #[test]
 fn mounts_and_privilege_follow_the_sources() {
     let state = "/var/lib/nodeward:/var/lib/nodeward";
-    let devices = ["/sys:/host/sys:ro", state, "/dev:/host/dev", "/dev:/dev"];
+    let devices = ["/sys:/host/sys:ro", state, "/dev:/host/dev"];
     for (sources, device_access, mounts, user, privileged) in [
         ("{nvidia: {mode: enforce}}", false, &[][..], 65532, false),
         ("{nvidia: {detect: pci}}", false, &[], 65532, false),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use testbed::{Api, CHART};
+use testbed::{Api, CHART, VolumeGroup};
 
 use crate::{release::*, support::*};
 
@@ -12,15 +12,18 @@ fn every_source_works_on_what_the_chart_grants() {
     let cluster = Cluster::bare();
     let exporter = cluster.node_exporter().unwrap();
     exporter.export("node_load1 9").unwrap();
+    let state = tempfile::tempdir().unwrap();
     let config = cluster.release(&format!(
         "{{systemd: {{enrolledHosts: true, unenrolledHosts: true}},
            config: {{metrics: {{url: '{}', prefix: node_}}, sources: {{
              policy: {{holdDeletion: true}}, bootc: {{mode: enforce}}, tas: {{mode: enforce}}, nvidia: {{mode: enforce}},
+             lvms: {{mode: enforce, namespace: default, sweepInterval: 1s, departedGrace: 1s}},
              clusterApi: {{mode: enforce, namespace: default, clusterName: production}}}}}}}}",
         exporter.url
     ));
     let taints_at_first = "[{key: node.cluster.x-k8s.io/uninitialized, effect: NoSchedule},
         {key: example.com/not-ready, effect: NoSchedule},
+        {key: nodeward.dev/storage-not-ready, effect: NoSchedule},
         {key: node.kubernetes.io/not-ready, effect: NoExecute, timeAdded: '2026-01-01T00:00:00Z'}]";
     let nodes = ["worker-1", "worker-2"];
     // Before the other CRDs exist, so that the agents have to confirm their absence.
@@ -32,12 +35,19 @@ fn every_source_works_on_what_the_chart_grants() {
         cluster.patch_node(node, json!({"spec": {"providerID": format!("docker:////{node}")}}));
         cluster.connect(identity, node);
         let credentials = cluster.credentials(identity, node);
+        let mut config = yaml(&config);
+        config["stateDir"] = json!(state.path().join(node));
+        let config = config.to_string();
         let mut agent = Running(cluster.spawn_agent_as(&credentials, node, &config, &[]).unwrap());
         agent.says("and its owners.");
         agent
     });
 
-    ["bootc", "tas", "nvidia"].iter().for_each(|project| cluster.install(project).unwrap());
+    for project in ["bootc", "tas", "nvidia", "lvms"] {
+        cluster.install(project).unwrap();
+    }
+    let group = VolumeGroup::create(&cluster.api, "default", "vg1", json!({})).unwrap();
+    group.arrive([nodes[0], nodes[1], "departed"]).unwrap();
     cluster.install_cluster_api("v1beta2").unwrap();
     let machine = include_str!("../../examples/cluster-api-machine.yaml");
     let held = [
@@ -62,11 +72,15 @@ fn every_source_works_on_what_the_chart_grants() {
         ] {
             cluster.await_label(node, key, Some(value));
         }
-        assert_eq!(
-            taints(&cluster.node(node)),
-            ["node.kubernetes.io/not-ready", "example.com/storage"]
-        );
+        let left = ["node.kubernetes.io/not-ready", "example.com/storage"];
+        cluster.api.await_node(node, "is open", |node| taints(node) == left).unwrap();
+        let record = state.path().join(node).join("lvms").join(&group.uid).join("record.json");
+        until("the marker is recorded", || record.exists());
+        group.unmark(node).unwrap();
     }
+    until("the markers are back, and the departed node is swept", || {
+        group.markers().unwrap() == nodes && group.finalizers().unwrap() == nodes
+    });
     for owner in held.map(yaml) {
         let stored = || cluster.api.find(&Api::path(&owner).unwrap()).unwrap();
         until("the owner is held", || stored().unwrap()["metadata"]["finalizers"].is_array());
