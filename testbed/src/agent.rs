@@ -1,6 +1,9 @@
 //! A running `nodeward run`.
 
-use std::{path::Path, process::ExitStatus};
+use std::{
+    path::Path,
+    process::{Command, ExitStatus},
+};
 
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
@@ -23,11 +26,26 @@ impl ControlPlane {
         config: &str,
         flags: &[&str],
     ) -> Result<Agent> {
+        self.launch(&mut self.agent_command(kubeconfig, node, config, flags)?)
+    }
+
+    /// For an agent that needs variables. [`Self::launch`] starts it.
+    pub fn agent_command(
+        &self,
+        kubeconfig: &Path,
+        node: &str,
+        config: &str,
+        flags: &[&str],
+    ) -> Result<Command> {
         let mut command = self.sandbox.command(&self.nodeward);
         command.args(["run", "--node-name", node]).args(flags);
         command.arg("--kubeconfig").arg(kubeconfig);
         command.arg("--config").arg(self.sandbox.write("config.yaml", config)?);
-        Ok(Agent(self.sandbox.spawn(node, &mut command)?))
+        Ok(command)
+    }
+
+    pub fn launch(&self, command: &mut Command) -> Result<Agent> {
+        Ok(Agent(self.sandbox.spawn("nodeward", command)?))
     }
 
     /// Starts an agent, and waits until it has its Node up to date.

@@ -60,6 +60,7 @@ impl ControlPlane {
                 &[("v1alpha1", "BootcNodePool"), ("v1alpha1", "BootcNode")],
             ),
             "tas" => ("telemetry.intel.com", "Namespaced", &[("v1alpha1", "TASPolicy")]),
+            "lvms" => ("lvm.topolvm.io", "Namespaced", &[("v1alpha1", "LVMVolumeGroup")]),
             "nvidia" => {
                 ("nvidia.com", "Cluster", &[("v1", "ClusterPolicy"), ("v1alpha1", "GPUCluster")])
             }

@@ -18,11 +18,13 @@ mod isolation;
 mod kubelet;
 mod sandbox;
 mod server;
+mod volume_group;
 mod wait;
 
 pub use self::{
     agent::Agent,
     api::{Api, History},
+    assets::disk_tools,
     audit::Request,
     control_plane::ControlPlane,
     controllers::Controllers,
@@ -34,5 +36,6 @@ pub use self::{
     isolation::{isolated, require},
     kubelet::Kubelet,
     server::{Reply, Server},
+    volume_group::{NOT_READY, VolumeGroup},
     wait::{Interrupted, catch_interrupts, pause, until},
 };
