@@ -20,7 +20,9 @@ pub struct Images(PathBuf);
 impl Images {
     /// Builds `agent` as `localhost/nodeward:TAG`, `wiping` as `TAG-wiping`, and `pause` as
     /// `localhost/pause:1`, once in a run. Call it before [`crate::isolated`]: it downloads.
-    pub fn build(source: &Path, tag: &str) -> Result<Self> {
+    ///
+    /// A `prebuilt` binary takes the place of the Dockerfile's release build.
+    pub fn build(source: &Path, tag: &str, prebuilt: Option<&Path>) -> Result<Self> {
         static BUILT: Mutex<bool> = Mutex::new(false);
         let folder = assets::cache()?.join("images");
         let mut built = BUILT.lock().unwrap();
@@ -32,7 +34,7 @@ impl Images {
             let mut command = Command::new("setpriv");
             command.args(["--pdeathsig=KILL", "unshare", "--mount", "--pid", "--kill-child"]);
             command.arg("--mount-proc").arg(script("build-images"));
-            assets::run(command.arg(source).arg(&folder).arg(tag))?;
+            assets::run(command.arg(source).arg(&folder).arg(tag).args(prebuilt))?;
             *built = true;
         }
         Ok(Self(folder))

@@ -1,6 +1,6 @@
 //! What needs root: images, real kubelets and block devices. Run `scripts/test-privileged`.
 
 mod daemonset;
-mod image;
+mod release_image;
 mod support;
 mod wiping_image;

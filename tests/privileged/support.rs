@@ -1,6 +1,6 @@
 //! Short forms for the privileged tests. Everything here panics on an error.
 
-use std::{ops::Deref, path::Path, process::Command};
+use std::{env, ops::Deref, path::Path, process::Command};
 
 use serde_json::{Value, json};
 use testbed::{ControlPlane, Controllers, Images};
@@ -10,7 +10,8 @@ pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Tagged as the chart expects by default.
 pub fn images() -> Images {
-    Images::build(Path::new(ROOT), env!("CARGO_PKG_VERSION")).unwrap()
+    let prebuilt = env::var_os("NODEWARD_TESTBED_QUICK").map(|_| Path::new(NODEWARD));
+    Images::build(Path::new(ROOT), env!("CARGO_PKG_VERSION"), prebuilt).unwrap()
 }
 
 #[track_caller]

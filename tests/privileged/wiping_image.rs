@@ -3,7 +3,7 @@
 use std::{path::Path, process::Command};
 
 use serde_json::json;
-use testbed::{IsolatedDisk, NOT_READY, VolumeGroup, isolated, require};
+use testbed::{IsolatedDisk, NOT_READY, VolumeGroup, disk_tools, isolated, require};
 
 use crate::support::*;
 
@@ -30,9 +30,9 @@ fn volume_group(cluster: &Cluster, name: &str, disk: &Path) -> VolumeGroup {
 
 #[test]
 fn the_wiping_image_wipes_a_disk_once_and_adopts_one_that_is_in_its_group() {
-    let images = images();
+    let (images, tools) = (images(), disk_tools().unwrap());
     isolated(|| {
-        require(&["lvm", "mkfs.ext4", "wipefs"]).unwrap();
+        require(&["mkfs.ext4", "wipefs"]).unwrap();
         let cluster = Cluster::new();
         cluster.install("lvms").unwrap();
         let taint = json!([{"key": NOT_READY, "effect": "NoSchedule"}]);
@@ -58,7 +58,8 @@ fn the_wiping_image_wipes_a_disk_once_and_adopts_one_that_is_in_its_group() {
         // This disk comes after the pod's start.
         let member = IsolatedDisk::new(SIZE).unwrap();
         let mut create = Command::new("lvm");
-        create.env("LVM_SYSTEM_DIR", "").args(["vgcreate", "--devices"]).arg(&member.path);
+        create.envs(tools).env("LVM_SYSTEM_DIR", "");
+        create.args(["vgcreate", "--devices"]).arg(&member.path);
         output(create.arg("kept").arg(&member.path));
         let volume = signatures(&member.path);
         let kept = volume_group(&cluster, "kept", &member.path);
