@@ -617,7 +617,6 @@ spec:
               drop: [ALL]
             seccompProfile:
               type: RuntimeDefault
-          terminationMessagePath: /termination-log
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: config, mountPath: /etc/nodeward, readOnly: true}

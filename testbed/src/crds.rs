@@ -64,7 +64,6 @@ impl ControlPlane {
             "nvidia" => {
                 ("nvidia.com", "Cluster", &[("v1", "ClusterPolicy"), ("v1alpha1", "GPUCluster")])
             }
-            "lvms" => ("lvm.topolvm.io", "Namespaced", &[("v1alpha1", "LVMVolumeGroup")]),
             _ => bail!("no such project: {project}"),
         };
         self.install_crds(
