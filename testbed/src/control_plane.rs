@@ -24,6 +24,8 @@ use crate::{
 /// The permissions that the docs give an agent are the ones that every agent here has.
 const AGENT_ROLE: &str = include_str!("../../examples/rbac.yaml");
 const AGENT_GROUP: &str = "nodeward:agents";
+/// In the API server's certificate.
+const NAMES: [&str; 2] = ["127.0.0.1", "localhost"];
 
 pub struct ControlPlane {
     /// As a cluster administrator.
@@ -61,7 +63,7 @@ impl ControlPlane {
         let sandbox = Sandbox::new()?;
         let (etcd, etcd_url) = start_etcd(&sandbox, &assets)?;
 
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+        let identity = rcgen::generate_simple_self_signed(NAMES.map(str::to_owned))?;
         let certificate = sandbox.write("server.crt", &identity.cert.pem())?;
         let key = sandbox.write("server.key", &identity.signing_key.serialize_pem())?;
         let public_key = sandbox.write("server.pub", &identity.signing_key.public_key_pem())?;

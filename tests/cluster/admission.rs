@@ -4,12 +4,13 @@
 use std::sync::LazyLock;
 
 use serde_json::{Map, Value, json};
-use testbed::{Api, minimal_crd};
+use testbed::Api;
 
 use crate::{release::*, support::*};
 
 const MARKER: &str = "wiped.devices.lvms.openshift.io/";
 const UPSTREAM_FINALIZER: &str = "cleanup.vgmanager.node.topolvm.io/";
+const PAUSED: &str = "nodeward.dev/paused";
 const OWN: &str = "/api/v1/nodes/own";
 
 struct Shared {
@@ -24,7 +25,7 @@ impl Shared {
     fn new(sweep: bool) -> Self {
         let cluster = Cluster::bare();
         cluster.install("bootc").unwrap();
-        cluster.apply(&minimal_crd("lvm.topolvm.io", "v1alpha1", "LVMVolumeGroup", "Namespaced"));
+        cluster.install("lvms").unwrap();
         // The LVMS namespace does not exist yet.
         cluster.release(&format!(
             "{{systemd: {{enrolledHosts: true}}, config: {{guard: {{deny: [secure.example.com/*, '*nodeward.dev/*']}},
@@ -36,7 +37,7 @@ impl Shared {
             "{kubernetes.io/hostname: own}",
             &json!([unreachable(), evicting("1")]).to_string(),
         );
-        cluster.set_annotation("own", "nodeward.dev/paused", Some(""));
+        cluster.set_annotation("own", PAUSED, Some(""));
         cluster.register("other", "{}", "[]");
         let agents = Identity::BOTH.map(|identity| cluster.connect(identity, "own"));
         Self { cluster, agents }
@@ -191,8 +192,8 @@ fn bookkeeping_is_written_whatever_deny_says_but_a_pause_is_not_lifted() {
     SHARED.allows(OWN, meta("labels", json!({STATE: "ok", "owner.nodeward.dev/1": ""})));
     SHARED.allows(OWN, meta("annotations", json!({LEDGER: "{}"})));
     for patch in [
-        meta("annotations", json!({"nodeward.dev/paused": null})),
-        meta("annotations", json!({"nodeward.dev/paused": "false"})),
+        meta("annotations", json!({PAUSED: null})),
+        meta("annotations", json!({PAUSED: "false"})),
         meta("annotations", json!({STATE: "ok"})),
         meta("annotations", json!({"owner.nodeward.dev/1": ""})),
         meta("labels", json!({LEDGER: ""})),
@@ -200,6 +201,19 @@ fn bookkeeping_is_written_whatever_deny_says_but_a_pause_is_not_lifted() {
     ] {
         SHARED.refuses(OWN, patch, "which nodeward keeps for itself");
     }
+}
+
+#[test]
+fn an_agent_cannot_pause_its_node_even_where_every_key_is_allowed() {
+    let cluster = Cluster::bare();
+    cluster.release("{systemd: {enrolledHosts: true}, config: {guard: {allow: ['*']}}}");
+    cluster.register("own", "{}", "[]");
+    let agents = Identity::BOTH.map(|identity| cluster.connect(identity, "own"));
+    let shared = Shared { cluster, agents };
+    shared.allows(OWN, meta("labels", json!({"kubernetes.io/hostname": "other"})));
+    shared.refuses(OWN, meta("annotations", json!({PAUSED: ""})), "keeps for itself");
+    shared.cluster.set_annotation("own", PAUSED, Some(""));
+    shared.refuses(OWN, meta("annotations", Value::Null), "keeps for itself");
 }
 
 #[test]
@@ -284,6 +298,7 @@ fn a_sweep_of_a_full_volume_group_is_within_the_cost_limit() {
     let nodes: Vec<_> =
         (0..1200).map(|n| format!("ip-{n:04}.eu-west-1.compute.internal")).collect();
     let path = SHARED.volume_group("lvms", "full", &nodes);
+    SHARED.allows(&path, meta("annotations", markers(&["own"], json!("wiped"))));
     for count in [1, 400, nodes.len()] {
         SHARED.allows(&path, leaving(&nodes[count..], &nodes[..count]));
     }

@@ -1,4 +1,4 @@
-//! What the Dockerfile builds.
+//! What the Dockerfile builds. That its binary is static shows in its running as a pod.
 
 use crate::support::*;
 

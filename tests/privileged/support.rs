@@ -56,10 +56,11 @@ impl Cluster {
 
     /// Installs or upgrades the chart, and returns its pods once each agent has made a pass.
     pub fn release(&self, config: Value) -> Vec<String> {
-        // Nothing serves the `kubernetes` Service's address here.
+        // Nothing serves the `kubernetes` Service's address here. A name shows that the image,
+        // which has no C library, can resolve one.
         let port: u16 = self.url().rsplit(':').next().unwrap().parse().unwrap();
         let values = json!({
-            "apiServer": {"host": "127.0.0.1", "port": port},
+            "apiServer": {"host": "localhost", "port": port},
             "image": {"pullPolicy": "Never"},
             "daemonSet": {"minReadySeconds": 0},
             "config": config,
