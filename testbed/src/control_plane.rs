@@ -14,8 +14,9 @@ use serde_json::{Value, json};
 
 use crate::{
     Api,
-    assets::Assets,
+    assets::{self, Assets},
     audit,
+    identity::Authority,
     sandbox::{Process, Sandbox, free_port},
     until,
 };
@@ -23,6 +24,8 @@ use crate::{
 /// The permissions that the docs give an agent are the ones that every agent here has.
 const AGENT_ROLE: &str = include_str!("../../examples/rbac.yaml");
 const AGENT_GROUP: &str = "nodeward:agents";
+/// In the API server's certificate.
+const NAMES: [&str; 2] = ["127.0.0.1", "localhost"];
 
 pub struct ControlPlane {
     /// As a cluster administrator.
@@ -35,6 +38,7 @@ pub struct ControlPlane {
     assets: Assets,
     pub(crate) nodeward: PathBuf,
     pub(crate) audit: audit::Log,
+    pub(crate) authority: Authority,
     /// Last, so that it goes after the processes in it.
     pub(crate) sandbox: Sandbox,
 }
@@ -48,11 +52,18 @@ struct Endpoint {
 impl ControlPlane {
     /// A running control plane with the agents' permissions, and no CRD. `nodeward` is the binary.
     pub fn start(nodeward: &Path) -> Result<Self> {
+        let plane = Self::bare(nodeward)?;
+        plane.grant_agents()?;
+        Ok(plane)
+    }
+
+    /// The same, where agents have no permission yet.
+    pub fn bare(nodeward: &Path) -> Result<Self> {
         let assets = Assets::find()?;
         let sandbox = Sandbox::new()?;
         let (etcd, etcd_url) = start_etcd(&sandbox, &assets)?;
 
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+        let identity = rcgen::generate_simple_self_signed(NAMES.map(str::to_owned))?;
         let certificate = sandbox.write("server.crt", &identity.cert.pem())?;
         let key = sandbox.write("server.key", &identity.signing_key.serialize_pem())?;
         let public_key = sandbox.write("server.pub", &identity.signing_key.public_key_pem())?;
@@ -63,6 +74,8 @@ impl ControlPlane {
             audit::USER
         );
         let audit = audit::Log(sandbox.path("audit.log"));
+        let authority = Authority::new(&sandbox)?;
+        let to_kubelets = sandbox.write("client.pem", &authority.issue("apiserver", "testbed")?)?;
         let port = free_port();
 
         let files = [
@@ -72,6 +85,9 @@ impl ControlPlane {
             ("service-account-key-file", &public_key),
             ("token-auth-file", &sandbox.write("tokens.csv", &tokens)?),
             ("audit-policy-file", &sandbox.write("audit.json", &audit::policy().to_string())?),
+            ("client-ca-file", &authority.certificate),
+            ("kubelet-client-certificate", &to_kubelets),
+            ("kubelet-client-key", &to_kubelets),
             ("audit-log-path", &audit.0),
         ]
         .map(|(flag, path)| format!("--{flag}={}", path.display()));
@@ -83,7 +99,10 @@ impl ControlPlane {
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.0.0.0/24",
             "--service-account-issuer=https://kubernetes.default.svc",
-            "--authorization-mode=RBAC",
+            "--authorization-mode=Node,RBAC",
+            "--enable-admission-plugins=NodeRestriction",
+            "--allow-privileged",
+            "--kubelet-preferred-address-types=InternalIP",
             // No controller manager runs to remove the not-ready taint that this would add.
             "--disable-admission-plugins=TaintNodesByCondition",
         ]
@@ -102,10 +121,10 @@ impl ControlPlane {
             assets,
             nodeward: nodeward.to_owned(),
             audit,
+            authority,
             sandbox,
         };
         plane.start_apiserver()?;
-        plane.grant_agents()?;
         Ok(plane)
     }
 
@@ -173,17 +192,34 @@ impl ControlPlane {
         output(command.env("KUBECONFIG", &self.kubeconfig).args(args), input)
     }
 
-    /// Runs a shell script in `folder`, where `kubectl` and `nodeward` act on this control plane.
+    /// Runs a shell script in `folder`, where `kubectl`, `helm` and `nodeward` act on this
+    /// control plane.
     pub fn shell(&self, folder: &Path, script: &str) -> Result<String> {
-        let prelude = r#"kubectl() { "$K" "$@"; }; nodeward() { "$N" --config /dev/null "$@"; }"#;
+        let prelude = r#"kubectl() { "$K" "$@"; }; helm() { "$H" "$@"; }
+            nodeward() { "$N" --config /dev/null "$@"; }"#;
         let mut command = self.sandbox.command("/bin/sh");
         command.current_dir(folder).env("KUBECONFIG", &self.kubeconfig);
-        command.env("K", &self.assets.kubectl).env("N", &self.nodeward);
+        command.env("K", &self.assets.kubectl).env("N", &self.nodeward).env("H", assets::helm()?);
         output(command.args(["-ec", &format!("{prelude}\n{script}")]), "")
     }
 
     pub fn kubectl_path(&self) -> &Path {
         &self.assets.kubectl
+    }
+
+    /// `https://127.0.0.1:PORT`
+    pub fn url(&self) -> &str {
+        &self.endpoint.url
+    }
+
+    /// The file by which a client knows the API server.
+    pub fn certificate(&self) -> &Path {
+        &self.endpoint.certificate
+    }
+
+    /// A new kubeconfig with this `user` section.
+    pub fn kubeconfig_of(&self, user: Value) -> Result<PathBuf> {
+        self.endpoint.kubeconfig(&self.sandbox, user)
     }
 
     /// Each agent is a user named after its node, so that the audit log tells them apart.
@@ -229,7 +265,7 @@ fn secret() -> Result<String> {
     Ok(fs::read_to_string("/proc/sys/kernel/random/uuid")?.trim().to_owned())
 }
 
-fn output(command: &mut Command, input: &str) -> Result<String> {
+pub(crate) fn output(command: &mut Command, input: &str) -> Result<String> {
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     child.stdin.take().context("no pipe")?.write_all(input.as_bytes())?;

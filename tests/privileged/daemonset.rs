@@ -1,0 +1,105 @@
+//! The chart, installed by Helm on real kubelets that have no network plugin.
+
+use serde_json::{Value, json};
+use testbed::isolated;
+
+use crate::support::*;
+
+const NODES: [&str; 2] = ["node-a", "node-b"];
+const POLICY: &str = "/apis/nodeward.dev/v1alpha1/nodepolicies/fast-storage";
+
+impl Cluster {
+    fn keys(&self, node: &str) -> Value {
+        let node = self.api.node(node).unwrap();
+        json!([node["metadata"]["labels"], node["metadata"]["annotations"], node["spec"]])
+    }
+
+    fn writes(&self) -> [usize; 2] {
+        NODES.map(|node| self.node_writes(node).unwrap())
+    }
+}
+
+fn workload() -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "workload", "namespace": "default"},
+        "spec": {
+            "hostNetwork": true,
+            "containers": [{"name": "pause", "image": "localhost/pause:1", "imagePullPolicy": "Never"}],
+        },
+    })
+}
+
+#[test]
+fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
+    let images = images();
+    isolated(|| {
+        let cluster = Cluster::new();
+        let api = &cluster.api;
+        let taint = json!([{"key": "example.com/not-ready", "effect": "NoSchedule"}]);
+        let archives = ["pause", "agent"].map(|name| images.archive(name));
+        let _kubelets = NODES.map(|node| cluster.kubelet(node, taint.clone(), &archives).unwrap());
+        let history = api.history().unwrap();
+
+        let held = json!({"policy": {"holdDeletion": true}});
+        let pods = cluster.release(json!({"sources": held}));
+        assert_eq!(pods.len(), 2);
+        api.create(&workload()).unwrap();
+        let pod = || api.get("/api/v1/namespaces/default/pods/workload").unwrap();
+        until("the workload is found unschedulable", || {
+            let message = &pod()["status"]["conditions"][0]["message"];
+            message.as_str().is_some_and(|text| text.contains("2 node(s) had untolerated taint"))
+        });
+        assert_eq!((&pod()["status"]["phase"], cluster.writes()), (&json!("Pending"), [0, 0]));
+
+        let policy =
+            "{apiVersion: nodeward.dev/v1alpha1, kind: NodePolicy, metadata: {name: fast-storage},
+            spec: {allNodes: true, labels: {example.com/storage: fast},
+                   startupTaints: [{key: example.com/not-ready, effect: NoSchedule}]}}";
+        api.apply(policy).unwrap();
+        until("the workload runs", || pod()["status"]["phase"] == "Running");
+        let labelled = |node: &Value| node["metadata"]["labels"]["example.com/storage"] == "fast";
+        for node in NODES {
+            api.await_node(node, "has its label", labelled).unwrap();
+            for version in history.of(node).unwrap() {
+                assert_eq!(labelled(&version), version["spec"]["taints"].is_null(), "{version}");
+            }
+        }
+        for pod in &pods {
+            let lifted =
+                "Lifted taint example.com/not-ready:NoSchedule for NodePolicy/fast-storage.";
+            cluster.await_log(pod, lifted);
+        }
+        until("the policy is held", || {
+            api.get(POLICY).unwrap()["metadata"]["finalizers"].is_array()
+        });
+        let policies = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies";
+        for policy in api.get(policies).unwrap()["items"].as_array().unwrap() {
+            assert_eq!(
+                policy["status"]["typeChecking"],
+                json!({}),
+                "{}",
+                policy["metadata"]["name"]
+            );
+        }
+
+        let before = (NODES.map(|node| cluster.keys(node)), cluster.writes());
+        assert!(before.1.iter().all(|&writes| writes > 0));
+        let rolled = cluster.release(json!({"sources": held, "log": {"level": "debug"}}));
+        assert!(rolled.len() == 2 && rolled.iter().all(|pod| !pods.contains(pod)), "{rolled:?}");
+        assert!(cluster.log(&rolled[0]).contains("The configuration is"));
+        assert_eq!((NODES.map(|node| cluster.keys(node)), cluster.writes()), before);
+
+        cluster.uninstall_chart().unwrap();
+        assert_eq!((NODES.map(|node| cluster.keys(node)), cluster.writes()), before);
+        let kinds = "clusterroles,clusterrolebindings,validatingadmissionpolicies,\
+            validatingadmissionpolicybindings,flowschemas,prioritylevelconfigurations,crds";
+        assert_eq!(
+            cluster.run(&format!("get {kinds} -l app.kubernetes.io/name=nodeward -o name")).trim(),
+            "customresourcedefinition.apiextensions.k8s.io/nodepolicies.nodeward.dev"
+        );
+        assert!(api.get(POLICY).unwrap()["metadata"]["deletionTimestamp"].is_null());
+    })
+    .unwrap();
+}
