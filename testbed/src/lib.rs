@@ -6,6 +6,7 @@ mod agent;
 mod api;
 mod assets;
 mod audit;
+mod booted;
 mod control_plane;
 mod controllers;
 mod crds;
@@ -26,6 +27,7 @@ pub use self::{
     api::{Api, History},
     assets::disk_tools,
     audit::Request,
+    booted::Booted,
     control_plane::ControlPlane,
     controllers::Controllers,
     crds::{files, minimal_crd, upstream, upstream_texts},

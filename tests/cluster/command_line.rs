@@ -64,6 +64,34 @@ fn a_bad_start_is_one_message_and_status_1() {
 }
 
 #[test]
+fn no_error_quotes_a_credential() {
+    let kubeconfig = |cluster: &str, user: &str| {
+        format!(
+            "current-context: c\ncontexts: [{{name: c, context: {{cluster: c, user: u}}}}]\n\
+             clusters: [{{name: c, cluster: {{{cluster}}}}}]\nusers: [{{name: u, user: {{{user}}}}}]"
+        )
+    };
+    let server = "server: 'https://127.0.0.1:1', insecure-skip-tls-verify: true";
+    let plugin = |script: &str| {
+        let exec = format!("command: /bin/sh, args: [-c, '{script}'], interactiveMode: Never");
+        kubeconfig(server, &format!("exec: {{{exec}, env: [{{name: A, value: SECRET}}]}}"))
+    };
+    for (file, expected) in [
+        (kubeconfig(server, "token: SECRET, as-groups: SECRET"), "it is not valid at line 4"),
+        (kubeconfig(server, "token: [SECRET"), "it is not valid at line 4"),
+        (plugin("echo $A; exit 3"), "the credential plugin ended with exit status: 3"),
+        (plugin("echo [$A"), "the credential plugin's output is not valid"),
+        (kubeconfig(&format!("{server}, proxy-url: 'ftp://u:SECRET@127.0.0.1:1'"), ""), "proxy"),
+        (kubeconfig(&server.replace("//", "//u:SECRET@"), ""), "https://127.0.0.1:1/"),
+    ] {
+        let args = "cleanup --all --config /dev/null --kubeconfig config.yaml";
+        let (status, _, stderr) = nodeward(args, &file, &[]);
+        assert_eq!((status, stderr.lines().count()), (Some(1), 1), "{stderr}");
+        assert!(stderr.contains(expected) && !stderr.contains("SECRET"), "{stderr}");
+    }
+}
+
+#[test]
 fn the_version_is_there_for_every_command() {
     for args in ["--version", "run --version", "crd --version"] {
         let (status, stdout, _) = nodeward(args, "", &[]);

@@ -108,8 +108,7 @@ fn a_disk_that_is_swapped_under_the_agent(scene: &Scene) {
     let (sibling, mut disk) = (scene.plug(Disk::ext4()), scene.plug(Disk::ext4()));
     let (first, second) = (sibling.path.clone(), disk.path.clone());
     let group = scene.group("vg1", &[&first, &second], &[]);
-    // The third probe is the first after the intent.
-    scene.hold_when("$call = 3");
+    scene.hold_after_intent();
     let mut agent = scene.spawn(&[&first, &second], &["--once"]);
     scene.await_hold();
     disk.swap("");

@@ -73,6 +73,10 @@ impl Scene {
         self.hook(&format!("if [ {condition} ]; then touch held; {wait}; fi"));
     }
 
+    pub fn hold_after_intent(&self) {
+        self.hold_when("-e state/lvms/*/record.json");
+    }
+
     pub fn await_hold(&self) {
         until("wipefs is held", || self.path("held").exists());
     }

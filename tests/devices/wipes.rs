@@ -167,8 +167,7 @@ fn a_paused_node_wipes_nothing_until_it_goes_on(scene: &Scene) {
 fn a_wipe_that_is_withdrawn_at_the_last_moment_does_not_happen(scene: &Scene) {
     let disk = scene.plug(Disk::ext4());
     let group = scene.group("vg1", &[&disk.path], &[]);
-    // The second probe is the one after the intent.
-    scene.hold_when("$call = 2");
+    scene.hold_after_intent();
     let mut agent = scene.spawn(&[&disk.path], &["--once"]);
     scene.await_hold();
     assert_eq!(scene.record(&group)["state"], "wiping");

@@ -3,4 +3,5 @@
 mod daemonset;
 mod release_image;
 mod support;
+mod systemd;
 mod wiping_image;

@@ -1,0 +1,129 @@
+//! `nodeward cleanup`
+
+use std::process::Stdio;
+
+use serde_json::json;
+
+use crate::{commands::Ran, lvms::setting, support::*};
+
+const HOLDS: &str = "sources: {policy: {holdDeletion: true}}";
+const SPEC: &str = "{allNodes: true, existing: Replace, labels: {k: ours}, annotations: {note: x},
+    taints: [{key: t, effect: NoSchedule}], startupTaints: [{key: boot, effect: NoSchedule}]}";
+
+fn finalizers(cluster: &Cluster, policy: &str) -> usize {
+    let policy = cluster.api.get(&format!("{POLICIES}/{policy}")).unwrap();
+    policy["metadata"]["finalizers"].as_array().map_or(0, Vec::len)
+}
+
+fn once(cluster: &Cluster, node: &str, config: &str) {
+    assert_eq!(cluster.spawn(node, config, &["--once"]).exit_code(), Some(0));
+}
+
+#[test]
+fn it_waits_for_agents_to_stop_and_then_leaves_the_nodes_as_they_were() {
+    let cluster = Cluster::new();
+    let a = cluster.register("a", "{k: theirs}", "[]");
+    let b = cluster.register("b", "{other: x}", "[]");
+    cluster.patch_node("b", json!({"spec": {"taints": [{"key": "boot", "effect": "NoSchedule"}]}}));
+    cluster.policy("p", SPEC);
+    once(&cluster, "b", HOLDS);
+    let agent = cluster.run("a", HOLDS);
+    let (managed, history) = (["a", "b"].map(|n| keys(&cluster.node(n))), cluster.api.history());
+
+    cluster.nodeward("cleanup --all").exits(1).says("agents are still running on a, so no key");
+    assert_eq!(["a", "b"].map(|node| keys(&cluster.node(node))), managed);
+    assert!(history.unwrap().of("a").unwrap().iter().all(|node| label(node, "k") == Some("ours")));
+    agent.stop();
+
+    let version = || cluster.node("a")["metadata"]["resourceVersion"].take();
+    let (before, preview) = (version(), cluster.nodeward("cleanup --all --dry-run").ok());
+    preview.says("a Would restore label k=theirs (was ours) for NodePolicy/p.");
+    assert_eq!((version(), finalizers(&cluster, "p")), (before, 1));
+
+    cluster.nodeward("cleanup node/b").ok().says("Cleaned 1 node, with 3 keys taken back.");
+    assert_eq!((keys(&cluster.node("b")), finalizers(&cluster, "p")), (b, 1));
+    let report = cluster.nodeward("cleanup --all -o json").ok().json();
+    assert_eq!((keys(&cluster.node("a")), finalizers(&cluster, "p")), (a, 0));
+    assert_eq!(
+        (&report["nodes"][0]["changes"][0], &report["finalizers"]),
+        (
+            &json!({"key": "label:k", "from": "ours", "to": "theirs", "action": "restore", "owner": "NodePolicy/p"}),
+            &json!(["NodePolicy/p"])
+        )
+    );
+    cluster.nodeward("cleanup --all").ok().says("Nothing to clean.");
+    cluster.nodeward("cleanup absent").exits(1).says("no Node/absent");
+}
+
+#[test]
+fn orphans_stay_and_what_cannot_be_taken_back_keeps_its_ledger() {
+    let cluster = Cluster::new();
+    cluster.policy("p", "{allNodes: true, labels: {k: v}}");
+    cluster.policy("o", "{allNodes: true, labels: {kept: v}, deletionPolicy: Orphan}");
+    cluster.policy("g", "{nodeSelector: {matchLabels: {name: guarded}}, labels: {k8s.io/g: v}}");
+    for node in ["guarded", "orphan", "paused", "plain"] {
+        cluster.register(node, &format!("{{name: {node}}}"), "[]");
+        once(&cluster, node, "guard: {allow: ['k8s.io/*']}");
+    }
+    cluster.set_annotation("paused", "nodeward.dev/paused", Some(""));
+    let untouched = ["guarded", "paused"].map(|node| keys(&cluster.node(node)));
+
+    cluster.nodeward("cleanup orphan --orphan").ok();
+    (cluster.nodeward("cleanup --all").exits(1))
+        .says("guarded Not cleaned: the guard forbids taking back label k8s.io/g")
+        .says("paused Not cleaned: it is paused")
+        .says("2 nodes could not be cleaned");
+    assert_eq!(["guarded", "paused"].map(|node| keys(&cluster.node(node))), untouched);
+    let mut allowed = cluster.command("cleanup guarded");
+    Ran::from(allowed.env("NODEWARD_GUARD__ALLOW", "k8s.io/*").output().unwrap()).ok();
+    for (node, expected) in [
+        ("orphan", json!({"name": "orphan", "k": "v", "kept": "v"})),
+        ("plain", json!({"name": "plain", "kept": "v"})),
+        ("guarded", json!({"name": "guarded", "kept": "v"})),
+    ] {
+        let node = cluster.node(node);
+        assert_eq!((&node["metadata"]["labels"], ledger(&node)), (&expected, json!(null)));
+    }
+}
+
+#[test]
+fn a_run_that_is_killed_is_finished_by_the_next_and_a_deletion_ends() {
+    let cluster = Cluster::new();
+    let before = cluster.register("a", "{k: theirs}", "[]");
+    cluster.policy("p", SPEC);
+    once(&cluster, "a", HOLDS);
+    cluster.delete_policy("p");
+    let mut first = cluster.command("cleanup a").stderr(Stdio::null()).spawn().unwrap();
+    cluster.await_label("a", STATE, None);
+    first.kill().unwrap();
+    first.wait().unwrap();
+    cluster.nodeward("cleanup a").ok();
+    assert_eq!(keys(&cluster.node("a")), before);
+    assert_eq!(cluster.api.find(&format!("{POLICIES}/p")).unwrap(), None);
+}
+
+#[test]
+fn departed_takes_only_what_stays_absent_for_the_grace() {
+    let (cluster, _, group) = setting();
+    cluster.register("live", "{}", "[]");
+    group.arrive(["gone", "live", "returns"]).unwrap();
+    let command = |words| {
+        let mut command = cluster.command(words);
+        command.env("NODEWARD_SOURCES__LVMS__NAMESPACE", "default");
+        command.env("NODEWARD_SOURCES__LVMS__DEPARTED_GRACE", "5s");
+        command
+    };
+    (Ran::from(command("cleanup --departed --dry-run").output().unwrap()).ok())
+        .says("Would remove 2 departed nodes from LVMVolumeGroup/default/vg1: gone, returns.");
+    cluster.nodeward("cleanup --all").ok();
+    cluster.nodeward("cleanup --departed").exits(1).says("check sources.lvms.namespace");
+    assert_eq!(group.markers().unwrap(), ["gone", "live", "returns"]);
+
+    let mut sweep = command("cleanup --departed -o json");
+    let mut sweep = sweep.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    std::io::Read::read_exact(sweep.stderr.as_mut().unwrap(), &mut [0; "Waiting".len()]).unwrap();
+    cluster.register("returns", "{}", "[]");
+    let report = Ran::from(sweep.wait_with_output().unwrap()).ok().json();
+    assert_eq!(report["departed"][0]["nodes"], json!(["gone"]));
+    assert_eq!([group.markers().unwrap(), group.finalizers().unwrap()], [["live", "returns"]; 2]);
+}

@@ -1,0 +1,61 @@
+//! Runs a person's command against a test's cluster.
+
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+use crate::support::*;
+
+pub struct Ran {
+    pub code: Option<i32>,
+    pub out: String,
+    pub errors: String,
+}
+
+impl Cluster {
+    /// With an administrator's credentials, and no configuration but what variables give.
+    pub fn command(&self, words: &str) -> Command {
+        let mut command = Command::new(NODEWARD);
+        command.env_clear().env("KUBECONFIG", &self.kubeconfig);
+        command.args(words.split(' ')).arg("--config=/dev/null");
+        command
+    }
+
+    pub fn nodeward(&self, words: &str) -> Ran {
+        self.command(words).output().unwrap().into()
+    }
+}
+
+impl From<Output> for Ran {
+    fn from(Output { status, stdout, stderr }: Output) -> Self {
+        let [out, errors] = [stdout, stderr].map(|text| String::from_utf8(text).unwrap());
+        Self { code: status.code(), out, errors }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}{}", self.out, self.errors);
+        self
+    }
+
+    #[track_caller]
+    pub fn ok(self) -> Self {
+        self.exits(0)
+    }
+
+    /// On either stream, with any run of spaces as one.
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        let all = format!("{}{}", self.out, self.errors);
+        let words: Vec<_> = all.split(' ').filter(|word| !word.is_empty()).collect();
+        assert!(words.join(" ").contains(text), "no {text:?} in:\n{all}");
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        self.out.parse().unwrap()
+    }
+}
