@@ -19,7 +19,7 @@ pub const STRONG: Style = Style::new().bold();
 #[derive(Args)]
 pub struct Output {
     /// The form of the report
-    #[arg(short, long = "output", value_name = "FORMAT", default_value = "text")]
+    #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "text")]
     format: Format,
 }
 

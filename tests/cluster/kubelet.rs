@@ -52,7 +52,7 @@ fn files(path: &str) -> Value {
 #[test]
 fn each_distribution_s_credentials_are_waited_for_and_name_the_node() {
     let cluster = Cluster::bare();
-    cluster.release(VALUES);
+    cluster.install_chart(VALUES).unwrap();
     cluster.policy("p", "{allNodes: true, labels: {k: v}}");
     for (node, path) in [
         ("kubeadm", "/etc/kubernetes/kubelet.conf"),
@@ -85,7 +85,7 @@ fn each_distribution_s_credentials_are_waited_for_and_name_the_node() {
 #[test]
 fn what_a_kubelet_may_not_write_waits_for_a_grant_and_a_new_certificate_is_used() {
     let cluster = Cluster::bare();
-    cluster.release(VALUES);
+    cluster.install_chart(VALUES).unwrap();
     cluster.register("a", "{}", "[]");
     cluster.policy(
         "p",
@@ -107,7 +107,7 @@ fn what_a_kubelet_may_not_write_waits_for_a_grant_and_a_new_certificate_is_used(
     // Only the server's answer can show which certificate is in use.
     host.write(PEM, &cluster.kubelet_certificate("another").unwrap());
     cluster.set_label("a", "k", None);
-    agent.says("system:node:another");
+    agent.says(r#"node "another""#);
     host.write(PEM, &cluster.kubelet_certificate("a").unwrap());
     cluster.await_label("a", "k", Some("v"));
 }

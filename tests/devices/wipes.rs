@@ -181,6 +181,8 @@ fn a_wipe_that_is_withdrawn_at_the_last_moment_does_not_happen(scene: &Scene) {
 fn nothing_is_wiped_while_a_source_cannot_be_read(scene: &Scene) {
     let disk = scene.plug(Disk::ext4());
     scene.group("vg1", &[&disk.path], &[]);
+    let node = format!("/api/v1/nodes/{}", scene.name);
+    scene.plane.api.patch(&node, &json!({"spec": {"providerID": "a"}})).unwrap();
     let unreadable =
         json!({"mode": "enforce", "kubeconfig": "/absent", "namespace": "a", "clusterName": "a"});
     let mut agent = scene.spawn_with(json!({"clusterApi": unreadable}), &[&disk.path], &[]);

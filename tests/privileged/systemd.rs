@@ -162,7 +162,7 @@ fn the_unit_waits_for_the_kubelet_sets_a_taint_and_logs_to_the_journal() {
         host.sh("systemctl restart systemd-journald");
         host.rotate("another");
         api.patch(&format!("/api/v1/nodes/{NODE}"), &json!({"spec": {"taints": null}})).unwrap();
-        until("it is refused", || host.sh("journalctl -p warning").contains("system:node:another"));
+        until("it is refused", || host.sh("journalctl -p warning").contains(r#"node "another""#));
         host.rotate(NODE);
         host.await_taints(taint);
         assert_eq!(host.show("MainPID"), process);
