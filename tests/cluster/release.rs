@@ -1,6 +1,6 @@
 //! The chart, rendered or installed, and the two identities that it knows.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use testbed::Api;
@@ -44,7 +44,7 @@ impl Cluster {
         match identity {
             Identity::Pod => self.pod_kubeconfig(NAMESPACE, Some(node)).unwrap(),
             Identity::Enrolled => {
-                self.enroll(node);
+                self.shell(Path::new("/"), &format!("nodeward enroll {node}")).unwrap();
                 self.enrolled_kubeconfig(node, node).unwrap()
             }
         }
@@ -58,29 +58,6 @@ impl Cluster {
             denial(&api, &node_path(node), cordon).is_some_and(|why| why.contains("nodeward-nodes"))
         });
         api
-    }
-
-    fn enroll(&self, node: &str) {
-        let (name, group) = (format!("nodeward:node:{node}"), "rbac.authorization.k8s.io");
-        let rule = |verb, resource, name: &str| json!({"apiGroups": [""], "verbs": [verb], "resources": [resource], "resourceNames": [name]});
-        self.apply(&json!({
-            "apiVersion": format!("{group}/v1"),
-            "kind": "ClusterRole",
-            "metadata": {"name": name},
-            "rules": [
-                rule("impersonate", "users", &name),
-                rule("impersonate", "groups", "nodeward:agents"),
-                rule("patch", "nodes", node),
-            ],
-        }));
-        let user = |name: &str| json!({"apiGroup": group, "kind": "User", "name": name});
-        self.apply(&json!({
-            "apiVersion": format!("{group}/v1"),
-            "kind": "ClusterRoleBinding",
-            "metadata": {"name": name},
-            "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": name},
-            "subjects": [user(&format!("system:node:{node}")), user(&name)],
-        }));
     }
 }
 

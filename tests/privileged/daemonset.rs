@@ -1,7 +1,13 @@
 //! The chart, installed by Helm on real kubelets that have no network plugin.
 
+use std::{
+    fs::{self, Permissions},
+    os::unix::{fs::PermissionsExt, net::UnixDatagram},
+    path::Path,
+};
+
 use serde_json::{Value, json};
-use testbed::isolated;
+use testbed::{Kubelet, isolated};
 
 use crate::support::*;
 
@@ -9,9 +15,10 @@ const NODES: [&str; 2] = ["node-a", "node-b"];
 const POLICY: &str = "/apis/nodeward.dev/v1alpha1/nodepolicies/fast-storage";
 
 impl Cluster {
-    fn keys(&self, node: &str) -> Value {
+    fn keys(&self, node: &str) -> [Value; 3] {
         let node = self.api.node(node).unwrap();
-        json!([node["metadata"]["labels"], node["metadata"]["annotations"], node["spec"]])
+        let metadata = &node["metadata"];
+        [&metadata["labels"], &metadata["annotations"], &node["spec"]].map(Value::clone)
     }
 
     fn writes(&self) -> [usize; 2] {
@@ -31,6 +38,15 @@ fn workload() -> Value {
     })
 }
 
+/// A socket where journald has its own, and as open.
+fn journal(node: &Kubelet) -> UnixDatagram {
+    let path = node.path("/run/systemd/journal/socket");
+    let socket = UnixDatagram::bind(&path).unwrap();
+    fs::set_permissions(path, Permissions::from_mode(0o666)).unwrap();
+    socket.set_nonblocking(true).unwrap();
+    socket
+}
+
 #[test]
 fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
     let images = images();
@@ -39,8 +55,9 @@ fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
         let api = &cluster.api;
         let taint = json!([{"key": "example.com/not-ready", "effect": "NoSchedule"}]);
         let archives = ["pause", "agent"].map(|name| images.archive(name));
-        let _kubelets = NODES.map(|node| cluster.kubelet(node, taint.clone(), &archives).unwrap());
+        let kubelets = NODES.map(|node| cluster.kubelet(node, taint.clone(), &archives).unwrap());
         let history = api.history().unwrap();
+        let mut registered = NODES.map(|node| cluster.keys(node));
 
         let held = json!({"policy": {"holdDeletion": true}});
         let pods = cluster.release(json!({"sources": held}));
@@ -53,6 +70,8 @@ fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
         });
         assert_eq!((&pod()["status"]["phase"], cluster.writes()), (&json!("Pending"), [0, 0]));
 
+        // It comes after the pod, as after a restart of journald.
+        let journal = journal(&kubelets[0]);
         let policy =
             "{apiVersion: nodeward.dev/v1alpha1, kind: NodePolicy, metadata: {name: fast-storage},
             spec: {allNodes: true, labels: {example.com/storage: fast},
@@ -66,11 +85,13 @@ fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
                 assert_eq!(labelled(&version), version["spec"]["taints"].is_null(), "{version}");
             }
         }
-        for pod in &pods {
-            let lifted =
-                "Lifted taint example.com/not-ready:NoSchedule for NodePolicy/fast-storage.";
-            cluster.await_log(pod, lifted);
-        }
+        let lifted = "Lifted taint example.com/not-ready:NoSchedule for NodePolicy/fast-storage.";
+        pods.iter().for_each(|pod| cluster.await_log(pod, lifted));
+        until("the node's journal has the lift", move || {
+            let mut entry = [0; 4096];
+            let length = journal.recv(&mut entry).unwrap_or(0);
+            String::from_utf8_lossy(&entry[..length]).contains(lifted)
+        });
         until("the policy is held", || {
             api.get(POLICY).unwrap()["metadata"]["finalizers"].is_array()
         });
@@ -100,6 +121,12 @@ fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
             "customresourcedefinition.apiextensions.k8s.io/nodepolicies.nodeward.dev"
         );
         assert!(api.get(POLICY).unwrap()["metadata"]["deletionTimestamp"].is_null());
+
+        // The policy's finalizer would keep the CRD, if the cleanup left it.
+        cluster.shell(Path::new(ROOT), "nodeward cleanup --all").unwrap();
+        cluster.run("delete crd nodepolicies.nodeward.dev --timeout=60s");
+        registered.iter_mut().for_each(|[.., spec]| *spec = json!({}));
+        assert_eq!(NODES.map(|node| cluster.keys(node)), registered);
     })
     .unwrap();
 }
