@@ -122,7 +122,7 @@ fn every_example_of_values_renders() {
 
 #[test]
 fn the_commands_to_install_and_uninstall_work_and_leave_nothing() {
-    let cluster = Cluster::without_crds();
+    let cluster = Cluster::bare();
     let _controllers = cluster.controllers().unwrap();
     let folder = tempfile::tempdir().unwrap();
     let at = |name| folder.path().join(name);
@@ -130,10 +130,15 @@ fn the_commands_to_install_and_uninstall_work_and_leave_nothing() {
     fs::write(at("values.yaml"), &blocks_in(DAEMONSET_PAGE, "yaml")[0]).unwrap();
     let mut blocks = blocks_in(DAEMONSET_PAGE, "sh");
     blocks.retain(|block| !block.starts_with("docker"));
-    let output: String =
-        blocks.iter().map(|block| cluster.shell(folder.path(), block).expect(block)).collect();
-    assert!(output.contains("STATUS: deployed"), "{output}");
     let kinds = "namespaces,crds,clusterroles,validatingadmissionpolicies";
-    let left = ["get", kinds, "-l", "app.kubernetes.io/name=nodeward", "-o", "name"];
-    assert_eq!(cluster.kubectl(&left, "").unwrap(), "");
+    let ours = ["get", kinds, "-l", "app.kubernetes.io/name=nodeward", "-o", "name"];
+    let ways: (Vec<_>, _) = blocks.iter().partition(|block| block.starts_with("helm"));
+    for way in <[_; 2]>::from(ways) {
+        let [install, uninstall] = way[..] else { panic!("{way:?}") };
+        cluster.shell(folder.path(), install).expect(install);
+        assert!(cluster.kubectl(&ours, "").unwrap().contains("namespace/nodeward"), "{install}");
+        // Its last command fails if an earlier one has deleted the CRD.
+        cluster.shell(folder.path(), uninstall).expect(uninstall);
+        assert_eq!(cluster.kubectl(&ours, "").unwrap(), "", "{uninstall}");
+    }
 }

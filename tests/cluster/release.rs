@@ -1,6 +1,6 @@
 //! The chart, rendered or installed, and the two identities that it knows.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use testbed::Api;
@@ -44,7 +44,7 @@ impl Cluster {
         match identity {
             Identity::Pod => self.pod_kubeconfig(NAMESPACE, Some(node)).unwrap(),
             Identity::Enrolled => {
-                self.shell(Path::new("/"), &format!("nodeward enroll {node}")).unwrap();
+                self.nodeward(&format!("enroll {node}")).ok();
                 self.enrolled_kubeconfig(node, node).unwrap()
             }
         }
