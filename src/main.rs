@@ -8,6 +8,7 @@ mod config;
 mod feed;
 mod fleet;
 mod host;
+mod manifests;
 mod metrics;
 mod plan;
 mod snapshot;

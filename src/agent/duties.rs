@@ -26,7 +26,7 @@ impl<'a> Duties<'a> {
     /// While a source's owners are unknown its holds and markers are still looked after.
     pub fn sync(&mut self, context: &Context<'_>, lasting: bool) -> Standings {
         let mut sweeps = false;
-        for (Enabled { source, observe }, holder) in &mut self.sources {
+        for (Enabled { source, observe, .. }, holder) in &mut self.sources {
             let waits = lasting && !*observe;
             if let Some(due) = source.holds(context).filter(|_| waits) {
                 holder.sync(&self.cluster, due, context.node());

@@ -8,13 +8,14 @@ use serde::Serialize;
 
 use super::{
     Common, node_name,
-    output::{self, BAD, NOTABLE, Output, PLAIN, Page, STRONG, count, some},
+    output::{self, BAD, NOTABLE, Output, PLAIN, Page, STRONG, some},
 };
 use crate::{
     cluster::Cluster,
     config::{Config, DnsName},
     fleet::{
         cleanup::{self, Cleaned},
+        count,
         departed::{self, Swept},
     },
 };
@@ -54,6 +55,8 @@ struct Report {
     /// The owners that lost our finalizer.
     finalizers: Vec<String>,
     departed: Vec<Swept>,
+    /// About finalizers that are still on.
+    errors: Vec<String>,
 }
 
 impl Cleanup {
@@ -69,6 +72,7 @@ impl Cleanup {
         result?;
         let left = report.nodes.iter().filter(|node| node.error.is_some()).count();
         ensure!(left == 0, "{} could not be cleaned", count(left, "node"));
+        ensure!(report.errors.is_empty(), "not every finalizer is known to be off");
         Ok(ExitCode::SUCCESS)
     }
 
@@ -94,8 +98,10 @@ impl Cleanup {
                 some(&running)
             );
         }
-        report.nodes = cleanup.release(targets).await;
-        report.finalizers = cleanup.end_holds().await?;
+        report.nodes = cleanup.release(&targets).await;
+        let left = targets.into_iter().zip(&report.nodes).filter(|(_, node)| node.error.is_some());
+        let holds = cleanup.end_holds(&left.map(|((_, node), _)| node).collect::<Vec<_>>()).await;
+        (report.finalizers, report.errors) = (holds.ended, holds.errors);
         Ok(())
     }
 }
@@ -118,6 +124,7 @@ fn text(report: &Report) -> Page {
     for owner in &report.finalizers {
         page.line(PLAIN, &format!("{removed} nodeward's finalizer from {owner}."));
     }
+    report.errors.iter().for_each(|error| page.line(BAD, error));
     for Swept { owner, nodes } in &report.departed {
         let (number, names) = (count(nodes.len(), "departed node"), some(nodes));
         page.line(PLAIN, &format!("{removed} {number} from {owner}: {names}."));

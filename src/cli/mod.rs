@@ -3,8 +3,12 @@
 mod cleanup;
 mod crd;
 mod enroll;
+mod explain;
 mod output;
+mod plan;
 mod run;
+mod status;
+mod validate;
 
 use std::{
     path::{Path, PathBuf},
@@ -13,7 +17,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde::de::IgnoredAny;
 
 use crate::{
@@ -21,6 +25,8 @@ use crate::{
     config::{self, Config, DnsName, Origins},
 };
 
+/// The exit status for "not as it should be yet", which is no error.
+const DIFFERENT: u8 = 2;
 /// How long a person waits to hear that the cluster cannot be reached.
 const FIRST_ANSWER: Duration = Duration::from_secs(5);
 
@@ -51,22 +57,35 @@ struct Common {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Run),
+    Status(status::StatusCommand),
+    Plan(plan::Plan),
+    Explain(explain::Explain),
+    Validate(validate::Validate),
     Cleanup(cleanup::Cleanup),
     Enroll(enroll::Enroll),
     /// Print the NodePolicy CustomResourceDefinition
     #[command(after_help = "Example:\n  nodeward crd | kubectl apply -f -")]
     Crd,
+    /// Print a script that completes commands and flags
+    #[command(after_help = "Example:\n  source <(nodeward completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 pub fn main() -> ExitCode {
-    let Cli { common, command } = match Cli::try_parse() {
-        Ok(cli) => cli,
-        Err(error) => {
-            let _ = error.print();
-            // clap would exit with 2, but every error of ours is 1.
-            return if error.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
-        }
-    };
+    let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let is_plugin = program.file_name().is_some_and(|name| name == "kubectl-nodeward");
+    let parser = Cli::command().bin_name(if is_plugin { "kubectl nodeward" } else { "nodeward" });
+    let Cli { common, command } =
+        match parser.try_get_matches().and_then(|m| Cli::from_arg_matches(&m)) {
+            Ok(cli) => cli,
+            Err(error) => {
+                let _ = error.print();
+                // clap would exit with 2, but every error of ours is 1.
+                return if error.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+            }
+        };
     command.run(&common).unwrap_or_else(|error| {
         output::error(&format!("{error:#}"));
         ExitCode::FAILURE
@@ -80,7 +99,12 @@ impl Command {
             Self::Run(run) => runtime.block_on(run.run(common)),
             Self::Cleanup(cleanup) => runtime.block_on(cleanup.run(common)),
             Self::Enroll(enroll) => runtime.block_on(enroll.run(common)),
+            Self::Status(status) => runtime.block_on(status.run(common)),
+            Self::Plan(plan) => runtime.block_on(plan.run(common)),
+            Self::Explain(explain) => runtime.block_on(explain.run(common)),
+            Self::Validate(validate) => validate.run(common),
             Self::Crd => crd::run(),
+            Self::Completions { shell } => completions(shell),
         };
         // Dropping it would wait for a name lookup that hangs.
         runtime.shutdown_background();
@@ -88,7 +112,24 @@ impl Command {
     }
 }
 
+fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "nodeward", &mut script);
+    output::Page::verbatim(String::from_utf8(script)?).print()?;
+    Ok(ExitCode::SUCCESS)
+}
+
 impl Common {
+    /// What a prediction takes for granted, if no one has said what the agents have.
+    fn assumption(&self, config: &Config) -> Option<String> {
+        let default = Config::default();
+        let is_default = (&config.guard, &config.sources) == (&default.guard, &default.sources);
+        (self.config.is_none() && is_default).then(|| {
+            "This assumes agents with the default guard and sources. Give theirs with --config."
+                .into()
+        })
+    }
+
     fn load(&self, node_name: Option<String>) -> Result<Config> {
         let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
         let mut variables: Vec<_> =

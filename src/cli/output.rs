@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
-use crate::telemetry::log::printable;
+use crate::telemetry::{log::printable, stderr_is_the_journal};
 
 pub const PLAIN: Style = Style::new();
 pub const BAD: Style = AnsiColor::Red.on_default();
@@ -51,6 +51,11 @@ impl Page {
         Ok(Self(serde_json::to_string_pretty(report)?.chars().chain(['\n']).map(escape).collect()))
     }
 
+    /// For text of our own making.
+    pub fn verbatim(text: String) -> Self {
+        Self(text)
+    }
+
     /// For objects of our own making.
     pub fn yaml(documents: &[impl Serialize]) -> Result<Self> {
         let documents: Result<Vec<_>, _> = documents.iter().map(serde_saphyr::to_string).collect();
@@ -68,17 +73,26 @@ impl Page {
         }
     }
 
-    /// Aligned columns, as kubectl prints them. With no rows there is no heading either.
+    pub fn notes(&mut self, notes: &[String]) {
+        notes.iter().for_each(|note| self.line(PLAIN, &format!("Note: {note}")));
+    }
+
+    /// As kubectl prints one. With no rows there is no heading either.
     pub fn table<const N: usize>(
         &mut self,
         heading: [&str; N],
         rows: impl IntoIterator<Item = (Style, [String; N])>,
     ) {
-        let rows = [(STRONG, heading.map(str::to_owned))].into_iter().chain(rows);
+        let mut rows = rows.into_iter().peekable();
+        let heading = rows.peek().map(|_| (STRONG, heading.map(str::to_owned)));
+        self.columns(heading.into_iter().chain(rows));
+    }
+
+    pub fn columns<const N: usize>(&mut self, rows: impl Iterator<Item = (Style, [String; N])>) {
         let rows: Vec<_> = rows.map(|(style, row)| (style, row.map(|c| printable(&c)))).collect();
         let width = |n: usize| rows.iter().map(|(_, row)| row[n].chars().count()).max();
         let widths: [_; N] = std::array::from_fn(|n| width(n).unwrap_or(0) + 3);
-        for (style, row) in rows.iter().filter(|_| rows.len() > 1) {
+        for (style, row) in &rows {
             let line: String =
                 row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
             self.0 += &format!("{style}{}{style:#}\n", line.trim_end());
@@ -94,11 +108,6 @@ impl Page {
     }
 }
 
-/// "1 node", "2 nodes"
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 /// The first few, and how many more there are.
 pub fn some(names: &[impl AsRef<str>]) -> String {
     const SHOWN: usize = 5;
@@ -110,7 +119,8 @@ pub fn some(names: &[impl AsRef<str>]) -> String {
 }
 
 pub fn error(text: &str) {
-    aside(BAD, "error: ", text);
+    // Under systemd, this prefix is the entry's priority.
+    aside(BAD, if stderr_is_the_journal() { "<3>error: " } else { "error: " }, text);
 }
 
 pub fn warning(text: &str) {

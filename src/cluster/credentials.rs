@@ -7,12 +7,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use http::{HeaderValue, header::USER_AGENT};
 use kube::{
     client::AuthError,
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
+use secrecy::ExposeSecret;
 
 #[derive(Clone, Default)]
 pub struct Credentials {
@@ -58,6 +59,11 @@ impl Credentials {
         let files = [&user.client_certificate, &user.client_key].into_iter().flatten();
         stamps.extend(files.map(PathBuf::from).map(stamped));
 
+        // kube would panic on one with a line break, which `token: |` gives it.
+        if let Some(token) = &mut config.auth_info.token {
+            *token = token.expose_secret().trim().into();
+            ensure!(HeaderValue::from_str(token.expose_secret()).is_ok(), "the token is not valid");
+        }
         // The built-in retry can spend minutes on a patch that is long out of date.
         config.default_retry = false;
         let agent = concat!("nodeward/", env!("CARGO_PKG_VERSION"));
@@ -124,6 +130,10 @@ fn describe(error: &KubeconfigError) -> String {
 pub(super) fn cause(error: &(dyn Error + 'static)) -> String {
     let mut last = error;
     for error in std::iter::successors(Some(error), |&error| error.source()) {
+        // It quotes the line, which may be a whole private key.
+        if error.is::<rustls_pki_types::pem::Error>() {
+            return "the certificate or its key is not valid PEM".into();
+        }
         // These quote a plugin's variables and output, or a proxy's password.
         match (error.downcast_ref(), error.downcast_ref()) {
             (Some(AuthError::AuthExecRun { out, .. }), _) => {

@@ -93,17 +93,7 @@ impl Follower<'_> {
     async fn run(&self) -> Result<CrdCreated, Failure> {
         let mut not_found = Failure::status(404, "it has no version".into());
         for endpoint in self.cluster.locate(&self.query.target).await? {
-            let Query { namespace, field, label, .. } = self.query;
-            let selector = |pair: &Option<(&str, String)>| {
-                pair.as_ref().map(|(key, value)| format!("{key}={value}"))
-            };
-            let selection = Selection {
-                cluster: self.cluster,
-                collection: endpoint.collection(namespace.as_deref()),
-                fields: selector(field),
-                labels: selector(label),
-                detail: Detail::Whole,
-            };
+            let selection = self.cluster.selection(self.query, &endpoint);
             let Err(failure) = self.list_and_watch(&selection).await;
             if failure.code() != Some(404) {
                 return Err(failure);

@@ -5,6 +5,7 @@ mod credentials;
 mod download;
 mod endpoint;
 mod failure;
+mod fetch;
 mod follow;
 mod kubelet;
 mod session;
@@ -22,9 +23,11 @@ pub use self::{
     credentials::Credentials,
     download::download,
     failure::Failure,
+    fetch::Listed,
     follow::follow,
     kubelet::Kubelet,
     session::{AGENTS, ENROLLED, Role},
+    watch::Event,
 };
 use self::{endpoint::Endpoint, session::Session};
 use crate::{
@@ -65,6 +68,11 @@ struct PageMeta {
 impl Page {
     pub fn items(&self) -> impl Iterator<Item = Result<(Meta, &str), Failure>> {
         self.items.iter().flatten().map(|item| Ok((Meta::parse(item.get())?, item.get())))
+    }
+
+    /// The one to watch from, after the last page.
+    pub fn version(self) -> String {
+        self.metadata.resource_version
     }
 
     /// The token for the next page, if there is one.
@@ -110,10 +118,20 @@ impl Cluster {
         namespace: Option<&str>,
         name: &str,
     ) -> Result<Option<Stored>, Failure> {
-        let request =
-            Endpoint::from(T::RESOURCE).collection(namespace).get(name, &GetParams::default())?;
-        let Some(json) = self.find(request, name).await? else { return Ok(None) };
+        let Some(json) = self.read_json(T::RESOURCE, namespace, name).await? else {
+            return Ok(None);
+        };
         Ok(Query::all::<T>().store(&Meta::parse(&json)?, &json))
+    }
+
+    pub async fn read_json(
+        &self,
+        resource: Resource,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Option<String>, Failure> {
+        let collection = Endpoint::from(resource).collection(namespace);
+        self.find(collection.get(name, &GetParams::default())?, name).await
     }
 
     /// Whether a cluster-scoped object exists at this moment.

@@ -14,8 +14,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Cluster, DEADLINE, Detail, Endpoint, Failure, between, download::reader, in_time};
-use crate::snapshot::{Meta, Resource};
+use super::{
+    Cluster, DEADLINE, Detail, Endpoint, Failure, Page, between, download::reader, in_time,
+};
+use crate::snapshot::{Meta, Query, Resource};
 
 const PAGE_SIZE: u32 = 250;
 /// Several times what etcd stores of one object.
@@ -45,6 +47,19 @@ pub struct Watch<'a> {
 }
 
 impl Cluster {
+    pub(super) fn selection(&self, query: &Query, endpoint: &Endpoint) -> Selection<'_> {
+        let selector = |pair: &Option<(&str, String)>| {
+            pair.as_ref().map(|(key, value)| format!("{key}={value}"))
+        };
+        Selection {
+            cluster: self,
+            collection: endpoint.collection(query.namespace.as_deref()),
+            fields: selector(&query.field),
+            labels: selector(&query.label),
+            detail: Detail::Whole,
+        }
+    }
+
     /// Every object of a kind, in every namespace.
     pub fn select(&self, resource: Resource, detail: Detail) -> Selection<'_> {
         let collection = Endpoint::from(resource).collection(None);
@@ -66,30 +81,36 @@ impl<'a> Selection<'a> {
         self.list(|meta, _| all.push(meta)).await.map(|_| all)
     }
 
-    /// Hands every object to `keep`, and returns the version to watch from. It names no
-    /// version itself, because only that gives an answer that cannot be stale.
+    /// Hands every object to `keep`, and returns the version to watch from.
     pub async fn list(&self, mut keep: impl FnMut(Meta, &str)) -> Result<String, Failure> {
-        let mut params = ListParams {
-            field_selector: self.fields.clone(),
-            label_selector: self.labels.clone(),
-            ..ListParams::default()
-        }
-        .limit(PAGE_SIZE);
+        let mut token = None;
         loop {
-            let request = match self.detail {
-                Detail::Whole => self.collection.list(&params)?,
-                Detail::Metadata => self.collection.list_metadata(&params)?,
-            };
-            let page = self.cluster.page(request).await?;
+            let page = self.page(token).await?;
             for item in page.items() {
                 let (meta, json) = item?;
                 keep(meta, json);
             }
-            params.continue_token = page.next();
-            if params.continue_token.is_none() {
-                return Ok(page.metadata.resource_version);
+            token = page.next();
+            if token.is_none() {
+                return Ok(page.version());
             }
         }
+    }
+
+    /// It names no version, because only that gives an answer that cannot be stale.
+    pub async fn page(&self, continue_token: Option<String>) -> Result<Page, Failure> {
+        let params = ListParams {
+            field_selector: self.fields.clone(),
+            label_selector: self.labels.clone(),
+            limit: Some(PAGE_SIZE),
+            continue_token,
+            ..ListParams::default()
+        };
+        let request = match self.detail {
+            Detail::Whole => self.collection.list(&params)?,
+            Detail::Metadata => self.collection.list_metadata(&params)?,
+        };
+        self.cluster.page(request).await
     }
 
     pub async fn watch(&'a self, version: String) -> Result<Watch<'a>, Failure> {

@@ -7,11 +7,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use config::FileFormat;
 use serde_json::{Map, Value, json};
 
 use super::Config;
+use crate::manifests::schema::member as field;
 
 const PREFIX: &str = "NODEWARD_";
 const LARGEST_FILE: u64 = 1 << 20;
@@ -27,15 +28,22 @@ pub struct Origins<'a> {
     pub flags: Vec<(&'static str, &'static str, String)>,
 }
 
+/// All that is wrong, each with its origin.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.iter().map(|(origin, why)| format!("{origin}: {why}")).collect::<Vec<_>>().join(". "))]
+pub struct Flaws(pub Vec<(String, String)>);
+
 pub fn load(origins: &Origins<'_>) -> Result<Config> {
     let shape = serde_json::to_value(Config::default())?;
-    let mut layers = Vec::new();
+    let (mut layers, mut flaws) = (Vec::new(), Vec::new());
     let files =
         origins.file.map_or_else(|| standard_files(origins.root), |file| Ok(vec![file.into()]))?;
     for path in files {
         let origin = path.display().to_string();
-        let documents = read(&path).context(origin.clone())?;
-        layers.extend(documents.into_iter().map(|document| (origin.clone(), document)));
+        match read(&path) {
+            Ok(documents) => layers.extend(documents.into_iter().map(|d| (origin.clone(), d))),
+            Err(error) => flaws.push((origin, format!("{error:#}"))),
+        }
     }
     for (name, text) in &origins.variables {
         if let Some(path) =
@@ -53,11 +61,14 @@ pub fn load(origins: &Origins<'_>) -> Result<Config> {
 
     let mut merged = config::Config::builder();
     for (origin, layer) in layers {
-        let layer = check(layer, &shape).context(origin)?;
+        let mut own = Vec::new();
+        let layer = conform(layer, &shape, "", &mut own);
+        flaws.extend(own.into_iter().map(|why| (origin.clone(), why)));
         merged = merged.add_source(config::File::from_str(&layer.to_string(), FileFormat::Json));
     }
+    ensure!(flaws.is_empty(), Flaws(flaws));
     let config: Config = merged.build()?.try_deserialize()?;
-    config.check().map_err(|lack| anyhow!(lack))?;
+    config.check().map_err(|lack| Flaws(vec![("the configuration".into(), lack.into())]))?;
     Ok(config)
 }
 
@@ -110,41 +121,65 @@ fn variable(path: &str, text: &str, shape: &Value) -> Value {
     json!({name: value})
 }
 
-fn check(layer: Value, shape: &Value) -> Result<Value> {
-    let layer = conform(if layer.is_null() { json!({}) } else { layer }, shape, "")?;
-    serde_path_to_error::deserialize::<_, Config>(&layer).map_err(|error| anyhow!("{error}"))?;
-    Ok(layer)
+/// What is wrong with a document as one layer, or None if it has no key of a configuration.
+pub fn check_document(document: &Value) -> Option<Vec<String>> {
+    let shape = serde_json::to_value(Config::default()).ok()?;
+    let keys = document.as_object().filter(|keys| !keys.contains_key("kind"))?;
+    keys.keys().find_map(|key| member(&shape, key))?;
+    let mut flaws = Vec::new();
+    conform(document.clone(), &shape, "", &mut flaws);
+    Some(flaws)
 }
 
-/// Spells every key as `shape` does, refuses those it lacks, and drops those with no value.
-fn conform(value: Value, shape: &Value, path: &str) -> Result<Value> {
+/// Spells every key as `shape` does, and drops those with no value or with a flaw.
+fn conform(value: Value, shape: &Value, path: &str, flaws: &mut Vec<String>) -> Value {
     let Value::Object(known) = shape else {
-        let needs_quotes = shape.is_null() && (value.is_number() || value.is_boolean());
-        ensure!(!needs_quotes, "{path}: the value must be text; put it in quotes");
-        let switch = value.as_str().filter(|_| shape.is_boolean());
-        return Ok(switch
-            .and_then(|text| serde_saphyr::from_str(text).ok())
-            .map_or(value, Value::Bool));
+        return setting(value, shape, path).map_err(|why| flaws.push(why)).unwrap_or_default();
     };
     let keys = || known.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-    let (place, prefix) = match path {
-        "" => ("the top level", String::new()),
-        path => (path, format!("{path}.")),
-    };
-    let Value::Object(given) = value else {
-        bail!("{place} must be a map with the keys {}", keys());
-    };
+    let place = if path.is_empty() { "the top level" } else { path };
     let mut result = Map::new();
+    let Value::Object(given) = value else {
+        flaws.extend(
+            (!value.is_null()).then(|| format!("{place} must be a map with the keys {}", keys())),
+        );
+        return result.into();
+    };
     for (spelt, value) in given {
-        let Some((key, shape)) = member(shape, &spelt) else {
-            bail!("unknown key {prefix}{spelt}; {place} has the keys {}", keys());
-        };
-        if !value.is_null() {
-            let value = conform(value, shape, &format!("{prefix}{key}"))?;
-            ensure!(result.insert(key.clone(), value).is_none(), "{prefix}{key} is given twice");
+        match member(shape, &spelt) {
+            None => flaws.push(format!(
+                "unknown key {}; {place} has the keys {}",
+                field(path, &spelt),
+                keys()
+            )),
+            Some(_) if value.is_null() => {}
+            Some((key, shape)) => {
+                let path = field(path, key);
+                let value = conform(value, shape, &path, flaws);
+                flaws.extend(
+                    result.insert(key.clone(), value).map(|_| format!("{path} is given twice")),
+                );
+            }
         }
     }
-    Ok(result.into())
+    result.into()
+}
+
+/// Each is checked alone, so that one bad value hides no other.
+fn setting(value: Value, shape: &Value, path: &str) -> Result<Value, String> {
+    let is_bare = |value: &Value| value.is_number() || value.is_boolean();
+    let takes_text = shape.is_null() || shape == "";
+    if takes_text && is_bare(&value) || value.as_array().is_some_and(|all| all.iter().any(is_bare))
+    {
+        return Err(format!("{path}: the value must be text; put it in quotes"));
+    }
+    let switch = value.as_str().filter(|_| shape.is_boolean());
+    let value =
+        switch.and_then(|text| serde_saphyr::from_str(text).ok()).map_or(value, Value::Bool);
+    let alone = path.rsplit('.').fold(value.clone(), |inner, key| json!({key: inner}));
+    serde_path_to_error::deserialize::<_, Config>(&alone)
+        .map(|_| value)
+        .map_err(|why| why.to_string())
 }
 
 /// Finds `holdDeletion` by `HOLD_DELETION` or `hold-deletion` too.

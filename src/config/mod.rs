@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    layers::{Origins, load},
+    layers::{Flaws, Origins, check_document, load},
     values::{
         Detect, DeviceGlob, DnsName, LogFormat, LogLevel, Pattern, SourceMode, TaintName, Timeout,
         Url,

@@ -131,14 +131,21 @@ impl TryFrom<String> for DnsName {
     }
 }
 
-/// An `http` or `https` address with no credentials, which the log would show.
+/// An `http` or `https` address with no user or password. It is shown without its query, which
+/// may have a token.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String")]
+#[serde(try_from = "String", into = "String")]
 pub struct Url(String);
 
 impl Url {
     pub fn uri(&self) -> http::Uri {
         self.0.parse().unwrap_or_default()
+    }
+}
+
+impl From<Url> for String {
+    fn from(Url(text): Url) -> Self {
+        text.split('?').next().unwrap_or_default().to_owned()
     }
 }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{
     in_parallel,
-    probe::{ANSWER_TIME, running_agents},
+    probe::{ANSWER_TIME, PROBE, running_agents},
 };
 use crate::{
     chores::Hold,
@@ -66,11 +66,11 @@ impl Cleanup<'_> {
     /// Some of `targets` whose agents still run.
     pub async fn running_agents(&self, targets: &[(Meta, Node)]) -> Result<Vec<String>> {
         let fit = targets.iter().filter(|(_, node)| self.plan(node).is_ok());
-        running_agents(self.cluster, &fit.cloned().collect::<Vec<_>>()).await
+        running_agents(self.cluster, &fit.map(|(meta, _)| meta).collect::<Vec<_>>()).await
     }
 
-    pub async fn release(&self, targets: Vec<(Meta, Node)>) -> Vec<Cleaned> {
-        let clean = async |(meta, node): (Meta, Node)| {
+    pub async fn release(&self, targets: &[(Meta, Node)]) -> Vec<Cleaned> {
+        let clean = async |(meta, node): &(Meta, Node)| {
             let name = meta.name.to_string();
             match self.clean(&name, node).await {
                 Ok(Plan { changes, problems, .. }) => {
@@ -83,16 +83,19 @@ impl Cleanup<'_> {
                 }
             }
         };
-        in_parallel(targets.into_iter().map(clean)).await
+        in_parallel(targets.iter().map(clean)).await
     }
 
-    async fn clean(&self, name: &str, listed: Node) -> Result<Plan> {
+    async fn clean(&self, name: &str, listed: &Node) -> Result<Plan> {
         if self.dry_run {
-            return self.plan(&listed);
+            return self.plan(listed);
         }
         for _ in 0..MOST_CONFLICTS {
             let (meta, node) = self.read(name).await?.context("it no longer exists")?;
             let plan = self.plan(&node)?;
+            // Without the probe's marker, nothing says that its agent has stopped.
+            let probed = node.keys.keys().any(|key| key.name().starts_with(PROBE));
+            ensure!(probed, "it refused the check for a running agent, or an agent has started");
             let patch = node.patch(&plan.edits);
             match self.cluster.patch(&Node::RESOURCE, &meta, &patch, false).await {
                 Err(failure) if failure.is_stale() => {}
@@ -115,43 +118,69 @@ impl Cleanup<'_> {
         }))
     }
 
-    /// Ends the holds that no node needs, and returns their owners. While only some nodes are
-    /// cleaned, the others' agents still want their holds on live owners.
-    pub async fn end_holds(&self) -> Result<Vec<String>> {
-        let mut ended = Vec::new();
-        for hold in self.holds().await? {
-            let failed = |failure| anyhow::anyhow!("{}", hold.failed(&failure).message);
-            let ends = if self.dry_run {
-                self.nodes.is_none()
+    /// Ends the holds that no node needs. While only some nodes are cleaned, the others' agents
+    /// still want their holds on live owners. `left` are the Nodes that were not cleaned.
+    pub async fn end_holds(&self, left: &[Node]) -> Holds {
+        let mut holds = Holds::default();
+        for hold in self.holds(&mut holds.errors).await {
+            let (owner, marker) = (hold.owner(), bookkeeping::marker(&hold.owner()));
+            let kept = if self.dry_run {
+                let is_needed =
+                    self.nodes.is_some() || left.iter().any(|n| n.get(&marker).is_some());
+                Ok(is_needed.then(|| "a node that is not cleaned".to_owned()))
             } else {
-                hold.end_if_clean(self.cluster, None).await.map_err(failed)?.is_none()
+                hold.end_if_clean(self.cluster, None).await
             };
-            ended.extend(ends.then(|| hold.owner().to_string()));
-        }
-        if !self.dry_run && self.nodes.is_none() && !ended.is_empty() {
-            tokio::time::sleep(ANSWER_TIME).await;
-            for owner in self.holds().await?.iter().map(|hold| hold.owner().to_string()) {
-                ensure!(
-                    !ended.contains(&owner),
-                    "an agent is still running, and has put the finalizer back on {owner}"
-                );
+            match kept {
+                Ok(None) => holds.ended.push(owner.to_string()),
+                Ok(Some(_)) if self.nodes.is_some() => {}
+                Ok(Some(nodes)) => {
+                    holds.errors.push(format!("{owner} keeps its finalizer for {nodes}."))
+                }
+                Err(failure) => holds.errors.push(hold.failed(&failure).message),
             }
         }
-        Ok(ended)
+        if !self.dry_run && self.nodes.is_none() && !holds.ended.is_empty() {
+            tokio::time::sleep(ANSWER_TIME).await;
+            for owner in self.holds(&mut Vec::new()).await.iter().map(|h| h.owner().to_string()) {
+                if holds.ended.contains(&owner) {
+                    holds.errors.push(format!(
+                        "An agent still runs, and has put the finalizer back on {owner}."
+                    ));
+                }
+            }
+        }
+        holds
     }
 
-    async fn holds(&self) -> Result<Vec<Hold>> {
+    async fn holds(&self, errors: &mut Vec<String>) -> Vec<Hold> {
         let mut holds = Vec::new();
         for resource in self.config.sources.held_kinds() {
             let owners = match self.cluster.select(resource, Detail::Metadata).metadata().await {
-                Err(failure) if failure.code() == Some(404) => continue,
-                owners => owners.with_context(|| format!("cannot list {}", resource.plural))?,
+                Ok(owners) => owners,
+                // A 403 also comes for a kind that is not installed.
+                Err(failure) => {
+                    let served = self.cluster.versions(resource.group).await;
+                    if !served.is_err_and(|failure| failure.code() == Some(404))
+                        && failure.code() != Some(404)
+                    {
+                        errors.push(format!("Cannot list {}: {failure}.", resource.plural));
+                    }
+                    continue;
+                }
             };
             let due = owners.into_iter().filter(|m| self.nodes.is_none() || m.is_terminating());
             holds.extend(due.filter_map(|meta| Hold::existing(resource, meta)));
         }
-        Ok(holds)
+        holds
     }
+}
+
+#[derive(Default)]
+pub struct Holds {
+    /// The owners that lost our finalizer.
+    pub ended: Vec<String>,
+    pub errors: Vec<String>,
 }
 
 /// What an agent would do if every owner were deleted.
@@ -162,6 +191,8 @@ fn release(node: &Node, guard: &Guard, orphan: bool) -> Result<Plan> {
         Some(_) => bail!("its ledger is of a newer release; run that release's cleanup"),
         None => {}
     }
+    let damaged = plan.problems.iter().any(|problem| problem.id.reason == Reason::LEDGER_DAMAGED);
+    ensure!(orphan || !damaged, "its ledger cannot be read; repair that, or use --orphan");
     // The ledger would go, and with it all that says whose the key is.
     let guarded = plan.problems.iter().filter(|problem| problem.id.reason == Reason::KEY_GUARDED);
     if let Some(key) = guarded.filter_map(|problem| problem.id.key.as_ref()).next() {

@@ -3,7 +3,12 @@
 pub mod cleanup;
 pub mod departed;
 pub mod enrolment;
+pub mod explain;
+pub mod preview;
 mod probe;
+pub mod status;
+pub mod survey;
+pub mod world;
 
 use futures::{StreamExt, stream};
 
@@ -13,4 +18,9 @@ const PARALLEL: usize = 16;
 /// The results, in order.
 async fn in_parallel<T>(jobs: impl IntoIterator<Item = impl Future<Output = T>>) -> Vec<T> {
     stream::iter(jobs).buffered(PARALLEL).collect().await
+}
+
+/// "1 node", "2 nodes"
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -156,7 +156,7 @@ pub async fn follow(cluster: Cluster, query: Query, at_once: bool, outlet: Outle
 
 fn fault(query: &Query, failure: &Failure) -> Fault {
     let (place, cure) = match &query.settings.url {
-        Some(url) => (url.uri().to_string(), "Check that endpoint, and metrics.url."),
+        Some(url) => (String::from(url.clone()), "Check that endpoint, and metrics.url."),
         None => (
             "the custom metrics API".into(),
             "Check the metrics adapter and the agent's permissions, or set metrics.url.",

@@ -1,10 +1,10 @@
 //! The plan for a Node that nodeward leaves for good.
 
-use std::{cmp::Reverse, collections::BTreeSet, time::Instant};
+use std::{collections::BTreeSet, time::Instant};
 
 use super::{
-    Family, Guard, Ledger, Listing, Memory, Node, Owner, OwnerId, Plan, Rank, Report, Situation,
-    Verdict, plan,
+    Family, Guard, Ledger, Listing, Memory, Node, Owner, OwnerId, Plan, Report, Situation, Verdict,
+    plan,
 };
 
 /// As if every owner in the ledger were deleted, also one of a kind that this release lacks.
@@ -12,14 +12,9 @@ pub fn farewell(node: &Node, guard: &Guard, orphan: bool, now: Instant) -> Plan 
     let ledger = Ledger::of(node);
     let owners: BTreeSet<_> = ledger.mentioned().collect();
     let deleted = |id: &&OwnerId| Owner {
-        id: (*id).clone(),
-        rank: Rank { priority: Reverse(0), created: Default::default(), name: "".into() },
-        verdict: Verdict::Deleted,
-        revision: None,
         // Without it, each owner's own last word stands.
         orphan: orphan.then_some(true),
-        marked: false,
-        dry_run: false,
+        ..Owner::unranked((*id).clone(), Verdict::Deleted)
     };
     let family = Family {
         kinds: owners.iter().map(|id| id.kind().to_owned()).collect(),

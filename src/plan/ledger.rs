@@ -8,7 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{bookkeeping, key::Key, node::Node, owner::OwnerId, problem::ProblemId};
+use super::{
+    bookkeeping,
+    key::Key,
+    node::Node,
+    owner::{OwnerId, Revision},
+    problem::{ProblemId, Reason},
+};
 
 const VERSION: u64 = 1;
 /// The longest value that is written out. No label or taint value is longer.
@@ -193,6 +199,15 @@ impl Ledger {
 }
 
 impl Note {
+    pub fn is(&self, problem: &ProblemId) -> bool {
+        self.id() == (&problem.owner, problem.reason.0, &problem.key)
+    }
+
+    /// Whether its cause may lie in what only the agent knows.
+    pub fn may_bar_a_write(&self) -> bool {
+        [Reason::KEY_REFUSED, Reason::KEY_GUARDED, Reason::FIGHT].iter().any(|r| r.0 == self.reason)
+    }
+
     fn id(&self) -> (&Option<OwnerId>, &str, &Option<Key>) {
         (&self.owner, &self.reason, &self.key)
     }
@@ -220,6 +235,10 @@ impl Entry {
             absent: BTreeSet::new(),
             ..self.clone()
         }
+    }
+
+    pub fn is_of(&self, revision: &Revision) -> bool {
+        (self.uid.as_ref(), self.generation) == (Some(&revision.uid), Some(revision.generation))
     }
 
     pub fn owns(&self, key: &Key) -> bool {

@@ -40,13 +40,14 @@ use self::{
     board::Board,
     census::Sight,
     draft::{Draft, Truce},
-    ledger::{Ledger, Unreadable},
+    ledger::Unreadable,
 };
 pub use self::{
     change::Change,
     farewell::farewell,
     guard::Guard,
-    key::{Effect, Key},
+    key::{Effect, Key, Kind, excerpt},
+    ledger::{Ledger, Note, Record},
     memory::Memory,
     node::{Edits, Node},
     owner::{
@@ -182,6 +183,11 @@ pub fn owners_of(node: &Node, key: &Key) -> Vec<OwnerId> {
 }
 
 impl Plan {
+    /// The one that the Node has after the edits.
+    pub fn ledger(&self) -> &Ledger {
+        &self.memory.ledger
+    }
+
     fn still(why: Standstill, problems: Vec<Problem>, memory: Memory) -> Self {
         Self {
             edits: Edits::new(),

@@ -50,7 +50,6 @@ impl Node {
     }
 
     /// What the server does with a patch, as far as the planner can tell.
-    #[cfg(test)]
     pub fn apply(&mut self, edits: &Edits) {
         for (key, value) in edits {
             super::key::put(&mut self.keys, key, value.as_deref());

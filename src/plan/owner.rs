@@ -109,6 +109,12 @@ pub struct Claim {
     pub content_with_guarded: bool,
 }
 
+impl Claim {
+    pub fn names(&self, key: &Key) -> bool {
+        self.keys.contains_key(key) || self.startup_taints.contains(key)
+    }
+}
+
 /// The start-up taints that someone we cannot hear clearly might name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Taints {
@@ -169,6 +175,14 @@ pub struct Owner {
     pub marked: bool,
     /// It holds what it has, and its verdict only counts in a rehearsal.
     pub dry_run: bool,
+}
+
+impl Owner {
+    /// One of which nothing but the name is known.
+    pub fn unranked(id: OwnerId, verdict: Verdict) -> Self {
+        let rank = Rank { priority: Reverse(0), created: Timestamp::default(), name: "".into() };
+        Self { id, rank, verdict, revision: None, orphan: None, marked: false, dry_run: false }
+    }
 }
 
 /// Keys that go if no owner claims or holds them, each with the reason: "no pool selects it".

@@ -4,17 +4,17 @@
 mod object;
 mod query;
 
-use std::{collections::BTreeMap, fmt, path::PathBuf};
+use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc};
 
-use self::object::Place;
 pub use self::{
-    object::{Meta, Object, Stored, read},
+    object::{Meta, Object, Place, Stored, read},
     query::{Query, Resource, Sought, Target, Watched},
 };
 use crate::{
     chores::lvms::Standings,
     host::PciDevice,
     metrics::{self, Reading},
+    plan::Node,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -101,13 +101,12 @@ impl Snapshot {
         })
     }
 
-    #[cfg(test)]
-    pub fn set_node(&mut self, name: &str, node: crate::plan::Node) {
-        let stored = Stored { meta: Meta::default(), body: Ok(Box::new(node)) };
-        self.replace(
-            &Query::all::<crate::plan::Node>().named(name).into(),
-            Answer::from_iter([stored]),
-        );
+    /// Answers an agent's query for its own Node, and returns that.
+    pub fn set_node(&mut self, name: &str, node: Node) -> Input {
+        let stored = Stored { meta: Meta::default(), body: Ok(Arc::new(node)) };
+        let input = Query::all::<Node>().named(name).into();
+        self.replace(&input, Answer::from_iter([stored]));
+        input
     }
 
     pub fn replace(&mut self, input: &Input, answer: Answer) {

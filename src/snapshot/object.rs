@@ -33,15 +33,16 @@ impl Meta {
         self.deletion_timestamp.is_some()
     }
 
-    pub(super) fn place(&self) -> Place {
+    pub fn place(&self) -> Place {
         (self.namespace.clone(), self.name.clone())
     }
 }
 
-pub(super) type Place = (Option<Arc<str>>, Arc<str>);
-pub(super) type Body = Result<Box<dyn Any + Send>, String>;
+pub type Place = (Option<Arc<str>>, Arc<str>);
+pub(super) type Body = Result<Arc<dyn Any + Send + Sync>, String>;
 
 /// An object that does not parse is kept with its error, or it would read as deleted.
+#[derive(Clone)]
 pub struct Stored {
     pub(super) meta: Meta,
     pub(super) body: Body,

@@ -1,6 +1,6 @@
 //! Which objects to list and watch, where, and what to keep of them.
 
-use std::{any::TypeId, cmp::Ordering, fmt, path::PathBuf};
+use std::{any::TypeId, cmp::Ordering, fmt, path::PathBuf, sync::Arc};
 
 use serde::de::DeserializeOwned;
 
@@ -28,7 +28,7 @@ impl Resource {
 }
 
 /// The fields that a source keeps of one kind of object. They are read once for each change.
-pub trait Watched: DeserializeOwned + Send + 'static {
+pub trait Watched: DeserializeOwned + Send + Sync + 'static {
     const RESOURCE: Resource;
 }
 
@@ -38,8 +38,13 @@ impl Watched for Node {
 }
 
 /// An object that is looked for by a field that the server cannot select on.
-pub trait Sought: DeserializeOwned + Send + 'static {
-    fn matches(&self, wanted: &str) -> bool;
+pub trait Sought: DeserializeOwned + Send + Sync + 'static {
+    /// The values by which it is found.
+    fn ids(&self) -> Vec<&str>;
+
+    fn matches(&self, wanted: &str) -> bool {
+        self.ids().contains(&wanted)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,9 +77,9 @@ impl Query {
         Self::of::<T>(Target::Known(T::RESOURCE))
     }
 
-    pub fn of<T: DeserializeOwned + Send + 'static>(target: Target) -> Self {
-        let parse = |json: &str, _: &str| Some(read::<T>(json).map(|body| Box::new(body) as _));
-        let reader = Reader { id: TypeId::of::<T>(), parse };
+    pub fn of<T: DeserializeOwned + Send + Sync + 'static>(target: Target) -> Self {
+        let parse = |json: &str| read::<T>(json).map(|body| Arc::new(body) as _);
+        let reader = Reader { id: TypeId::of::<T>(), parse, ids: |_| Vec::new() };
         Self {
             cluster: None,
             target,
@@ -90,8 +95,9 @@ impl Query {
     pub fn search<T: Sought>(resource: Resource, wanted: &str) -> Self {
         let mut query = Self::of::<T>(Target::Known(resource));
         query.wanted = Some(wanted.to_owned());
-        query.reader.parse = |json, wanted| {
-            Some(Ok(Box::new(read::<T>(json).ok().filter(|body| body.matches(wanted))?)))
+        query.reader.ids = |json| {
+            let ids = |body: T| body.ids().into_iter().map(str::to_owned).collect();
+            read(json).map(ids).unwrap_or_default()
         };
         query
     }
@@ -132,8 +138,38 @@ impl Query {
 
     /// None if a search passes the object over.
     pub fn store(&self, meta: &Meta, json: &str) -> Option<Stored> {
-        let body = (self.reader.parse)(json, self.wanted.as_deref().unwrap_or_default())?;
-        Some(Stored { meta: meta.clone(), body })
+        let fits = self.wanted.as_ref().is_none_or(|id| (self.reader.ids)(json).contains(id));
+        fits.then(|| Stored { meta: meta.clone(), body: (self.reader.parse)(json) })
+    }
+
+    /// Whether it is the same for every node.
+    pub fn is_shared(&self) -> bool {
+        self.field.is_none() && self.wanted.is_none()
+    }
+
+    /// The query that answers this one and all like it, and the handle under which
+    /// [`Self::index`] files this one's part. With `narrow` the server still selects by field.
+    pub fn widen(&self, narrow: bool) -> (Self, Option<String>) {
+        let handle = self.wanted.clone().or(self.field.clone().map(|(_, value)| value));
+        // What is left still tells this list from one that is filed in another way.
+        let wanted = handle.as_ref().map(|_| self.field.as_ref().map_or("", |f| f.0).to_owned());
+        (Self { field: self.field.clone().filter(|_| narrow), wanted, ..self.clone() }, handle)
+    }
+
+    /// An object under each handle by which a query like this one would find it.
+    pub fn index(&self, meta: &Meta, json: &str) -> Vec<(Option<String>, Stored)> {
+        let handles = match (&self.wanted, &self.field) {
+            (Some(_), _) => (self.reader.ids)(json).into_iter().map(Some).collect(),
+            (None, Some(("metadata.name", _))) => vec![Some(meta.name.to_string())],
+            (None, Some((field, _))) => {
+                let object: serde_json::Value = json.parse().unwrap_or_default();
+                let value = field.split('.').fold(&object, |part, name| &part[name]);
+                Vec::from_iter(value.as_str().map(|value| Some(value.to_owned())))
+            }
+            (None, None) => vec![None],
+        };
+        let stored = Stored { meta: meta.clone(), body: (self.reader.parse)(json) };
+        handles.into_iter().map(|handle| (handle, stored.clone())).collect()
     }
 }
 
@@ -150,7 +186,9 @@ impl fmt::Display for Query {
 #[derive(Clone, Debug)]
 struct Reader {
     id: TypeId,
-    parse: fn(&str, &str) -> Option<Body>,
+    parse: fn(&str) -> Body,
+    /// For a search.
+    ids: fn(&str) -> Vec<String>,
 }
 
 impl PartialEq for Reader {

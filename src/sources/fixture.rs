@@ -73,7 +73,7 @@ impl<S: Source> Fixture<S> {
         let context = Context::new("n", &self.config, &snapshot);
         let plan = plan::plan(&Situation {
             node: &self.node,
-            families: &[Enabled { source: &self.source, observe: false }.family(context)],
+            families: &[Enabled { name: "", source: &self.source, observe: false }.family(context)],
             guard: &self.config.guard,
             memory: &Memory::default(),
             now: Instant::now(),

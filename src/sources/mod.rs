@@ -26,7 +26,7 @@ use crate::{
 };
 
 macro_rules! register {
-    ($($name:ident: $source:ty,)*) => {
+    ($($name:ident as $key:literal: $source:ty,)*) => {
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
         pub struct Sources {
@@ -34,20 +34,20 @@ macro_rules! register {
         }
 
         impl Sources {
-            fn all(&self) -> Vec<&dyn Source> {
-                vec![$(&self.$name,)*]
+            fn all(&self) -> Vec<(&'static str, &dyn Source)> {
+                vec![$(($key, &self.$name),)*]
             }
         }
     };
 }
 
 register! {
-    policy: policy::Policies,
-    bootc: bootc::Bootc,
-    tas: tas::Tas,
-    cluster_api: cluster_api::ClusterApi,
-    nvidia: nvidia::Nvidia,
-    lvms: lvms::Lvms,
+    policy as "policy": policy::Policies,
+    bootc as "bootc": bootc::Bootc,
+    tas as "tas": tas::Tas,
+    cluster_api as "clusterApi": cluster_api::ClusterApi,
+    nvidia as "nvidia": nvidia::Nvidia,
+    lvms as "lvms": lvms::Lvms,
 }
 
 pub trait Source {
@@ -65,6 +65,10 @@ pub trait Source {
     fn inputs(&self, context: &Context<'_>) -> Vec<Input>;
 
     fn report(&self, context: &Context<'_>, views: &Views<'_>) -> Report;
+
+    /// For each owner that could have a say on a key called `name` but has none here, a sentence
+    /// on the first thing in its way.
+    fn gates(&self, context: &Context<'_>, views: &Views<'_>, name: &str) -> Vec<String>;
 
     /// The kind of owner that it may put a deletion hold on.
     fn held_kind(&self) -> Option<Resource> {
@@ -105,6 +109,8 @@ impl<'a> Context<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Enabled<'a> {
+    /// As in the configuration.
+    pub name: &'static str,
     pub source: &'a dyn Source,
     pub observe: bool,
 }
@@ -112,14 +118,27 @@ pub struct Enabled<'a> {
 impl Sources {
     /// Whatever the sources' modes are now.
     pub fn held_kinds(&self) -> Vec<Resource> {
-        self.all().into_iter().filter_map(Source::held_kind).collect()
+        self.all().into_iter().filter_map(|(_, source)| source.held_kind()).collect()
+    }
+
+    /// The name of the source whose owners are of this kind, whatever its mode.
+    pub fn of_kind(&self, api_version: &str, kind: &str) -> Option<&'static str> {
+        let group = api_version.split('/').next();
+        let is_it = |resource: &Resource| resource.kind == kind && Some(resource.group) == group;
+        Some(self.all().into_iter().find(|(_, source)| source.kinds().iter().any(is_it))?.0)
+    }
+
+    pub fn enforcing(&self) -> Vec<Enabled<'_>> {
+        self.enabled(false).into_iter().filter(|enabled| !enabled.observe).collect()
     }
 
     /// The sources that are not disabled. In a `dry_run` they all observe.
     pub fn enabled(&self, dry_run: bool) -> Vec<Enabled<'_>> {
-        let enabled = self.all().into_iter().filter(|source| source.mode() != SourceMode::Disabled);
+        let enabled =
+            self.all().into_iter().filter(|(_, source)| source.mode() != SourceMode::Disabled);
         enabled
-            .map(|source| Enabled {
+            .map(|(name, source)| Enabled {
+                name,
                 source,
                 observe: dry_run || source.mode() == SourceMode::Observe,
             })
@@ -139,17 +158,9 @@ impl<'a> Enabled<'a> {
 
 /// An owner of priority 0 with nothing special about it.
 fn owner(resource: &Resource, meta: &Meta, verdict: Verdict) -> Owner {
+    let created = meta.creation_timestamp.unwrap_or_default();
     Owner {
-        id: resource.owner(meta),
-        rank: Rank {
-            priority: Reverse(0),
-            created: meta.creation_timestamp.unwrap_or_default(),
-            name: meta.name.clone(),
-        },
-        verdict,
-        revision: None,
-        orphan: None,
-        marked: false,
-        dry_run: false,
+        rank: Rank { priority: Reverse(0), created, name: meta.name.clone() },
+        ..Owner::unranked(resource.owner(meta), verdict)
     }
 }

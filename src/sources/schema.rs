@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::plan::{
     bookkeeping::{LEDGER, MARKER_PREFIX, PAUSED, STATE},
-    syntax::KEY_RULE,
+    syntax::{KEY_RULE, VALUE_RULE},
 };
 
 const LONGEST_KEY: usize = 253 + 1 + 63;
@@ -25,7 +25,7 @@ pub fn annotation_key(schema: &mut Schema) {
 pub fn value(schema: &mut Schema) {
     set(
         schema,
-        json!({"maxLength": 63, "pattern": "^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$"}),
+        json!({"title": VALUE_RULE, "maxLength": 63, "pattern": "^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$"}),
     );
 }
 

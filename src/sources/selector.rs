@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::schema;
-use crate::plan::{Key, OwnerId, Views, syntax};
+use crate::plan::{Key, OwnerId, Views, excerpt, syntax};
 
 /// Of each sort, in our own CRD.
 const MOST_REQUIREMENTS: usize = 64;
@@ -65,7 +65,9 @@ fn expression_schema(schema: &mut Schema) {
 
 /// A valid selector. With no requirements it selects every node.
 #[derive(Debug, Default)]
-pub struct Selector(Vec<(Key, Operator, Vec<String>)>);
+pub struct Selector(Vec<Requirement>);
+
+type Requirement = (Key, Operator, Vec<String>);
 
 impl TryFrom<LabelSelector> for Selector {
     type Error = String;
@@ -109,18 +111,32 @@ impl Selector {
     }
 
     pub fn selects(&self, views: &Views<'_>, owner: &OwnerId) -> bool {
-        self.matches(|key| views.seen_by(owner, key))
+        self.unmet(|key| views.seen_by(owner, key)).is_none()
     }
 
-    fn matches<'a>(&self, label: impl Fn(&Key) -> Option<&'a str>) -> bool {
-        self.0.iter().all(|(key, operator, values)| {
+    /// Why it does not select the node, if it does not.
+    pub fn gate(&self, views: &Views<'_>, owner: &OwnerId) -> Option<String> {
+        let (key, operator, values) = self.unmet(|key| views.seen_by(owner, key))?;
+        let need = match operator {
+            Operator::In => format!("{key} to be {}", values.join(" or ")),
+            Operator::NotIn => format!("{key} not to be {}", values.join(" or ")),
+            Operator::Exists => key.to_string(),
+            Operator::DoesNotExist => format!("{key} to be absent"),
+        };
+        let found = views.seen_by(owner, key).map_or("none".into(), excerpt);
+        Some(format!("{owner} does not select this node: it needs {need}, and finds {found}."))
+    }
+
+    /// The first requirement that the labels do not meet.
+    fn unmet<'a>(&self, label: impl Fn(&Key) -> Option<&'a str>) -> Option<&Requirement> {
+        self.0.iter().find(|(key, operator, values)| {
             let found = label(key);
             let listed = found.is_some_and(|found| values.iter().any(|value| value == found));
             match operator {
-                Operator::In => listed,
-                Operator::NotIn => !listed,
-                Operator::Exists => found.is_some(),
-                Operator::DoesNotExist => found.is_none(),
+                Operator::In => !listed,
+                Operator::NotIn => listed,
+                Operator::Exists => found.is_none(),
+                Operator::DoesNotExist => found.is_some(),
             }
         })
     }
@@ -157,7 +173,7 @@ mod tests {
                 false,
             ),
         ] {
-            assert_eq!(selector(yaml).unwrap().matches(label), expected, "{yaml}");
+            assert_eq!(selector(yaml).unwrap().unmet(label).is_none(), expected, "{yaml}");
         }
     }
 

@@ -16,6 +16,7 @@ use tracing_subscriber::{
 };
 
 use self::journal::Journal;
+pub use self::journal::is_stderr as stderr_is_the_journal;
 use crate::config::{Log, LogFormat, LogLevel};
 
 type Sink = Box<dyn Layer<Registry> + Send + Sync>;

@@ -30,7 +30,10 @@ fn it_waits_for_agents_to_stop_and_then_leaves_the_nodes_as_they_were() {
     let agent = cluster.run("a", HOLDS);
     let (managed, history) = (["a", "b"].map(|n| keys(&cluster.node(n))), cluster.api.history());
 
-    cluster.nodeward("cleanup --all").exits(1).says("agents are still running on a, so no key");
+    // More often than an agent would undo one and the same edit.
+    for _ in 0..7 {
+        cluster.nodeward("cleanup --all").exits(1).says("agents are still running on a, so no key");
+    }
     assert_eq!(["a", "b"].map(|node| keys(&cluster.node(node))), managed);
     assert!(history.unwrap().of("a").unwrap().iter().all(|node| label(node, "k") == Some("ours")));
     agent.stop();
@@ -61,19 +64,24 @@ fn orphans_stay_and_what_cannot_be_taken_back_keeps_its_ledger() {
     cluster.policy("p", "{allNodes: true, labels: {k: v}}");
     cluster.policy("o", "{allNodes: true, labels: {kept: v}, deletionPolicy: Orphan}");
     cluster.policy("g", "{nodeSelector: {matchLabels: {name: guarded}}, labels: {k8s.io/g: v}}");
-    for node in ["guarded", "orphan", "paused", "plain"] {
+    for node in ["damaged", "guarded", "orphan", "paused", "plain"] {
         cluster.register(node, &format!("{{name: {node}}}"), "[]");
-        once(&cluster, node, "guard: {allow: ['k8s.io/*']}");
+        once(&cluster, node, &format!("{{guard: {{allow: ['k8s.io/*']}}, {HOLDS}}}"));
     }
     cluster.set_annotation("paused", "nodeward.dev/paused", Some(""));
-    let untouched = ["guarded", "paused"].map(|node| keys(&cluster.node(node)));
+    cluster.set_annotation("damaged", LEDGER, Some("{"));
+    let untouched = ["damaged", "guarded", "paused"].map(|node| keys(&cluster.node(node)));
 
     cluster.nodeward("cleanup orphan --orphan").ok();
-    (cluster.nodeward("cleanup --all").exits(1))
-        .says("guarded Not cleaned: the guard forbids taking back label k8s.io/g")
-        .says("paused Not cleaned: it is paused")
-        .says("2 nodes could not be cleaned");
-    assert_eq!(["guarded", "paused"].map(|node| keys(&cluster.node(node))), untouched);
+    for words in ["cleanup --all --dry-run", "cleanup --all"] {
+        (cluster.nodeward(words).exits(1))
+            .says("damaged Not cleaned: its ledger cannot be read")
+            .says("guarded Not cleaned: the guard forbids taking back label k8s.io/g")
+            .says("paused Not cleaned: it is paused")
+            .says("NodePolicy/p keeps its finalizer for ")
+            .says("3 nodes could not be cleaned");
+    }
+    assert_eq!(["damaged", "guarded", "paused"].map(|node| keys(&cluster.node(node))), untouched);
     let mut allowed = cluster.command("cleanup guarded");
     Ran::from(allowed.env("NODEWARD_GUARD__ALLOW", "k8s.io/*").output().unwrap()).ok();
     for (node, expected) in [
@@ -94,7 +102,7 @@ fn a_run_that_is_killed_is_finished_by_the_next_and_a_deletion_ends() {
     once(&cluster, "a", HOLDS);
     cluster.delete_policy("p");
     let mut first = cluster.command("cleanup a").stderr(Stdio::null()).spawn().unwrap();
-    cluster.await_label("a", STATE, None);
+    until("it is probed", || keys(&cluster.node("a")).to_string().contains("/probe-"));
     first.kill().unwrap();
     first.wait().unwrap();
     cluster.nodeward("cleanup a").ok();

@@ -2,6 +2,8 @@
 
 use std::{fs, process::Command};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+
 use crate::support::NODEWARD;
 
 /// The exit status, stdout and stderr, with `config.yaml` holding `config`.
@@ -76,9 +78,15 @@ fn no_error_quotes_a_credential() {
         let exec = format!("command: /bin/sh, args: [-c, '{script}'], interactiveMode: Never");
         kubeconfig(server, &format!("exec: {{{exec}, env: [{{name: A, value: SECRET}}]}}"))
     };
+    let pem =
+        BASE64_STANDARD.encode("-----BEGIN PRIVATE KEY----- SECRET -----END PRIVATE KEY-----");
+    let one_line_key = format!("client-certificate-data: {pem}, client-key-data: {pem}");
     for (file, expected) in [
         (kubeconfig(server, "token: SECRET, as-groups: SECRET"), "it is not valid at line 4"),
         (kubeconfig(server, "token: [SECRET"), "it is not valid at line 4"),
+        (kubeconfig(server, "token: \"SEC\\nRET\""), "the token is not valid"),
+        (kubeconfig(server, "token: \"SECRET\\n\""), "cannot use the cluster"),
+        (kubeconfig(server, &one_line_key), "the certificate or its key is not valid PEM"),
         (plugin("echo $A; exit 3"), "the credential plugin ended with exit status: 3"),
         (plugin("echo [$A"), "the credential plugin's output is not valid"),
         (kubeconfig(&format!("{server}, proxy-url: 'ftp://u:SECRET@127.0.0.1:1'"), ""), "proxy"),

@@ -21,7 +21,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 pub use self::departures::Departures;
@@ -90,7 +90,7 @@ pub enum Outcome {
 }
 
 /// One group's part of the Node's annotation.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Wiped {
     pub devices: Vec<String>,
     pub time: Timestamp,

@@ -113,6 +113,14 @@ impl Source for Bootc {
         self.membership(context, views).unwrap_or(Report::unlisted(Taints::NONE))
     }
 
+    fn gates(&self, context: &Context<'_>, views: &Views<'_>, name: &str) -> Vec<String> {
+        let pools = context.snapshot.all::<Pool>().filter(|_| name == MANAGED).unwrap_or_default();
+        let gate = |pool: &Object<'_, Pool>| {
+            pool.body.ok()?.spec.node_selector.gate(views, &Pool::RESOURCE.owner(pool.meta))
+        };
+        pools.iter().filter_map(gate).collect()
+    }
+
     fn held_kind(&self) -> Option<Resource> {
         Some(Pool::RESOURCE)
     }

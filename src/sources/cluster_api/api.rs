@@ -65,8 +65,8 @@ impl Watched for Machine {
 }
 
 impl Sought for Machine {
-    fn matches(&self, provider_id: &str) -> bool {
-        self.spec.provider_id == provider_id
+    fn ids(&self) -> Vec<&str> {
+        vec![&self.spec.provider_id]
     }
 }
 
@@ -95,8 +95,8 @@ impl Watched for Pool {
 }
 
 impl Sought for Pool {
-    fn matches(&self, provider_id: &str) -> bool {
-        self.spec.provider_ids.iter().any(|id| id == provider_id)
+    fn ids(&self) -> Vec<&str> {
+        self.spec.provider_ids.iter().map(String::as_str).collect()
     }
 }
 
@@ -115,8 +115,8 @@ struct ProviderIds {
 }
 
 impl Sought for Candidate {
-    fn matches(&self, provider_id: &str) -> bool {
-        self.spec.one.iter().chain(&self.spec.many).any(|id| id == provider_id)
+    fn ids(&self) -> Vec<&str> {
+        self.spec.one.iter().chain(&self.spec.many).map(String::as_str).collect()
     }
 }
 

@@ -99,6 +99,23 @@ impl Source for ClusterApi {
         let owner = super::owner(&resource, meta, Verdict::Claims(Arc::new(claim)));
         Report::Listed(Listing { owners: vec![owner], ..Listing::default() })
     }
+
+    fn gates(&self, context: &Context<'_>, _: &Views<'_>, name: &str) -> Vec<String> {
+        let ours = domain(name).ends_with("cluster.x-k8s.io")
+            || self.lifted().iter().any(|taint| taint.name() == name);
+        let gate = || {
+            let found = Finder::new(self, context.snapshot, context.node()?).find();
+            let metadata = match found {
+                Ok(Found::Machine { machine, .. }) => &machine.metadata,
+                Ok(Found::Pool { pool, .. }) => &pool.spec.template.metadata,
+                Err(wait) => return Some(wait.filter(|_| ours)?.message),
+            };
+            let left = metadata.labels.contains_key(name) && !self.copies_label(name)
+                || metadata.annotations.contains_key(name) && !self.copies_annotation(name);
+            left.then(|| "Its Cluster API owner has it, but it matches no pattern to copy.".into())
+        };
+        Vec::from_iter(gate())
+    }
 }
 
 impl ClusterApi {
@@ -111,6 +128,19 @@ impl ClusterApi {
         own.chain([Key::taint(UNINITIALIZED, Effect::NoSchedule)]).collect()
     }
 
+    fn copies_label(&self, name: &str) -> bool {
+        let domain = domain(name);
+        domain == "node-role.kubernetes.io"
+            || is_within(domain, "node-restriction.kubernetes.io")
+            || is_within(domain, NODE_DOMAIN)
+            || self.label_patterns.iter().any(|pattern| pattern.matches(name))
+    }
+
+    fn copies_annotation(&self, name: &str) -> bool {
+        is_within(domain(name), NODE_DOMAIN)
+            || self.annotation_patterns.iter().any(|pattern| pattern.matches(name))
+    }
+
     /// What a Machine and a pool have in common. `controller` is a kind and a name.
     fn claim(
         &self,
@@ -120,15 +150,8 @@ impl ClusterApi {
     ) -> Claim {
         let mut claim =
             Claim { startup_taints: self.lifted(), content_with_guarded: true, ..Claim::default() };
-        for (name, value) in labels {
-            let domain = domain(name);
-            if domain == "node-role.kubernetes.io"
-                || is_within(domain, "node-restriction.kubernetes.io")
-                || is_within(domain, NODE_DOMAIN)
-                || self.label_patterns.iter().any(|pattern| pattern.matches(name))
-            {
-                adopt(&mut claim, Key::label(name), value);
-            }
+        for (name, value) in labels.iter().filter(|(name, _)| self.copies_label(name)) {
+            adopt(&mut claim, Key::label(name), value);
         }
         let place = [
             ("cluster-name", self.cluster_name()),
@@ -161,8 +184,7 @@ impl ClusterApi {
             adopt(&mut claim, Key::label(&upstream("interruptible")), "");
         }
         for (name, value) in &metadata.annotations {
-            let copied = is_within(domain(name), NODE_DOMAIN)
-                || self.annotation_patterns.iter().any(|pattern| pattern.matches(name));
+            let copied = self.copies_annotation(name);
             let key = Key::annotation(name);
             if copied && !claim.keys.contains_key(&key) && !TRACKING.map(upstream).contains(name) {
                 adopt(&mut claim, key, value);

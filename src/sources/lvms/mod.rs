@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use self::api::{Spec, VolumeGroup};
 use super::{Context, Source};
 use crate::{
-    chores::lvms::{Charge, Duty, Order, Outcome, Shared},
+    chores::lvms::{Charge, Duty, Order, Outcome, Shared, Standing, Standings, Wiped},
     config::{DeviceGlob, DnsName, SourceMode, Timeout},
     plan::{
         Claim, Doubt, Effect, Key, Listing, Mode, Owner, OwnerId, Problem, Reason, Report, Taints,
@@ -110,6 +110,26 @@ impl Source for Lvms {
         Report::Listed(Listing { owners, ..listing })
     }
 
+    fn gates(&self, context: &Context<'_>, views: &Views<'_>, name: &str) -> Vec<String> {
+        let groups = context.snapshot.objects::<VolumeGroup>(self.query());
+        let Some(groups) = groups.filter(|_| [NOT_READY, WIPED_DEVICES].contains(&name)) else {
+            return Vec::new();
+        };
+        if groups.is_empty() {
+            return vec![format!("{} has no LVMVolumeGroup.", self.namespace.as_str())];
+        }
+        let gate = |group| match select(group, context, views) {
+            Owner { id, verdict: Verdict::Unselected, .. } => {
+                Some(format!("{id} does not select this node."))
+            }
+            Owner { id, verdict: Verdict::Claims(_), .. } => obstacles(group, context)
+                .is_none()
+                .then(|| format!("{id} has no marker for this node, so its wipe is not done.")),
+            _ => None,
+        };
+        groups.iter().filter_map(gate).collect()
+    }
+
     fn volume_groups(&self, context: &Context<'_>) -> Option<Charge<'_>> {
         let groups = context.snapshot.objects::<VolumeGroup>(self.query())?;
         let live = || groups.iter().map(|group| group.meta).filter(|meta| !meta.is_terminating());
@@ -140,6 +160,20 @@ impl Source for Lvms {
 }
 
 impl Lvms {
+    /// What the markers and the Node show of the chores, for someone who is not on the node.
+    pub fn evident_standings(&self, context: &Context<'_>) -> Standings {
+        let annotation = context.node().and_then(|node| node.get(&Key::annotation(WIPED_DEVICES)));
+        let mut wiped: BTreeMap<String, Wiped> =
+            annotation.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+        let groups = context.snapshot.objects::<VolumeGroup>(self.query()).unwrap_or_default();
+        let standing = |Object { meta, body }: Object<'_, VolumeGroup>| {
+            let marked = body.is_ok_and(|group| group.marked.contains(context.node_name));
+            let outcome = if marked { Outcome::Marked } else { Outcome::Pending };
+            (meta.uid.clone(), Standing { outcome, wiped: wiped.remove(&*meta.name), done: None })
+        };
+        groups.into_iter().map(standing).collect()
+    }
+
     pub fn query(&self) -> Query {
         Query::all::<VolumeGroup>().within(None, Some(self.namespace.as_str()))
     }

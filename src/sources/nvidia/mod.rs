@@ -92,6 +92,20 @@ impl Source for Nvidia {
         }
         Report::Listed(listing)
     }
+
+    fn gates(&self, context: &Context<'_>, views: &Views<'_>, name: &str) -> Vec<String> {
+        let ours =
+            name.starts_with("nvidia.com/gpu.") && views.node().get(&Key::label(name)).is_none();
+        let why = match (singleton(context), self.has_gpu(context, views.node())) {
+            (Some(Singleton::None), _) => "There is neither a ClusterPolicy nor a GPUCluster.",
+            (_, Some(false)) => "No label of Node Feature Discovery says that the node has a GPU.",
+            (_, None) => "Only the node's agent can tell whether it has a GPU.",
+            _ => {
+                "The singleton's spec and the node's workload label decide which operands are due."
+            }
+        };
+        Vec::from_iter(ours.then(|| why.to_owned()))
+    }
 }
 
 impl Nvidia {

@@ -5,6 +5,7 @@ mod parse;
 mod rules;
 #[cfg(test)]
 mod tests;
+pub mod validate;
 
 use std::cmp::Reverse;
 
@@ -73,6 +74,18 @@ impl Source for Policies {
         };
         let owners = policies.iter().map(|policy| self.owner(policy, views)).collect();
         Report::Listed(Listing { owners, ..Listing::default() })
+    }
+
+    fn gates(&self, context: &Context<'_>, views: &Views<'_>, name: &str) -> Vec<String> {
+        let policies = context.snapshot.all::<Policy>().unwrap_or_default();
+        let gate = |&Object { meta, body }: &Object<'_, Policy>| {
+            let (id, policy) = (Policy::RESOURCE.owner(meta), body.ok()?);
+            let claim = policy.claim.as_ref().ok()?;
+            claim.keys.keys().chain(&claim.startup_taints).find(|key| key.name() == name)?;
+            let deleted = meta.is_terminating().then(|| format!("{id} is being deleted."));
+            deleted.or_else(|| policy.selector.as_ref().ok()?.gate(views, &id))
+        };
+        policies.iter().filter_map(gate).collect()
     }
 
     fn held_kind(&self) -> Option<Resource> {

@@ -100,6 +100,21 @@ impl Source for Tas {
         }
         Report::Listed(listing)
     }
+
+    fn gates(&self, context: &Context<'_>, _: &Views<'_>, name: &str) -> Vec<String> {
+        let policies = context.snapshot.objects::<Policy>(self.query()).unwrap_or_default();
+        let gives = |policy: &&Object<'_, Policy>| {
+            name == &*policy.meta.name
+                || name.starts_with(&format!("{PREFIX}{}/", policy.meta.name))
+        };
+        let gate = |policy: &Object<'_, Policy>| {
+            let id = Policy::RESOURCE.owner(policy.meta);
+            format!(
+                "{id} gives it only while the node's metrics violate a rule, which its agent checks."
+            )
+        };
+        policies.iter().filter(gives).map(gate).collect()
+    }
 }
 
 impl Tas {

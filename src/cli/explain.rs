@@ -1,0 +1,166 @@
+//! `nodeward explain`
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use super::{
+    Common, node_name,
+    output::{BAD, NOTABLE, Output, PLAIN, Page, STRONG},
+};
+use crate::{
+    config::DnsName,
+    fleet::{
+        explain::{Explanation, KeyStory, explain},
+        survey::Surveyor,
+        world::Proposal,
+    },
+    plan::{Effect, Key, Kind, Node, excerpt},
+    snapshot::Watched,
+};
+
+/// Say who put a node's keys there and what they replaced, or why one is missing
+#[derive(Args)]
+#[command(after_help = "Examples:
+  nodeward explain worker-1
+  nodeward explain worker-1 example.com/storage
+  nodeward explain worker-1 example.com/not-ready:NoSchedule")]
+pub struct Explain {
+    #[arg(value_parser = node_name)]
+    node: DnsName,
+    /// A label's, an annotation's or a taint's key; label:KEY or KEY:EFFECT means just that one
+    key: Option<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Explain {
+    pub(super) async fn run(self, common: &Common) -> Result<ExitCode> {
+        let config = common.load(None)?;
+        let (cluster, node) = (common.cluster(&config).await?, self.node.as_str());
+        let json = cluster.read_json(Node::RESOURCE, None, node).await;
+        let json =
+            json.context("cannot read the Node")?.context(format!("there is no Node/{node}"))?;
+        let (name, kind) = self.key.as_deref().map(parse_key).unzip();
+        let proposal = Proposal::default();
+        let mut surveyor = Surveyor::new(&config, Some(&cluster), &proposal, true);
+        surveyor.key = name.as_deref();
+        let at = surveyor.assess(node, &json).await?;
+        let explanation = explain(&at, name.as_deref(), kind.flatten(), surveyor.notes());
+        self.output.print(&explanation, |explanation| match &name {
+            Some(name) => one_key(explanation, name),
+            None => whole_node(explanation),
+        })?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// As the ledger or kubectl spells one. A value does not matter.
+fn parse_key(text: &str) -> (String, Option<Kind>) {
+    let effect =
+        text.rsplit_once(':').and_then(|(rest, effect)| Some((rest, Effect::parse(effect)?)));
+    let (name, kind) = match (text.parse::<Key>(), effect) {
+        (Ok(key), _) => (key.name().to_owned(), Some(key.kind())),
+        (_, Some((name, effect))) => (name.to_owned(), Some(Kind::Taint(effect))),
+        _ => (text.trim_start_matches("taint:").to_owned(), None),
+    };
+    (name.split('=').next().unwrap_or_default().to_owned(), kind)
+}
+
+fn before(story: &KeyStory) -> String {
+    match (&story.before, story.restore) {
+        (Some(value), true) => format!("{}, which comes back", excerpt(value)),
+        (Some(value), false) => format!("{}, which does not come back", excerpt(value)),
+        (None, _) if story.owners.is_empty() => String::new(),
+        (None, _) => "absent".into(),
+    }
+}
+
+fn whole_node(explanation: &Explanation) -> Page {
+    let mut page = Page::default();
+    let state =
+        explanation.state.as_ref().map_or("has no ledger".into(), |s| format!("is in state {s}"));
+    let paused = if explanation.paused { ", and is paused" } else { "" };
+    page.line(STRONG, &format!("Node/{} {state}{paused}.", explanation.node));
+    page.gap();
+    let rows = explanation.keys.iter().map(|story| {
+        let owners = if story.owners.is_empty() { "-".into() } else { story.owners.join(", ") };
+        let value = story.value.as_deref().map_or("<absent>".into(), excerpt);
+        (PLAIN, [story.key.to_string(), value, owners, before(story)])
+    });
+    page.table(["KEY", "VALUE", "OWNER", "BEFORE"], rows);
+    page.gap();
+    for story in &explanation.keys {
+        for reason in story.reasons.iter().filter(|reason| !explanation.problems.contains(reason)) {
+            page.line(PLAIN, &format!("{}: {reason}", story.key));
+        }
+    }
+    explanation.problems.iter().for_each(|problem| page.line(BAD, &format!("Problem: {problem}")));
+    finish(page, explanation)
+}
+
+fn one_key(explanation: &Explanation, name: &str) -> Page {
+    let (mut page, node) = (Page::default(), &explanation.node);
+    for story in &explanation.keys {
+        let mut lines = Vec::new();
+        match (&story.value, story.owners.as_slice()) {
+            (None, _) => page.line(STRONG, &format!("Node/{node} has no {}.", story.key)),
+            (Some(value), owners) => {
+                page.line(STRONG, &format!("Node/{node} has {}.", story.key.with_value(value)));
+                lines.push(match (owners, &story.manager) {
+                    ([], Some(manager)) => {
+                        format!("nodeward does not own it. Its field manager is {manager}.")
+                    }
+                    ([], None) => "nodeward does not own it.".into(),
+                    _ => format!("It belongs to {}.", owners.join(" and ")),
+                });
+            }
+        }
+        lines.extend(
+            Some(before(story)).filter(|b| !b.is_empty()).map(|b| format!("Before, it was {b}.")),
+        );
+        lines.iter().chain(&story.reasons).for_each(|line| page.line(PLAIN, &format!("  {line}")));
+    }
+    if explanation.keys.is_empty() {
+        page.line(STRONG, &format!("Node/{node} has no key {name}."));
+        if explanation.gates.is_empty() {
+            page.line(PLAIN, "  No owner that could be read names it.");
+        }
+    }
+    explanation.gates.iter().for_each(|gate| page.line(PLAIN, &format!("  {gate}")));
+    if explanation.paused {
+        page.line(NOTABLE, "The Node is paused.");
+    }
+    finish(page, explanation)
+}
+
+fn finish(mut page: Page, explanation: &Explanation) -> Page {
+    explanation
+        .pending
+        .iter()
+        .for_each(|change| page.line(NOTABLE, &format!("Pending: {}", change.foreseen())));
+    page.notes(&explanation.notes);
+    page
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_read_as_people_copy_it() {
+        let taint = Some(Kind::Taint(Effect::NoSchedule));
+        for (text, kind) in [
+            ("a/b", None),
+            ("a/b=c", None),
+            ("taint:a/b", None),
+            ("label:a/b", Some(Kind::Label)),
+            ("a/b:NoSchedule", taint),
+            ("a/b=c:NoSchedule", taint),
+            ("taint:a/b:NoSchedule", taint),
+        ] {
+            assert_eq!(parse_key(text), ("a/b".into(), kind), "{text}");
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! `nodeward plan`
+
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Result, bail, ensure};
+use clap::Args;
+use serde_json::json;
+
+use super::{
+    Common, DIFFERENT,
+    output::{self, BAD, GOOD, NOTABLE, Output, PLAIN, Page, STRONG, some},
+    validate::{Checked, skip},
+};
+use crate::{
+    config::Config,
+    fleet::{
+        count,
+        preview::{Collector, Preview, Summary},
+        survey::Surveyor,
+        world::{OwnerName, Proposal},
+    },
+    manifests::dump::{self, Dump},
+    plan::{Change, excerpt},
+};
+
+/// Show what would change on which nodes, and write nothing
+#[derive(Args)]
+#[command(
+    after_help = "Exit status: 0 if nothing would change, 2 if something would, 1 on an error.
+
+Examples:
+  nodeward plan -f policies/
+  nodeward plan --delete fast-storage
+  kubectl get nodes -o yaml >nodes.yaml; nodeward plan -f policies/ --nodes nodes.yaml --prune
+  nodeward plan                          # what agents have yet to do"
+)]
+pub struct Plan {
+    /// Owners to create or edit: a file, a folder, or - for standard input
+    #[arg(short, long = "filename", value_name = "PATH")]
+    files: Vec<PathBuf>,
+    /// An owner to delete: a NodePolicy's name, or Kind/NAME
+    #[arg(long, value_name = "OWNER", value_parser = OwnerName::parse)]
+    delete: Vec<OwnerName>,
+    /// Also delete the owners that the files lack, of the kinds that they have
+    #[arg(long, requires = "files")]
+    prune: bool,
+    /// Take the Nodes from this output of `kubectl get`, and use no cluster
+    #[arg(long, value_name = "FILE")]
+    nodes: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Plan {
+    pub(super) async fn run(self, common: &Common) -> Result<ExitCode> {
+        let config = common.load(None)?;
+        let from_stdin =
+            self.files.iter().chain(&self.nodes).filter(|path| *path == Path::new("-"));
+        ensure!(from_stdin.count() <= 1, "standard input can be read only once");
+        let mut notes = Vec::from_iter(common.assumption(&config));
+        let mut proposal = self.proposal(&config, &mut notes)?;
+        let mut collector = Collector::default();
+        if let Some(path) = &self.nodes {
+            let Dump { nodes, others } = dump::read(path)?;
+            proposal.saved = others;
+            let mut surveyor = Surveyor::new(&config, None, &proposal, false);
+            for (name, json) in nodes {
+                collector.add(surveyor.assess(&name, &json).await?);
+            }
+            notes.extend(surveyor.notes());
+        } else {
+            let cluster = common.cluster(&config).await?;
+            let mut surveyor = Surveyor::new(&config, Some(&cluster), &proposal, false);
+            surveyor.each_node(&cluster, |at| collector.add(at)).await?;
+            notes.extend(surveyor.notes());
+        }
+        for name in
+            self.delete.iter().filter(|name| !collector.owners.iter().any(|id| name.names(id)))
+        {
+            notes.push(format!("No node has anything of {}. Is that its name?", name.as_str()));
+        }
+        let preview = collector.finish(notes);
+        self.output.print(&preview, text)?;
+        let is_quiet = preview.groups.is_empty() && preview.problems.is_empty();
+        Ok(if is_quiet { ExitCode::SUCCESS } else { DIFFERENT.into() })
+    }
+
+    fn proposal(&self, config: &Config, notes: &mut Vec<String>) -> Result<Proposal> {
+        let mut checked = Checked::default();
+        let (mut objects, others) = checked.read(&self.files, config);
+        if !checked.errors.is_empty() {
+            checked.errors.iter().for_each(|error| output::error(&error.to_string()));
+            bail!("the files have {}", count(checked.errors.len(), "error"));
+        }
+        objects.iter_mut().for_each(|policy| policy["metadata"]["namespace"] = json!(null));
+        let enforcing = config.sources.enforcing();
+        for document in others {
+            match config.sources.of_kind(document.text("apiVersion"), document.text("kind")) {
+                Some(source) if enforcing.iter().any(|enabled| enabled.name == source) => {
+                    objects.push(document.value);
+                }
+                Some(source) => {
+                    let why =
+                        format!(", because this configuration does not enforce sources.{source}");
+                    notes.push(format!("{}.", skip(&document, &why)));
+                }
+                None => notes.push(format!("{}.", skip(&document, ""))),
+            }
+        }
+        ensure!(
+            self.files.is_empty() || !objects.is_empty(),
+            "the files have no owner that this configuration enforces"
+        );
+        Ok(Proposal { objects, deleted: self.delete.clone(), prune: self.prune, saved: Vec::new() })
+    }
+}
+
+fn text(preview: &Preview) -> Page {
+    let mut page = Page::default();
+    for group in &preview.groups {
+        page.line(STRONG, &format!("{}: {}", count(group.nodes.len(), "node"), some(&group.nodes)));
+        page.columns(group.changes.iter().map(row));
+        page.gap();
+    }
+    for problem in &preview.problems {
+        let (nodes, names) = (count(problem.nodes.len(), "node"), some(&problem.nodes));
+        page.line(BAD, &format!("Problem {} on {nodes}: {names}", problem.reason));
+        page.line(PLAIN, &format!("  {}", problem.message));
+        page.gap();
+    }
+    preview.warnings.iter().for_each(|warning| page.line(NOTABLE, &format!("Warning: {warning}")));
+    page.notes(&preview.notes);
+    page.gap();
+    let Summary { nodes, changed_nodes, remove, change, add } = preview.summary;
+    let (nodes, problems) = (count(nodes, "node"), count(preview.problems.len(), "new problem"));
+    page.line(STRONG, &match (changed_nodes, preview.problems.len()) {
+        (0, 0) => format!("No changes on {nodes}."),
+        (_, 0) => format!("Plan: {remove} to remove, {change} to change, {add} to add, on {changed_nodes} of {nodes}."),
+        _ => format!("Plan: {remove} to remove, {change} to change, {add} to add, on {changed_nodes} of {nodes}, and {problems}."),
+    });
+    page
+}
+
+fn row(change: &Change) -> (anstyle::Style, [String; 2]) {
+    let Change { key, from, to, action, owner } = change;
+    let (style, what) = match (from, to) {
+        (from, None) => {
+            (BAD, format!("  - {}", key.with_value(from.as_deref().unwrap_or_default())))
+        }
+        (Some(from), Some(to)) => {
+            (NOTABLE, format!("  ~ {} (was {})", key.with_value(to), excerpt(from)))
+        }
+        (None, Some(to)) => (GOOD, format!("  + {}", key.with_value(to))),
+    };
+    let whom = owner.as_ref().map(|owner| format!(" for {owner}")).unwrap_or_default();
+    (style, [what, format!("{}{whom}", action.name())])
+}

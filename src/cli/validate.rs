@@ -1,0 +1,144 @@
+//! `nodeward validate`
+
+use std::{collections::BTreeMap, path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
+use clap::Args;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{
+    Common,
+    output::{BAD, GOOD, NOTABLE, Output, PLAIN, Page},
+};
+use crate::{
+    config::{self, Config},
+    fleet::count,
+    manifests::{self, Document, Finding, schema::Flaw},
+    sources::policy::validate::{is_meant, validate},
+};
+
+/// Check policies and the configuration as the API server and the agent would, with no cluster
+#[derive(Args)]
+#[command(after_help = "Examples:
+  nodeward validate policies/
+  nodeward validate --config agents.yaml policies/    # also against the agents' guard
+  kustomize build . | nodeward validate -
+  nodeward validate                                   # this host's configuration")]
+pub struct Validate {
+    /// Files, folders, or - for standard input
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// The same, as kubectl takes them
+    #[arg(short, long = "filename", value_name = "PATH")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// What was found in some files.
+#[derive(Default, Serialize)]
+pub struct Checked {
+    pub valid: bool,
+    pub policies: usize,
+    pub errors: Vec<Finding>,
+    pub warnings: Vec<Finding>,
+    pub skipped: Vec<Finding>,
+}
+
+impl Validate {
+    pub(super) fn run(self, common: &Common) -> Result<ExitCode> {
+        let mut checked = Checked::default();
+        let config = common.load(None).or_else(|error| {
+            let config::Flaws(flaws) = error.downcast()?;
+            checked.errors.extend(flaws.into_iter().map(|(file, message)| Finding {
+                file,
+                line: None,
+                field: None,
+                message,
+            }));
+            anyhow::Ok(Config::default())
+        })?;
+        let mut skipped = Vec::new();
+        for document in checked.read(&[self.paths, self.files].concat(), &config).1 {
+            match config::check_document(&document.value) {
+                Some(flaws) => checked
+                    .errors
+                    .extend(flaws.into_iter().map(|why| document.finding(Flaw::new("", why)))),
+                None => skipped.push(skip(&document, "")),
+            }
+        }
+        checked.skipped = skipped;
+        // Only the agents' own guard can make a guarded key certain to fail.
+        if common.config.is_some() {
+            checked.errors.append(&mut checked.warnings);
+        }
+        checked.valid = checked.errors.is_empty();
+        self.output.print(&checked, text)?;
+        Ok(if checked.valid { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+impl Checked {
+    /// Returns the policies, and the other documents.
+    pub fn read(&mut self, paths: &[PathBuf], config: &Config) -> (Vec<Value>, Vec<Document>) {
+        let documents = manifests::read(paths, &mut self.errors);
+        let (policies, others): (Vec<_>, Vec<_>) =
+            documents.into_iter().partition(|d| is_meant(&d.value));
+        let mut names = BTreeMap::new();
+        for policy in &policies {
+            let mut verdict = validate(&policy.value, &config.guard);
+            let name = policy.text("metadata.name");
+            if let Some(first) = names.insert(name, policy).filter(|_| !name.is_empty()) {
+                let Finding { file, line, .. } = first.finding(Flaw::new("", ""));
+                let why = format!("{file}:{} has a policy of this name too", line.unwrap_or(1));
+                verdict.errors.push(Flaw::new("metadata.name", why));
+            }
+            let flaws = policy.unquoted.iter().cloned().chain(verdict.errors);
+            let mut errors: Vec<_> = flaws.map(|flaw| policy.finding(flaw)).collect();
+            errors.sort_by_key(|error| error.line);
+            self.errors.append(&mut errors);
+            self.warnings.extend(verdict.guarded.into_iter().map(|flaw| policy.finding(flaw)));
+        }
+        self.policies = policies.len();
+        // A manifest that lacks its kind may be a policy, and kubectl would refuse it too.
+        let (bare, others): (Vec<_>, Vec<_>) = others.into_iter().partition(|document| {
+            document.text("kind").is_empty() && !document.value["spec"].is_null()
+        });
+        self.errors
+            .extend(bare.iter().map(|bare| bare.finding(Flaw::new("kind", "it is required"))));
+        (policies.into_iter().map(|policy| policy.value).collect(), others)
+    }
+}
+
+/// `why` completes the sentence.
+pub fn skip(document: &Document, why: &str) -> Finding {
+    let what = match (document.text("kind"), document.text("metadata.name")) {
+        ("", _) => "a document with no kind".to_owned(),
+        (kind, "") => kind.to_owned(),
+        (kind, name) => format!("{kind}/{name}"),
+    };
+    document.finding(Flaw::new("", format!("skipped {what}{why}")))
+}
+
+fn text(checked: &Checked) -> Page {
+    let mut page = Page::default();
+    for (style, label, findings) in [
+        (PLAIN, "note", &checked.skipped),
+        (NOTABLE, "warning", &checked.warnings),
+        (BAD, "error", &checked.errors),
+    ] {
+        findings.iter().for_each(|finding| page.line(style, &format!("{label}: {finding}")));
+    }
+    let policies = if checked.policies == 1 {
+        "1 policy".into()
+    } else {
+        format!("{} policies", checked.policies)
+    };
+    let errors = count(checked.errors.len(), "error");
+    page.line(
+        if checked.valid { GOOD } else { BAD },
+        &format!("Checked the configuration and {policies}: {errors}."),
+    );
+    page
+}

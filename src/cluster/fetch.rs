@@ -1,0 +1,36 @@
+//! A query answered once, for a command that does not keep it current.
+
+use super::{Cluster, Endpoint, Failure};
+use crate::snapshot::{Meta, Query};
+
+/// Where a list ended.
+#[derive(Clone)]
+pub struct Listed {
+    endpoint: Endpoint,
+    version: String,
+}
+
+impl Cluster {
+    /// Hands every object to `keep`. None if the kind is not served.
+    pub async fn fetch(
+        &self,
+        query: &Query,
+        mut keep: impl FnMut(Meta, &str),
+    ) -> Result<Option<Listed>, Failure> {
+        for endpoint in self.locate(&query.target).await? {
+            match self.selection(query, &endpoint).list(&mut keep).await {
+                Err(failure) if failure.code() == Some(404) => {}
+                version => return Ok(Some(Listed { endpoint, version: version? })),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Returns when the answer is no longer known to be current.
+    pub async fn outdated(&self, query: &Query, Listed { endpoint, version }: &Listed) {
+        let selection = self.selection(query, endpoint);
+        if let Ok(mut watch) = selection.watch(version.clone()).await {
+            let _ = watch.next().await;
+        }
+    }
+}

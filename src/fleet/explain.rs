@@ -1,0 +1,177 @@
+//! Why one node has the keys that it has, and lacks others.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::survey::Assessment;
+use crate::plan::{Change, Key, Kind, Note, OwnerId, Record, Verdict, bookkeeping};
+
+#[derive(Serialize)]
+pub struct Explanation {
+    pub node: String,
+    /// The label `nodeward.dev/state`.
+    pub state: Option<String>,
+    pub paused: bool,
+    pub keys: Vec<KeyStory>,
+    /// Owners that name the key, but do not come to claim it here.
+    pub gates: Vec<String>,
+    pub problems: Vec<String>,
+    /// What its agent has yet to do.
+    pub pending: Vec<Change>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct KeyStory {
+    pub key: Key,
+    pub value: Option<String>,
+    pub owners: Vec<String>,
+    /// The field manager of a key that is not ours.
+    pub manager: Option<String>,
+    pub before: Option<String>,
+    /// Whether `before` comes back.
+    pub restore: bool,
+    pub reasons: Vec<String>,
+}
+
+/// Without a `name`, every key that an owner has a stake in. `kind` narrows a name down.
+pub fn explain(
+    at: &Assessment,
+    name: Option<&str>,
+    kind: Option<Kind>,
+    notes: Vec<String>,
+) -> Explanation {
+    let claims = at.owners.values().filter_map(|owner| match &owner.verdict {
+        Verdict::Claims(claim) => Some(claim),
+        _ => None,
+    });
+    let on = |key: &&Key| name.is_some() || at.node.get(key).is_some();
+    let claimed =
+        claims.flat_map(|claim| claim.keys.keys().chain(claim.startup_taints.iter().filter(on)));
+    let entries = at.ledger.owners.values();
+    let recorded =
+        entries.flat_map(|entry| entry.records().map(|(key, _)| key).chain(&entry.waiting));
+    let present = at.node.keys.keys().filter(|_| name.is_some());
+    let is_asked = |key: &Key| {
+        name.is_none_or(|name| key.name() == name) && kind.is_none_or(|kind| key.kind() == kind)
+    };
+    let keys: BTreeSet<_> =
+        claimed.chain(recorded).chain(present).filter(|key| is_asked(key)).collect();
+
+    let problems = at.ledger.problems.iter().map(|note| message(at, note));
+    let unrecorded =
+        at.plan.problems.iter().filter(|p| !at.ledger.problems.iter().any(|n| n.is(&p.id)));
+    let problems = problems.chain(unrecorded.map(|problem| problem.message.clone()));
+    Explanation {
+        node: at.name.clone(),
+        state: at.node.get(&bookkeeping::state()).map(str::to_owned),
+        paused: at.paused,
+        keys: keys.into_iter().map(|key| story(at, key)).collect(),
+        gates: at.gates.clone(),
+        problems: problems.filter(|_| name.is_none()).collect(),
+        pending: at.plan.changes.iter().filter(|change| is_asked(&change.key)).cloned().collect(),
+        notes,
+    }
+}
+
+fn story(at: &Assessment, key: &Key) -> KeyStory {
+    let (mut owners, mut reasons) = (Vec::new(), Vec::new());
+    for (owner, entry) in &at.ledger.owners {
+        match entry.records().find(|(recorded, _)| *recorded == key) {
+            Some((_, Record::Set(_))) => owners.push(owner.to_string()),
+            Some((_, Record::Absent)) => reasons.push(format!("{owner} keeps it off the node.")),
+            Some((_, record)) if record.wishes(at.node.get(key)) => {
+                reasons
+                    .push(format!("{owner} wants it too, but it was there first, and will stay."));
+            }
+            _ => {}
+        }
+    }
+    if bookkeeping::contains(key) {
+        reasons.push("It is nodeward's own bookkeeping.".into());
+    }
+    reasons.extend(obstacles(at, |_, about| about == Some(key)));
+    for owner in at.owners.values().filter(|owner| owner.dry_run) {
+        if matches!(&owner.verdict, Verdict::Claims(claim) if claim.names(key)) {
+            reasons.push(format!("{} names it, but has dryRun.", owner.id));
+        }
+    }
+    match at.plan.changes.iter().find(|change| change.key == *key) {
+        Some(_) if at.paused => reasons.push("A change is due, but the Node is paused.".into()),
+        Some(_) if reasons.is_empty() => {
+            reasons.push(
+                "A change is due, and the node's agent has not made it. Is it running?".into(),
+            );
+        }
+        Some(_) => {}
+        None if at.node.get(key).is_some() => reasons.extend(waits(at, key)),
+        None if at.owners.values().any(|owner| lifts(&owner.verdict, key)) => {
+            reasons.push("It is a start-up taint that has been lifted, or was never on.".into());
+        }
+        None => {}
+    }
+    let earlier = at.ledger.earlier.get(key);
+    KeyStory {
+        key: key.clone(),
+        value: at.node.get(key).map(str::to_owned),
+        manager: (at.node.manager(key).map(str::to_owned)).filter(|name| {
+            owners.is_empty() && at.node.get(key).is_some() && name != bookkeeping::FIELD_MANAGER
+        }),
+        before: earlier.map(|earlier| earlier.value.clone()),
+        restore: earlier.is_some_and(|earlier| earlier.restore),
+        owners,
+        reasons,
+    }
+}
+
+fn lifts(verdict: &Verdict, taint: &Key) -> bool {
+    matches!(verdict, Verdict::Claims(claim) if claim.startup_taints.contains(taint))
+}
+
+/// Why a start-up taint is still on.
+fn waits(at: &Assessment, taint: &Key) -> Vec<String> {
+    let entries = at.ledger.owners.iter().chain(&at.plan.ledger().owners);
+    let waiting: BTreeSet<_> = entries
+        .filter(|(_, entry)| entry.waiting.contains(taint))
+        .map(|(owner, _)| owner)
+        .collect();
+    let mut reasons = Vec::new();
+    for &owner in &waiting {
+        let own = obstacles(at, |of, about| of == Some(owner) && about != Some(taint));
+        reasons.extend(own.into_iter().map(|why| format!("It waits for {owner}: {why}")));
+    }
+    if reasons.is_empty() && at.gates.is_empty() && !waiting.is_empty() {
+        let names: Vec<_> = waiting.iter().map(ToString::to_string).collect();
+        reasons.push(format!(
+            "{} would lift it, but not while another owner or a source that could name it is \
+             unknown. The agent's log says which.",
+            names.join(", ")
+        ));
+    }
+    reasons
+}
+
+/// The messages of the problems, recorded or foreseen, for which `fits` holds.
+fn obstacles(
+    at: &Assessment,
+    fits: impl Fn(Option<&OwnerId>, Option<&Key>) -> bool,
+) -> BTreeSet<String> {
+    let recorded = at.ledger.problems.iter().filter(|n| fits(n.owner.as_ref(), n.key.as_ref()));
+    let foreseen = at.plan.problems.iter().filter(|p| fits(p.id.owner.as_ref(), p.id.key.as_ref()));
+    recorded.map(|note| message(at, note)).chain(foreseen.map(|p| p.message.clone())).collect()
+}
+
+/// A ledger keeps no message, so it is worked out again where that can be done.
+fn message(at: &Assessment, note: &Note) -> String {
+    let Note { owner, reason, key, .. } = note;
+    let known = at.plan.problems.iter().find(|problem| note.is(&problem.id));
+    known.map_or_else(
+        || {
+            let owner = owner.as_ref().map(|owner| format!(" of {owner}")).unwrap_or_default();
+            let key = key.as_ref().map(|key| format!(" with {key}")).unwrap_or_default();
+            format!("The agent reports a {reason} problem{owner}{key}. Its log has the cause.")
+        },
+        |problem| problem.message.clone(),
+    )
+}

@@ -1,0 +1,150 @@
+//! What would change on which nodes, with nodes that change alike taken together.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::survey::Assessment;
+use crate::plan::{Change, Effect, Key, Kind, OwnerId, Problem, Standstill, Verdict};
+
+#[derive(Serialize)]
+pub struct Preview {
+    /// Those with a removal first, then the larger.
+    pub groups: Vec<Group>,
+    pub problems: Vec<Foreseen>,
+    pub warnings: Vec<String>,
+    pub notes: Vec<String>,
+    pub summary: Summary,
+}
+
+#[derive(Serialize)]
+pub struct Group {
+    pub nodes: Vec<String>,
+    /// Removals first.
+    pub changes: Vec<Change>,
+}
+
+#[derive(Serialize)]
+pub struct Foreseen {
+    pub reason: &'static str,
+    pub message: String,
+    pub nodes: Vec<String>,
+}
+
+/// The last three count a key once for each node.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub nodes: usize,
+    pub changed_nodes: usize,
+    pub remove: usize,
+    pub change: usize,
+    pub add: usize,
+}
+
+#[derive(Default)]
+pub struct Collector {
+    nodes: usize,
+    groups: BTreeMap<Vec<Change>, Vec<String>>,
+    problems: BTreeMap<(&'static str, String), Vec<String>>,
+    /// How many nodes would have each taint.
+    tainted: BTreeMap<Key, usize>,
+    /// Sentences about nodes that are left out, in whole or in part, with how many each is true of.
+    left_out: BTreeMap<String, usize>,
+    dry_runs: BTreeSet<OwnerId>,
+    /// Every owner that was met.
+    pub owners: BTreeSet<OwnerId>,
+}
+
+impl Collector {
+    pub fn add(&mut self, at: Assessment) {
+        let Assessment { name, mut node, paused, ledger, plan, owners, .. } = at;
+        self.nodes += 1;
+        self.owners.extend(owners.keys().chain(ledger.mentioned()).cloned());
+        self.dry_runs.extend(owners.values().filter(|o| o.dry_run).map(|o| o.id.clone()));
+        let mut leave_out = |why: String| *self.left_out.entry(why).or_default() += 1;
+        for owner in owners.values().filter(|owner| owner.verdict == Verdict::Unheard) {
+            leave_out(format!(
+                "What {} wants is unknown here, so its keys count as they are",
+                owner.id
+            ));
+        }
+        if plan.standstill == Some(Standstill::NewerLedger) {
+            leave_out("A ledger is of a newer release, so what changes is unknown".into());
+        } else if paused && !plan.changes.is_empty() {
+            leave_out("Changes are due, but wait until the pause ends".into());
+        } else if !paused {
+            let failed = |key: &Key| ledger.problems.iter().find(|n| n.key.as_ref() == Some(key));
+            for Change { key, .. } in &plan.changes {
+                if let Some(note) = failed(key).filter(|note| note.may_bar_a_write()) {
+                    leave_out(format!("Agents may go on to report {} for {key}", note.reason));
+                }
+            }
+            node.apply(&plan.edits);
+            let is_new =
+                |problem: &Problem| !ledger.problems.iter().any(|note| note.is(&problem.id));
+            for Problem { id, message } in plan.problems.into_iter().filter(is_new) {
+                // One that is in no ledger may be old, and only a log would say so.
+                if id.owner.is_some() {
+                    self.problems.entry((id.reason.0, message)).or_default().push(name.clone());
+                } else {
+                    leave_out(message.trim_end_matches('.').to_owned());
+                }
+            }
+            let mut changes = plan.changes;
+            changes.sort_by_key(|change| (change.to.is_some(), change.from.is_none()));
+            if !changes.is_empty() {
+                self.groups.entry(changes).or_default().push(name);
+            }
+        }
+        for key in node.keys.into_keys().filter(|key| matches!(key.kind(), Kind::Taint(_))) {
+            *self.tainted.entry(key).or_default() += 1;
+        }
+    }
+
+    pub fn finish(self, mut notes: Vec<String>) -> Preview {
+        let mut groups = Vec::from_iter(self.groups.into_iter().map(|(changes, mut nodes)| {
+            nodes.sort();
+            Group { nodes, changes }
+        }));
+        groups.sort_by_key(|group| (group.changes[0].to.is_some(), usize::MAX - group.nodes.len()));
+        let mut summary = Summary { nodes: self.nodes, ..Summary::default() };
+        let mut set: BTreeMap<&Key, usize> = BTreeMap::new();
+        for Group { nodes, changes } in &groups {
+            summary.changed_nodes += nodes.len();
+            for Change { key, from, to, .. } in changes {
+                *match (from, to) {
+                    (_, None) => &mut summary.remove,
+                    (Some(_), _) => &mut summary.change,
+                    (None, _) => &mut summary.add,
+                } += nodes.len();
+                if to.is_some() {
+                    *set.entry(key).or_default() += nodes.len();
+                }
+            }
+        }
+        let mut warnings = Vec::new();
+        for (taint, nodes) in set {
+            if self.tainted.get(taint) == Some(&self.nodes) {
+                warnings.push(format!("The {taint} would be on every node."));
+            }
+            if taint.kind() == Kind::Taint(Effect::NoExecute) {
+                let nodes = super::count(nodes, "node");
+                warnings.push(format!(
+                    "The {taint} would evict pods that lack a toleration from {nodes}."
+                ));
+            }
+        }
+        let left_out = self.left_out.into_iter();
+        notes.extend(
+            left_out.map(|(why, nodes)| format!("{why} ({}).", super::count(nodes, "node"))),
+        );
+        notes.extend(self.dry_runs.iter().map(|owner| {
+            format!("{owner} has dryRun, so it changes nothing. Plan it without that to see more.")
+        }));
+        let problems = self.problems.into_iter();
+        let problems =
+            problems.map(|((reason, message), nodes)| Foreseen { reason, message, nodes });
+        Preview { groups, problems: problems.collect(), warnings, notes, summary }
+    }
+}

@@ -1,0 +1,224 @@
+//! How far each owner has come on each node. What an agent has written down counts before what
+//! is worked out here, because only the agent has its configuration and its host.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use anyhow::Result;
+use serde::Serialize;
+use tokio::time::{Instant, sleep_until};
+
+use super::{
+    survey::{Assessment, Surveyor},
+    world::{OwnerName, Proposal},
+};
+use crate::{
+    cluster::{Cluster, Detail, Event},
+    config::Config,
+    plan::{Node, OwnerId, Standstill, Verdict},
+    snapshot::Watched,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Problem,
+    Pending,
+    Waiting,
+    /// Only the node's agent can tell whether the owner concerns it.
+    Unknown,
+    Current,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OwnerStatus {
+    pub owner: String,
+    pub current: usize,
+    pub pending: usize,
+    pub waiting: usize,
+    pub problem: usize,
+    pub unknown: usize,
+    pub dry_run: bool,
+    /// What is wrong with the owner itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    pub stragglers: Vec<Straggler>,
+}
+
+#[derive(Serialize)]
+pub struct Straggler {
+    pub node: String,
+    pub state: State,
+    pub detail: String,
+}
+
+#[derive(Serialize)]
+pub struct Status {
+    pub current: bool,
+    pub owners: Vec<OwnerStatus>,
+    pub notes: Vec<String>,
+}
+
+/// None if the owner does not concern the node.
+fn judge(at: &Assessment, id: &OwnerId) -> Option<(State, String)> {
+    let (owner, entry) = (at.owners.get(id), at.ledger.owners.get(id));
+    let pending = |why: &str| {
+        Some((State::Pending, if at.paused { "the Node is paused" } else { why }.to_owned()))
+    };
+    let is_recorded = at.ledger.mentioned().any(|mentioned| mentioned == id);
+    let is_due = |id| at.plan.ledger().mentioned().any(|mentioned| mentioned == id);
+    if is_recorded && !is_due(id) {
+        return pending("it still has what the owner no longer wants there");
+    }
+    let verdict = owner.filter(|owner| !owner.dry_run).map(|owner| &owner.verdict);
+    if let (Some(Verdict::Claims(_) | Verdict::Unheard), Some(revision)) =
+        (verdict, owner.and_then(|owner| owner.revision.as_ref()))
+        && entry.is_none_or(|entry| !entry.is_of(revision))
+    {
+        return pending(&format!("its agent has not acted on generation {}", revision.generation));
+    }
+    if let Some(note) = at.ledger.problems.iter().find(|note| note.owner.as_ref() == Some(id)) {
+        let key = note.key.as_ref().map(|key| format!(" with {key}")).unwrap_or_default();
+        return Some((State::Problem, format!("{}{key}", note.reason)));
+    }
+    if let Some(taint) = entry.and_then(|entry| entry.waiting.first()) {
+        return Some((State::Waiting, format!("{taint} is still on")));
+    }
+    if let Some(change) = at.plan.changes.iter().find(|change| change.owner.as_ref() == Some(id)) {
+        return pending(&format!("its agent has yet to {} {}", change.action.name(), change.key));
+    }
+    match verdict {
+        _ if !is_recorded && is_due(id) => pending("its agent has not acted on it"),
+        Some(Verdict::Unheard) if !is_recorded => Some((State::Unknown, String::new())),
+        Some(Verdict::Claims(_)) => Some((State::Current, String::new())),
+        _ => is_recorded.then_some((State::Current, String::new())),
+    }
+}
+
+/// Every node's states, small enough to keep for a fleet.
+#[derive(Default)]
+struct Tally {
+    /// Each owner with whether it is a dry run, and its own error.
+    owners: BTreeMap<OwnerId, (bool, Option<String>)>,
+    nodes: BTreeMap<String, Vec<(OwnerId, State, String)>>,
+    /// Nodes whose ledger this release cannot read.
+    newer: BTreeSet<String>,
+}
+
+impl Tally {
+    fn add(&mut self, at: &Assessment, only: Option<&OwnerName>) {
+        let ids: BTreeSet<_> = at.owners.keys().chain(at.ledger.mentioned()).collect();
+        let mut states = Vec::new();
+        for id in ids.into_iter().filter(|id| only.is_none_or(|name| name.names(id))) {
+            let owner = at.owners.get(id);
+            // Sharing one copy of the name matters over 250,000 states.
+            let id = self.owners.get_key_value(id).map_or(id, |(known, _)| known).clone();
+            let (dry_run, error) = self.owners.entry(id.clone()).or_default();
+            *dry_run |= owner.is_some_and(|owner| owner.dry_run);
+            if let Some(Verdict::Unknown(doubt)) = owner.map(|owner| &owner.verdict)
+                && !doubt.selects
+            {
+                error.get_or_insert_with(|| doubt.problem.message.clone());
+            }
+            states.extend(judge(at, &id).map(|(state, detail)| (id, state, detail)));
+        }
+        self.remove(&at.name);
+        self.newer
+            .extend((at.plan.standstill == Some(Standstill::NewerLedger)).then(|| at.name.clone()));
+        self.nodes.insert(at.name.clone(), states);
+    }
+
+    fn remove(&mut self, node: &str) {
+        self.nodes.remove(node);
+        self.newer.remove(node);
+    }
+
+    fn status(&self, mut notes: Vec<String>) -> Status {
+        let blank = |(id, (dry_run, error)): (&OwnerId, &(bool, Option<String>))| {
+            let (owner, dry_run, error) = (id.to_string(), *dry_run, error.clone());
+            (id.clone(), OwnerStatus { owner, dry_run, error, ..OwnerStatus::default() })
+        };
+        let mut owners: BTreeMap<_, _> = self.owners.iter().map(blank).collect();
+        for (node, states) in &self.nodes {
+            for (id, state, detail) in states {
+                let Some(owner) = owners.get_mut(id) else { continue };
+                *match state {
+                    State::Current => &mut owner.current,
+                    State::Pending => &mut owner.pending,
+                    State::Waiting => &mut owner.waiting,
+                    State::Problem => &mut owner.problem,
+                    State::Unknown => &mut owner.unknown,
+                } += 1;
+                if *state < State::Unknown {
+                    let (node, detail) = (node.clone(), detail.clone());
+                    owner.stragglers.push(Straggler { node, state: *state, detail });
+                }
+            }
+        }
+        notes.extend(self.newer.first().map(|node| {
+            let others = self.newer.len() - 1;
+            format!(
+                "Node/{node} and {others} more have a ledger of a newer release. Upgrade nodeward."
+            )
+        }));
+        let owners: Vec<_> = owners.into_values().collect();
+        let is_current = |owner: &OwnerStatus| owner.stragglers.is_empty() && owner.error.is_none();
+        Status { current: self.newer.is_empty() && owners.iter().all(is_current), owners, notes }
+    }
+}
+
+pub struct Inquiry<'a> {
+    pub cluster: &'a Cluster,
+    pub config: &'a Config,
+    pub only: Option<&'a OwnerName>,
+}
+
+/// How often at most a wait adds up the nodes.
+const REFRESH: Duration = Duration::from_millis(200);
+
+impl Inquiry<'_> {
+    /// Tells `hear` the status, and again as it changes, for as long as that returns true. It also
+    /// returns when an owner changes or a watch ends, after which every node needs a new look.
+    pub async fn follow(&self, mut hear: impl FnMut(Status) -> bool) -> Result<()> {
+        let (proposal, mut tally) = (Proposal::default(), Tally::default());
+        let mut surveyor = Surveyor::new(self.config, Some(self.cluster), &proposal, false);
+        let version = surveyor.each_node(self.cluster, |at| tally.add(&at, self.only)).await?;
+        if !hear(tally.status(surveyor.notes())) {
+            return Ok(());
+        }
+        let outdated = surveyor.world.outdated();
+        let nodes = async {
+            let selection = self.cluster.select(Node::RESOURCE, Detail::Whole);
+            let (mut watch, mut due) = (selection.watch(version).await?, None);
+            loop {
+                let mut next = std::pin::pin!(watch.next());
+                let event = loop {
+                    tokio::select! {
+                        event = &mut next => break event?,
+                        () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
+                            due = None;
+                            if !hear(tally.status(surveyor.notes())) {
+                                return Ok(());
+                            }
+                        }
+                    }
+                };
+                match event {
+                    Event::Put(meta, json) => {
+                        tally.add(&surveyor.assess(&meta.name, json.get()).await?, self.only);
+                    }
+                    Event::Gone(meta) => tally.remove(&meta.name),
+                }
+                due.get_or_insert_with(|| Instant::now() + REFRESH);
+            }
+        };
+        tokio::select! {
+            biased;
+            () = outdated => Ok(()),
+            result = nodes => result,
+        }
+    }
+}

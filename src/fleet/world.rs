@@ -1,0 +1,215 @@
+//! The objects that agents would see: the cluster's, with those of files in their place.
+//!
+//! What each agent asks for by its own name is listed once for all, and looked up.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result};
+use futures::{
+    FutureExt,
+    future::{pending, select_all},
+};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::{Cluster, Credentials, Listed, Role},
+    snapshot::{Answer, Meta, Place, Query, Resource, Stored, Target},
+};
+
+/// An owner as people name it: `NAME` for a NodePolicy, or `Kind/NAME`, or `Kind/NAMESPACE/NAME`.
+#[derive(Clone)]
+pub struct OwnerName(String);
+
+impl OwnerName {
+    pub fn parse(text: &str) -> Result<Self, std::convert::Infallible> {
+        let (kind, name) = text.split_once('/').unwrap_or(("NodePolicy", text));
+        // kubectl prints a kind with its group.
+        Ok(Self(format!("{}/{name}", kind.split('.').next().unwrap_or(kind))))
+    }
+
+    pub fn names(&self, owner: &crate::plan::OwnerId) -> bool {
+        self.0.eq_ignore_ascii_case(&owner.to_string())
+    }
+
+    fn is_of_kind(&self, kind: &str) -> bool {
+        self.0.split('/').next().is_some_and(|own| own.eq_ignore_ascii_case(kind))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// What is to be different from the cluster.
+#[derive(Default)]
+pub struct Proposal {
+    pub objects: Vec<Value>,
+    /// What stands for the cluster's objects where there is no cluster.
+    pub saved: Vec<Value>,
+    pub deleted: Vec<OwnerName>,
+    /// Whether an owner goes if `objects` has others of its kind, but not itself.
+    pub prune: bool,
+}
+
+pub struct World<'a> {
+    /// Without one, only the kinds in the proposal are known.
+    pub cluster: Option<&'a Cluster>,
+    pub proposal: &'a Proposal,
+    /// Each source's kinds of owner.
+    families: Vec<&'static [Resource]>,
+    /// For a single node, whose own queries are cheaper than whole lists.
+    narrow: bool,
+    collections: BTreeMap<Query, Option<Collection>>,
+    /// Why something that owners depend on is unknown.
+    pub gaps: BTreeSet<String>,
+}
+
+struct Collection {
+    by_handle: BTreeMap<Option<String>, Vec<Stored>>,
+    listed: Option<(Cluster, Listed)>,
+}
+
+impl<'a> World<'a> {
+    pub fn new(
+        cluster: Option<&'a Cluster>,
+        proposal: &'a Proposal,
+        families: Vec<&'static [Resource]>,
+        narrow: bool,
+    ) -> Self {
+        let (collections, gaps) = Default::default();
+        Self { cluster, proposal, families, narrow, collections, gaps }
+    }
+
+    /// None if it is unknown. That is an error for the owners of a cluster.
+    pub async fn answer(&mut self, query: &Query) -> Result<Option<Answer>> {
+        let (wide, handle) = query.widen(self.narrow);
+        if !self.collections.contains_key(&wide) {
+            let collection = match self.collect(&wide, query).await {
+                Err(error) if self.family(query).is_none() => {
+                    self.gaps.insert(format!("{error:#}"));
+                    None
+                }
+                result => result?,
+            };
+            self.collections.insert(wide.clone(), collection);
+        }
+        Ok(self.collections[&wide].as_ref().map(|collection| {
+            collection.by_handle.get(&handle).into_iter().flatten().cloned().collect()
+        }))
+    }
+
+    /// Ends when an owner may have changed.
+    pub fn outdated(&self) -> impl Future<Output = ()> + use<> {
+        let owners = self.collections.iter().filter(|(query, _)| self.family(query).is_some());
+        let watches = owners.filter_map(|(query, collection)| {
+            let (query, (cluster, listed)) = (query.clone(), collection.as_ref()?.listed.clone()?);
+            Some(async move { cluster.outdated(&query, &listed).await }.boxed_local())
+        });
+        select_all(watches.chain([pending().boxed_local()]).collect::<Vec<_>>()).map(drop)
+    }
+
+    /// Whether the saved objects include owners of these kinds, and so all of them.
+    pub fn has_saved(&self, kinds: &[String]) -> bool {
+        let is_saved = |kind| self.proposal.saved.iter().any(|object| object["kind"] == kind);
+        kinds.iter().filter_map(|kind| kind.split('.').next()).any(is_saved)
+    }
+
+    fn family(&self, query: &Query) -> Option<&'static [Resource]> {
+        let Target::Known(resource) = &query.target else { return None };
+        self.families.iter().copied().find(|kinds| kinds.contains(resource))
+    }
+
+    async fn collect(&self, wide: &Query, sample: &Query) -> Result<Option<Collection>> {
+        let mut proposed = matching(&self.proposal.objects, wide)?;
+        let complete = self.proposal.prune && !proposed.is_empty() && self.family(wide).is_some();
+        let mut collection = Collection { by_handle: BTreeMap::new(), listed: None };
+        let mut keep = |meta: Meta, json: &str| {
+            let is_deleted = |resource: &Resource| {
+                self.proposal.deleted.iter().any(|name| name.names(&resource.owner(&meta)))
+            };
+            if !matches!(&wide.target, Target::Known(resource) if is_deleted(resource)) {
+                for (handle, stored) in sample.index(&meta, json) {
+                    collection.by_handle.entry(handle).or_default().push(stored);
+                }
+            }
+        };
+
+        let mut each = |meta: Meta, json: &str| match proposed.get_mut(&meta.place()) {
+            Some(object) => succeed(object, &meta, json),
+            None if complete => {}
+            None => keep(meta, json),
+        };
+        let mut listed = None;
+        if let Some(own) = self.cluster {
+            let cluster = match &wide.cluster {
+                Some(path) => Cluster::connect(Credentials::file(path), Role::Plain).await?,
+                None => own.clone(),
+            };
+            let end = cluster.fetch(wide, each).await.context(format!("cannot list {wide}"))?;
+            listed = end.map(|end| (cluster, end));
+        } else {
+            let Proposal { objects, saved, deleted, .. } = self.proposal;
+            let kinds = self.family(wide).into_iter().flatten().map(|resource| resource.kind);
+            let is_given = |kind: &str| {
+                objects.iter().chain(saved).any(|object| object["kind"] == kind)
+                    || deleted.iter().any(|name| name.is_of_kind(kind))
+            };
+            if !kinds.chain([wide.kind()]).any(is_given) {
+                anyhow::ensure!(self.family(wide).is_some(), "no file has {wide}");
+                return Ok(None);
+            }
+            for object in matching(saved, wide)?.into_values() {
+                let json = object.to_string();
+                each(Meta::parse(&json)?, &json);
+            }
+        }
+        for object in proposed.into_values() {
+            let json = object.to_string();
+            keep(Meta::parse(&json)?, &json);
+        }
+        Ok(Some(Collection { listed, ..collection }))
+    }
+}
+
+/// Those with no age are as if created at this moment.
+fn matching(objects: &[Value], query: &Query) -> Result<BTreeMap<Place, Value>> {
+    let (now, mut found) = (Timestamp::now(), BTreeMap::new());
+    for object in objects.iter().filter(|object| object["kind"] == query.kind()) {
+        let context = || format!("a {} in the files", query.kind());
+        let mut meta = Meta::parse(&object.to_string()).with_context(context)?;
+        let mut object = object.clone();
+        let metadata = &mut object["metadata"];
+        // kubectl would need to be told the namespace, and any other would be of no use.
+        meta.namespace = meta.namespace.or(query.namespace.as_deref().map(Into::into));
+        if query.namespace.as_deref().is_none_or(|own| meta.namespace.as_deref() == Some(own))
+            && query.label.as_ref().is_none_or(|(key, value)| metadata["labels"][key] == *value)
+        {
+            metadata["namespace"] = json!(meta.namespace);
+            metadata["creationTimestamp"] = json!(meta.creation_timestamp.unwrap_or(now));
+            found.insert(meta.place(), object);
+        }
+    }
+    Ok(found)
+}
+
+/// Makes `object` an edit of the one that exists.
+fn succeed(object: &mut Value, meta: &Meta, json: &str) {
+    let old: Value = json.parse().unwrap_or_default();
+    let edited = object["spec"] != old["spec"];
+    let metadata = &mut object["metadata"];
+    for field in ["uid", "creationTimestamp", "deletionTimestamp", "finalizers"] {
+        if let Some(value) = old["metadata"].get(field) {
+            metadata[field] = value.clone();
+        }
+    }
+    metadata["generation"] = json!(meta.generation + i64::from(edited));
+    // `kubectl apply` keeps what others have added, such as LVMS's markers.
+    for map in ["labels", "annotations"] {
+        for (key, value) in old["metadata"][map].as_object().into_iter().flatten() {
+            if metadata[map].get(key).is_none() && !metadata[map].is_array() {
+                metadata[map][key] = value.clone();
+            }
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! What `kubectl get nodes -o yaml` prints. It is too large to keep with its lines.
+
+use std::{collections::BTreeMap, path::Path};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{Limits, name, open, parse};
+
+/// Several times 5,000 Nodes with 50 images each and their field managers.
+const DUMP: Limits = Limits { mebibytes: 1024, values: 50_000_000 };
+
+#[derive(Default)]
+pub struct Dump {
+    /// JSON by name.
+    pub nodes: BTreeMap<String, String>,
+    pub others: Vec<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a Node or a List")]
+struct Top {
+    items: Option<Vec<Item>>,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(from = "Value")]
+enum Item {
+    Node { name: Option<String>, json: String },
+    Other(Value),
+}
+
+impl From<Value> for Item {
+    fn from(object: Value) -> Self {
+        // The items of a NodeList have no kind.
+        if object.get("kind").is_some_and(|kind| kind != "Node") {
+            return Self::Other(object);
+        }
+        let name = object["metadata"]["name"].as_str().map(str::to_owned);
+        Self::Node { name, json: object.to_string() }
+    }
+}
+
+pub fn read(path: &Path) -> Result<Dump> {
+    let read = || {
+        let mut dump = Dump::default();
+        for top in parse(&mut open(path, &DUMP)?, &DUMP) {
+            let Top { items, rest } = top.map_err(|(_, message)| anyhow!(message))?;
+            for item in items.unwrap_or_else(|| vec![Value::from(rest).into()]) {
+                match item {
+                    Item::Other(object) => dump.others.push(object),
+                    Item::Node { name, json } => {
+                        let name = name.context("a Node has no metadata.name as text")?;
+                        ensure!(!dump.nodes.contains_key(&name), "it has Node/{name} twice");
+                        dump.nodes.insert(name, json);
+                    }
+                }
+            }
+        }
+        ensure!(!dump.nodes.is_empty(), "it has no Node; save `kubectl get nodes -o yaml`");
+        Ok(dump)
+    };
+    read().with_context(|| name(path))
+}
