@@ -12,6 +12,9 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     && touch src/main.rs \
     && RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target "$target" \
     && install -m 0755 "target/$target/release/nodeward" /nodeward
+# The chart's hostRoot. What the facts need of /proc is the same in every container, and a mount of
+# the host's would also show its processes.
+RUN mkdir /host && ln -s /proc /host/proc
 
 FROM docker.io/library/debian:bookworm-slim AS wiping
 RUN apt-get update \
@@ -19,6 +22,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/*
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /nodeward /usr/bin/nodeward
+COPY --from=build /host/ /host/
 COPY LICENSE /usr/share/licenses/nodeward/
 LABEL org.opencontainers.image.title=nodeward org.opencontainers.image.licenses=Apache-2.0
 ENV PATH=/usr/sbin:/usr/bin:/sbin:/bin
@@ -29,6 +33,7 @@ FROM scratch AS agent
 # For an https metrics.url, and for a management cluster with a public certificate.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /nodeward /usr/bin/nodeward
+COPY --from=build /host/ /host/
 COPY LICENSE /usr/share/licenses/nodeward/
 LABEL org.opencontainers.image.title=nodeward org.opencontainers.image.licenses=Apache-2.0
 ENV PATH=/usr/bin

@@ -39,6 +39,14 @@ config:
         # Any entry turns on device access.
         allow: []
 
+facts:
+  # Mounts, read-only, what a policy's `host` input is read from: /sys, /etc/os-release,
+  # /run/nodeward and hostDir. Without it the pod knows only kernel, memoryBytes and bootId.
+  enabled: false
+  # The host's folder that has facts.d in it. The kubelet makes it, so choose another where /etc
+  # is read-only.
+  hostDir: /etc/nodeward
+
 clusterApi:
   # A Secret in the pods' namespace with the management cluster's kubeconfig. Without one, the
   # Machines are read from this cluster.
@@ -111,7 +119,7 @@ daemonSet:
   resources:
     requests: {cpu: 5m, memory: 24Mi}
     limits: {memory: 128Mi}
-  # Where SELinux enforces, the journal and stateDir need {type: spc_t}.
+  # Where SELinux enforces, the journal, stateDir and facts need {type: spc_t}.
   seLinuxOptions: {}
   # More variables, such as HTTPS_PROXY. Settings belong in config.
   env: []

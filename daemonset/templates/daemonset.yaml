@@ -4,7 +4,8 @@
 {{- $devices := include "nodeward.deviceAccess" . }}
 {{- $secret := include "nodeward.managementSecret" . }}
 {{- $nvidia := .Values.config.sources.nvidia }}
-{{- $sys := or $devices (and (ne $nvidia.mode "disabled") (eq $nvidia.detect "pci")) }}
+{{- $facts := .Values.facts.enabled }}
+{{- $sys := or $facts $devices (and (ne $nvidia.mode "disabled") (eq $nvidia.detect "pci")) }}
 {{- $checksum := dict "nodeward.dev/config-checksum" (include "nodeward.config" . | sha256sum) }}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -110,6 +111,11 @@ spec:
             {{- if $sys }}
             - {name: sys, mountPath: /host/sys, readOnly: true}
             {{- end }}
+            {{- if $facts }}
+            - {name: os-release, mountPath: /host/etc/os-release, readOnly: true}
+            - {name: local-facts, mountPath: /host/etc/nodeward, readOnly: true}
+            - {name: bootc-status, mountPath: /host/run/nodeward, readOnly: true}
+            {{- end }}
             {{- if $state }}
             - {name: state, mountPath: {{ .Values.config.stateDir | quote }}}
             {{- end }}
@@ -134,6 +140,15 @@ spec:
         {{- if $sys }}
         - name: sys
           hostPath: {path: /sys, type: Directory}
+        {{- end }}
+        {{- if $facts }}
+        {{- /* Not all of /etc and /run, which have the kubelet's key and the runtime's socket. */}}
+        - name: os-release
+          hostPath: {path: /etc/os-release, type: File}
+        - name: local-facts
+          hostPath: {path: {{ .Values.facts.hostDir | quote }}, type: DirectoryOrCreate}
+        - name: bootc-status
+          hostPath: {path: /run/nodeward, type: DirectoryOrCreate}
         {{- end }}
         {{- if $state }}
         - name: state

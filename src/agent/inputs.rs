@@ -85,7 +85,9 @@ impl Inputs {
             Input::Objects(query) => {
                 (Task::spawn(cluster::follow(cluster, query, outlet)), PATIENCE)
             }
-            Input::Pci(root) => (Task::spawn(host::follow_pci(root, outlet)), PATIENCE),
+            Input::Host(root, part) => {
+                (Task::spawn(host::facts::follow(root, part, outlet)), PATIENCE)
+            }
             Input::Metrics(query) => {
                 let patience = if self.starting { METRICS_PATIENCE } else { Duration::ZERO };
                 (Task::spawn(metrics::follow(cluster, query, self.starting, outlet)), patience)

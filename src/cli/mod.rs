@@ -3,6 +3,7 @@
 mod cleanup;
 mod crd;
 mod enroll;
+mod facts;
 mod output;
 mod run;
 
@@ -53,6 +54,7 @@ enum Command {
     Run(run::Run),
     Cleanup(cleanup::Cleanup),
     Enroll(enroll::Enroll),
+    Facts(facts::Facts),
     /// Print the NodePolicy CustomResourceDefinition
     #[command(after_help = "Example:\n  nodeward crd | kubectl apply -f -")]
     Crd,
@@ -80,6 +82,7 @@ impl Command {
             Self::Run(run) => runtime.block_on(run.run(common)),
             Self::Cleanup(cleanup) => runtime.block_on(cleanup.run(common)),
             Self::Enroll(enroll) => runtime.block_on(enroll.run(common)),
+            Self::Facts(facts) => facts.run(common),
             Self::Crd => crd::run(),
         };
         // Dropping it would wait for a name lookup that hangs.

@@ -16,7 +16,7 @@ use nix::{
 use serde::{Deserialize, Serialize};
 
 /// sysfs counts in these, whatever the device's own sectors are.
-const SECTOR: u64 = 512;
+pub(super) const SECTOR: u64 = 512;
 /// The kernel's own limit.
 const MOST_LINKS: usize = 40;
 /// Where each kind of device keeps a name that outlasts a reboot, best first.
@@ -94,7 +94,7 @@ pub fn find(root: &Path, path: &Path) -> Result<Lookup> {
 }
 
 /// Follows links as the host would, so that an absolute one stays under `root`.
-fn resolve(root: &Path, path: &Path) -> io::Result<PathBuf> {
+pub(super) fn resolve(root: &Path, path: &Path) -> io::Result<PathBuf> {
     let parts = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
     let (mut resolved, mut rest, mut links) = (PathBuf::from("/"), parts(path), 0);
     while let Some(part) = rest.pop() {
@@ -116,7 +116,7 @@ fn resolve(root: &Path, path: &Path) -> io::Result<PathBuf> {
     Ok(resolved)
 }
 
-fn under(root: &Path, path: &Path) -> PathBuf {
+pub(super) fn under(root: &Path, path: &Path) -> PathBuf {
     root.join(path.strip_prefix("/").unwrap_or(path))
 }
 

@@ -2,7 +2,5 @@
 
 pub mod block;
 pub mod disk_tools;
-mod pci;
+pub mod facts;
 pub mod wipe_record;
-
-pub use self::pci::{PciDevice, follow_pci};

@@ -13,7 +13,7 @@ pub use self::{
 };
 use crate::{
     chores::lvms::Standings,
-    host::PciDevice,
+    host::facts::{Fact, Part},
     metrics::{self, Reading},
 };
 
@@ -21,14 +21,14 @@ use crate::{
 pub enum Input {
     Objects(Query),
     Metrics(metrics::Query),
-    /// The PCI devices of the host whose root is here.
-    Pci(PathBuf),
+    /// A part of the facts of the host whose root is here.
+    Host(PathBuf, Part),
 }
 
 pub enum Answer {
     Objects(BTreeMap<Place, Stored>),
     Metrics(BTreeMap<String, Reading>),
-    Pci(Vec<PciDevice>),
+    Host(Fact),
 }
 
 impl From<Query> for Input {
@@ -42,7 +42,7 @@ impl fmt::Display for Input {
         match self {
             Self::Objects(query) => query.fmt(f),
             Self::Metrics(_) => f.write_str("this node's metrics"),
-            Self::Pci(_) => f.write_str("this host's PCI devices"),
+            Self::Host(_, part) => part.fmt(f),
         }
     }
 }
@@ -94,9 +94,9 @@ impl Snapshot {
         })
     }
 
-    pub fn pci_devices(&self) -> Option<&[PciDevice]> {
-        self.answers.values().flatten().find_map(|answer| match answer {
-            Answer::Pci(devices) => Some(devices.as_slice()),
+    pub fn host(&self, part: Part) -> Option<&Fact> {
+        self.answers.iter().find_map(|entry| match entry {
+            (Input::Host(_, its), Some(Answer::Host(fact))) if *its == part => Some(fact),
             _ => None,
         })
     }

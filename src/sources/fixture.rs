@@ -11,7 +11,7 @@ use super::{Context, Enabled, Source};
 use crate::{
     chores::lvms::Standings,
     config::Config,
-    host::PciDevice,
+    host::facts::{Fact, Part},
     metrics::Reading,
     plan::{self, Key, Memory, Node, Plan, Situation, bookkeeping},
     snapshot::{Answer, Input, Meta, Query, Snapshot},
@@ -25,7 +25,7 @@ pub struct Fixture<S> {
     pub unreadable: Vec<&'static str>,
     /// A metric that is not here cannot be fetched.
     pub metrics: BTreeMap<String, Reading>,
-    pub pci: Option<Vec<PciDevice>>,
+    pub host: BTreeMap<Part, Fact>,
     pub standings: Standings,
     /// What the last pass asked for on its way, and what it ended with.
     pub asked: BTreeSet<Input>,
@@ -41,7 +41,7 @@ impl<S: Source> Fixture<S> {
             node: serde_saphyr::from_str(node).unwrap(),
             unreadable: Vec::new(),
             metrics: BTreeMap::new(),
-            pci: None,
+            host: BTreeMap::new(),
             standings: Standings::new(),
             asked: BTreeSet::new(),
             inputs: BTreeSet::new(),
@@ -93,7 +93,7 @@ impl<S: Source> Fixture<S> {
                 Input::Objects(query) => {
                     (!self.unreadable.contains(&query.kind())).then(|| list(query, objects))
                 }
-                Input::Pci(_) => self.pci.clone().map(Answer::Pci),
+                Input::Host(_, part) => self.host.get(part).cloned().map(Answer::Host),
                 Input::Metrics(query) => {
                     let readings = query
                         .names

@@ -156,6 +156,22 @@ fn the_default_pod_has_no_privilege_and_starts_on_any_node() {
 }
 
 #[test]
+fn facts_add_only_narrow_read_only_mounts() {
+    let values = "{facts: {enabled: true, hostDir: /var/site}, journal: {enabled: false}}";
+    let [plain, pod] = ["", values].map(|values| template(values)["spec"].take());
+    assert_eq!(
+        host_mounts(&pod),
+        [
+            "/sys:/host/sys:ro",
+            "/etc/os-release:/host/etc/os-release:ro",
+            "/var/site:/host/etc/nodeward:ro",
+            "/run/nodeward:/host/run/nodeward:ro"
+        ]
+    );
+    assert_eq!(pod["containers"][0]["securityContext"], plain["containers"][0]["securityContext"]);
+}
+
+#[test]
 fn mounts_and_privilege_follow_the_sources() {
     let state = "/var/lib/nodeward:/var/lib/nodeward";
     let devices = ["/sys:/host/sys:ro", state, "/dev:/host/dev"];

@@ -13,6 +13,7 @@ mod departures;
 mod docs;
 mod enroll;
 mod every_source;
+mod facts;
 mod faults;
 mod guard_agreement;
 mod holds;

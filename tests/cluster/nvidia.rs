@@ -138,6 +138,7 @@ fn pci_detection_needs_no_labels_and_holds_while_sysfs_is_out_of_sight() {
     let device = host.path().join("sys/bus/pci/devices/0000:3b:00.0");
     fs::create_dir_all(&device).unwrap();
     fs::write(device.join("vendor"), "0x10de\n").unwrap();
+    fs::write(device.join("device"), "0x2331\n").unwrap();
     fs::write(device.join("class"), "0x030200\n").unwrap();
     let config = |root: &str| {
         format!(

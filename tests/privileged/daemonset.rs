@@ -21,6 +21,10 @@ impl Cluster {
         [&metadata["labels"], &metadata["annotations"], &node["spec"]].map(Value::clone)
     }
 
+    fn facts(&self, pod: &str) -> Value {
+        self.run(&format!("exec {pod} -- nodeward facts")).parse().unwrap()
+    }
+
     fn writes(&self) -> [usize; 2] {
         NODES.map(|node| self.node_writes(node).unwrap())
     }
@@ -62,6 +66,9 @@ fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
         let held = json!({"policy": {"holdDeletion": true}});
         let pods = cluster.release(json!({"sources": held}));
         assert_eq!(pods.len(), 2);
+        let facts = cluster.facts(&pods[0]);
+        let known: Vec<_> = facts.as_object().unwrap().keys().collect();
+        assert_eq!(known, ["bootId", "bootc", "kernel", "memoryBytes"]);
         api.create(&workload()).unwrap();
         let pod = || api.get("/api/v1/namespaces/default/pods/workload").unwrap();
         until("the workload is found unschedulable", || {
@@ -107,10 +114,20 @@ fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
 
         let before = (NODES.map(|node| cluster.keys(node)), cluster.writes());
         assert!(before.1.iter().all(|&writes| writes > 0));
-        let rolled = cluster.release(json!({"sources": held, "log": {"level": "debug"}}));
+        // These nodes' /etc is read-only.
+        let facts = json!({"enabled": true, "hostDir": "/var/lib/site"});
+        let rolled =
+            cluster.release_with(json!({"sources": held, "log": {"level": "debug"}}), facts);
         assert!(rolled.len() == 2 && rolled.iter().all(|pod| !pods.contains(pod)), "{rolled:?}");
         assert!(cluster.log(&rolled[0]).contains("The configuration is"));
         assert_eq!((NODES.map(|node| cluster.keys(node)), cluster.writes()), before);
+
+        for node in &kubelets {
+            fs::create_dir(node.path("/var/lib/site/facts.d")).unwrap();
+            fs::write(node.path("/var/lib/site/facts.d/site"), "rack=r1\n").unwrap();
+            fs::write(node.path("/run/nodeward/bootc.json"), BOOTC_STATUS).unwrap();
+        }
+        assert_knows_every_part(&cluster.facts(&rolled[0]));
 
         cluster.uninstall_chart().unwrap();
         assert_eq!((NODES.map(|node| cluster.keys(node)), cluster.writes()), before);

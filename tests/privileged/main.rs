@@ -1,6 +1,7 @@
 //! What needs root: images, real kubelets and block devices. Run `scripts/test-privileged`.
 
 mod daemonset;
+mod facts;
 mod release_image;
 mod support;
 mod systemd;

@@ -7,6 +7,7 @@ use testbed::{ControlPlane, Controllers, Images};
 
 pub const NODEWARD: &str = env!("CARGO_BIN_EXE_nodeward");
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub const BOOTC_STATUS: &str = include_str!("../../src/host/facts/tests/bootc-status.json");
 
 /// Tagged as the chart expects by default.
 pub fn images() -> Images {
@@ -25,6 +26,19 @@ pub fn output(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
+}
+
+/// Of a host that has [`BOOTC_STATUS`] and a rack. Its hardware is what root sees of this machine.
+#[track_caller]
+pub fn assert_knows_every_part(facts: &Value) {
+    assert_eq!(facts.as_object().unwrap().len(), 11, "{facts}");
+    assert_eq!(facts["local"], json!({"rack": "r1"}));
+    assert_eq!(facts["bootc"]["booted"]["version"], "10.1");
+    let ours = output(Command::new(NODEWARD).args(["facts", "--config=/dev/null"]));
+    let ours: Value = ours.parse().unwrap();
+    for part in ["os", "cpu", "dmi", "pci", "disks", "nics"] {
+        assert_eq!(facts[part], ours[part], "{part}");
+    }
 }
 
 /// A control plane that can run the DaemonSet. Agents have only what the chart gives them.
@@ -56,6 +70,10 @@ impl Cluster {
 
     /// Installs or upgrades the chart, and returns its pods once each agent has made a pass.
     pub fn release(&self, config: Value) -> Vec<String> {
+        self.release_with(config, json!({}))
+    }
+
+    pub fn release_with(&self, config: Value, facts: Value) -> Vec<String> {
         // Nothing serves the `kubernetes` Service's address here. A name shows that the image,
         // which has no C library, can resolve one.
         let port: u16 = self.url().rsplit(':').next().unwrap().parse().unwrap();
@@ -64,6 +82,7 @@ impl Cluster {
             "image": {"pullPolicy": "Never"},
             "daemonSet": {"minReadySeconds": 0},
             "config": config,
+            "facts": facts,
         });
         self.install_chart(&values.to_string()).unwrap();
         self.run("rollout status daemonset/nodeward --timeout=90s");

@@ -8,12 +8,12 @@ use testbed::{Booted, ControlPlane, IsolatedDisk, NOT_READY, VolumeGroup, isolat
 
 use crate::support::*;
 
-const NODE: &str = "edge-1";
+pub const NODE: &str = "edge-1";
 const PKI: &str = "/var/lib/kubelet/pki";
 const JOURNAL: &str = include_str!("../../docs/journal.md");
 
 /// The files that the Containerfile adds, in `layer`.
-fn layer(target: &[&str]) -> TempDir {
+pub fn layer(target: &[&str]) -> TempDir {
     require(&["buildah", "strip"]).unwrap();
     let folder = tempfile::tempdir().unwrap();
     let buildah = |args: &[&str]| {
@@ -37,13 +37,13 @@ fn layer(target: &[&str]) -> TempDir {
     folder
 }
 
-struct Host {
-    booted: Booted,
-    plane: ControlPlane,
+pub struct Host {
+    pub booted: Booted,
+    pub plane: ControlPlane,
 }
 
 impl Host {
-    fn boot(layer: &TempDir, sources: Value, devices: &[&Path]) -> Self {
+    pub fn boot(layer: &TempDir, sources: Value, devices: &[&Path]) -> Self {
         let plane = ControlPlane::bare(Path::new(NODEWARD)).unwrap();
         let values = json!({
             "daemonSet": {"enabled": false},
@@ -56,7 +56,7 @@ impl Host {
     }
 
     #[track_caller]
-    fn sh(&self, script: &str) -> String {
+    pub fn sh(&self, script: &str) -> String {
         self.booted.sh(script).unwrap()
     }
 
@@ -81,7 +81,7 @@ impl Host {
         self.sh(&format!("chmod 600 {file}; ln -sf {file} {PKI}/kubelet-client-current.pem"));
     }
 
-    fn bootstrap(&self) {
+    pub fn bootstrap(&self) {
         self.rotate(NODE);
         let pem = format!("{PKI}/kubelet-client-current.pem");
         let kubeconfig =

@@ -17,6 +17,7 @@ use self::{
 use super::{Context, Source};
 use crate::{
     config::{Detect, SourceMode},
+    host::facts::Part,
     plan::{
         Claim, Doubt, Key, Listing, Mode, Node, Owner, OwnerId, Problem, Reason, Report, Taints,
         Verdict, Views, Wish,
@@ -56,7 +57,9 @@ impl Source for Nvidia {
     fn inputs(&self, context: &Context<'_>) -> Vec<Input> {
         let mut inputs =
             vec![Query::all::<ClusterPolicy>().into(), Query::all::<GpuCluster>().into()];
-        inputs.extend((self.detect == Detect::Pci).then(|| Input::Pci(context.host_root.into())));
+        inputs.extend(
+            (self.detect == Detect::Pci).then(|| Input::Host(context.host_root.into(), Part::Pci)),
+        );
         let at_stake = context.node().is_some_and(|node| {
             self.drops_dra_driver(context, node, |key| crate::plan::owners_of(node, key))
         });
@@ -118,9 +121,12 @@ impl Nvidia {
                 node.get(&Key::label(&format!("feature.node.kubernetes.io/pci-{device}.present")))
                     == Some("true")
             }),
-            Detect::Pci => context.snapshot.pci_devices()?.iter().any(|device| {
-                device.vendor == 0x10de && matches!(device.class >> 8, 0x0300 | 0x0302)
-            }),
+            Detect::Pci => {
+                context.snapshot.host(Part::Pci)?.value.as_array()?.iter().any(|device| {
+                    device["vendor"] == "10de"
+                        && matches!(device["class"].as_str(), Some("0300" | "0302"))
+                })
+            }
         })
     }
 }

@@ -1,10 +1,7 @@
 use serde_json::Value;
 
 use super::{labels::deploy, *};
-use crate::{
-    host::PciDevice,
-    sources::fixture::{Fixture, object, reasons, terminating, with, younger},
-};
+use crate::sources::fixture::{Fixture, object, reasons, terminating, with, younger};
 
 const GPU: &str = "feature.node.kubernetes.io/pci-10de.present: 'true'";
 const CONTAINER: &str = "client container-toolkit dcgm dcgm-exporter device-plugin driver gpu-feature-discovery \
@@ -259,14 +256,16 @@ fn detection() {
     let mut fixture = node(true, "");
     fixture.source.detect = Detect::Pci;
     for (device, expected) in [
-        (Some((0x10de, 0x04_0300)), None),
-        (Some((0x10de, 0x03_0200)), Some("true")),
+        (Some(("10de", "0403")), None),
+        (Some(("10de", "0302")), Some("true")),
         (None, Some("true")),
-        (Some((0x1002, 0x03_0000)), Some("false")),
-        (Some((0x10de, 0x03_0001)), Some("true")),
+        (Some(("1002", "0300")), Some("false")),
+        (Some(("10de", "0300")), Some("true")),
     ] {
-        fixture.pci = device.map(|(vendor, class)| vec![PciDevice { vendor, class }]);
+        let pci =
+            device.map(|(vendor, class)| serde_json::json!([{"vendor": vendor, "class": class}]));
+        fixture.host = pci.map(|pci| (Part::Pci, pci.into())).into_iter().collect();
         fixture.pass(&[policy("{}")]);
-        assert_eq!(fixture.label("nvidia.com/gpu.present"), expected, "{device:x?}");
+        assert_eq!(fixture.label("nvidia.com/gpu.present"), expected, "{device:?}");
     }
 }

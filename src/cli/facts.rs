@@ -1,0 +1,43 @@
+//! `nodeward facts`
+
+use std::{collections::BTreeMap, process::ExitCode};
+
+use anyhow::Result;
+use clap::Args;
+
+use super::{
+    Common,
+    output::{self, Page},
+};
+use crate::host::facts::Part;
+
+/// Print this host's `host` input, as JSON
+///
+/// A part that cannot be read is left out, with a warning. No cluster is needed.
+#[derive(Args)]
+#[command(after_help = "Example:\n  nodeward facts > facts.json")]
+pub struct Facts {
+    /// The form of the report
+    #[arg(short, long, value_name = "FORMAT", default_value = "json", value_parser = ["json"])]
+    output: String,
+}
+
+impl Facts {
+    pub fn run(self, common: &Common) -> Result<ExitCode> {
+        let root = common.load(None)?.host_root;
+        let mut host = BTreeMap::new();
+        for part in Part::ALL {
+            match part.read(&root) {
+                Ok(fact) => {
+                    fact.problems.iter().for_each(|problem| output::warning(&problem.message));
+                    host.insert(part.name(), fact.value);
+                }
+                Err(why) => {
+                    output::warning(&format!("{part} is unknown: {why:#}. {}", part.cure()))
+                }
+            }
+        }
+        Page::json(&host)?.print()?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,217 @@
+//! Keeps one part current: when it is read again, and what is worth an update.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use tokio::{
+    sync::oneshot,
+    time::{sleep, timeout},
+};
+
+use super::{
+    Fact, Part, bootc,
+    folder::{Changes, Folder},
+    local::{self, Files},
+    uevents::Uevents,
+};
+use crate::{
+    feed::{Fault, Outlet, Update},
+    plan::{Problem, Reason},
+    snapshot::Answer,
+    telemetry::log,
+};
+
+const HOST_UNREADABLE: Reason = Reason("HostUnreadable");
+/// For what makes no event, such as a link's target, and where events cannot be had.
+const INTERVAL: Duration = Duration::from_secs(60);
+/// In a user namespace the socket for uevents opens, but stays silent.
+const BACKSTOP: Duration = Duration::from_secs(300);
+/// After a new failure, which may have been a race with a device that was leaving.
+const RETRY: Duration = Duration::from_secs(5);
+/// Devices come in bursts, and are announced before sysfs has caught up.
+const BURST: Duration = Duration::from_millis(500);
+/// Spans the gap in which an editor or a script has removed a file and not yet made the new one.
+const SETTLE: Duration = Duration::from_millis(100);
+/// How long a file may be half written before that is a problem.
+pub(super) const WRITING: Duration = Duration::from_secs(10);
+
+pub async fn follow(root: PathBuf, part: Part, outlet: Outlet) {
+    let feed = Feed { root, part, outlet, last: None, problems: Vec::new() };
+    match part {
+        Part::Dmi | Part::BootId => feed.once().await,
+        Part::Os => feed.on_uevents(None).await,
+        Part::Kernel => feed.on_uevents(Some("module")).await,
+        Part::Cpu => feed.on_uevents(Some("cpu")).await,
+        Part::MemoryBytes => feed.on_uevents(Some("memory")).await,
+        Part::Pci => feed.on_uevents(Some("pci")).await,
+        Part::Disks => feed.on_uevents(Some("block")).await,
+        Part::Nics => feed.on_uevents(Some("net")).await,
+        Part::Bootc => feed.bootc().await,
+        Part::Local => feed.local().await,
+    }
+}
+
+struct Feed {
+    root: PathBuf,
+    part: Part,
+    outlet: Outlet,
+    last: Option<Result<Fact, String>>,
+    /// Those that have been logged and are still there.
+    problems: Vec<Problem>,
+}
+
+impl Feed {
+    async fn once(mut self) {
+        loop {
+            let rest = self.refresh().await;
+            if self.is_known() {
+                return;
+            }
+            sleep(rest).await;
+        }
+    }
+
+    async fn on_uevents(mut self, subsystem: Option<&'static str>) {
+        let uevents = subsystem.and_then(|subsystem| self.or_polled(Uevents::new(subsystem)));
+        loop {
+            let rest = self.refresh().await;
+            let Some(uevents) = &uevents else {
+                sleep(rest).await;
+                continue;
+            };
+            let rest = match self.part {
+                _ if !self.is_known() => rest,
+                // A balloon driver changes the total all the time, and announces nothing.
+                Part::MemoryBytes => Duration::MAX,
+                _ => BACKSTOP,
+            };
+            if timeout(rest, uevents.changed()).await.is_ok() {
+                sleep(BURST).await;
+                uevents.drain();
+            }
+        }
+    }
+
+    /// Half of a JSON file does not parse, so this needs none of the care that `facts.d` does.
+    async fn bootc(mut self) {
+        let mut folder = self.or_polled(Folder::new(&self.root, bootc::FOLDER));
+        loop {
+            self.renew(&mut folder);
+            let rest = self.refresh().await;
+            wait(&mut folder, rest).await;
+        }
+    }
+
+    async fn local(mut self) {
+        let mut folder = self.or_polled(Folder::new(&self.root, local::FOLDER));
+        let mut before = None;
+        loop {
+            self.renew(&mut folder);
+            let mut files = self.aside(local::load).await;
+            // What was read counts only if it then stays so.
+            sleep(SETTLE).await;
+            let changes = folder.as_mut().map(Folder::drain).unwrap_or_default();
+            if changes.everything {
+                continue;
+            }
+            if let (Ok(files), Some(folder)) = (&mut files, &folder) {
+                let stirred = changes.files.iter().map(|name| (name, Duration::ZERO));
+                let open = folder.unfinished.iter().map(|(name, since)| (name, since.elapsed()));
+                for (name, age) in stirred.chain(open) {
+                    set_aside(files, before.as_ref(), name, age);
+                }
+            }
+            before = files.as_ref().ok().cloned();
+            let rest = self.publish(files.map(|files| local::merge(&files))).await;
+            if changes == Changes::default() {
+                let unfinished = folder.iter().flat_map(|folder| folder.unfinished.values());
+                let left = unfinished.filter_map(|&since: &Instant| {
+                    // Also one that ran out since it was looked at.
+                    (WRITING + SETTLE).checked_sub(since.elapsed())
+                });
+                let rest = left.fold(rest, Duration::min);
+                wait(&mut folder, rest).await;
+            }
+        }
+    }
+
+    async fn refresh(&mut self) -> Duration {
+        let part = self.part;
+        let reading = self.aside(move |root| part.read(root)).await;
+        self.publish(reading).await
+    }
+
+    /// A large host's sysfs takes long enough to delay a pass. tokio's pool would keep the thread.
+    async fn aside<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Path) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (root, (sender, receiver)) = (self.root.clone(), oneshot::channel());
+        std::thread::Builder::new().spawn(move || drop(sender.send(read(&root))))?;
+        receiver.await?
+    }
+
+    /// Sends it if it is news, and says how long the next reading can wait.
+    async fn publish(&mut self, reading: Result<Fact>) -> Duration {
+        let reading = reading.map_err(|error| format!("{error:#}"));
+        if self.last.as_ref() == Some(&reading) {
+            return INTERVAL;
+        }
+        let (update, rest) = match self.last.insert(reading) {
+            Ok(fact) => {
+                fact.problems.iter().filter(|p| !self.problems.contains(p)).for_each(log::problem);
+                self.problems.clone_from(&fact.problems);
+                (Update::Answer(Answer::Host(fact.clone())), INTERVAL)
+            }
+            Err(cause) => {
+                let (part, attempt) = (self.part, format!("read {}", self.part));
+                let fault =
+                    Fault::new(part.to_string(), HOST_UNREADABLE, &attempt, cause, &part.cure());
+                (Update::Failed(fault), RETRY)
+            }
+        };
+        self.outlet.send(update).await;
+        rest
+    }
+
+    fn is_known(&self) -> bool {
+        matches!(self.last, Some(Ok(_)))
+    }
+
+    fn renew(&self, folder: &mut Option<Folder>) {
+        *folder = folder.take().and_then(|mut it| self.or_polled(it.renew().map(|()| it)));
+    }
+
+    fn or_polled<T>(&self, events: io::Result<T>) -> Option<T> {
+        let (part, seconds) = (self.part, INTERVAL.as_secs());
+        let say = |error: &io::Error| {
+            log::status(&format!(
+                "Cannot hear of changes to {part}, so it is read every {seconds} s: {error}."
+            ));
+        };
+        events.inspect_err(say).ok()
+    }
+}
+
+async fn wait(folder: &mut Option<Folder>, most: Duration) {
+    match folder {
+        Some(folder) => drop(timeout(most, folder.changed()).await),
+        None => sleep(most).await,
+    }
+}
+
+/// A file that has been changing for `age` counts as it was before, for a while.
+pub(super) fn set_aside(files: &mut Files, before: Option<&Files>, name: &str, age: Duration) {
+    let content = match before {
+        Some(before) if age < WRITING => before.get(name).cloned(),
+        _ => Some(Err("a program has begun to write it, and has not closed it".into())),
+    };
+    match content {
+        Some(content) => files.insert(name.into(), content),
+        None => files.remove(name),
+    };
+}

@@ -1,0 +1,129 @@
+//! Hears of changes in a folder that may not exist yet, and may be replaced.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    os::fd::AsFd,
+    path::{Path, PathBuf},
+    time::Instant,
+};
+
+use nix::{
+    errno::Errno,
+    sys::inotify::{AddWatchFlags as Mask, InitFlags, Inotify, InotifyEvent, WatchDescriptor},
+};
+use tokio::net::unix::pipe::Receiver;
+
+use super::{local::is_ignored, tree::locate};
+
+const NAMES: Mask = Mask::IN_CREATE.union(Mask::IN_DELETE).union(Mask::IN_MOVE);
+/// With `IN_EXCL_UNLINK`, which nix does not name, the writer of a replaced file is not heard.
+const WRITES: Mask = Mask::IN_MODIFY
+    .union(Mask::IN_CLOSE_WRITE)
+    .union(Mask::from_bits_retain(nix::libc::IN_EXCL_UNLINK));
+
+pub struct Folder {
+    inotify: Inotify,
+    /// The same queue, as a pipe, because an `AsyncFd` cannot be made without `unsafe`.
+    readiness: Receiver,
+    root: PathBuf,
+    path: &'static Path,
+    watches: BTreeMap<WatchDescriptor, Watched>,
+    /// The files that have been changed and not yet closed, and since when.
+    pub unfinished: BTreeMap<String, Instant>,
+}
+
+enum Watched {
+    /// A folder further up, of which only this entry matters.
+    Above(&'static Path),
+    Itself,
+}
+
+#[derive(Default, PartialEq)]
+pub struct Changes {
+    pub files: BTreeSet<String>,
+    /// The folder may be another one now, or events were lost.
+    pub everything: bool,
+}
+
+impl Folder {
+    /// It hears nothing before [`Self::renew`].
+    pub fn new(root: &Path, path: &'static str) -> io::Result<Self> {
+        let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
+        let queue = inotify.as_fd().try_clone_to_owned()?;
+        Ok(Self {
+            inotify,
+            readiness: Receiver::from_owned_fd_unchecked(queue)?,
+            root: root.into(),
+            path: path.as_ref(),
+            watches: BTreeMap::new(),
+            unfinished: BTreeMap::new(),
+        })
+    }
+
+    /// Watches whatever is on the way now. From the top, so that nothing is made unheard.
+    pub fn renew(&mut self) -> io::Result<()> {
+        let (mut watches, mut place) = (BTreeMap::new(), PathBuf::new());
+        for next in self.path.iter().map(Path::new).map(Some).chain([None]) {
+            // Reading it will say what is wrong with it.
+            let Ok(folder) = locate(&self.root, &place) else { break };
+            let writes = if next.is_none() { WRITES } else { Mask::empty() };
+            match self.inotify.add_watch(&folder, NAMES | Mask::IN_ATTRIB | writes) {
+                Ok(watch) => watches.insert(watch, next.map_or(Watched::Itself, Watched::Above)),
+                Err(Errno::ENOENT) => break,
+                Err(error) => return Err(error.into()),
+            };
+            place.extend(next);
+        }
+        for (old, _) in self.watches.iter().filter(|(old, _)| !watches.contains_key(old)) {
+            // The kernel has already removed a deleted folder's.
+            let _ = self.inotify.rm_watch(*old);
+            self.unfinished.clear();
+        }
+        self.watches = watches;
+        Ok(())
+    }
+
+    pub async fn changed(&mut self) {
+        // It fails only when the runtime ends.
+        while self.readiness.readable().await.is_ok() {
+            // This tells tokio that the queue is empty, as it is about to be.
+            let _ = self.readiness.try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into()));
+            if self.drain() != Changes::default() {
+                break;
+            }
+        }
+    }
+
+    /// What has happened since the last call.
+    pub fn drain(&mut self) -> Changes {
+        let mut changes = Changes::default();
+        while let Ok(events) = self.inotify.read_events() {
+            events.into_iter().for_each(|event| self.note(event, &mut changes));
+        }
+        changes
+    }
+
+    fn note(&mut self, InotifyEvent { wd, mask, name, .. }: InotifyEvent, changes: &mut Changes) {
+        if mask.contains(Mask::IN_Q_OVERFLOW) {
+            self.unfinished.clear();
+            changes.everything = true;
+        }
+        let Some(watched) = self.watches.get(&wd) else { return };
+        let name = name.unwrap_or_default().to_string_lossy().into_owned();
+        match watched {
+            // The folder itself, or the link that the kubelet swaps to update a volume.
+            _ if name.is_empty() || name == "..data" => changes.everything = true,
+            Watched::Above(next) => changes.everything |= *next == Path::new(&name),
+            Watched::Itself if is_ignored(&name) => {}
+            Watched::Itself => {
+                if mask.contains(Mask::IN_MODIFY) {
+                    self.unfinished.entry(name.clone()).or_insert_with(Instant::now);
+                } else if !mask.contains(Mask::IN_ATTRIB) {
+                    self.unfinished.remove(&name);
+                }
+                changes.files.insert(name);
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+use std::{fs::File, io::Write, time::Duration};
+
+use serde_json::json;
+use tokio::sync::mpsc::{self, Receiver};
+
+use super::*;
+use crate::{
+    chores::Task,
+    feed::{Outlet, Update},
+    host::facts::{
+        feed::{WRITING, follow, set_aside},
+        local::Files,
+    },
+    snapshot::Answer,
+};
+
+const SITE: &str = "etc/nodeward/facts.d/site";
+
+struct Feed {
+    updates: Receiver<(u64, Update)>,
+    _task: Task,
+}
+
+impl Feed {
+    fn new(host: &Host, part: Part) -> Self {
+        let (sender, updates) = mpsc::channel(8);
+        let outlet = Outlet { tag: 0, updates: sender };
+        Self { updates, _task: Task::spawn(follow(host.0.path().into(), part, outlet)) }
+    }
+
+    /// The very next update: a value with no problem, or a message. It gives up before the
+    /// interval, so only an event can bring one.
+    async fn next(&mut self) -> Value {
+        let update = tokio::time::timeout(Duration::from_secs(40), self.updates.recv());
+        match update.await.unwrap().unwrap().1 {
+            Update::Answer(Answer::Host(fact)) => {
+                fact.problems.first().map_or(fact.value.clone(), |problem| json!(problem.message))
+            }
+            Update::Failed(fault) => json!(fault.problem.message),
+            _ => panic!("no host's feed sends this"),
+        }
+    }
+}
+
+#[tokio::test]
+async fn facts_follow_a_folder_that_is_made_replaced_and_removed() {
+    let host = Host::with(&[("etc/hostname", ""), ("next/site", "rack=r2")]);
+    let mut feed = Feed::new(&host, Part::Local);
+    assert_eq!(feed.next().await, json!({}));
+    host.write(SITE, "rack=r1");
+    assert_eq!(feed.next().await, json!({"rack": "r1"}));
+    host.rename("etc/nodeward/facts.d", "old");
+    host.rename("next", "etc/nodeward/facts.d");
+    assert_eq!(feed.next().await, json!({"rack": "r2"}));
+    host.write(SITE, "rack");
+    assert!(feed.next().await.as_str().unwrap().contains("site, line 1"));
+    fs::remove_dir_all(host.path("etc/nodeward")).unwrap();
+    assert_eq!(feed.next().await, json!({}));
+}
+
+#[tokio::test]
+async fn facts_follow_the_swap_of_a_volumes_link() {
+    for (volume, link) in [("etc/nodeward/facts.d", "site"), ("etc/nodeward", "facts.d")] {
+        let (host, at) = (Host::with(&[]), |name: &str| format!("{volume}/{name}"));
+        host.link(&at(link), format!("..data/{link}"));
+        let publish = |version: &str| {
+            let file = SITE.strip_prefix(volume).unwrap();
+            host.write(&at(&format!("..{version}{file}")), format!("rack={version}"));
+            host.link(&at("..data_tmp"), format!("..{version}"));
+            host.rename(&at("..data_tmp"), &at("..data"));
+        };
+        publish("r1");
+        let mut feed = Feed::new(&host, Part::Local);
+        assert_eq!(feed.next().await, json!({"rack": "r1"}));
+        publish("r2");
+        assert_eq!(feed.next().await, json!({"rack": "r2"}));
+    }
+}
+
+#[tokio::test]
+async fn a_file_counts_as_it_was_until_its_writer_closes_it() {
+    let host = Host::with(&[(SITE, "rack=r1\n")]);
+    let mut feed = Feed::new(&host, Part::Local);
+    assert_eq!(feed.next().await, json!({"rack": "r1"}));
+    let mut file = File::create(host.path(SITE)).unwrap();
+    for (row, piece) in [("1", ""), ("2", "rack=r2"), ("3", "2\n")] {
+        file.write_all(piece.as_bytes()).unwrap();
+        host.write("etc/nodeward/facts.d/other", format!("row={row}"));
+        assert_eq!(feed.next().await, json!({"rack": "r1", "row": row}));
+    }
+    drop(file);
+    assert_eq!(feed.next().await, json!({"rack": "r22", "row": "3"}));
+}
+
+#[test]
+fn a_file_that_stays_half_written_or_was_never_whole_is_not_read() {
+    let site = |text: &str| Files::from([("site".into(), Ok(text.into()))]);
+    for (before, age) in [(Some(site("rack=r1")), WRITING), (None, Duration::ZERO)] {
+        let mut files = site("rack=r");
+        set_aside(&mut files, before.as_ref(), "site", age);
+        assert!(files["site"].as_ref().unwrap_err().contains("has not closed it"));
+    }
+}
+
+#[tokio::test]
+async fn bootc_names_its_unit_until_the_status_comes_and_then_sends_only_changes() {
+    let host = Host::with(&[("proc/cmdline", "ostree=/ostree/boot.1")]);
+    let mut feed = Feed::new(&host, Part::Bootc);
+    assert!(feed.next().await.as_str().unwrap().contains("nodeward-bootc.service"));
+    let save = |text: &str| {
+        host.write("run/nodeward/.bootc.json", text);
+        host.rename("run/nodeward/.bootc.json", "run/nodeward/bootc.json");
+    };
+    save(STATUS);
+    assert_eq!(feed.next().await["staged"]["digest"], "sha256:2222");
+    save(&STATUS.replace("bbbb", "cccc"));
+    tokio::task::yield_now().await;
+    save(&STATUS.replace("2222", "3333"));
+    assert_eq!(feed.next().await["staged"]["digest"], "sha256:3333");
+}
+
+#[tokio::test]
+async fn what_lasts_a_boot_is_read_once() {
+    let host = Host::with(&[("proc/sys/kernel/random/boot_id", "4f6c\n")]);
+    let mut feed = Feed::new(&host, Part::BootId);
+    assert_eq!(feed.next().await, "4f6c");
+    assert!(feed.updates.recv().await.is_none());
+}

@@ -1,0 +1,82 @@
+//! Reads the host's files, with errors that name them, and tells absent from out of sight.
+
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind, Read},
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+use anyhow::{Context, Result};
+use nix::fcntl::OFlag;
+
+use crate::host::block;
+
+/// `None` if there is no such file.
+pub fn found<T>(path: &Path, result: io::Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some).with_context(|| path.display().to_string()),
+    }
+}
+
+/// Trimmed. Firmware's strings need not be UTF-8.
+pub fn text(path: &Path) -> Result<String> {
+    let bytes = fs::read(path).with_context(|| path.display().to_string())?;
+    Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
+}
+
+/// Empty if there is no such file.
+pub fn optional(path: &Path) -> Result<String> {
+    if found(path, fs::metadata(path))?.is_some() { text(path) } else { Ok(String::new()) }
+}
+
+pub fn number_or<T>(path: &Path, absent: T) -> Result<T>
+where
+    T: FromStr<Err = std::num::ParseIntError>,
+{
+    match optional(path)?.as_str() {
+        "" => Ok(absent),
+        digits => digits.parse().with_context(|| path.display().to_string()),
+    }
+}
+
+pub fn name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// In order. A folder that is missing is empty, provided that `witness` shows that we would see it.
+pub fn entries(folder: &Path, witness: &Path) -> Result<Vec<PathBuf>> {
+    let list = |list: fs::ReadDir| list.map(|entry| Ok(entry?.path())).collect();
+    let mut paths: Vec<_> = match found(folder, fs::read_dir(folder).and_then(list))? {
+        Some(paths) => paths,
+        None => return ensure_visible(witness).map(|()| Vec::new()),
+    };
+    paths.sort();
+    Ok(paths)
+}
+
+pub fn ensure_visible(path: &Path) -> Result<()> {
+    fs::metadata(path).map(drop).with_context(|| path.display().to_string())
+}
+
+/// Where this process finds the host's `path`. An absolute link on the way stays under `root`.
+pub fn locate(root: &Path, path: &Path) -> io::Result<PathBuf> {
+    Ok(block::under(root, &block::resolve(root, path)?))
+}
+
+/// A file that a person or a program left at the host's `path`, which may be anything.
+pub fn bounded(root: &Path, path: &Path, most_kib: u64) -> io::Result<Vec<u8>> {
+    let path = locate(root, path)?;
+    if !fs::metadata(&path)?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    // It may have become a FIFO since.
+    let file = File::options().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)?;
+    let (mut bytes, most) = (Vec::new(), most_kib << 10);
+    if file.take(most + 1).read_to_end(&mut bytes)? as u64 > most {
+        return Err(io::Error::other(format!("it is larger than {most_kib} KiB")));
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,101 @@
+//! `nodeward facts` on this machine's kernel, held against the programs that people trust.
+
+use std::{collections::BTreeSet, fs, os::unix::fs::symlink, process::Command};
+
+use serde_json::{Value, json};
+
+use crate::{commands::Ran, support::NODEWARD};
+
+/// With a `hostRoot` that has these folders of the machine's, and these files.
+fn facts(links: &[&str], files: &[(&str, &str)], args: &[&str]) -> Ran {
+    let folder = tempfile::tempdir().unwrap();
+    let at = |path: &str| folder.path().join(path);
+    links.iter().for_each(|name| symlink(format!("/{name}"), at(name)).unwrap());
+    for (path, text) in files {
+        fs::create_dir_all(at(path).parent().unwrap()).unwrap();
+        fs::write(at(path), text).unwrap();
+    }
+    fs::write(at("config.yaml"), json!({"hostRoot": folder.path()}).to_string()).unwrap();
+    let mut command = Command::new(NODEWARD);
+    command.env_clear().arg("facts").arg("--config").arg(at("config.yaml")).args(args);
+    command.output().unwrap().into()
+}
+
+fn ask(words: &str) -> String {
+    let output = Command::new("sh").env("LC_ALL", "C").args(["-c", words]).output();
+    Ran::from(output.unwrap()).ok().out.trim().to_owned()
+}
+
+fn machine() -> Value {
+    facts(&["sys", "proc"], &[], &[]).ok().json()
+}
+
+#[test]
+fn the_kernel_and_the_processors_agree_with_uname_and_lscpu() {
+    let host = machine();
+    let cpu = &host["cpu"];
+    assert_eq!(host["kernel"]["release"], ask("uname -r"));
+    let architecture = ask("uname -m").replace("x86_64", "amd64").replace("aarch64", "arm64");
+    assert_eq!(cpu["architecture"], architecture);
+    for (count, column) in [("threads", "CPU"), ("cores", "CORE"), ("sockets", "SOCKET")] {
+        let distinct = ask(&format!("lscpu --parse={column} | grep -v '#' | sort -u | wc -l"));
+        assert_eq!(cpu[count].to_string(), distinct, "{count}");
+    }
+    let field = |name: &str| ask(&format!("lscpu | sed -n 's/^ *{name}: *//p' | head -n 1"));
+    assert_eq!(cpu["flags"], json!(field("Flags").split(' ').collect::<BTreeSet<_>>()));
+    // For Arm, lscpu has its own table of names for the numbers.
+    if cfg!(target_arch = "x86_64") {
+        assert_eq!([&cpu["vendor"], &cpu["model"]], [&field("Vendor ID"), &field("Model name")]);
+    }
+    assert!(host["memoryBytes"].as_u64().unwrap() > 1 << 28);
+}
+
+#[test]
+fn the_disks_agree_with_lsblk() {
+    let listed: Value =
+        ask("lsblk --json --bytes --nodeps --sort NAME -o NAME,SIZE,ROTA,RM,TYPE,SUBSYSTEMS,TRAN")
+            .parse()
+            .unwrap();
+    let expected = listed["blockdevices"].as_array().unwrap().iter().filter(|disk| {
+        let is_remote = disk["tran"] == "iscsi" || disk["tran"] == "fc";
+        disk["type"] == "disk" && disk["subsystems"] != "block" && disk["size"] != 0 && !is_remote
+    });
+    let row = |disk: &Value, fields: [&str; 4]| fields.map(|field| disk[field].clone());
+    let host = machine();
+    let disks = host["disks"].as_array().unwrap().iter();
+    let disks: Vec<_> =
+        disks.map(|disk| row(disk, ["name", "sizeBytes", "rotational", "removable"])).collect();
+    assert_eq!(disks, expected.map(|d| row(d, ["name", "size", "rota", "rm"])).collect::<Vec<_>>());
+}
+
+#[test]
+fn every_part_is_known_documented_and_the_same_at_the_next_reading() {
+    let status = include_str!("../../src/host/facts/tests/bootc-status.json");
+    let files = [("etc/os-release", "ID=debian"), ("run/nodeward/bootc.json", status)];
+    let [first, second] = [&[][..], &["-o", "json"]].map(|args| {
+        let ran = facts(&["sys", "proc"], &files, args).ok();
+        assert_eq!(ran.errors, "");
+        let mut host = ran.json();
+        // A virtual machine's balloon moves it, which is why the agent does not poll it.
+        host["memoryBytes"] = json!(0);
+        host
+    });
+    assert_eq!((first.as_object().unwrap().len(), &first), (11, &second));
+    let page = include_str!("../../docs/facts.md");
+    for (part, value) in first.as_object().unwrap() {
+        let fields = value.get(0).unwrap_or(value).as_object().into_iter().flat_map(|o| o.keys());
+        for name in fields.chain([part]) {
+            assert!(page.contains(&format!("`{name}`")), "{part}: {name}");
+        }
+    }
+}
+
+#[test]
+fn an_unknown_part_is_left_out_with_a_warning_that_says_what_to_enable() {
+    let ran = facts(&[], &[("etc/nodeward/facts.d/site", "rack=r1\nrow\n")], &[]).ok();
+    assert_eq!(ran.json(), json!({"local": {"rack": "r1"}}));
+    assert_eq!(ran.errors.lines().filter(|line| line.starts_with("warning: ")).count(), 11);
+    ran.says("host.disks is unknown: ")
+        .says("Make hostRoot show the host's /sys: in the chart, set facts.enabled.")
+        .says("/etc/nodeward/facts.d/site, line 2: it has no `=`.");
+}
