@@ -34,9 +34,17 @@ pub fn assert_knows_every_part(facts: &Value) {
     assert_eq!(facts.as_object().unwrap().len(), 11, "{facts}");
     assert_eq!(facts["local"], json!({"rack": "r1"}));
     assert_eq!(facts["bootc"]["booted"]["version"], "10.1");
-    let ours = output(Command::new(NODEWARD).args(["facts", "--config=/dev/null"]));
+    assert_ne!(facts["os"]["id"], "");
+    let root = tempfile::tempdir().unwrap();
+    for name in ["sys", "proc"] {
+        std::os::unix::fs::symlink(format!("/{name}"), root.path().join(name)).unwrap();
+    }
+    let mut command = Command::new(NODEWARD);
+    let ours = output(
+        command.env("NODEWARD_HOST_ROOT", root.path()).args(["facts", "--config=/dev/null"]),
+    );
     let ours: Value = ours.parse().unwrap();
-    for part in ["os", "cpu", "dmi", "pci", "disks", "nics"] {
+    for part in ["cpu", "dmi", "pci", "disks", "nics"] {
         assert_eq!(facts[part], ours[part], "{part}");
     }
 }

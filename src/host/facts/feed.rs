@@ -215,3 +215,17 @@ pub(super) fn set_aside(files: &mut Files, before: Option<&Files>, name: &str, a
         None => files.remove(name),
     };
 }
+
+#[tokio::test]
+async fn only_a_change_is_sent() {
+    let (updates, sent) = tokio::sync::mpsc::channel(8);
+    let (root, outlet) = (PathBuf::new(), Outlet { tag: 0, updates });
+    let mut feed = Feed { root, part: Part::Os, outlet, last: None, problems: Vec::new() };
+    for (value, all) in
+        [(Some(1), 1), (Some(1), 1), (None, 2), (None, 2), (Some(1), 3), (Some(2), 4)]
+    {
+        let reading = value.map(|n| Fact::from(serde_json::json!(n)));
+        feed.publish(reading.ok_or(anyhow::anyhow!("out of sight"))).await;
+        assert_eq!(sent.len(), all);
+    }
+}

@@ -103,7 +103,7 @@ fn a_file_that_stays_half_written_or_was_never_whole_is_not_read() {
 }
 
 #[tokio::test]
-async fn bootc_names_its_unit_until_the_status_comes_and_then_sends_only_changes() {
+async fn bootc_names_its_unit_until_the_status_comes_and_then_follows_it() {
     let host = Host::with(&[("proc/cmdline", "ostree=/ostree/boot.1")]);
     let mut feed = Feed::new(&host, Part::Bootc);
     assert!(feed.next().await.as_str().unwrap().contains("nodeward-bootc.service"));
@@ -113,8 +113,6 @@ async fn bootc_names_its_unit_until_the_status_comes_and_then_sends_only_changes
     };
     save(STATUS);
     assert_eq!(feed.next().await["staged"]["digest"], "sha256:2222");
-    save(&STATUS.replace("bbbb", "cccc"));
-    tokio::task::yield_now().await;
     save(&STATUS.replace("2222", "3333"));
     assert_eq!(feed.next().await["staged"]["digest"], "sha256:3333");
 }
