@@ -4,6 +4,7 @@ mod cleanup;
 mod crd;
 mod enroll;
 mod explain;
+mod facts;
 mod output;
 mod plan;
 mod run;
@@ -63,6 +64,7 @@ enum Command {
     Validate(validate::Validate),
     Cleanup(cleanup::Cleanup),
     Enroll(enroll::Enroll),
+    Facts(facts::Facts),
     /// Print the NodePolicy CustomResourceDefinition
     #[command(after_help = "Example:\n  nodeward crd | kubectl apply -f -")]
     Crd,
@@ -103,6 +105,7 @@ impl Command {
             Self::Plan(plan) => runtime.block_on(plan.run(common)),
             Self::Explain(explain) => runtime.block_on(explain.run(common)),
             Self::Validate(validate) => validate.run(common),
+            Self::Facts(facts) => facts.run(common),
             Self::Crd => crd::run(),
             Self::Completions { shell } => completions(shell),
         };
