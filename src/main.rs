@@ -5,6 +5,8 @@ mod chores;
 mod cli;
 mod cluster;
 mod config;
+#[allow(dead_code)]
+mod expr;
 mod feed;
 mod fleet;
 mod host;

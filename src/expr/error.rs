@@ -1,0 +1,82 @@
+//! What went wrong, and where in the source.
+
+use super::budget::STEPS;
+
+/// One line. Lines and columns count characters from 1.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{line}:{column}: {message}")]
+pub struct Error {
+    line: usize,
+    column: usize,
+    message: String,
+}
+
+/// A count of bytes into the source.
+pub type Offset = usize;
+
+#[derive(Debug)]
+pub enum Fault {
+    /// The one fault that `&&`, `||`, `all` and `exists` never absorb.
+    OverBudget,
+    /// A function has no overload for its arguments. Its caller knows the names to put in words.
+    Mismatch,
+    Other(String),
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    pub at: Offset,
+    pub fault: Fault,
+}
+
+impl<T: Into<String>> From<T> for Fault {
+    fn from(message: T) -> Self {
+        Self::Other(message.into())
+    }
+}
+
+impl Failure {
+    pub fn new(at: Offset, fault: impl Into<Fault>) -> Self {
+        Self { at, fault: fault.into() }
+    }
+
+    pub fn locate(self, source: &str) -> Error {
+        let before = &source[..source.floor_char_boundary(self.at)];
+        let message = match self.fault {
+            Fault::OverBudget => format!(
+                "this policy's expressions cost more than {STEPS} steps; make them do less, or \
+                 split the policy"
+            ),
+            Fault::Mismatch => "the types do not fit".to_owned(),
+            Fault::Other(message) => message.replace(char::is_control, " "),
+        };
+        Error {
+            line: before.matches('\n').count() + 1,
+            column: before.chars().rev().take_while(|&c| c != '\n').count() + 1,
+            message,
+        }
+    }
+}
+
+/// The start of a text of any length, for a message.
+pub fn quoted(text: &str) -> String {
+    let start = &text[..text.floor_char_boundary(80)];
+    format!("'{start}{}'", if start.len() < text.len() { "..." } else { "" })
+}
+
+/// The known name that `name` may be a slip for.
+pub fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    // Comparing is quadratic, and no name is this long.
+    let name = name.get(..name.len().min(40))?.to_ascii_lowercase();
+    let alike = |known: &str| strsim::jaro_winkler(&name, &known.to_ascii_lowercase());
+    let best = known.map(|known| (alike(known), known)).max_by(|a, b| a.0.total_cmp(&b.0))?;
+    (best.0 > 0.8).then_some(best.1)
+}
+
+/// That `name` is not among `known`, with the nearest of them or else with all.
+pub fn unknown(what: &str, name: &str, known: &[&str]) -> String {
+    match nearest(name, known.iter().copied()) {
+        Some(near) => format!("unknown {what} {}; did you mean '{near}'?", quoted(name)),
+        None => format!("unknown {what} {}; use one of {}", quoted(name), known.join(", ")),
+    }
+}

@@ -1,0 +1,200 @@
+//! Walks a tree. Each node costs a step, and each function pays for its own work.
+
+use super::{
+    budget::{Budget, ITEM},
+    error::{Failure, Fault},
+    input::Inputs,
+    library::{self, Function, MOST_ARGUMENTS},
+    tree::{Element, Fallback, Fold, Kind, Logic, Loop, Node},
+    value::{Map, Val},
+};
+
+/// Putting an error into words, which is wasted work when the error is absorbed.
+const ABSORBING: usize = 20;
+
+type Evaluated<T = Val> = Result<T, Failure>;
+
+pub fn evaluate(root: &Node, inputs: &Inputs, budget: &mut Budget) -> Evaluated {
+    Evaluation { inputs, budget, variables: Vec::new() }.value(root)
+}
+
+struct Evaluation<'a> {
+    inputs: &'a Inputs,
+    budget: &'a mut Budget,
+    variables: Vec<Val>,
+}
+
+impl Evaluation<'_> {
+    fn value(&mut self, node: &Node) -> Evaluated {
+        self.budget.spend(1).map_err(blame(node))?;
+        match &node.kind {
+            Kind::Literal(value) => Ok(value.clone()),
+            Kind::Variable(place) => Ok(self.variables[*place].clone()),
+            Kind::Input(input) => (self.inputs.get(*input).cloned())
+                .ok_or_else(|| Failure::new(node.at, format!("{} is not known", input.name()))),
+            Kind::Access(how, operands) => {
+                let (container, key) = (self.value(&operands[0])?, self.value(&operands[1])?);
+                library::access(*how, &container, &key, self.budget).map_err(blame(node))
+            }
+            Kind::Call(function, arguments) => self.call(node, function, arguments),
+            Kind::Logic(logic, operands) => {
+                self.logic(*logic, operands.len(), |this, place| this.truth(&operands[place]))
+            }
+            Kind::Conditional(operands) => {
+                let [test, then, otherwise] = &**operands;
+                let chosen = if self.truth(test)? { then } else { otherwise };
+                self.value(chosen)
+            }
+            Kind::Fallback(fallback, operands) => match (self.optional(&operands[0])?, fallback) {
+                (Some(value), Fallback::OrValue) => Ok(value),
+                (None, Fallback::OrValue) => self.value(&operands[1]),
+                (first, Fallback::Or) => {
+                    let value = if first.is_some() { first } else { self.optional(&operands[1])? };
+                    Val::optional(value, self.budget).map_err(blame(node))
+                }
+            },
+            Kind::List(elements) => self.list(node, elements),
+            Kind::Map(entries) => self.map(node, entries),
+            Kind::Loop(it) => self.comprehension(node, it),
+        }
+    }
+
+    fn truth(&mut self, node: &Node) -> Evaluated<bool> {
+        match self.value(node)? {
+            Val::Bool(truth) => Ok(truth),
+            other => Err(expected("bool", &other, node)),
+        }
+    }
+
+    fn optional(&mut self, node: &Node) -> Evaluated<Option<Val>> {
+        match self.value(node)? {
+            Val::Optional(value) => Ok(value.as_deref().cloned()),
+            other => Err(expected("optional", &other, node)),
+        }
+    }
+
+    fn call(&mut self, node: &Node, function: &Function, arguments: &[Node]) -> Evaluated {
+        let mut values: [Val; MOST_ARGUMENTS] = Default::default();
+        for (value, argument) in values.iter_mut().zip(arguments) {
+            *value = self.value(argument)?;
+        }
+        function.call(&values[..arguments.len()], self.budget).map_err(blame(node))
+    }
+
+    /// A decisive operand wins even over an error in an earlier one.
+    fn logic(&mut self, logic: Logic, count: usize, operand: impl Fn(&mut Self, usize) -> Evaluated<bool>) -> Evaluated {
+        let mut first_failure = None;
+        for place in 0..count {
+            match operand(self, place) {
+                Ok(truth) if truth == logic.decisive() => return Ok(Val::Bool(truth)),
+                Ok(_) => {}
+                Err(failure @ Failure { fault: Fault::OverBudget, .. }) => return Err(failure),
+                Err(failure) => {
+                    self.budget.spend(ABSORBING).map_err(|fault| Failure::new(failure.at, fault))?;
+                    first_failure.get_or_insert(failure);
+                }
+            }
+        }
+        first_failure.map_or(Ok(Val::Bool(!logic.decisive())), Err)
+    }
+
+    fn element(&mut self, Element { value, optional }: &Element) -> Evaluated<Option<Val>> {
+        if *optional { self.optional(value) } else { self.value(value).map(Some) }
+    }
+
+    fn list(&mut self, node: &Node, elements: &[Element]) -> Evaluated {
+        self.budget.items(elements.len()).map_err(blame(node))?;
+        let mut items = Vec::with_capacity(elements.len());
+        for element in elements {
+            items.extend(self.element(element)?);
+        }
+        Ok(Val::List(items.into()))
+    }
+
+    fn map(&mut self, node: &Node, entries: &[(Node, Element)]) -> Evaluated {
+        let mut pairs = Vec::new();
+        for (key, element) in entries {
+            let key = self.value(key)?;
+            pairs.extend(self.element(element)?.map(|value| (key, value)));
+        }
+        Map::new(pairs, self.budget).map(Val::Map).map_err(blame(node))
+    }
+
+    fn comprehension(&mut self, node: &Node, it: &Loop) -> Evaluated {
+        let range = self.value(&it.range)?;
+        let count = match (&range, matches!(it.fold, Fold::OptMap | Fold::OptFlatMap)) {
+            (Val::List(items), false) => items.len(),
+            (Val::Map(map), false) => map.entries().len(),
+            (Val::Optional(value), true) => usize::from(value.is_some()),
+            (other, false) => return Err(expected("list or map", other, &it.range)),
+            (other, true) => return Err(expected("optional", other, &it.range)),
+        };
+        let test = |this: &mut Self, place| this.with(it, &range, place, |this| this.truth(&it.body));
+        match it.fold {
+            Fold::Logic(logic) => self.logic(logic, count, test),
+            Fold::ExistsOne => {
+                let mut found = 0;
+                for place in 0..count {
+                    found += usize::from(test(self, place)?);
+                }
+                Ok(Val::Bool(found == 1))
+            }
+            Fold::Collect => {
+                self.budget.items(0).map_err(blame(node))?;
+                let mut items = Vec::new();
+                for place in 0..count {
+                    items.extend(self.with(it, &range, place, |this| this.collected(it))?);
+                }
+                Ok(Val::List(items.into()))
+            }
+            Fold::OptMap | Fold::OptFlatMap if count == 0 => Ok(range),
+            Fold::OptMap | Fold::OptFlatMap => {
+                let value = self.with(it, &range, 0, |this| match it.fold {
+                    Fold::OptMap => this.value(&it.body).map(Some),
+                    _ => this.optional(&it.body),
+                })?;
+                Val::optional(value, self.budget).map_err(blame(node))
+            }
+        }
+    }
+
+    fn collected(&mut self, it: &Loop) -> Evaluated<Option<Val>> {
+        if let Some(filter) = &it.filter
+            && !self.truth(filter)?
+        {
+            return Ok(None);
+        }
+        self.budget.spend(ITEM).map_err(blame(&it.body))?;
+        self.value(&it.body).map(Some)
+    }
+
+    /// Runs `body` with the loop's variables set from one place in its range.
+    fn with<T>(&mut self, it: &Loop, range: &Val, place: usize, body: impl FnOnce(&mut Self) -> Evaluated<T>) -> Evaluated<T> {
+        self.budget.spend(1).map_err(blame(&it.body))?;
+        let outer = self.variables.len();
+        match range {
+            Val::List(items) => {
+                self.variables.extend(it.pairs.then(|| Val::count(place)));
+                self.variables.push(items[place].clone());
+            }
+            Val::Map(map) => {
+                let (key, value) = &map.entries()[place];
+                self.variables.push(key.clone());
+                self.variables.extend(it.pairs.then(|| value.clone()));
+            }
+            Val::Optional(Some(value)) => self.variables.push(Val::clone(value)),
+            other => return Err(expected("list or map", other, &it.range)),
+        }
+        let result = body(self);
+        self.variables.truncate(outer);
+        result
+    }
+}
+
+fn blame(node: &Node) -> impl Fn(Fault) -> Failure {
+    |fault| Failure { at: node.at, fault }
+}
+
+fn expected(wanted: &str, found: &Val, node: &Node) -> Failure {
+    Failure::new(node.at, format!("expected {wanted}, found {}", found.kind()))
+}

@@ -1,0 +1,105 @@
+//! CEL within limits. No I/O, no clock.
+//!
+//! ```text
+//! source ─► tokens ─► the cel crate's parser ─► lower ─► tree ─► eval ─► value
+//!           (size)                              (names,    └─► paths
+//!                                                depth)
+//! ```
+//!
+//! The crate's interpreter is not used: it copies values deeply where nothing can count it, cannot
+//! be stopped, and iterates maps in random order. Here all work is paid for from a [`Budget`].
+
+mod budget;
+mod compare;
+mod error;
+mod eval;
+mod input;
+mod library;
+mod loops;
+mod lower;
+mod paths;
+mod pattern;
+#[cfg(test)]
+mod tests;
+mod tokens;
+mod tree;
+mod value;
+
+pub use self::{
+    budget::Budget,
+    error::Error,
+    input::{Input, Inputs, Value},
+    paths::Path,
+};
+use self::{
+    error::{Failure, Fault},
+    tree::Node,
+    value::Val,
+};
+
+pub const MOST_BYTES: usize = 2048;
+const MOST_LEVELS: usize = 32;
+const MOST_NESTED_LOOPS: usize = 2;
+
+#[derive(Debug)]
+pub struct Expression {
+    source: Box<str>,
+    root: Node,
+    paths: Vec<Path>,
+}
+
+impl Expression {
+    /// One budget for all of a policy's expressions bounds the time to compile them, and the
+    /// memory that they keep.
+    pub fn compile(source: &str, budget: &mut Budget) -> Result<Self, Error> {
+        let root = tokens::parse(source, budget)
+            .and_then(|(parsed, cursor)| lower::lower(&parsed, cursor, budget))
+            .map_err(|failure| failure.locate(source))?;
+        Ok(Self { source: source.into(), paths: paths::of(&root), root })
+    }
+
+    /// All that it can read, sorted, each path once.
+    pub fn paths(&self) -> &[Path] {
+        &self.paths
+    }
+
+    pub fn test(&self, inputs: &Inputs, budget: &mut Budget) -> Result<bool, Error> {
+        match self.evaluate(inputs, budget)? {
+            Val::Bool(verdict) => Ok(verdict),
+            other => Err(self.unwanted(&other, "bool")),
+        }
+    }
+
+    /// The result spelt out, or nothing for an empty optional.
+    pub fn text(&self, inputs: &Inputs, budget: &mut Budget) -> Result<Option<String>, Error> {
+        let result = self.evaluate(inputs, budget)?;
+        let result = match &result {
+            Val::Optional(None) => return Ok(None),
+            Val::Optional(Some(inner)) => inner,
+            plain => plain,
+        };
+        Ok(Some(match result {
+            Val::String(text) => {
+                // Or each of a policy's labels could take its own copy of a huge input for free.
+                budget.text(text.len()).map_err(|fault| self.blame(fault))?;
+                text.to_string()
+            }
+            Val::Bool(flag) => flag.to_string(),
+            Val::Int(number) => number.to_string(),
+            Val::Uint(number) => number.to_string(),
+            other => return Err(self.unwanted(other, "string, int or bool")),
+        }))
+    }
+
+    fn evaluate(&self, inputs: &Inputs, budget: &mut Budget) -> Result<Val, Error> {
+        eval::evaluate(&self.root, inputs, budget).map_err(|failure| failure.locate(&self.source))
+    }
+
+    fn unwanted(&self, result: &Val, wanted: &str) -> Error {
+        self.blame(format!("the result must be {wanted}, not {}", result.kind()).into())
+    }
+
+    fn blame(&self, fault: Fault) -> Error {
+        Failure { at: self.root.at, fault }.locate(&self.source)
+    }
+}

@@ -1,0 +1,171 @@
+//! CEL's values. None ever changes, so a copy is a count of references.
+
+use std::{cmp::Ordering, sync::Arc};
+
+use serde_json::Value as Json;
+
+use super::{
+    budget::{Budget, ITEM},
+    compare,
+    error::{Fault, quoted},
+    library::Quantity,
+    pattern::Pattern,
+};
+
+pub type Outcome = Result<Val, Fault>;
+
+#[derive(Clone, Debug, Default)]
+pub enum Val {
+    #[default]
+    Null,
+    Bool(bool),
+    Int(i64),
+    Uint(u64),
+    Double(f64),
+    String(Arc<str>),
+    List(Arc<[Val]>),
+    Map(Map),
+    Optional(Option<Arc<Val>>),
+    Quantity(Arc<Quantity>),
+    Version(Arc<semver::Version>),
+    /// Stands for a string literal where a function wants a regular expression.
+    Pattern(Arc<Pattern>),
+}
+
+impl Val {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Null => "null",
+            Self::Bool(_) => "bool",
+            Self::Int(_) => "int",
+            Self::Uint(_) => "uint",
+            Self::Double(_) => "double",
+            Self::String(_) | Self::Pattern(_) => "string",
+            Self::List(_) => "list",
+            Self::Map(_) => "map",
+            Self::Optional(_) => "optional",
+            Self::Quantity(_) => "quantity",
+            Self::Version(_) => "semver",
+        }
+    }
+
+    pub fn string(text: &str, budget: &mut Budget) -> Outcome {
+        budget.spend(ITEM)?;
+        budget.text(text.len())?;
+        Ok(Self::String(text.into()))
+    }
+
+    pub fn optional(value: Option<Self>, budget: &mut Budget) -> Outcome {
+        budget.spend(ITEM)?;
+        Ok(Self::Optional(value.map(Arc::new)))
+    }
+
+    /// A size or a place.
+    pub fn count(count: usize) -> Self {
+        Self::Int(count as i64)
+    }
+
+    pub fn integer(&self) -> Option<i128> {
+        match *self {
+            Self::Int(number) => Some(number.into()),
+            Self::Uint(number) => Some(number.into()),
+            _ => None,
+        }
+    }
+
+    pub fn double(&self) -> Option<f64> {
+        match *self {
+            Self::Int(number) => Some(number as f64),
+            Self::Uint(number) => Some(number as f64),
+            Self::Double(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    /// How many bytes a function may have to read, not counting the values inside this one.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::String(text) => text.len(),
+            // Its identifiers are compared one by one, which is slower than comparing bytes.
+            Self::Version(version) => 8 * (version.pre.len() + version.build.len()),
+            _ => 0,
+        }
+    }
+
+    /// A key or an index, for a message.
+    pub fn as_key(&self) -> String {
+        match (self, self.integer()) {
+            (Self::String(text), _) => quoted(text),
+            (Self::Bool(flag), _) => flag.to_string(),
+            (_, Some(number)) => number.to_string(),
+            (other, None) => format!("of type {}", other.kind()),
+        }
+    }
+}
+
+impl From<&Json> for Val {
+    fn from(json: &Json) -> Self {
+        match json {
+            Json::Null => Self::Null,
+            Json::Bool(flag) => Self::Bool(*flag),
+            Json::Number(number) => (number.as_i64().map(Self::Int))
+                .or(number.as_u64().map(Self::Uint))
+                .or(number.as_f64().map(Self::Double))
+                .unwrap_or_default(),
+            Json::String(text) => Self::String(text.as_str().into()),
+            Json::Array(items) => Self::List(items.iter().map(Self::from).collect()),
+            Json::Object(members) => {
+                let entry = |(key, json): (&String, _)| (Self::String(key[..].into()), Self::from(json));
+                Self::Map(Map::sorted(members.iter().map(entry).collect()))
+            }
+        }
+    }
+}
+
+/// Entries in key order: bools, then numbers, then strings.
+#[derive(Clone, Debug)]
+pub struct Map(Arc<[(Val, Val)]>);
+
+impl Map {
+    pub fn new(entries: Vec<(Val, Val)>, budget: &mut Budget) -> Result<Self, Fault> {
+        budget.items(2 * entries.len())?;
+        for (key, _) in &entries {
+            if !matches!(key, Val::Bool(_) | Val::Int(_) | Val::Uint(_) | Val::String(_)) {
+                return Err(format!("a map's key cannot be of type {}", key.kind()).into());
+            }
+            budget.text(key.bytes())?;
+        }
+        let map = Self::sorted(entries);
+        match map.0.array_windows().find(|[a, b]| key_order(&a.0, &b.0).is_eq()) {
+            Some([(key, _), _]) => Err(format!("the key {} is there twice", key.as_key()).into()),
+            None => Ok(map),
+        }
+    }
+
+    fn sorted(mut entries: Vec<(Val, Val)>) -> Self {
+        entries.sort_unstable_by(|a, b| key_order(&a.0, &b.0));
+        Self(entries.into())
+    }
+
+    pub fn entries(&self) -> &[(Val, Val)] {
+        &self.0
+    }
+
+    /// The price does not depend on the map's size, or pruning an input could change a verdict.
+    pub fn get(&self, key: &Val, budget: &mut Budget) -> Result<Option<&Val>, Fault> {
+        budget.spend(1)?;
+        budget.text(key.bytes())?;
+        let place = self.0.binary_search_by(|entry| key_order(&entry.0, key));
+        Ok(place.ok().map(|place| &self.0[place].1))
+    }
+}
+
+/// Total over keys. What can be no key, such as NaN, is equal to none of them.
+fn key_order(a: &Val, b: &Val) -> Ordering {
+    let rank = |key: &Val| match key {
+        Val::Bool(_) => 0,
+        Val::String(_) => 2,
+        _ => 1,
+    };
+    compare::scalars(a, b).unwrap_or_else(|| rank(a).cmp(&rank(b)).then(Ordering::Less))
+}
