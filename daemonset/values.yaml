@@ -10,7 +10,7 @@ image:
 imagePullSecrets: []
 
 # The agent's configuration. Permissions, mounts, privilege and the admission policy follow from
-# it. The chart itself sets the node's name, the credentials and hostRoot.
+# it. The chart itself sets the node's name, the credentials, hostRoot and listen.
 config:
   # Also the host's folder. It is mounted only for lvms.
   stateDir: /var/lib/nodeward
@@ -22,6 +22,8 @@ config:
   sources:
     policy:
       mode: enforce
+      # For readyDaemonSets. It lets every node read every pod.
+      pods: false
     bootc:
       mode: disabled
     tas:
@@ -46,6 +48,24 @@ facts:
   # The host's folder that has facts.d in it. The kubelet makes it, so choose another where /etc
   # is read-only.
   hostDir: /etc/nodeward
+
+policy:
+  # Lets policies read `metrics` from the custom metrics API. config.metrics.url needs no such grant.
+  readMetrics: false
+
+monitoring:
+  # The host's port for the probes and the metrics. 0 opens none, and the pods have no probes.
+  port: 9712
+  # Listens on all of the host's addresses, not just on loopback. A PodMonitor implies it.
+  expose: false
+  # These two need the Prometheus Operator's CRDs. The labels are for its selectors.
+  podMonitor:
+    enabled: false
+    interval: 60s
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
 
 clusterApi:
   # A Secret in the pods' namespace with the management cluster's kubeconfig. Without one, the

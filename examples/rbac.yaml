@@ -30,6 +30,10 @@ rules:
   - apiGroups: [nodeward.dev]
     resources: [nodepolicies]
     verbs: [list, watch, patch]
+  # For problems that `kubectl describe node` shows. It can be a Role in the namespace default.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
   # Keep of the rest only what your sources need. For bootc:
   - apiGroups: [node.bootc.dev]
     resources: [bootcnodepools]
@@ -37,7 +41,7 @@ rules:
   - apiGroups: [node.bootc.dev]
     resources: [bootcnodes]
     verbs: [list, watch]
-  # For tas. The second is not needed with metrics.url.
+  # For tas. The second is also for a policy's metrics, and is not needed with metrics.url.
   - apiGroups: [telemetry.intel.com]
     resources: [taspolicies]
     verbs: [list, watch]
@@ -52,7 +56,8 @@ rules:
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: ["*"]
     verbs: [list, watch]
-  # For nvidia. The second lets every node read every pod, and is only for leaving GPUCluster.
+  # For nvidia. The second lets every node read every pod, and is only for leaving GPUCluster
+  # and for sources.policy.pods.
   - apiGroups: [nvidia.com]
     resources: [clusterpolicies, gpuclusters]
     verbs: [list, watch]

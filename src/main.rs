@@ -5,7 +5,6 @@ mod chores;
 mod cli;
 mod cluster;
 mod config;
-#[allow(dead_code)]
 mod expr;
 mod feed;
 mod fleet;

@@ -40,6 +40,11 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{/* The agent's file. A source that is off by default is left out while it is off. */}}
 {{- define "nodeward.config" -}}
 {{- $config := set (deepCopy .Values.config) "hostRoot" "/host" }}
+{{- with .Values.monitoring }}
+  {{- if .port }}
+    {{- $_ := set $config "listen" (print (ternary "" "127.0.0.1" (or .expose .podMonitor.enabled)) ":" (int .port)) }}
+  {{- end }}
+{{- end }}
 {{- if include "nodeward.managementSecret" . }}
   {{- $_ := set $config.sources.clusterApi "kubeconfig" "/etc/nodeward-management/kubeconfig" }}
 {{- end }}

@@ -71,6 +71,24 @@ spec:
             {{- with $set.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+          {{- with int .Values.monitoring.port }}
+          {{- if not (has (dig "rollingUpdate" "maxSurge" 0 $set.updateStrategy | toString) (list "0" "0%")) }}
+            {{- fail "two pods cannot share the host's port, so maxSurge needs monitoring.port: 0" }}
+          {{- end }}
+          ports:
+            - {name: metrics, containerPort: {{ . }}}
+          livenessProbe:
+            httpGet: {host: 127.0.0.1, port: metrics, path: /healthz}
+            periodSeconds: 30
+            timeoutSeconds: 10
+            failureThreshold: 4
+          readinessProbe:
+            httpGet: {host: 127.0.0.1, port: metrics, path: /readyz}
+            periodSeconds: 10
+            timeoutSeconds: 10
+            {{- /* Each change is a write of the pod, so a short outage should cause none. */}}
+            failureThreshold: 12
+          {{- end }}
           {{- with $set.resources }}
           resources:
             {{- toYaml . | nindent 12 }}

@@ -35,7 +35,7 @@ rules:
       {{- toYaml . | nindent 6 }}
     verbs: [list, watch]
   {{- end }}
-  {{- if and $on.tas (not (dig "metrics" "url" "" .Values.config)) }}
+  {{- if and (or $on.tas (and $on.policy .Values.policy.readMetrics)) (not (dig "metrics" "url" "" .Values.config)) }}
   - apiGroups: [custom.metrics.k8s.io]
     resources: ["*"]
     verbs: [get]
@@ -48,7 +48,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [{{ if $on.lvms }}get, {{ end }}list, watch]
-  {{- if and $on.nvidia .Values.nvidia.readPods }}
+  {{- if or (and $on.policy $sources.policy.pods) (and $on.nvidia .Values.nvidia.readPods) }}
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]

@@ -1,4 +1,4 @@
-{{- /* Their bindings are in admission.yaml. */}}
+{{- /* The bindings of the first two are in admission.yaml. */}}
 {{- $enforces := dict }}
 {{- range $name, $source := .Values.config.sources }}
   {{- if eq $source.mode "enforce" }}{{ $_ := set $enforces $name true }}{{ end }}
@@ -29,3 +29,19 @@ rules:
     resources: [lvmvolumegroups]
     verbs: [get, patch]
   {{- end }}
+{{- if $enforces }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nodeward-write-events
+  namespace: default
+  labels:
+    {{- include "nodeward.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+{{ include "nodeward.binding" (dict "root" . "name" "nodeward-write-events" "namespace" "default" "enrolled" true) }}
+{{- end }}

@@ -11,7 +11,7 @@ allowHostDirVolumePlugin: true
 allowHostIPC: false
 allowHostNetwork: true
 allowHostPID: false
-allowHostPorts: false
+allowHostPorts: {{ ne 0 (int .Values.monitoring.port) }}
 allowPrivilegeEscalation: {{ $devices }}
 allowPrivilegedContainer: {{ $devices }}
 readOnlyRootFilesystem: true

@@ -11,7 +11,8 @@ use crate::{
     chores::Task,
     cluster::{self, Cluster},
     feed::{Fault, Outlet, Update},
-    host, metrics,
+    host::{self, facts::Part},
+    metrics,
     plan::Reason,
     snapshot::{Answer, Input, Snapshot},
     telemetry::log,
@@ -120,6 +121,22 @@ impl Inputs {
     /// An input with no current answer, if there is one.
     pub fn unanswered(&self) -> Option<&Input> {
         self.running.values().find(|r| r.health != Health::Current).map(|running| &running.input)
+    }
+
+    /// Whether every watch has its answer. A policy can name a fact or a metric that never has one.
+    pub fn are_watched(&self) -> bool {
+        let is_watch = |running: &&Running| matches!(running.input, Input::Objects(_));
+        self.running.values().filter(is_watch).all(|running| running.health == Health::Current)
+    }
+
+    pub fn failing(&self) -> impl Iterator<Item = &Input> {
+        let failed = self.running.values().filter(|r| matches!(r.health, Health::Failed(_)));
+        failed.map(|running| &running.input)
+    }
+
+    pub fn problems(&self) -> impl Iterator<Item = Reason> {
+        let facts = self.snapshot.host(Part::Local).into_iter().flat_map(|fact| &fact.problems);
+        self.logged.iter().map(|(_, reason)| *reason).chain(facts.map(|problem| problem.id.reason))
     }
 
     fn apply(&mut self, tag: u64, update: Update) {

@@ -2,6 +2,7 @@
 //! every pass derives everything from the snapshot as it is then.
 
 mod duties;
+mod events;
 mod inputs;
 mod offenders;
 mod reporter;
@@ -14,17 +15,18 @@ use std::{
 
 use self::{
     duties::Duties,
+    events::Events,
     inputs::Inputs,
     reporter::Reporter,
-    writer::{Freshness, Writer, Written},
+    writer::{Freshness, Setback, Writer},
 };
 use crate::{
     cluster::Cluster,
     config::Config,
     plan::{self, Memory, Node, Situation, Standstill},
-    snapshot::{Object, Query},
+    snapshot::{Input, Object, Query},
     sources::{Context, Enabled},
-    telemetry::{log, service},
+    telemetry::{log, service, stats::STATS},
 };
 
 /// How long `--once` waits for the API server, the Node and the owners.
@@ -38,6 +40,7 @@ pub struct Agent<'a> {
     inputs: Inputs,
     writer: Writer,
     reporter: Reporter,
+    events: Events,
     memory: Memory,
 }
 
@@ -64,6 +67,7 @@ impl<'a> Agent<'a> {
             duties: Duties::new(cluster.clone(), &sources),
             sources,
             inputs: Inputs::new(cluster.clone()),
+            events: Events::new(cluster.clone()),
             writer: Writer::new(cluster),
             reporter: Reporter::default(),
             memory: Memory::default(),
@@ -78,7 +82,7 @@ impl<'a> Agent<'a> {
             if rest.unfinished.is_none() && !std::mem::replace(&mut started, true) {
                 log::status(&format!("Watching Node/{} and its owners.", self.node_name));
             }
-            service::report(&self.summary(&rest));
+            self.publish(&rest);
             self.wait(rest.until).await;
         }
     }
@@ -99,6 +103,7 @@ impl<'a> Agent<'a> {
                 }
             }
         }
+        self.events.flush().await;
         self.duties.attempt_holds(&self.context()).await
     }
 
@@ -115,8 +120,7 @@ impl<'a> Agent<'a> {
         loop {
             let inputs =
                 self.sources.iter().flat_map(|enabled| enabled.source.inputs(&self.context()));
-            let own_node = Query::all::<Node>().named(self.node_name).into();
-            if !self.inputs.want(inputs.chain([own_node]).collect()) {
+            if !self.inputs.want(inputs.chain([self.own_node()]).collect()) {
                 return;
             }
         }
@@ -130,6 +134,25 @@ impl<'a> Agent<'a> {
             }
         };
         service::idle(until, changed).await;
+    }
+
+    /// For systemd, the probes and the metrics.
+    fn publish(&self, rest: &Rest) {
+        service::report(&self.summary(rest));
+        let failing: Vec<_> = self.inputs.failing().collect();
+        let lacks_a_watch = failing.iter().any(|input| matches!(input, Input::Objects(_)));
+        service::set_ready(!self.inputs.starting && !lacks_a_watch);
+
+        let set_health = |source, is_healthy: bool| {
+            STATS.source_healthy.get_or_create(&[("source", source)]).set(is_healthy.into());
+        };
+        set_health("node", !failing.contains(&&self.own_node()));
+        for Enabled { name, source, .. } in &self.sources {
+            let fails = || source.inputs(&self.context()).iter().any(|own| failing.contains(&own));
+            set_health(name, failing.is_empty() || !fails());
+        }
+        let problems = self.reporter.problems().chain(self.inputs.problems());
+        STATS.set_active_problems(problems.chain(self.writer.problem()).map(|reason| reason.0));
     }
 
     fn summary(&self, rest: &Rest) -> String {
@@ -150,6 +173,7 @@ impl<'a> Agent<'a> {
         }
         let snapshot = &self.inputs.snapshot;
         let Some(found) = snapshot.named::<Node>(name) else {
+            self.memory.interrupt();
             return Rest { until: None, unfinished: unread };
         };
         self.reporter.node(name, found.is_some());
@@ -185,24 +209,30 @@ impl<'a> Agent<'a> {
         };
         let rehearse = || plan::plan(&Situation { rehearsal: true, ..situation });
         let complete = unread.is_none();
+        STATS.passes.inc();
         if families.iter().all(|family| family.observe) {
             self.reporter.rehearsed(&rehearse(), complete);
             return Rest { until: None, unfinished: unread };
         }
 
         let plan = plan::plan(&situation);
+        STATS.plan_seconds.observe(now.elapsed().as_secs_f64());
         let not_written =
             |until| Rest::unfinished(format!("cannot write Node/{name}"), Some(until));
-        match self.writer.write(meta, &situation, &plan).await {
-            Written::Done => {}
-            Written::Stale => return not_written(now),
-            Written::RetryAt(at) => return not_written(at),
-            Written::Refused(memory) => {
-                self.memory = *memory;
-                return not_written(now);
-            }
+        if let Err(setback) = self.writer.write(meta, &situation, &plan).await {
+            let retry = match setback {
+                Setback::Stale => now,
+                Setback::RetryAt(at) => plan.deadline.map_or(at, |deadline| deadline.min(at)),
+                Setback::Refused(memory) => {
+                    self.memory = *memory;
+                    now
+                }
+            };
+            self.memory.clocks = plan.memory.clocks;
+            return not_written(retry);
         }
         self.reporter.applied(&plan, complete);
+        self.events.announce(name, node, &plan);
         let rest = match plan.standstill {
             Some(Standstill::NewerLedger) => {
                 Rest::unfinished("the ledger is of a newer release", None)
@@ -213,8 +243,8 @@ impl<'a> Agent<'a> {
             Some(Standstill::Paused) => Rest { until: None, unfinished: unread },
             None if !plan.edits.is_empty() => not_written(now),
             None => {
-                self.duties.set_settled(complete);
-                if complete {
+                self.duties.set_settled(self.inputs.are_watched());
+                if self.inputs.are_watched() {
                     self.writer.recover(meta);
                 }
                 let wanted = plan.sight.has_dry_run || families.iter().any(|family| family.observe);
@@ -224,6 +254,10 @@ impl<'a> Agent<'a> {
         };
         self.memory = plan.memory;
         rest
+    }
+
+    fn own_node(&self) -> Input {
+        Query::all::<Node>().named(self.node_name).into()
     }
 
     fn context(&self) -> Context<'_> {

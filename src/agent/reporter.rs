@@ -1,10 +1,10 @@
 //! Logs what begins and what ends, so that an idle agent says nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    plan::{Change, OwnerId, Plan, Problem, ProblemId, Standstill, bookkeeping::PAUSED},
-    telemetry::log,
+    plan::{Change, OwnerId, Plan, Problem, ProblemId, Reason, Standstill, Wait, bookkeeping::PAUSED},
+    telemetry::{log, stats::STATS},
 };
 
 #[derive(Default)]
@@ -12,6 +12,7 @@ pub struct Reporter {
     problems: BTreeSet<ProblemId>,
     foreseen_problems: BTreeSet<ProblemId>,
     foreseen_changes: BTreeSet<Change>,
+    waits: BTreeMap<OwnerId, Wait>,
     paused: bool,
     node_is_missing: bool,
 }
@@ -31,6 +32,11 @@ impl Reporter {
     pub fn applied(&mut self, plan: &Plan, complete: bool) {
         plan.changes.iter().for_each(log::change);
         self.pause(plan);
+        STATS.set_waiting(plan.ledger().owners.values().any(|entry| !entry.waiting.is_empty()));
+        let waits = &plan.sight.waits;
+        let begun = waits.iter().filter(|(owner, wait)| self.waits.get(owner) != Some(wait));
+        begun.for_each(|(owner, wait)| log::wait(owner, wait));
+        self.waits.clone_from(waits);
         for problem in &plan.problems {
             if self.problems.insert(problem.id.clone()) {
                 log::problem(problem);
@@ -61,6 +67,10 @@ impl Reporter {
             .retain(|id| problems.contains(id) || !in_sight(plan, complete, &id.owner));
     }
 
+    pub fn problems(&self) -> impl Iterator<Item = Reason> {
+        self.problems.iter().map(|id| id.reason)
+    }
+
     /// What stands out, to complete "Watching the Node,".
     pub fn summary(&self) -> Option<String> {
         match (self.paused, self.problems.len()) {
@@ -73,6 +83,7 @@ impl Reporter {
 
     fn pause(&mut self, plan: &Plan) {
         let paused = plan.standstill == Some(Standstill::Paused);
+        STATS.paused.set(paused.into());
         match (std::mem::replace(&mut self.paused, paused), paused) {
             (false, true) => log::status(&format!(
                 "Paused: nothing is written while the Node has the annotation {PAUSED}."

@@ -7,7 +7,7 @@ use crate::{
     cluster::{Backoff, Cluster, Failure},
     plan::{Edits, Memory, Node, Plan, Problem, Reason, Situation},
     snapshot::{Meta, Watched},
-    telemetry::log,
+    telemetry::{log, stats::STATS},
 };
 
 /// A watch that takes longer than this to show a change that we know of has gone silent.
@@ -29,8 +29,7 @@ pub enum Freshness {
     Overdue,
 }
 
-pub enum Written {
-    Done,
+pub enum Setback {
     /// The Node changed first. The watch will bring the version to plan on.
     Stale,
     /// Plan again with this memory, which knows the keys that were refused.
@@ -66,29 +65,32 @@ impl Writer {
         target: &Meta,
         situation: &Situation<'_>,
         plan: &Plan,
-    ) -> Written {
+    ) -> Result<(), Setback> {
         if plan.edits.is_empty() {
-            return Written::Done;
+            return Ok(());
         }
         if let Some((edits, at)) = &self.failed
             && *edits == plan.edits
             && situation.now < *at
         {
-            return Written::RetryAt(*at);
+            return Err(Setback::RetryAt(*at));
         }
 
         let patch = situation.node.patch(&plan.edits);
         let mut failure = match self.cluster.patch(&Node::RESOURCE, target, &patch, false).await {
             Ok(written) => {
+                STATS.writes.inc();
                 self.recover(target);
                 // A webhook can rewrite a patch into nothing, and then no event follows.
                 if written.resource_version != target.resource_version {
                     self.supersede(target);
                 }
-                return Written::Done;
+                return Ok(());
             }
             Err(failure) => failure,
         };
+
+        if failure.is_stale() { &STATS.conflicts } else { &STATS.write_failures }.inc();
 
         if failure.is_refusal() && !plan.suspects.is_empty() {
             let mut search = Search::new(&self.cluster, target, situation);
@@ -98,17 +100,22 @@ impl Writer {
                 for ((key, value), words) in search.offenders {
                     memory.refusals.add(key.clone(), value.clone(), words, from);
                 }
-                return Written::Refused(Box::new(memory));
+                return Err(Setback::Refused(Box::new(memory)));
             }
         }
         if failure.is_stale() {
             self.supersede(target);
-            return Written::Stale;
+            return Err(Setback::Stale);
         }
         self.report(target, plan, &failure);
         let at = Instant::now() + self.backoff.after(&failure);
         self.failed = Some((plan.edits.clone(), at));
-        Written::RetryAt(at)
+        Err(Setback::RetryAt(at))
+    }
+
+    /// Why writes fail, while they do.
+    pub fn problem(&self) -> Option<Reason> {
+        self.reported
     }
 
     fn supersede(&mut self, target: &Meta) {

@@ -22,7 +22,7 @@ use crate::{
         survey::Surveyor,
         world::{OwnerName, Proposal},
     },
-    manifests::dump::{self, Dump},
+    manifests::{dump::{self, Dump}, facts},
     plan::{Change, excerpt},
 };
 
@@ -33,6 +33,7 @@ use crate::{
 
 Examples:
   nodeward plan -f policies/
+  nodeward plan -f nvme.yaml --facts worker-1.json
   nodeward plan --delete fast-storage
   kubectl get nodes -o yaml >nodes.yaml; nodeward plan -f policies/ --nodes nodes.yaml --prune
   nodeward plan                          # what agents have yet to do"
@@ -50,6 +51,9 @@ pub struct Plan {
     /// Take the Nodes from this output of `kubectl get`, and use no cluster
     #[arg(long, value_name = "FILE")]
     nodes: Option<PathBuf>,
+    /// Take every node to have this output of `nodeward facts`
+    #[arg(long, value_name = "FILE")]
+    facts: Option<PathBuf>,
     #[command(flatten)]
     output: Output,
 }
@@ -58,7 +62,7 @@ impl Plan {
     pub(super) async fn run(self, common: &Common) -> Result<ExitCode> {
         let config = common.load(None)?;
         let from_stdin =
-            self.files.iter().chain(&self.nodes).filter(|path| *path == Path::new("-"));
+            self.files.iter().chain(&self.nodes).chain(&self.facts).filter(|path| *path == Path::new("-"));
         ensure!(from_stdin.count() <= 1, "standard input can be read only once");
         let mut notes = Vec::from_iter(common.assumption(&config));
         let mut proposal = self.proposal(&config, &mut notes)?;
@@ -114,7 +118,10 @@ impl Plan {
             self.files.is_empty() || !objects.is_empty(),
             "the files have no owner that this configuration enforces"
         );
-        Ok(Proposal { objects, deleted: self.delete.clone(), prune: self.prune, saved: Vec::new() })
+        let facts = self.facts.as_deref().map(facts::read).transpose()?.unwrap_or_default();
+        notes.extend(self.facts.as_ref().map(|_| "Every node is taken to have the given facts.".into()));
+        let (deleted, prune) = (self.delete.clone(), self.prune);
+        Ok(Proposal { objects, deleted, prune, facts, saved: Vec::new() })
     }
 }
 

@@ -55,6 +55,10 @@ impl Run {
     async fn until_stopped(&self, config: &Config, common: &Common) -> Result<()> {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        // A trial beside a running agent reads the same configuration, and must not need its port.
+        if let Some(address) = config.listen.as_ref().filter(|_| !self.once) {
+            telemetry::http::listen(address).await?;
+        }
         service::ready();
         let work = async {
             let (cluster, node_name) = self.connect(config, common).await?;

@@ -5,9 +5,11 @@ use std::time::Duration;
 use super::Failure;
 
 const FIRST: Duration = Duration::from_millis(500);
-/// An attempt that reaches no server costs it nothing, and the outage should end soon.
-const LONGEST_UNANSWERED: Duration = Duration::from_secs(10);
-const LONGEST_ANSWERED: Duration = Duration::from_secs(60);
+/// The fleet should be current soon after a short outage. An attempt that reaches no server costs
+/// it nothing, so that goes for a long one too.
+const LONGEST_AT_FIRST: Duration = Duration::from_secs(10);
+/// A server that goes on refusing is asked less often: after an eighth of the time so far.
+const LONGEST: Duration = Duration::from_secs(60);
 
 pub fn between(shortest: Duration, longest: Duration) -> Duration {
     shortest + longest.saturating_sub(shortest).mul_f64(fastrand::f64())
@@ -18,18 +20,21 @@ pub fn between(shortest: Duration, longest: Duration) -> Duration {
 pub struct Backoff {
     /// Whether the last attempt was answered, and the delay after it.
     last: Option<(bool, Duration)>,
+    /// The sum of the delays after answers.
+    refused_for: Duration,
 }
 
 impl Backoff {
     pub fn after(&mut self, failure: &Failure) -> Duration {
         // A server that is coming back answers differently from one that is down.
         let answered = failure.code().is_some();
-        let longest = if answered { LONGEST_ANSWERED } else { LONGEST_UNANSWERED };
+        let longest = (self.refused_for / 8).clamp(LONGEST_AT_FIRST, LONGEST);
         let delay = match self.last {
             Some((last, delay)) if last == answered => longest.min(delay * 2),
             _ => FIRST,
         };
         self.last = Some((answered, delay));
+        self.refused_for = if answered { self.refused_for + delay } else { Duration::ZERO };
         failure.retry_after() + between(delay / 2, delay)
     }
 }
@@ -50,10 +55,12 @@ mod tests {
         for millis in [500, 1000, 2000, 4000, 8000, 10_000, 10_000] {
             assert!((millis / 2..=millis).contains(&backoff.after(&down).as_millis()));
         }
-        for millis in [500, 1000, 2000, 4000, 8000, 16_000, 32_000, 60_000, 60_000] {
+        for millis in [500, 1000, 2000, 4000, 8000].into_iter().chain([10_000; 7]) {
             assert!(
                 (1000 + millis / 2..=1000 + millis).contains(&backoff.after(&busy).as_millis())
             );
         }
+        let much_later = (0..30).map(|_| backoff.after(&busy).as_secs()).last();
+        assert!((31..=61).contains(&much_later.unwrap()));
     }
 }

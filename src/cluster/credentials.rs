@@ -69,8 +69,8 @@ impl Credentials {
         let agent = concat!("nodeward/", env!("CARGO_PKG_VERSION"));
         config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
         let url = without_password(&config.cluster_url);
-        let client = kube::Client::try_from(config)
-            .map_err(|error| anyhow!("cannot set up a client for {url}: {}", cause(&error)))?;
+        let client = super::transport::client(config)
+            .map_err(|error| anyhow!("cannot set up a client for {url}: {}", cause(&*error)))?;
         Ok(Loaded { client, url, stamps })
     }
 

@@ -25,6 +25,8 @@ const CRDS: Resource = Resource {
 };
 /// A watch that lasted this long was real progress, and resets the back-off.
 const HEALTHY: Duration = Duration::from_secs(30);
+/// When one of several API servers goes, all its agents turn to the others within this time.
+const STAGGER: Duration = Duration::from_millis(2400);
 
 pub async fn follow(own: Cluster, query: Query, outlet: Outlet) {
     let mut backoff = Backoff::default();
@@ -63,14 +65,15 @@ pub async fn follow(own: Cluster, query: Query, outlet: Outlet) {
                 (Failure::Transport(cause), fault)
             }
         };
+        let mut stagger = Duration::ZERO;
         if started.elapsed() > HEALTHY {
-            (backoff, stumbles) = (Backoff::default(), 0);
+            (backoff, stumbles, stagger) = (Backoff::default(), 0, between(stagger, STAGGER));
         }
         stumbles = stumbles.saturating_add(1);
         // An expired version, a CRD not yet served and a cache still filling pass by themselves.
         let ordinary = stumbles <= 2 && matches!(failure.code(), Some(404 | 410 | 429));
         outlet.send(if ordinary { Update::Pending } else { Update::Failed(fault) }).await;
-        sleep(backoff.after(&failure)).await;
+        sleep(stagger + backoff.after(&failure)).await;
     }
 }
 

@@ -9,6 +9,7 @@ mod fetch;
 mod follow;
 mod kubelet;
 mod session;
+mod transport;
 mod watch;
 
 use std::{sync::Arc, time::Duration};

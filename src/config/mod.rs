@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     layers::{Flaws, Origins, check_document, load},
     values::{
-        Detect, DeviceGlob, DnsName, LogFormat, LogLevel, Pattern, SourceMode, TaintName, Timeout,
+        Address, Detect, DeviceGlob, DnsName, LogFormat, LogLevel, Pattern, SourceMode, TaintName, Timeout,
         Url,
     },
 };
@@ -31,6 +31,7 @@ pub struct Config {
     pub enrolled: bool,
     pub host_root: PathBuf,
     pub state_dir: PathBuf,
+    pub listen: Option<Address>,
     pub log: Log,
     pub guard: Guard,
     pub metrics: metrics::Settings,
@@ -52,6 +53,7 @@ impl Default for Config {
             enrolled: false,
             host_root: "/".into(),
             state_dir: "/var/lib/nodeward".into(),
+            listen: None,
             log: Log::default(),
             guard: Guard::default(),
             metrics: metrics::Settings::default(),

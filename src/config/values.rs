@@ -1,6 +1,6 @@
 //! The kinds of value that a setting can have, each read in any letter case.
 
-use std::{fmt, path::Path, time::Duration};
+use std::{fmt, net::{Ipv4Addr, Ipv6Addr, SocketAddr}, path::Path, time::Duration};
 
 use clap::ValueEnum;
 use jiff::SignedDuration;
@@ -159,6 +159,54 @@ impl TryFrom<String> for Url {
         (plain && matches!(uri.scheme_str(), Some("http" | "https")))
             .then_some(url)
             .ok_or("write an address like http://127.0.0.1:9100/metrics, with no user or password")
+    }
+}
+
+/// Where to listen: `127.0.0.1:9712`, or `:9712` for all of the host's addresses.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Value", into = "String")]
+pub enum Address {
+    One(SocketAddr),
+    All(u16),
+}
+
+impl Address {
+    /// To try in order. The IPv6 wildcard takes IPv4 too, but a host may have no IPv6.
+    pub fn candidates(&self) -> Vec<SocketAddr> {
+        match *self {
+            Self::One(address) => vec![address],
+            Self::All(port) => vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()],
+        }
+    }
+}
+
+impl TryFrom<Value> for Address {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let text = value.as_str().unwrap_or_default().trim().to_lowercase();
+        let address = match text.strip_prefix(':') {
+            Some(port) => port.parse().ok().map(Self::All),
+            None => text.replace("localhost:", "127.0.0.1:").parse().ok().map(Self::One),
+        };
+        address.ok_or_else(|| {
+            format!("{value} is no address; write one like 127.0.0.1:9712, or \":9712\" for all")
+        })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::One(address) => address.fmt(f),
+            Self::All(port) => write!(f, ":{port}"),
+        }
+    }
+}
+
+impl From<Address> for String {
+    fn from(address: Address) -> Self {
+        address.to_string()
     }
 }
 

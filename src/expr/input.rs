@@ -1,6 +1,8 @@
 //! What an expression can see.
 
-use super::value::Val;
+use std::sync::Arc;
+
+use super::value::{Map, Val};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Input {
@@ -40,8 +42,62 @@ impl From<&serde_json::Value> for Value {
     }
 }
 
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self(Val::String(text.into()))
+    }
+}
+
+impl From<f64> for Value {
+    fn from(number: f64) -> Self {
+        Self(Val::Double(number))
+    }
+}
+
+impl Value {
+    /// No name may come twice.
+    pub fn map<'a>(members: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
+        let entries = members.into_iter().map(|(name, value)| (Val::String(name.into()), value.0));
+        Self(Val::Map(Map::sorted(entries.collect())))
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = (&str, Self)> {
+        let entries = if let Val::Map(map) = &self.0 { map.entries() } else { &[] };
+        entries.iter().filter_map(|(name, value)| match name {
+            Val::String(name) => Some((&**name, Self(value.clone()))),
+            _ => None,
+        })
+    }
+}
+
+/// Whether no expression can tell them apart. What is shared is not looked into.
+impl PartialEq for Value {
+    fn eq(&self, other: &Self) -> bool {
+        is_same(&self.0, &other.0)
+    }
+}
+
+fn is_same(a: &Val, b: &Val) -> bool {
+    fn all<T>(a: &[T], b: &[T], is_same: impl Fn(&T, &T) -> bool) -> bool {
+        std::ptr::eq(a, b) || a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))
+    }
+    match (a, b) {
+        (Val::Null, Val::Null) => true,
+        (Val::Bool(a), Val::Bool(b)) => a == b,
+        (Val::Int(a), Val::Int(b)) => a == b,
+        (Val::Uint(a), Val::Uint(b)) => a == b,
+        (Val::Double(a), Val::Double(b)) => a.to_bits() == b.to_bits(),
+        (Val::String(a), Val::String(b)) => Arc::ptr_eq(a, b) || a == b,
+        (Val::List(a), Val::List(b)) => all(a, b, is_same),
+        (Val::Map(a), Val::Map(b)) => {
+            all(a.entries(), b.entries(), |a, b| is_same(&a.0, &b.0) && is_same(&a.1, &b.1))
+        }
+        _ => false,
+    }
+}
+
 /// To read an input that was not set is an error.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Inputs([Option<Value>; Input::ALL.len()]);
 
 impl Inputs {

@@ -58,6 +58,10 @@ impl Expression {
         Ok(Self { source: source.into(), paths: paths::of(&root), root })
     }
 
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
     /// All that it can read, sorted, each path once.
     pub fn paths(&self) -> &[Path] {
         &self.paths

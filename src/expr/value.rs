@@ -142,7 +142,7 @@ impl Map {
         }
     }
 
-    fn sorted(mut entries: Vec<(Val, Val)>) -> Self {
+    pub fn sorted(mut entries: Vec<(Val, Val)>) -> Self {
         entries.sort_unstable_by(|a, b| key_order(&a.0, &b.0));
         Self(entries.into())
     }

@@ -40,8 +40,14 @@ pub fn explain(
     at: &Assessment,
     name: Option<&str>,
     kind: Option<Kind>,
-    notes: Vec<String>,
+    mut notes: Vec<String>,
 ) -> Explanation {
+    let idle = at.ledger.owners.iter().filter(|(_, entry)| entry.idle && name.is_none());
+    notes.extend(idle.map(|(owner, _)| format!("{owner} selects the node, but its `when` is false.")));
+    // Those of an owner that cannot be evaluated here belong to no change.
+    let unheard = |id: &OwnerId| at.owners.get(id).is_some_and(|o| o.verdict == Verdict::Unheard);
+    let waits = at.plan.sight.waits.iter().filter(|(owner, _)| unheard(owner));
+    notes.extend(waits.map(|(owner, wait)| format!("{owner} waits {wait}.")));
     let claims = at.owners.values().filter_map(|owner| match &owner.verdict {
         Verdict::Claims(claim) => Some(claim),
         _ => None,
@@ -99,6 +105,9 @@ fn story(at: &Assessment, key: &Key) -> KeyStory {
     }
     match at.plan.changes.iter().find(|change| change.key == *key) {
         Some(_) if at.paused => reasons.push("A change is due, but the Node is paused.".into()),
+        Some(Change { owner: Some(owner), .. }) if at.plan.sight.waits.contains_key(owner) => {
+            reasons.push(format!("{owner} waits {}.", at.plan.sight.waits[owner]));
+        }
         Some(_) if reasons.is_empty() => {
             reasons.push(
                 "A change is due, and the node's agent has not made it. Is it running?".into(),
@@ -138,6 +147,9 @@ fn waits(at: &Assessment, taint: &Key) -> Vec<String> {
         .collect();
     let mut reasons = Vec::new();
     for &owner in &waiting {
+        if at.plan.ledger().owners.get(owner).is_some_and(|entry| entry.idle) && at.gates.is_empty() {
+            reasons.push(format!("It waits for {owner}, whose `when` is false."));
+        }
         let own = obstacles(at, |of, about| of == Some(owner) && about != Some(taint));
         reasons.extend(own.into_iter().map(|why| format!("It waits for {owner}: {why}")));
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::survey::Assessment;
-use crate::plan::{Change, Effect, Key, Kind, OwnerId, Problem, Standstill, Verdict};
+use crate::plan::{Change, Effect, Key, Kind, OwnerId, Problem, Standstill, Timer, Verdict};
 
 #[derive(Serialize)]
 pub struct Preview {
@@ -68,6 +68,12 @@ impl Collector {
                 "What {} wants is unknown here, so its keys count as they are",
                 owner.id
             ));
+        }
+        for (owner, wait) in &plan.sight.waits {
+            leave_out(match wait.timer {
+                Timer::Turn => format!("What {owner} changes waits for each node's turn in its spread"),
+                _ => format!("What {owner} changes waits {wait}"),
+            });
         }
         if plan.standstill == Some(Standstill::NewerLedger) {
             leave_out("A ledger is of a newer release, so what changes is unknown".into());

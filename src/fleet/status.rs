@@ -17,7 +17,7 @@ use super::{
 use crate::{
     cluster::{Cluster, Detail, Event},
     config::Config,
-    plan::{Node, OwnerId, Standstill, Verdict},
+    plan::{Node, OwnerId, Standstill, Timer, Verdict},
     snapshot::Watched,
 };
 
@@ -70,17 +70,32 @@ fn judge(at: &Assessment, id: &OwnerId) -> Option<(State, String)> {
     };
     let is_recorded = at.ledger.mentioned().any(|mentioned| mentioned == id);
     let is_due = |id| at.plan.ledger().mentioned().any(|mentioned| mentioned == id);
+    let wait = at.plan.sight.waits.get(id).map(|wait| match wait.timer {
+        // Each node has a turn of its own, and nodes are shown together.
+        Timer::Turn => "it waits for its turn in the spread".to_owned(),
+        _ => format!("it waits {wait}"),
+    });
+    if let Some(wait) = wait {
+        return pending(&wait);
+    }
     if is_recorded && !is_due(id) {
         return pending("it still has what the owner no longer wants there");
     }
     let verdict = owner.filter(|owner| !owner.dry_run).map(|owner| &owner.verdict);
-    if let (Some(Verdict::Claims(_) | Verdict::Unheard), Some(revision)) =
-        (verdict, owner.and_then(|owner| owner.revision.as_ref()))
+    let note = at.ledger.problems.iter().find(|note| note.owner.as_ref() == Some(id));
+    let acts = match verdict {
+        Some(Verdict::Claims(_)) => true,
+        // An agent that cannot use a generation records a problem in its place.
+        Some(Verdict::Unheard) => note.is_none_or(|note| note.key.is_some()),
+        Some(Verdict::Unknown(doubt)) => doubt.selects && note.is_none(),
+        _ => false,
+    };
+    if let Some(revision) = owner.and_then(|owner| owner.revision.as_ref()).filter(|_| acts)
         && entry.is_none_or(|entry| !entry.is_of(revision))
     {
         return pending(&format!("its agent has not acted on generation {}", revision.generation));
     }
-    if let Some(note) = at.ledger.problems.iter().find(|note| note.owner.as_ref() == Some(id)) {
+    if let Some(note) = note {
         let key = note.key.as_ref().map(|key| format!(" with {key}")).unwrap_or_default();
         return Some((State::Problem, format!("{}{key}", note.reason)));
     }

@@ -16,7 +16,7 @@ use crate::{
         self, Family, Ledger, Listing, Memory, Node, Owner, OwnerId, Plan, Report, Situation,
         Verdict, Views, bookkeeping,
     },
-    snapshot::{self, Input, Snapshot, Watched},
+    snapshot::{self, Answer, Input, Snapshot, Watched},
     sources::{Context, Enabled},
 };
 
@@ -123,7 +123,7 @@ impl<'a> Surveyor<'a> {
             node: &node,
             families: &families,
             guard: &self.config.guard,
-            memory: &Memory::default(),
+            memory: &Memory::impatient(),
             now: Instant::now(),
             rehearsal: false,
             withheld: &BTreeSet::new(),
@@ -152,7 +152,11 @@ impl<'a> Surveyor<'a> {
     /// Answers what the sources ask, until they ask nothing new.
     async fn gather(&mut self, name: &str) -> Result<()> {
         // An earlier node's answers would look like watches that this one's agent has running.
-        let is_own = |input: &Input| !matches!(input, Input::Objects(query) if query.is_shared());
+        let is_own = |input: &Input| match input {
+            Input::Objects(query) => !query.is_shared(),
+            Input::Metrics(_) => true,
+            Input::Host(..) => false,
+        };
         self.asked.extract_if(.., is_own).for_each(|input| self.snapshot.forget(&input));
         loop {
             let context = Context::new(name, self.config, &self.snapshot);
@@ -162,9 +166,13 @@ impl<'a> Surveyor<'a> {
             if new.is_empty() {
                 return Ok(());
             }
+            let facts = &self.world.proposal.facts;
             for input in new {
                 let answer = match &input {
                     Input::Objects(query) => self.world.answer(query).await?,
+                    Input::Host(_, part) if facts.contains_key(part) => {
+                        facts.get(part).cloned().map(Answer::Host)
+                    }
                     _ => {
                         self.world.gaps.insert(format!("only a node's agent can read {input}"));
                         None

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::{Cluster, Credentials, Listed, Role},
+    host::facts::{Fact, Part},
     snapshot::{Answer, Meta, Place, Query, Resource, Stored, Target},
 };
 
@@ -50,6 +51,8 @@ pub struct Proposal {
     pub deleted: Vec<OwnerName>,
     /// Whether an owner goes if `objects` has others of its kind, but not itself.
     pub prune: bool,
+    /// What stands for every node's host.
+    pub facts: BTreeMap<Part, Fact>,
 }
 
 pub struct World<'a> {

@@ -2,6 +2,7 @@
 
 mod document;
 pub mod dump;
+pub mod facts;
 pub mod schema;
 
 use std::{
@@ -87,9 +88,7 @@ fn files(path: &Path) -> Vec<Result<PathBuf, (PathBuf, anyhow::Error)>> {
     if !path.is_dir() || path == Path::new("-") {
         return vec![Ok(path.to_owned())];
     }
-    let is_shown = |entry: &walkdir::DirEntry| {
-        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
-    };
+    let is_shown = |entry: &walkdir::DirEntry| entry.depth() == 0 || !is_hidden(entry.path());
     let is_manifest = |path: &Path| {
         let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
         ending == "yaml" || ending == "yml" || ending == "json"
@@ -98,16 +97,14 @@ fn files(path: &Path) -> Vec<Result<PathBuf, (PathBuf, anyhow::Error)>> {
     let found = walk.into_iter().filter_entry(is_shown).filter_map(|entry| match entry {
         Ok(entry) => (entry.file_type().is_file() && is_manifest(entry.path()))
             .then(|| Ok(entry.into_path())),
-        // An editor's lock file is a link to nowhere.
-        Err(error) if error.path().is_some_and(|p| p.is_symlink() && !p.exists() && is_lock(p)) => {
-            None
-        }
+        // An editor's lock file is a hidden link to nowhere.
+        Err(error) if error.depth() > 0 && error.path().is_some_and(is_hidden) => None,
         Err(error) => Some(Err((error.path().unwrap_or(path).to_owned(), error.into()))),
     });
     found.collect()
 }
 
-fn is_lock(path: &Path) -> bool {
+fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 

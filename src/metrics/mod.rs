@@ -23,6 +23,10 @@ use crate::{
     snapshot::{Answer, Input},
 };
 
+/// For each source. With the custom metrics API, each costs every node a request at each interval.
+pub const MOST_NAMES: usize = 64;
+pub const AMBIGUOUS: Reason = Reason("AmbiguousMetric");
+
 const DEADLINE: Duration = Duration::from_secs(5);
 /// A new policy reaches every node at once, and their first requests should not.
 const FIRST_SPREAD: Duration = Duration::from_secs(5);
@@ -68,6 +72,11 @@ pub struct Query {
     pub names: BTreeSet<String>,
     node: String,
     settings: Settings,
+}
+
+/// The cause and the cure of an [`AMBIGUOUS`] problem.
+pub fn ambiguity(name: &str) -> String {
+    format!("this node has several series of the metric {name}. Name one that has a single series")
 }
 
 /// Whether `name` can be asked for. The server decodes a path before it splits it, so no

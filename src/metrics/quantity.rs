@@ -24,6 +24,13 @@ impl Quantity {
         Self { sign, exponent: i64::MAX, digits: vec![1] }
     }
 
+    /// The nearest one.
+    pub fn to_f64(&self) -> f64 {
+        let digits: String = self.digits.iter().map(|digit| char::from(b'0' + digit)).collect();
+        let size: f64 = format!("0.{digits}0e{}", self.exponent).parse().unwrap_or(f64::INFINITY);
+        if self.sign.is_lt() { -size } else { size }
+    }
+
     /// `digits` times ten to the power of `scale`.
     fn new(negative: bool, mut digits: Vec<u8>, scale: i64) -> Self {
         digits.drain(..digits.iter().take_while(|&&digit| digit == 0).count());

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Duration,
 };
 
 use super::{
@@ -11,6 +12,7 @@ use super::{
     ledger::{Entry, Ledger},
     owner::{Claim, Doubt, Listing, Owner, OwnerId, Pins, Rank, Report, Revision, Taints, Verdict},
     problem::Problem,
+    timers::{Clock, Clocks, Pace, Phase, Timer, Wait},
     views::Views,
 };
 
@@ -24,6 +26,7 @@ pub struct Census {
     /// The start-up taints that each enforcing source delays, or could name once it has listed.
     pub unlisted: Vec<Taints>,
     pub sight: Sight,
+    pub clocks: Clocks,
 }
 
 /// What a plan could see of the owners.
@@ -33,6 +36,8 @@ pub struct Sight {
     unheard: BTreeSet<OwnerId>,
     /// Whether an owner is a dry run, so that a rehearsal may differ.
     pub has_dry_run: bool,
+    /// The timers that hold an owner, or that would if the plan were not impatient.
+    pub waits: BTreeMap<OwnerId, Wait>,
 }
 
 impl Sight {
@@ -51,6 +56,7 @@ pub struct Party {
     pub revision: Option<Revision>,
     pub orphan: bool,
     pub marked: bool,
+    pub turn: Duration,
 }
 
 #[derive(Debug, PartialEq)]
@@ -60,7 +66,7 @@ pub enum Stance {
     Deleted,
     Unknown(Doubt),
     DryRun,
-    /// An input is missing, or its source does not enforce or is not in this release.
+    /// An input is missing, a timer runs, or its source does not enforce or is not in this release.
     Unheard,
 }
 
@@ -114,7 +120,8 @@ impl Census {
                     continue;
                 }
             };
-            for Owner { id, rank, verdict, revision, orphan: said, marked, dry_run } in owners {
+            for owner in owners {
+                let Owner { id, rank, verdict, revision, marked, dry_run, pace, .. } = owner;
                 let stance = match (unsettled.get(&id), verdict) {
                     (Some(doubt), _) => Stance::Unknown(doubt.clone()),
                     (_, Verdict::Deleted) => Stance::Deleted,
@@ -125,28 +132,82 @@ impl Census {
                     (_, Verdict::Unknown(doubt)) => Stance::Unknown(doubt),
                 };
                 census.sight.has_dry_run |= dry_run;
-                census.sight.unheard.extend((stance == Stance::Unheard).then(|| id.clone()));
-                if matches!(stance, Stance::Claiming(_) | Stance::Unknown(_))
-                    || mentioned.contains(&id)
-                {
-                    let orphan = said.unwrap_or_else(|| orphan(&id));
+                let concerns = matches!(stance, Stance::Claiming(_) | Stance::Unknown(_))
+                    || mentioned.contains(&id);
+                let mut party = Party {
                     // A dry run's priority is part of what is only being tried.
-                    let rank =
-                        (!matches!(stance, Stance::DryRun | Stance::Unheard)).then_some(rank);
-                    census.parties.insert(id, Party { stance, rank, revision, orphan, marked });
+                    rank: (!matches!(stance, Stance::DryRun | Stance::Unheard)).then_some(rank),
+                    orphan: owner.orphan.unwrap_or_else(|| orphan(&id)),
+                    turn: pace.turn,
+                    stance,
+                    revision,
+                    marked,
+                };
+                // What is only rehearsed is told at once.
+                if !(dry_run || family.observe) {
+                    census.time(situation, ledger, &id, &mut party, pace);
+                }
+                census.sight.unheard.extend((party.stance == Stance::Unheard).then(|| id.clone()));
+                if concerns {
+                    census.parties.insert(id, party);
                 }
             }
         }
 
         for id in mentioned {
-            census.parties.entry(id.clone()).or_insert_with(|| Party {
-                stance: if census.sight.covers(id) { Stance::Deleted } else { Stance::Unheard },
-                rank: None,
-                revision: None,
-                orphan: orphan(id),
-                marked: false,
-            });
+            if census.parties.contains_key(id) {
+                continue;
+            }
+            let millis = ledger.owners.get(id).and_then(|entry| entry.turn_millis);
+            let turn = Duration::from_millis(millis.unwrap_or(0).into());
+            let stance = if census.sight.covers(id) { Stance::Deleted } else { Stance::Unheard };
+            let (rank, revision, marked) = Default::default();
+            let mut party = Party { stance, rank, revision, orphan: orphan(id), marked, turn };
+            if party.stance == Stance::Deleted {
+                census.time(situation, ledger, id, &mut party, Pace { turn, ..Pace::default() });
+                census.sight.unheard.extend(party.holds().then(|| id.clone()));
+            }
+            census.parties.insert(id.clone(), party);
         }
         census
+    }
+
+    /// Keeps the owner's clock, and holds it while a timer runs.
+    fn time(
+        &mut self,
+        Situation { node, memory, now, .. }: &Situation<'_>,
+        ledger: &Ledger,
+        id: &OwnerId,
+        party: &mut Party,
+        mut pace: Pace,
+    ) {
+        if pace == Pace::default() {
+            return;
+        }
+        let phase = Phase {
+            revision: party.revision.clone().filter(|_| party.stance != Stance::Deleted),
+            idle: party.claim().map(|claim| claim.idle),
+        };
+        let (clock, entry) = (Clock::advance(memory.clocks.get(id), phase, *now), ledger.owners.get(id));
+        let taints = party.claim().map(|claim| claim.startup_taints.clone()).unwrap_or_default();
+        if taints.iter().any(|taint| node.get(taint).is_some()) {
+            // The node takes no work meanwhile, and the wait would protect none.
+            pace.turn = Duration::ZERO;
+        }
+        let has_news = match party.stance {
+            Stance::Claiming(_) | Stance::Unheard => true,
+            Stance::Unselected | Stance::Deleted => entry.is_some(),
+            Stance::Unknown(_) | Stance::DryRun => false,
+        };
+        let wait = clock.wait(pace, entry, *now).filter(|_| has_news);
+        self.clocks.insert(id.clone(), clock);
+        let Some(wait) = wait else { return };
+        self.sight.waits.insert(id.clone(), wait);
+        if !memory.impatient {
+            self.unlisted.push(Taints::Only(taints));
+            party.stance = Stance::Unheard;
+            // A new priority is part of the edit that has not reached this node.
+            party.rank.take_if(|_| wait.timer == Timer::Turn);
+        }
     }
 }

@@ -26,6 +26,8 @@ pub enum Action {
 }
 
 impl Action {
+    pub const NAMES: [&str; 7] = ["set", "repair", "release", "restore", "remove", "lift", "sweep"];
+
     /// The value of the log's `action` field.
     pub fn name(&self) -> &'static str {
         match self {

@@ -1,9 +1,9 @@
 //! The fate of one key: whose wish wins, what is written, and what comes back afterwards.
 
 use super::{
-    census::Party,
+    census::{Census, Party},
     change::Action,
-    key::Kind,
+    key::{Key, Kind},
     ledger::{Earlier, Fingerprint, Record},
     owner::{Mode, OwnerId, Wish},
 };
@@ -102,6 +102,17 @@ impl<'a> Contest<'a> {
             losers: others.into_iter().filter(|bid| bid.wish.is_some()).collect(),
             ..outcome
         }
+    }
+
+    /// A taint of ours that its holder now names as a start-up taint goes only by a lift.
+    pub fn until_lifted(&self, taint: &Key, census: &Census) -> Option<Outcome<'a>> {
+        let past = self.owned().filter(|_| self.awaits_lift && self.bids.is_empty())?;
+        let names_it = |owner: &&OwnerId| {
+            let claim = census.parties.get(owner).and_then(Party::claim);
+            claim.is_some_and(|claim| claim.startup_taints.contains(taint))
+        };
+        let holders: Vec<_> = past.holders.iter().copied().filter(names_it).collect();
+        (self.is_our_doing() && !holders.is_empty()).then(|| Outcome { holders, ..self.unchanged() })
     }
 
     /// The Node and the ledger as they are.

@@ -15,6 +15,7 @@ use super::{
     node::Edits,
     owner::{Mode, OwnerId, Wish},
     problem::Problem,
+    timers::Clocks,
 };
 
 /// Where fights with other writers stand in this pass.
@@ -36,6 +37,7 @@ pub struct Draft {
     /// For the log alone.
     pub remarks: Vec<Problem>,
     pub sight: Sight,
+    pub clocks: Clocks,
 }
 
 pub struct Drafter<'a> {
@@ -62,6 +64,7 @@ pub fn draft<'a>(board: &'a Board<'a>, old: &'a Ledger, truce: &'a Truce) -> Dra
             problems: Vec::new(),
             remarks: board.census.remarks.clone(),
             sight: board.census.sight.clone(),
+            clocks: board.census.clocks.clone(),
         },
         unsatisfied: BTreeSet::new(),
         backers: BTreeMap::new(),
@@ -87,6 +90,10 @@ impl<'a> Drafter<'a> {
                 let revision = party.claim().and(party.revision.as_ref());
                 entry.uid = revision.map(|revision| revision.uid.clone());
                 entry.generation = revision.map(|revision| revision.generation);
+                entry.idle = party.claim().is_some_and(|claim| claim.idle);
+                let millis = revision.and(party.turn.as_millis().try_into().ok());
+                entry.turn_millis = millis.filter(|&millis| millis > 0);
+                self.unsatisfied.extend(entry.idle.then_some(id));
             }
             if party.stance != Stance::Unheard {
                 entry.waiting.clear();
@@ -103,6 +110,9 @@ impl<'a> Drafter<'a> {
 
     fn settle_key(&mut self, key: &'a Key) {
         let contest = self.board.contest(key);
+        if let Some(outcome) = contest.until_lifted(key, self.board.census) {
+            return self.record(key, outcome);
+        }
         let outcome = contest.decide();
         self.report_setbacks(key, &outcome);
         let winners: Vec<_> = outcome.winners.iter().map(|bid| bid.owner).collect();

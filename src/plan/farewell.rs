@@ -30,7 +30,7 @@ pub fn farewell(node: &Node, guard: &Guard, orphan: bool, now: Instant) -> Plan 
         node,
         families: &[family],
         guard,
-        memory: &Memory::default(),
+        memory: &Memory::impatient(),
         now,
         rehearsal: false,
         withheld: &BTreeSet::new(),

@@ -45,6 +45,12 @@ pub struct Entry {
     pub generation: Option<i64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub orphan: bool,
+    /// Its condition is false.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub idle: bool,
+    /// How long after its deletion this node follows. By then only the ledger can say.
+    #[serde(rename = "turnMillis", skip_serializing_if = "Option::is_none")]
+    pub turn_millis: Option<u32>,
     /// Keys that the owner gives only at first, and that could not be written yet.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub due: BTreeSet<Key>,

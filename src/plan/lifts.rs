@@ -48,11 +48,17 @@ impl<'a> Drafter<'a> {
         let contest = self.board.contest(taint);
         let held = contest.past.is_some_and(|past| !past.record.wishes(None));
         let sets = |bid: &&Bid<'_>| bid.wish.map_or(held, |wish| wish.value().is_some());
-        if let Some(setter) = contest.bids.iter().find(sets) {
+        // One that keeps it on only until it is satisfied is in no conflict with the others.
+        let waits = |bid: &&Bid<'_>| match bid.party.claim() {
+            Some(claim) => claim.startup_taints.contains(taint),
+            None => self.old.owners.get(bid.owner).is_some_and(|e| e.waiting.contains(taint)),
+        };
+        if let Some(setter) = contest.bids.iter().filter(sets).find(|bid| !waits(bid)) {
             let problems =
                 owners.iter().map(|owner| messages::lift_overruled(owner, taint, setter.owner));
             self.draft.problems.extend(problems);
-        } else if !owners.iter().any(|owner| self.unsatisfied.contains(owner))
+        } else if !contest.bids.iter().any(|bid| sets(&bid))
+            && !owners.iter().any(|owner| self.unsatisfied.contains(owner))
             && !self.awaited(taint)
         {
             // Lifts do not depend on one another, so that their order cannot matter.

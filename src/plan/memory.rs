@@ -3,11 +3,13 @@
 use std::{collections::BTreeSet, time::Instant};
 
 use super::{
+    census::Sight,
     fights::Fights,
     key::{Key, Keys, put},
     ledger::Ledger,
     node::Node,
     refusals::Refusals,
+    timers::{Clock, Clocks},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -21,9 +23,29 @@ pub struct Memory {
     pub(super) yielding: Option<Instant>,
     pub(super) fights: Fights,
     pub refusals: Refusals,
+    pub clocks: Clocks,
+    /// Whether to plan as if every timer had run out.
+    pub(super) impatient: bool,
 }
 
 impl Memory {
+    /// For a person's command, which asks where things end up.
+    pub fn impatient() -> Self {
+        Self { impatient: true, ..Self::default() }
+    }
+
+    /// For a time in which conditions are not looked at.
+    pub fn interrupt(&mut self) {
+        self.clocks.values_mut().for_each(Clock::interrupt);
+    }
+
+    /// An owner that is out of sight keeps its turn, or each new list would put that off.
+    pub(super) fn keep_time(&mut self, mut clocks: Clocks, sight: &Sight) {
+        self.clocks.retain(|owner, _| !sight.covers(owner));
+        self.interrupt();
+        self.clocks.append(&mut clocks);
+    }
+
     /// Forgets everything if `node` is not the Node that was seen last: it registered again.
     pub fn attend(&mut self, node: &Node) {
         if self.uid != node.uid {

@@ -5,13 +5,15 @@
 //! - [`board`] arranges the census by key, [`contest`] decides each key, and [`views`] shows
 //!   the outcome to selectors.
 //! - [`draft`] and [`lifts`] turn those decisions into the next keys and [`ledger`].
-//! - This file adds what depends on earlier passes: the [`memory`] of fights and ledgers.
+//! - This file adds what depends on earlier passes: the [`memory`] of fights, ledgers and
+//!   [`timers`].
 
 mod board;
 pub mod bookkeeping;
 mod census;
 mod change;
 mod contest;
+mod details;
 mod draft;
 mod farewell;
 mod fights;
@@ -29,6 +31,7 @@ mod settle;
 pub mod syntax;
 #[cfg(test)]
 mod tests;
+mod timers;
 mod views;
 
 use std::{
@@ -43,7 +46,7 @@ use self::{
     ledger::Unreadable,
 };
 pub use self::{
-    change::Change,
+    change::{Action, Change},
     farewell::farewell,
     guard::Guard,
     key::{Effect, Key, Kind, excerpt},
@@ -55,6 +58,7 @@ pub use self::{
         Taints, Verdict, Wish,
     },
     problem::{Problem, ProblemId, Reason},
+    timers::{Pace, Timer, Wait},
     views::Views,
 };
 
@@ -163,7 +167,9 @@ pub fn plan(situation: &Situation<'_>) -> Plan {
     memory.yielding = None;
     memory.ledger = draft.ledger;
     memory.leave(draft.keys, &truce.ceded);
-    let deadline = memory.fights.deadline(now).into_iter().chain(memory.refusals.deadline()).min();
+    memory.keep_time(draft.clocks, &draft.sight);
+    let timers = draft.sight.waits.values().map(|wait| wait.until);
+    let deadline = timers.chain(memory.fights.deadline(now)).chain(memory.refusals.deadline()).min();
     Plan {
         edits,
         changes,
@@ -188,7 +194,8 @@ impl Plan {
         &self.memory.ledger
     }
 
-    fn still(why: Standstill, problems: Vec<Problem>, memory: Memory) -> Self {
+    fn still(why: Standstill, problems: Vec<Problem>, mut memory: Memory) -> Self {
+        memory.interrupt();
         Self {
             edits: Edits::new(),
             changes: Vec::new(),
@@ -245,7 +252,10 @@ fn converge(situation: &Situation<'_>, old: &Ledger, truce: &Truce) -> Draft {
         draft.causes.append(&mut next.causes);
         draft.asked.append(&mut next.asked);
         draft.remarks.append(&mut next.remarks);
-        draft = Draft { causes: draft.causes, asked: draft.asked, remarks: draft.remarks, ..next };
+        // A deleted owner's clock must outlast a write that fails.
+        draft.clocks.append(&mut next.clocks);
+        let Draft { causes, asked, remarks, clocks, .. } = draft;
+        draft = Draft { causes, asked, remarks, clocks, ..next };
     }
     draft
 }

@@ -1,12 +1,13 @@
 //! The part of a Node that the planner reads, and the patch that changes it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value, json, value::RawValue};
 
 use super::{
     bookkeeping,
+    details::Details,
     key::{Effect, Key, Keys, Kind},
 };
 
@@ -20,6 +21,7 @@ pub struct Node {
     pub resource_version: String,
     pub provider_id: String,
     pub keys: Keys,
+    pub details: Arc<Details>,
     /// The list as the server sent it, because a patch replaces all of it.
     taints: Vec<Taint>,
     managers: BTreeMap<Key, String>,
@@ -108,24 +110,26 @@ struct Wire {
     metadata: Metadata,
     #[serde(default)]
     spec: Spec,
+    status: Option<Box<RawValue>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {
-    uid: String,
     resource_version: String,
     labels: BTreeMap<String, String>,
     annotations: BTreeMap<String, String>,
     managed_fields: Vec<Managed>,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Spec {
-    #[serde(rename = "providerID")]
-    provider_id: String,
     taints: Vec<Taint>,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -166,7 +170,7 @@ impl Fields {
 }
 
 impl From<Wire> for Node {
-    fn from(Wire { metadata, spec }: Wire) -> Self {
+    fn from(Wire { metadata, spec, status }: Wire) -> Self {
         let labels = metadata.labels.into_iter().map(|(name, v)| (Key::label(&name), v));
         let annotations =
             metadata.annotations.into_iter().map(|(name, v)| (Key::annotation(&name), v));
@@ -176,13 +180,15 @@ impl From<Wire> for Node {
         let managers = metadata.managed_fields.into_iter().flat_map(|managed| {
             managed.fields.keys().into_iter().map(move |key| (key, managed.manager.clone()))
         });
+        let text = |value: Option<&Value>| value.and_then(Value::as_str).unwrap_or_default().into();
         Self {
-            uid: metadata.uid,
+            uid: text(metadata.rest.get("uid")),
             resource_version: metadata.resource_version,
-            provider_id: spec.provider_id,
+            provider_id: text(spec.rest.get("providerID")),
             keys: labels.chain(annotations).chain(taints).collect(),
             managers: managers.collect(),
             taints: spec.taints,
+            details: Details::new(metadata.rest, spec.rest, status.map(Into::into).unwrap_or_default()).into(),
         }
     }
 }

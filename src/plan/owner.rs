@@ -10,7 +10,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{key::Key, problem::Problem, views::Views};
+use super::{key::Key, problem::Problem, timers::Pace, views::Views};
 
 /// `Kind.group/name` or `Kind.group/namespace/name`. It has no UID, so that an owner restored
 /// from a backup is still the same owner.
@@ -107,6 +107,8 @@ pub struct Claim {
     pub disowned: BTreeSet<Key>,
     /// Whether a guarded key is no problem once someone else has made it as wished.
     pub content_with_guarded: bool,
+    /// The owner selects the node, but its condition is false. Its start-up taints stay.
+    pub idle: bool,
 }
 
 impl Claim {
@@ -175,13 +177,15 @@ pub struct Owner {
     pub marked: bool,
     /// It holds what it has, and its verdict only counts in a rehearsal.
     pub dry_run: bool,
+    pub pace: Pace,
 }
 
 impl Owner {
     /// One of which nothing but the name is known.
     pub fn unranked(id: OwnerId, verdict: Verdict) -> Self {
         let rank = Rank { priority: Reverse(0), created: Timestamp::default(), name: "".into() };
-        Self { id, rank, verdict, revision: None, orphan: None, marked: false, dry_run: false }
+        let (revision, orphan, marked, dry_run, pace) = Default::default();
+        Self { id, rank, verdict, revision, orphan, marked, dry_run, pace }
     }
 }
 

@@ -30,6 +30,11 @@ impl<'a> Views<'a> {
         self.board.node
     }
 
+    /// Every key that a selector might see, some more than once.
+    pub fn keys(&self) -> impl Iterator<Item = &'a Key> + use<'a> {
+        self.board.node.keys.keys().chain(self.board.keys())
+    }
+
     /// The owners that the ledger gives `key` to.
     pub fn owners_of(&self, key: &Key) -> Vec<OwnerId> {
         let past = self.board.past(key).filter(|past| matches!(past.record, Record::Set(_)));

@@ -21,6 +21,8 @@ pub struct Fixture<S> {
     pub source: S,
     pub config: Config,
     pub node: Node,
+    pub now: Instant,
+    memory: Memory,
     /// Kinds that cannot be listed.
     pub unreadable: Vec<&'static str>,
     /// A metric that is not here cannot be fetched.
@@ -38,7 +40,9 @@ impl<S: Source> Fixture<S> {
         Self {
             source,
             config: Config::default(),
-            node: serde_saphyr::from_str(node).unwrap(),
+            node: serde_json::from_value(yaml(node)).unwrap(),
+            memory: Memory::default(),
+            now: Instant::now(),
             unreadable: Vec::new(),
             metrics: BTreeMap::new(),
             host: BTreeMap::new(),
@@ -51,6 +55,7 @@ impl<S: Source> Fixture<S> {
     /// Starts an agent with exactly these objects in the cluster, and applies its plan.
     pub fn pass(&mut self, objects: &[Value]) -> Plan {
         self.inputs.clear();
+        self.memory = Memory::default();
         self.carry_on(objects)
     }
 
@@ -75,12 +80,13 @@ impl<S: Source> Fixture<S> {
             node: &self.node,
             families: &[Enabled { name: "", source: &self.source, observe: false }.family(context)],
             guard: &self.config.guard,
-            memory: &Memory::default(),
-            now: Instant::now(),
+            memory: &self.memory,
+            now: self.now,
             rehearsal: false,
             withheld: &BTreeSet::new(),
         });
         self.node.apply(&plan.edits);
+        self.memory.clocks.clone_from(&plan.memory.clocks);
         plan
     }
 

@@ -29,8 +29,13 @@ pub fn value(schema: &mut Schema) {
     );
 }
 
-pub fn label_map(schema: &mut Schema, most: usize) {
+/// Its keys are those of labels.
+pub fn key_map(schema: &mut Schema, most: usize) {
     map(schema, most, "k");
+}
+
+pub fn label_map(schema: &mut Schema, most: usize) {
+    key_map(schema, most);
     each(schema, value);
 }
 

@@ -5,7 +5,8 @@ use std::sync::OnceLock;
 
 use tracing::Level;
 
-use crate::plan::{Change, Key, OwnerId, Problem, ProblemId};
+use super::stats::STATS;
+use crate::plan::{Change, Key, OwnerId, Problem, ProblemId, Wait};
 
 /// A message may quote a webhook or a broken owner, and those have no limit of their own.
 const LONGEST_TEXT: usize = 2000;
@@ -77,6 +78,11 @@ pub fn status(message: &str) {
     emit!(Status, Level::INFO, Fields::default(), message);
 }
 
+pub fn wait(owner: &OwnerId, wait: &Wait) {
+    let fields = Fields { owner: Some(owner), ..Fields::default() };
+    emit!(Status, Level::INFO, fields, &format!("{owner} waits {wait}."));
+}
+
 pub fn detail(message: &str) {
     emit!(Detail, Level::DEBUG, Fields::default(), message);
 }
@@ -86,6 +92,7 @@ pub fn fatal(message: &str) {
 }
 
 pub fn change(change: &Change) {
+    STATS.changes.get_or_create(&[("action", change.action.name())]).inc();
     emit!(Change, Level::INFO, change.into(), &change.done());
 }
 
@@ -113,6 +120,7 @@ pub fn foreseen_chore(owner: &OwnerId, action: &'static str, message: &str) {
 }
 
 pub fn problem(problem: &Problem) {
+    STATS.problems.get_or_create(&[("reason", problem.id.reason.0)]).inc();
     emit!(Problem, Level::WARN, (&problem.id).into(), &problem.message);
 }
 

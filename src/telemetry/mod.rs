@@ -1,8 +1,10 @@
-//! Where the agent's log goes, and in what form.
+//! What the agent tells of itself. This file decides where its log goes, and in what form.
 
+pub mod http;
 mod journal;
 pub mod log;
 pub mod service;
+pub mod stats;
 
 use std::io;
 

@@ -1,8 +1,8 @@
-//! What systemd hears of the agent. Without systemd, all of it does nothing.
+//! What systemd and the kubelet's probes hear of the agent.
 
 use std::{
     pin::pin,
-    sync::{LazyLock, Mutex, PoisonError},
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -13,7 +13,35 @@ use super::log;
 
 static PULSE: LazyLock<Option<Duration>> =
     LazyLock::new(|| sd_notify::watchdog_enabled().map(|limit| limit / 3));
-static STATUS: Mutex<String> = Mutex::new(String::new());
+static STATE: Mutex<State> =
+    Mutex::new(State { status: String::new(), is_ready: false, busy_since: None });
+/// As the unit's watchdog: several times what one request may take.
+const LONGEST_WORK: Duration = Duration::from_mins(2);
+
+struct State {
+    status: String,
+    is_ready: bool,
+    /// The main loop's last sign of life, unless it rests.
+    busy_since: Option<Instant>,
+}
+
+fn state() -> MutexGuard<'static, State> {
+    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A restart cures no outage, so only a main loop that hangs counts.
+pub fn why_stuck() -> Option<String> {
+    let busy = state().busy_since?.elapsed();
+    (busy > LONGEST_WORK).then(|| format!("A pass has made no progress for {} s.", busy.as_secs()))
+}
+
+pub fn why_unready() -> Option<String> {
+    Some(state()).filter(|state| !state.is_ready).map(|state| state.status.clone())
+}
+
+pub fn set_ready(is_ready: bool) {
+    state().is_ready = is_ready;
+}
 
 /// Said before any wait, because the boot must not depend on the kubelet or the API server.
 pub fn ready() {
@@ -24,7 +52,7 @@ pub fn ready() {
 pub fn report(status: &str) {
     // A line break would start another message.
     let status = log::printable(status);
-    let mut last = STATUS.lock().unwrap_or_else(PoisonError::into_inner);
+    let last = &mut state().status;
     if *last != status {
         notify(NotifyState::Status(&status));
         *last = status;
@@ -33,6 +61,11 @@ pub fn report(status: &str) {
 
 /// Only the main loop calls this, so one that is stuck starves the watchdog.
 pub fn beat() {
+    state().busy_since = Some(Instant::now());
+    feed_watchdog();
+}
+
+fn feed_watchdog() {
     if PULSE.is_some() {
         notify(NotifyState::Watchdog);
     }
@@ -40,9 +73,15 @@ pub fn beat() {
 
 /// The main loop's rest: it ends with `event` or at `until`, and feeds the watchdog meanwhile.
 pub async fn idle(until: Option<Instant>, event: impl Future<Output = ()>) {
+    state().busy_since = None;
+    rest(until, event).await;
+    state().busy_since = Some(Instant::now());
+}
+
+async fn rest(until: Option<Instant>, event: impl Future<Output = ()>) {
     let mut event = pin!(event);
     loop {
-        beat();
+        feed_watchdog();
         let Some(wake) = PULSE.map(|pulse| Instant::now() + pulse).into_iter().chain(until).min()
         else {
             return event.await;

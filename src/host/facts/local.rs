@@ -115,7 +115,7 @@ pub fn merge(files: &Files) -> Fact {
     }
     let facts = facts.into_iter().filter_map(|(key, (value, ..))| Some((key, value?)));
     let problem = |message| Problem::new(None, BAD_FACTS, None, message);
-    Fact { value: Value::from_iter(facts), problems: messages.into_iter().map(problem).collect() }
+    Fact::new(Value::from_iter(facts), messages.into_iter().map(problem).collect())
 }
 
 /// A fault never quotes the line, which may be from a file that was not meant to be here.

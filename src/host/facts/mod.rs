@@ -18,7 +18,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 pub use self::feed::follow;
-use crate::plan::Problem;
+use crate::{expr, plan::Problem};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
@@ -38,22 +38,28 @@ pub enum Part {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fact {
     pub value: Value,
+    /// The same, ready for expressions.
+    pub input: expr::Value,
     /// What is wrong in `facts.d`. They have no owner, and the feed logs each as it begins.
     pub problems: Vec<Problem>,
 }
 
 impl Fact {
-    /// Whether a key that is not in the value may only have been lost to a bad file.
-    #[allow(dead_code)]
-    pub fn may_lack_keys(&self) -> bool {
-        !self.problems.is_empty()
+    pub fn new(mut value: Value, problems: Vec<Problem>) -> Self {
+        value.sort_all_objects();
+        Self { input: (&value).into(), value, problems }
+    }
+
+    /// Whether this key, or without one all of it, is known. A missing key may only have been
+    /// lost to a bad file.
+    pub fn is_sure_of(&self, key: Option<&str>) -> bool {
+        self.problems.is_empty() || key.is_some_and(|key| self.value.get(key).is_some())
     }
 }
 
 impl From<Value> for Fact {
-    fn from(mut value: Value) -> Self {
-        value.sort_all_objects();
-        Self { value, problems: Vec::new() }
+    fn from(value: Value) -> Self {
+        Self::new(value, Vec::new())
     }
 }
 
@@ -87,11 +93,6 @@ impl Part {
             Self::Bootc => "bootc",
             Self::Local => "local",
         }
-    }
-
-    #[allow(dead_code)]
-    pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|part| part.name() == name)
     }
 
     /// An error means unknown. Hardware that is not there is an empty value.

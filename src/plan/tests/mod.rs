@@ -122,6 +122,7 @@ impl Model {
             orphan: Some(self.orphan),
             marked: self.marked,
             dry_run: self.dry_run,
+            pace: Pace::default(),
         }
     }
 }

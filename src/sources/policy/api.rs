@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rules;
 use crate::{
+    config::Timeout,
     plan::Effect,
     sources::{schema, selector::LabelSelector},
 };
@@ -28,6 +29,8 @@ use crate::{
     printcolumn = r#"{"name":"Priority","type":"integer","jsonPath":".spec.priority"}"#,
     printcolumn = r#"{"name":"Existing","type":"string","jsonPath":".spec.existing"}"#,
     printcolumn = r#"{"name":"Dry-Run","type":"boolean","jsonPath":".spec.dryRun"}"#,
+    printcolumn = r#"{"name":"Percent","type":"integer","jsonPath":".spec.percent"}"#,
+    printcolumn = r#"{"name":"When","type":"string","jsonPath":".spec.when","priority":1}"#,
     printcolumn = r#"{"name":"On-Delete","type":"string","jsonPath":".spec.deletionPolicy","priority":1}"#,
     printcolumn = r#"{"name":"Labels","type":"string","jsonPath":".spec.labels","priority":1}"#,
     printcolumn = r#"{"name":"Taints","type":"string","jsonPath":".spec.taints","priority":1}"#,
@@ -61,7 +64,7 @@ pub struct Spec {
     /// Taints that the kubelet registers, lifted in the write that completes this policy's keys.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(transform = rules::taints)]
-    pub startup_taints: Vec<TaintName>,
+    pub startup_taints: Vec<StartupTaint>,
     #[serde(default)]
     pub existing: Existing,
     /// Of two owners that disagree on a key, the higher priority wins, then the older, then the first by name.
@@ -73,6 +76,42 @@ pub struct Spec {
     /// If true, the policy keeps what it has, changes nothing, and agents log what it would do.
     #[serde(default)]
     pub dry_run: bool,
+    /// A CEL expression over node, conditions, readyDaemonSets, metrics and host. A selected node has the keys only while it is true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", transform = rules::expression)]
+    pub when: Option<String>,
+    /// How long when must have been true before the keys are set. Absent means 0s.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", transform = rules::time)]
+    pub set_after: Option<Timeout>,
+    /// How long when must have been false before the keys go. Absent means 30s.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", transform = rules::time)]
+    pub clear_after: Option<Timeout>,
+    /// Labels whose values are CEL expressions. One that gives an empty optional is left out.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(transform = rules::computed_labels)]
+    pub labels_from: BTreeMap<String, String>,
+    /// A stable share of the selected nodes, for a canary. Raising it only adds nodes. Absent means 100.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "i32", range(min = 0, max = 100))]
+    pub percent: Option<u8>,
+    /// A creation, an edit or a deletion reaches the nodes evenly over this time. Absent means 0s.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", transform = rules::time)]
+    pub spread: Option<Timeout>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StartupTaint {
+    /// The taint's key. Its value does not matter.
+    #[schemars(transform = schema::key)]
+    pub key: String,
+    pub effect: Effect,
+    /// If true, the taint is put back while when is false.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub continuous: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -1,7 +1,13 @@
 //! NodePolicy, nodeward's own kind of owner: a selector, and the keys for the nodes it selects.
 
 mod api;
+mod condition;
+mod inputs;
+mod judge;
+mod node_input;
 mod parse;
+mod place;
+mod pods;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -13,14 +19,12 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::CustomResourceExt;
 use serde::{Deserialize, Serialize};
 
-use self::parse::Policy;
-use super::{Context, Source};
+use self::{inputs::Demand, judge::Judge, parse::Policy, place::Place};
+use super::{Context, Source, selector::Selector};
 use crate::{
     chores::{self, Hold},
     config::{SourceMode, Timeout},
-    plan::{
-        Doubt, Listing, Owner, OwnerId, Problem, Reason, Report, Revision, Taints, Verdict, Views,
-    },
+    plan::{Listing, Owner, Pace, Report, Revision, Taints, Verdict, Views},
     snapshot::{Input, Object, Query, Resource, Watched},
 };
 
@@ -41,6 +45,8 @@ impl Watched for Policy {
 #[serde(default, rename_all = "camelCase")]
 pub struct Policies {
     pub mode: SourceMode,
+    /// Whether policies may read `readyDaemonSets`.
+    pub pods: bool,
     pub hold_deletion: bool,
     pub cleanup_timeout: Timeout,
 }
@@ -49,6 +55,7 @@ impl Default for Policies {
     fn default() -> Self {
         Self {
             mode: SourceMode::Enforce,
+            pods: false,
             hold_deletion: false,
             cleanup_timeout: chores::CLEANUP_TIMEOUT,
         }
@@ -64,26 +71,37 @@ impl Source for Policies {
         &[Policy::RESOURCE]
     }
 
-    fn inputs(&self, _: &Context<'_>) -> Vec<Input> {
-        vec![Query::all::<Policy>().into()]
+    fn inputs(&self, context: &Context<'_>) -> Vec<Input> {
+        let policies = context.snapshot.all::<Policy>().unwrap_or_default();
+        let mut inputs = self.demand(context, &policies).feeds();
+        inputs.push(Query::all::<Policy>().into());
+        inputs
     }
 
     fn report(&self, context: &Context<'_>, views: &Views<'_>) -> Report {
         let Some(policies) = context.snapshot.all::<Policy>() else {
             return Report::unlisted(Taints::Any);
         };
-        let owners = policies.iter().map(|policy| self.owner(policy, views)).collect();
-        Report::Listed(Listing { owners, ..Listing::default() })
+        let (demand, mut listing) = (self.demand(context, &policies), Listing::default());
+        for policy in &policies {
+            let owner = self.owner(context, policy, views, &demand);
+            if let (Verdict::Unheard, false, Ok(Policy { startup_taints: Taints::Only(taints), .. })) =
+                (&owner.verdict, owner.dry_run, policy.body)
+            {
+                listing.delayed_lifts.extend(taints.iter().cloned());
+            }
+            listing.owners.push(owner);
+        }
+        Report::Listed(listing)
     }
 
     fn gates(&self, context: &Context<'_>, views: &Views<'_>, name: &str) -> Vec<String> {
         let policies = context.snapshot.all::<Policy>().unwrap_or_default();
+        let demand = &self.demand(context, &policies);
         let gate = |&Object { meta, body }: &Object<'_, Policy>| {
-            let (id, policy) = (Policy::RESOURCE.owner(meta), body.ok()?);
-            let claim = policy.claim.as_ref().ok()?;
-            claim.keys.keys().chain(&claim.startup_taints).find(|key| key.name() == name)?;
-            let deleted = meta.is_terminating().then(|| format!("{id} is being deleted."));
-            deleted.or_else(|| policy.selector.as_ref().ok()?.gate(views, &id))
+            let (id, policy) = (&Policy::RESOURCE.owner(meta), body.ok()?);
+            let place = Place::new(&meta.name, context.node_name).percent();
+            Judge { views, demand, id, policy, place }.gate(name, meta.is_terminating())
         };
         policies.iter().filter_map(gate).collect()
     }
@@ -98,43 +116,46 @@ impl Source for Policies {
 }
 
 impl Policies {
-    fn owner(&self, &Object { meta, body }: &Object<'_, Policy>, views: &Views<'_>) -> Owner {
+    fn demand<'a>(&self, context: &'a Context<'a>, policies: &[Object<'a, Policy>]) -> Demand<'a> {
+        let live = policies.iter().filter(|policy| !policy.meta.is_terminating());
+        let mut conditional = Vec::from_iter(live.filter_map(|&Object { meta, body }| {
+            let condition = body.ok()?.terms.as_ref().ok()?.condition.as_ref()?;
+            Some((meta.creation_timestamp, condition.paths.as_slice()))
+        }));
+        conditional.sort_by_key(|(created, _)| *created);
+        Demand::new(context, self.pods, conditional.into_iter().map(|(_, paths)| paths))
+    }
+
+    fn owner(
+        &self,
+        context: &Context<'_>,
+        &Object { meta, body }: &Object<'_, Policy>,
+        views: &Views<'_>,
+        demand: &Demand<'_>,
+    ) -> Owner {
         let mut owner = super::owner(&Policy::RESOURCE, meta, Verdict::Deleted);
-        if !meta.is_terminating() {
-            owner.verdict = verdict(&owner.id, body, views);
-        }
-        let policy = body.ok();
+        let (id, policy) = (&owner.id, body.ok());
+        let rollout = policy.filter(|policy| policy.percent < 100 || !policy.spread.is_zero());
+        let rollout = rollout.map(|policy| (Place::new(&meta.name, context.node_name), policy.spread));
+        let place = rollout.map_or(1, |(place, _)| place.percent());
+        owner.verdict = match body {
+            _ if meta.is_terminating() => Verdict::Deleted,
+            Ok(policy) => Judge { views, demand, id, policy, place }.verdict(),
+            Err(why) => judge::unreadable(id, why, false, Taints::Any),
+        };
         // A priority that cannot be read may be the highest.
         owner.rank.priority =
             Reverse(policy.and_then(|policy| policy.priority).unwrap_or(i32::MAX));
+        let terms = policy.and_then(|policy| policy.terms.as_ref().ok());
+        let (set_after, clear_after) = terms.map(|t| (t.set_after, t.clear_after)).unwrap_or_default();
+        let turn = rollout.map(|(place, spread)| place.turn(spread)).unwrap_or_default();
         Owner {
             revision: Some(Revision { uid: meta.uid.clone(), generation: meta.generation }),
             orphan: policy.and_then(|policy| policy.orphan),
             marked: Hold::marks(meta, self.hold_deletion),
             dry_run: policy.is_some_and(|policy| policy.dry_run),
+            pace: Pace { turn, set_after, clear_after },
             ..owner
         }
-    }
-}
-
-fn verdict(id: &OwnerId, policy: Result<&Policy, &str>, views: &Views<'_>) -> Verdict {
-    let unknown = |why: &str, selects, startup_taints| {
-        let message = format!(
-            "{id} cannot be read, so its keys stay as they are: {why}. \
-             Correct the policy, or upgrade nodeward if the policy is meant for a later release."
-        );
-        let problem = Problem::new(Some(id), Reason::INVALID_OWNER, None, message);
-        Verdict::Unknown(Doubt { problem, selects, startup_taints })
-    };
-    let policy = match policy {
-        Ok(policy) => policy,
-        Err(why) => return unknown(why, false, Taints::Any),
-    };
-    match (policy.selector.as_ref().map(|selector| selector.selects(views, id)), &policy.claim) {
-        (Ok(true), Ok(claim)) => Verdict::Claims(claim.clone()),
-        (Ok(false), Ok(_)) => Verdict::Unselected,
-        (Ok(true), Err(why)) => unknown(why, true, policy.startup_taints.clone()),
-        (Ok(false), Err(why)) => unknown(why, false, Taints::NONE),
-        (Err(why), _) => unknown(why, false, policy.startup_taints.clone()),
     }
 }

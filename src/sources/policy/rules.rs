@@ -3,13 +3,32 @@
 use schemars::Schema;
 use serde_json::json;
 
-use crate::sources::schema::{self, each, present, rule, set, size_of};
+use crate::{expr::MOST_BYTES, sources::schema::{self, each, present, rule, set, size_of}};
 
+pub const TIME_RULE: &str = "a time is from 0s to 24h, and is written like 90s, 5m or 1h30m";
+pub const CANARY_RULE: &str =
+    "a percent below 100 would leave the other nodes' startupTaints on for ever";
 pub const MOST_KEYS: usize = 256;
 pub const MOST_ANNOTATION_BYTES: usize = 16 * 1024;
 
 pub fn labels(schema: &mut Schema) {
     schema::label_map(schema, MOST_KEYS);
+}
+
+pub fn computed_labels(schema: &mut Schema) {
+    schema::key_map(schema, MOST_KEYS);
+    each(schema, expression);
+}
+
+pub fn expression(schema: &mut Schema) {
+    set(schema, json!({"maxLength": MOST_BYTES}));
+}
+
+pub fn time(schema: &mut Schema) {
+    // Go and our own parser agree on this much.
+    let pattern = "^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,5}s)?([0-9]{1,5}ms)?$";
+    set(schema, json!({"title": TIME_RULE, "maxLength": 25, "pattern": pattern}));
+    rule(schema, "duration(self) <= duration('24h')", TIME_RULE);
 }
 
 pub fn annotations(schema: &mut Schema) {
@@ -61,6 +80,7 @@ pub fn spec(schema: &mut Schema) {
     );
     let lists = [
         "labels",
+        "labelsFrom",
         "annotations",
         "taints",
         "startupTaints",
@@ -73,9 +93,15 @@ pub fn spec(schema: &mut Schema) {
         &format!("{} <= {MOST_KEYS}", lists.map(size_of).join(" + ")),
         &format!("a policy has at most {MOST_KEYS} keys"),
     );
-    for map in ["labels", "annotations"] {
-        let clash = format!("self.remove.{map}.exists(k, k in self.{map})");
-        disjoint(schema, map, &format!("remove.{map}"), &clash);
+    let canary = format!("has(self.percent) && self.percent < 100 && {} > 0", size_of("startupTaints"));
+    rule(schema, &format!("!({canary})"), CANARY_RULE);
+    for (map, other) in [
+        ("labels", "labelsFrom"),
+        ("labels", "remove.labels"),
+        ("labelsFrom", "remove.labels"),
+        ("annotations", "remove.annotations"),
+    ] {
+        disjoint(schema, map, other, &format!("self.{other}.exists(k, k in self.{map})"));
     }
     for (a, b) in [
         ("taints", "remove.taints"),

@@ -7,10 +7,12 @@ use std::{collections::BTreeMap, sync::LazyLock};
 use serde_json::{Value, json};
 
 use super::{
+    condition::{Condition, Mistake},
     parse::Policy,
-    rules::{MOST_ANNOTATION_BYTES, MOST_KEYS},
+    rules::{CANARY_RULE, TIME_RULE, MOST_ANNOTATION_BYTES, MOST_KEYS},
 };
 use crate::{
+    config::Timeout,
     manifests::schema::{self, Flaw, member},
     plan::{Effect, Guard, Key, Kind, bookkeeping, syntax},
     snapshot::Watched,
@@ -70,6 +72,7 @@ pub fn validate(object: &Value, guard: &Guard) -> Verdict {
     if spec.is_object() {
         selection(spec, &mut verdict.errors);
         keys(spec, guard, &mut verdict);
+        conditions(spec, &mut verdict.errors);
     }
     verdict
 }
@@ -169,6 +172,8 @@ fn keys(spec: &Value, guard: &Guard, verdict: &mut Verdict) {
                 .filter_map(|(field, name)| Some((field, Key::new(kind, name.as_str()?), false))),
         );
     }
+    let computed = members(&spec["labelsFrom"], "spec.labelsFrom");
+    named.extend(computed.map(|(field, name, _)| (field, Key::label(name), true)));
     for (list, field) in [
         (&spec["taints"], "spec.taints"),
         (&spec["remove"]["taints"], "spec.remove.taints"),
@@ -183,7 +188,7 @@ fn keys(spec: &Value, guard: &Guard, verdict: &mut Verdict) {
             Some((
                 member(&place, "key"),
                 Key::taint(taint["key"].as_str()?, effect),
-                field == "spec.taints",
+                field == "spec.taints" || taint["continuous"] == true,
             ))
         }));
     }
@@ -210,4 +215,24 @@ fn keys(spec: &Value, guard: &Guard, verdict: &mut Verdict) {
         let why = "a policy has at most 16 KiB of annotations, keys included";
         verdict.errors.push(Flaw::new("spec.annotations", why));
     }
+}
+
+fn conditions(spec: &Value, errors: &mut Vec<Flaw>) {
+    let is_canary = spec["percent"].as_f64().is_some_and(|percent| percent < 100.0);
+    if is_canary && !spec["startupTaints"][0].is_null() {
+        errors.push(Flaw::new("spec.percent", CANARY_RULE));
+    }
+    let mut found = Vec::new();
+    for name in ["setAfter", "clearAfter", "spread"] {
+        if spec[name].is_string() && Timeout::try_from(spec[name].clone()).is_err() {
+            found.push(Flaw::new(&member("spec", name), TIME_RULE));
+        }
+    }
+    let computed = members(&spec["labelsFrom"], "").take(MOST_KEYS);
+    let computed = computed.filter_map(|(_, name, source)| Some((name, source.as_str()?)));
+    let mistakes = Condition::compile(spec["when"].as_str(), computed).err().into_iter().flatten();
+    found.extend(mistakes.map(|Mistake { field, message }| Flaw::new(&member("spec", &field), message)));
+    // The schema has had its word on some.
+    found.retain(|flaw| errors.iter().all(|error| error.field != flaw.field));
+    errors.append(&mut found);
 }

@@ -13,7 +13,7 @@ use self::strategy::{Policy, Values};
 use super::{Context, Source};
 use crate::{
     config::{DnsName, SourceMode},
-    metrics::{self, Reading},
+    metrics::{AMBIGUOUS, MOST_NAMES, ambiguity, self, Reading},
     plan::{
         Claim, Doubt, Key, Leftovers, Listing, Mode, Node, OwnerId, Problem, Reason, Report,
         Taints, Verdict, Views, Wish,
@@ -23,9 +23,6 @@ use crate::{
 
 const VIOLATING: &str = "violating";
 const PREFIX: &str = "telemetry.aware.scheduling.";
-/// With the custom metrics API, each costs every node a request at each interval.
-const MOST_METRICS: usize = 64;
-const AMBIGUOUS_METRIC: Reason = Reason("AmbiguousMetric");
 const BAD_LABELING: Reason = Reason("BadLabeling");
 
 impl Watched for Policy {
@@ -130,7 +127,7 @@ fn fetched<'a>(policies: &[Object<'a, Policy>]) -> BTreeSet<&'a str> {
     let mut names = BTreeSet::new();
     for policy in live.iter().filter_map(|policy| policy.body.ok()) {
         let new: BTreeSet<_> = policy.metrics().filter(|name| !names.contains(name)).collect();
-        if names.len() + new.len() <= MOST_METRICS {
+        if names.len() + new.len() <= MOST_NAMES {
             names.extend(new);
         }
     }
@@ -154,7 +151,7 @@ fn values<'a>(
         );
         Verdict::Unknown(Doubt {
             problem,
-            selects: reason == AMBIGUOUS_METRIC,
+            selects: reason == AMBIGUOUS,
             startup_taints: Taints::NONE,
         })
     };
@@ -168,7 +165,7 @@ fn values<'a>(
     }
     if !policy.metrics().all(|name| fetched.contains(name)) {
         return Err(invalid(format!(
-            "policies name more than {MOST_METRICS} metrics in all. Use fewer"
+            "policies name more than {MOST_NAMES} metrics in all. Use fewer"
         )));
     }
     let mut values = Values::new();
@@ -177,12 +174,7 @@ fn values<'a>(
             Reading::Value(value) => drop(values.insert(name, value)),
             Reading::Missing => {}
             Reading::Ambiguous => {
-                return Err(unknown(
-                    AMBIGUOUS_METRIC,
-                    format!(
-                        "this node has several series of the metric {name}. Name one that has a single series"
-                    ),
-                ));
+                return Err(unknown(AMBIGUOUS, ambiguity(name)));
             }
         }
     }

@@ -1,0 +1,109 @@
+//! Changes that wait: for a node's turn in a rollout, or for a condition to last.
+//!
+//! The ledger says where an owner stands and the clocks say since when it has wanted otherwise.
+//! Clocks start again with the agent, and an owner's keys are held while it waits, so a restart
+//! can delay a change but never cause one.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    time::{Duration, Instant},
+};
+
+use jiff::SignedDuration;
+
+use super::{
+    ledger::Entry,
+    owner::{OwnerId, Revision},
+};
+
+/// How slowly an owner acts on this node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Pace {
+    /// From a creation, an edit or a deletion until this node follows.
+    pub turn: Duration,
+    /// How long a claim must have been active before it counts.
+    pub set_after: Duration,
+    /// How long it must have been idle.
+    pub clear_after: Duration,
+}
+
+/// What an owner wants now, as far as timers care.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Phase {
+    /// None once it is deleted.
+    pub revision: Option<Revision>,
+    /// None unless it makes a claim.
+    pub idle: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Clock {
+    phase: Phase,
+    revised: Instant,
+    switched: Instant,
+}
+
+pub type Clocks = BTreeMap<OwnerId, Clock>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Wait {
+    pub timer: Timer,
+    pub length: Duration,
+    pub until: Instant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Timer {
+    Turn,
+    SetAfter,
+    ClearAfter,
+}
+
+impl Clock {
+    pub fn advance(last: Option<&Self>, phase: Phase, now: Instant) -> Self {
+        let last = last.filter(|last| last.phase.revision == phase.revision);
+        Self {
+            revised: last.map_or(now, |last| last.revised),
+            switched: last.filter(|last| last.phase == phase).map_or(now, |last| last.switched),
+            phase,
+        }
+    }
+
+    /// A condition that no one has looked at for a while is not known to have lasted.
+    pub fn interrupt(&mut self) {
+        self.phase.idle = None;
+    }
+
+    /// The timer that ends last, of those between the owner's `entry` and its phase.
+    pub fn wait(&self, pace: Pace, entry: Option<&Entry>, now: Instant) -> Option<Wait> {
+        let entry = entry.filter(|entry| entry.uid.is_some());
+        let is_news = match (&self.phase.revision, entry) {
+            (Some(revision), Some(entry)) => !entry.is_of(revision),
+            _ => true,
+        };
+        let turn = is_news.then_some((Timer::Turn, pace.turn, self.revised));
+        let switch = match (entry.is_none_or(|entry| entry.idle), self.phase.idle) {
+            (true, Some(false)) => Some((Timer::SetAfter, pace.set_after, self.switched)),
+            (false, Some(true)) => Some((Timer::ClearAfter, pace.clear_after, self.switched)),
+            _ => None,
+        };
+        let waits = turn.into_iter().chain(switch);
+        waits
+            .map(|(timer, length, since)| Wait { timer, length, until: since + length })
+            .filter(|wait| now < wait.until)
+            .max_by_key(|wait| wait.until)
+    }
+}
+
+/// Completes "it waits".
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let time = SignedDuration::from_secs_f64(self.length.as_secs_f64().ceil());
+        match self.timer {
+            Timer::Turn => write!(f, "for this node's turn in its spread, {time:#} after the change"),
+            Timer::SetAfter => write!(f, "until `when` has been true for {time:#} (setAfter)"),
+            Timer::ClearAfter => write!(f, "until `when` has been false for {time:#} (clearAfter)"),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! One policy on one node: selector, percent, inputs and `when`, in that order. The planner adds
+//! the timers.
+
+use std::sync::Arc;
+
+use super::{
+    condition::{self, Condition},
+    inputs::{Demand, Gap},
+    parse::{Policy, Terms},
+};
+use crate::plan::{
+    Claim, Doubt, Key, Ledger, OwnerId, Problem, Reason, Taints, Verdict, Views, excerpt,
+};
+
+pub struct Judge<'a, 'b> {
+    pub views: &'a Views<'b>,
+    pub demand: &'a Demand<'a>,
+    pub id: &'a OwnerId,
+    pub policy: &'a Policy,
+    /// The least `percent` that includes the node.
+    pub place: u8,
+}
+
+pub fn unreadable(id: &OwnerId, why: &str, selects: bool, startup_taints: Taints) -> Verdict {
+    let message = format!(
+        "{id} cannot be read, so its keys stay as they are: {why}. \
+         Correct the policy, or upgrade nodeward if the policy is meant for a later release."
+    );
+    let problem = Problem::new(Some(id), Reason::INVALID_OWNER, None, message);
+    Verdict::Unknown(Doubt { problem, selects, startup_taints })
+}
+
+impl Judge<'_, '_> {
+    pub fn verdict(&self) -> Verdict {
+        let Self { views, id, policy, .. } = *self;
+        let taints = || policy.startup_taints.clone();
+        let selects = |selector: &super::Selector| {
+            self.place <= policy.percent && selector.selects(views, id)
+        };
+        let terms = match (policy.selector.as_ref().map(selects), &policy.terms) {
+            (Ok(true), Ok(terms)) => terms,
+            (Ok(false), Ok(_)) => return Verdict::Unselected,
+            (Ok(true), Err(why)) => return unreadable(id, why, true, taints()),
+            (Ok(false), Err(why)) => return unreadable(id, why, false, Taints::NONE),
+            (Err(why), _) => return unreadable(id, why, false, taints()),
+        };
+        match self.evaluate(terms) {
+            Ok(Some(claim)) => Verdict::Claims(claim),
+            Ok(None) => {
+                Verdict::Claims(condition::idle(&terms.claim, &terms.continuous, views.node()).into())
+            }
+            Err(Gap::Unanswered(_)) => Verdict::Unheard,
+            Err(Gap::Unusable(reason, why)) => {
+                let message = format!("{id} keeps its keys as they are, because {why}.");
+                let problem = Problem::new(Some(id), reason, None, message);
+                Verdict::Unknown(Doubt { problem, selects: true, startup_taints: taints() })
+            }
+        }
+    }
+
+    fn evaluate(&self, terms: &Terms) -> Result<Option<Arc<Claim>>, Gap> {
+        let Some(condition) = &terms.condition else { return Ok(Some(terms.claim.clone())) };
+        // A lift leaves no trace, so a policy that saw its start-up taints would see its own doing.
+        let hidden = &terms.claim.startup_taints;
+        let inputs = self.demand.answer(&condition.paths, self.views, self.id, hidden)?;
+        condition.decide(inputs, &terms.claim, terms.mode).map_err(|error| {
+            let why = format!("an expression fails on this node ({error}). Correct it");
+            Gap::Unusable(Reason("ExpressionFailed"), why)
+        })
+    }
+
+    /// The first thing that keeps the policy from claiming a key called `name`, if it names one.
+    pub fn gate(&self, name: &str, is_terminating: bool) -> Option<String> {
+        let Self { views, id, policy, place, .. } = *self;
+        let terms = policy.terms.as_ref().ok()?;
+        let computed = terms.condition.iter().flat_map(Condition::labels);
+        let mut named = terms.claim.keys.keys().chain(&terms.claim.startup_taints).chain(computed);
+        let key: &Key = named.find(|key| key.name() == name)?;
+        if is_terminating {
+            return Some(format!("{id} is being deleted."));
+        }
+        if let Some(gate) = policy.selector.as_ref().ok()?.gate(views, id) {
+            return Some(gate);
+        }
+        if place > policy.percent {
+            let percent = policy.percent;
+            return Some(format!("{id} has percent: {percent}, and this node is in from {place}."));
+        }
+        let when = terms.condition.as_ref()?.when().map(excerpt).unwrap_or_default();
+        match self.evaluate(terms) {
+            Ok(Some(claim)) if claim.names(key) => None,
+            Ok(Some(_)) => Some(format!("{id} computes it, and its expression gives no value here.")),
+            Ok(None) => Some(format!("{id} has a `when` that is false here: {when}")),
+            Err(Gap::Unusable(_, why)) => Some(format!("{id} is held, because {why}.")),
+            Err(Gap::Unanswered(input)) => match Ledger::of(views.node()).owners.get(id) {
+                Some(entry) if entry.idle => {
+                    Some(format!("{id} has a `when` that the node's agent found false: {when}"))
+                }
+                Some(entry) if entry.records().any(|(recorded, _)| recorded == key) => None,
+                _ => Some(format!("{id} depends on {input}, which only the node's agent knows.")),
+            },
+        }
+    }
+}
