@@ -82,7 +82,12 @@ impl Evaluation<'_> {
     }
 
     /// A decisive operand wins even over an error in an earlier one.
-    fn logic(&mut self, logic: Logic, count: usize, operand: impl Fn(&mut Self, usize) -> Evaluated<bool>) -> Evaluated {
+    fn logic(
+        &mut self,
+        logic: Logic,
+        count: usize,
+        operand: impl Fn(&mut Self, usize) -> Evaluated<bool>,
+    ) -> Evaluated {
         let mut first_failure = None;
         for place in 0..count {
             match operand(self, place) {
@@ -90,7 +95,9 @@ impl Evaluation<'_> {
                 Ok(_) => {}
                 Err(failure @ Failure { fault: Fault::OverBudget, .. }) => return Err(failure),
                 Err(failure) => {
-                    self.budget.spend(ABSORBING).map_err(|fault| Failure::new(failure.at, fault))?;
+                    self.budget
+                        .spend(ABSORBING)
+                        .map_err(|fault| Failure::new(failure.at, fault))?;
                     first_failure.get_or_insert(failure);
                 }
             }
@@ -129,7 +136,8 @@ impl Evaluation<'_> {
             (other, false) => return Err(expected("list or map", other, &it.range)),
             (other, true) => return Err(expected("optional", other, &it.range)),
         };
-        let test = |this: &mut Self, place| this.with(it, &range, place, |this| this.truth(&it.body));
+        let test =
+            |this: &mut Self, place| this.with(it, &range, place, |this| this.truth(&it.body));
         match it.fold {
             Fold::Logic(logic) => self.logic(logic, count, test),
             Fold::ExistsOne => {
@@ -169,7 +177,13 @@ impl Evaluation<'_> {
     }
 
     /// Runs `body` with the loop's variables set from one place in its range.
-    fn with<T>(&mut self, it: &Loop, range: &Val, place: usize, body: impl FnOnce(&mut Self) -> Evaluated<T>) -> Evaluated<T> {
+    fn with<T>(
+        &mut self,
+        it: &Loop,
+        range: &Val,
+        place: usize,
+        body: impl FnOnce(&mut Self) -> Evaluated<T>,
+    ) -> Evaluated<T> {
         self.budget.spend(1).map_err(blame(&it.body))?;
         let outer = self.variables.len();
         match range {

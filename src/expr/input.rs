@@ -12,7 +12,17 @@ pub enum Input {
 }
 
 pub const HOST_MEMBERS: [&str; 11] = [
-    "kernel", "os", "cpu", "memoryBytes", "dmi", "pci", "disks", "nics", "bootId", "bootc", "local",
+    "kernel",
+    "os",
+    "cpu",
+    "memoryBytes",
+    "dmi",
+    "pci",
+    "disks",
+    "nics",
+    "bootId",
+    "bootc",
+    "local",
 ];
 
 impl Input {

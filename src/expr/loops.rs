@@ -58,7 +58,13 @@ pub fn unexpanded(call: &CallExpr) -> Option<Written<'_>> {
         _ => return None,
     };
     let variables = variables.iter().map(name).collect::<Option<_>>()?;
-    Some(Written { fold, range: call.target.as_deref()?, variables, filter: None, body: Some(body) })
+    Some(Written {
+        fold,
+        range: call.target.as_deref()?,
+        variables,
+        filter: None,
+        body: Some(body),
+    })
 }
 
 pub fn name(parsed: &IdedExpr) -> Option<&str> {

@@ -90,7 +90,9 @@ impl<'a> Lowering<'a> {
         let members = HOST_MEMBERS.iter().find(|member| **member == name);
         let message = match members {
             Some(member) => format!("unknown name '{member}'; did you mean 'host.{member}'?"),
-            None => unknown("name", name, &[&Input::ALL.map(Input::name), &self.variables[..]].concat()),
+            None => {
+                unknown("name", name, &[&Input::ALL.map(Input::name), &self.variables[..]].concat())
+            }
         };
         Err(Failure::new(at, message))
     }
@@ -110,11 +112,13 @@ impl<'a> Lowering<'a> {
                 let (test, at, then) = self.infix(test, "?", then)?;
                 Ok(Node { at, kind: Kind::Conditional([test, then, self.node(otherwise)?].into()) })
             }
-            (operators::OPT_SELECT, [container, IdedExpr { expr: Expr::Literal(LiteralValue::String(field)), .. }]) => {
-                self.select(Access::Optional, container, field)
-            }
+            (
+                operators::OPT_SELECT,
+                [container, IdedExpr { expr: Expr::Literal(LiteralValue::String(field)), .. }],
+            ) => self.select(Access::Optional, container, field),
             (operators::INDEX | operators::OPT_INDEX, [container, key]) => {
-                let how = if name == operators::INDEX { Access::Required } else { Access::Optional };
+                let how =
+                    if name == operators::INDEX { Access::Required } else { Access::Optional };
                 let (container, at, key) = self.infix(container, "[", key)?;
                 access(at, how, container, key)
             }
@@ -139,7 +143,12 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn infix(&mut self, left: &'a IdedExpr, symbol: &str, right: &'a IdedExpr) -> Result<(Node, Offset, Node), Failure> {
+    fn infix(
+        &mut self,
+        left: &'a IdedExpr,
+        symbol: &str,
+        right: &'a IdedExpr,
+    ) -> Result<(Node, Offset, Node), Failure> {
         Ok((self.node(left)?, self.cursor.pass(symbol), self.node(right)?))
     }
 
@@ -160,7 +169,9 @@ impl<'a> Lowering<'a> {
         let (name, style, mut arguments) = match (namespace, &call.target) {
             (Some(space), _) => (format!("{space}.{}", call.func_name), Style::Global, Vec::new()),
             (None, None) => (call.func_name.clone(), Style::Global, Vec::new()),
-            (None, Some(target)) => (call.func_name.clone(), Style::Method, vec![self.node(target)?]),
+            (None, Some(target)) => {
+                (call.func_name.clone(), Style::Method, vec![self.node(target)?])
+            }
         };
         let at = self.cursor.pass(&call.func_name);
         let fallback = [("or", Fallback::Or), ("orValue", Fallback::OrValue)]
@@ -169,7 +180,10 @@ impl<'a> Lowering<'a> {
         if let (Some(fallback), [other]) = (fallback, &call.args[..])
             && let Some(optional) = arguments.pop()
         {
-            return Ok(Node { at, kind: Kind::Fallback(fallback, [optional, self.node(other)?].into()) });
+            return Ok(Node {
+                at,
+                kind: Kind::Fallback(fallback, [optional, self.node(other)?].into()),
+            });
         }
         // Before the arguments, or a misspelt macro would be blamed on its variable.
         let function = library::find(&name, style, arguments.len() + call.args.len())
@@ -181,7 +195,8 @@ impl<'a> Lowering<'a> {
             && let Some(argument) = arguments.get_mut(1)
             && let Some(text) = argument.literal_string()
         {
-            let pattern = Pattern::new(text, self.budget).map_err(|fault| Failure::new(argument.at, fault))?;
+            let pattern = Pattern::new(text, self.budget)
+                .map_err(|fault| Failure::new(argument.at, fault))?;
             argument.kind = Kind::Literal(Val::Pattern(Arc::new(pattern)));
         }
         Ok(Node { at, kind: Kind::Call(function, arguments.into()) })

@@ -53,7 +53,8 @@ impl Pattern {
         most: usize,
         budget: &mut Budget,
     ) -> Result<Vec<&'a str>, Fault> {
-        let (mut found, mut matches, mut ahead) = (Vec::new(), self.regex.find_iter(text), text.len());
+        let (mut found, mut matches, mut ahead) =
+            (Vec::new(), self.regex.find_iter(text), text.len());
         while found.len() < most {
             self.pay(ahead, budget)?;
             let Some(next) = matches.next() else { break };

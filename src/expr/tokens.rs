@@ -24,7 +24,8 @@ const STEPS_A_TOKEN: usize = 6;
 
 pub fn parse<'a>(source: &'a str, budget: &mut Budget) -> Result<(IdedExpr, Cursor<'a>), Failure> {
     if source.len() > MOST_BYTES {
-        let message = format!("the expression has {} bytes; the limit is {MOST_BYTES}", source.len());
+        let message =
+            format!("the expression has {} bytes; the limit is {MOST_BYTES}", source.len());
         return Err(Failure::new(MOST_BYTES, message));
     }
     let mut lexer = Lexer::new(source);
@@ -92,7 +93,10 @@ fn height(tokens: &[Token]) -> Result<usize, Failure> {
 }
 
 fn is_literal(kind: TokenKind) -> bool {
-    matches!(kind, TokNull | TokFalse | TokTrue | TokInt | TokUint | TokFloat | TokString | TokBytes)
+    matches!(
+        kind,
+        TokNull | TokFalse | TokTrue | TokInt | TokUint | TokFloat | TokString | TokBytes
+    )
 }
 
 fn first_of(ParseErrors { errors }: ParseErrors, source: &str) -> Failure {

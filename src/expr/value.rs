@@ -115,7 +115,8 @@ impl From<&Json> for Val {
             Json::String(text) => Self::String(text.as_str().into()),
             Json::Array(items) => Self::List(items.iter().map(Self::from).collect()),
             Json::Object(members) => {
-                let entry = |(key, json): (&String, _)| (Self::String(key[..].into()), Self::from(json));
+                let entry =
+                    |(key, json): (&String, _)| (Self::String(key[..].into()), Self::from(json));
                 Self::Map(Map::sorted(members.iter().map(entry).collect()))
             }
         }

@@ -55,7 +55,11 @@ fn extreme(arguments: &[Val], budget: &mut Budget, better: Ordering) -> Outcome 
 }
 
 /// Whether some item of the second list has such a place in the first.
-fn any_of_second(arguments: &[Val], budget: &mut Budget, such: fn(&Option<usize>) -> bool) -> Result<bool, Fault> {
+fn any_of_second(
+    arguments: &[Val],
+    budget: &mut Budget,
+    such: fn(&Option<usize>) -> bool,
+) -> Result<bool, Fault> {
     let [Val::List(first), Val::List(second)] = arguments else { return Err(Fault::Mismatch) };
     for item in second.iter() {
         budget.spend(1)?;

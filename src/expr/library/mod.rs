@@ -116,7 +116,9 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 
 pub fn find(name: &str, style: Style, arguments: usize) -> Result<&'static Function, String> {
     let named = || functions().filter(|function| function.name == name);
-    if let Some(function) = named().find(|it| it.style == style && it.arguments.contains(&arguments)) {
+    if let Some(function) =
+        named().find(|it| it.style == style && it.arguments.contains(&arguments))
+    {
         return Ok(function);
     }
     let special = MACROS.iter().chain(&LAZY).filter(|it| it.0 == name).map(|it| it.1.to_owned());

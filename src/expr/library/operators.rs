@@ -65,7 +65,11 @@ fn ordered(operands: &[Val], budget: &mut Budget, wanted: fn(Ordering) -> bool) 
 
 /// Kinds of number may be mixed, which CEL forbids. JSON does not say whether 2 is an int, and
 /// with no type checker `cores * 0.8` would be accepted and then fail on every node.
-fn arithmetic(operands: &[Val], whole: fn(i128, i128) -> Option<i128>, real: fn(f64, f64) -> f64) -> Outcome {
+fn arithmetic(
+    operands: &[Val],
+    whole: fn(i128, i128) -> Option<i128>,
+    real: fn(f64, f64) -> f64,
+) -> Outcome {
     let [a, b] = operands else { return Err(Fault::Mismatch) };
     let Some((left, right)) = a.integer().zip(b.integer()) else {
         let (left, right) = a.double().zip(b.double()).ok_or(Fault::Mismatch)?;
@@ -74,7 +78,9 @@ fn arithmetic(operands: &[Val], whole: fn(i128, i128) -> Option<i128>, real: fn(
     match (whole(left, right), operands) {
         (None, _) if right == 0 => Err("division by zero".into()),
         (None, _) => Err(overflow()),
-        (Some(result), [Val::Uint(_), Val::Uint(_)]) => result.try_into().map(Val::Uint).map_err(|_| overflow()),
+        (Some(result), [Val::Uint(_), Val::Uint(_)]) => {
+            result.try_into().map(Val::Uint).map_err(|_| overflow())
+        }
         (Some(result), _) => result.try_into().map(Val::Int).map_err(|_| overflow()),
     }
 }

@@ -5,7 +5,9 @@ use crate::expr::{error::Fault, value::Val};
 
 pub const FUNCTIONS: &[Function] = &[
     global("optional.none", 0..=0, |_, _| Ok(Val::Optional(None))),
-    global("optional.of", 1..=1, |arguments, budget| Val::optional(arguments.first().cloned(), budget)),
+    global("optional.of", 1..=1, |arguments, budget| {
+        Val::optional(arguments.first().cloned(), budget)
+    }),
     global("optional.ofNonZeroValue", 1..=1, |arguments, budget| {
         Val::optional(arguments.first().filter(|value| !is_zero(value)).cloned(), budget)
     }),

@@ -22,7 +22,9 @@ pub const FUNCTIONS: &[Function] = &[
         let (text, parsed) = read(arguments, budget)?;
         value(parsed.ok_or_else(|| format!("{} is not a quantity", quoted(text)))?, budget)
     }),
-    global("isQuantity", 1..=1, |arguments, budget| Ok(Val::Bool(read(arguments, budget)?.1.is_some()))),
+    global("isQuantity", 1..=1, |arguments, budget| {
+        Ok(Val::Bool(read(arguments, budget)?.1.is_some()))
+    }),
     method("isInteger", 1..=1, |arguments, _| Ok(Val::Bool(only(arguments)?.integer().is_some()))),
     method("asInteger", 1..=1, |arguments, _| {
         Ok(Val::Int(only(arguments)?.integer().ok_or("the quantity is not an integer of 64 bits")?))
@@ -70,7 +72,10 @@ fn scale(suffix: &str) -> Option<(u32, i32)> {
         .or_else(|| Some((0, suffix.strip_prefix(['e', 'E'])?.parse().ok()?)))
 }
 
-fn read<'a>(arguments: &'a [Val], budget: &mut Budget) -> Result<(&'a str, Option<Quantity>), Fault> {
+fn read<'a>(
+    arguments: &'a [Val],
+    budget: &mut Budget,
+) -> Result<(&'a str, Option<Quantity>), Fault> {
     let [Val::String(text)] = arguments else { return Err(Fault::Mismatch) };
     budget.spend(ARITHMETIC + text.len() / 4)?;
     Ok((text, Quantity::parse(text)))
@@ -86,7 +91,11 @@ fn only(arguments: &[Val]) -> Result<Quantity, Fault> {
     Ok(**quantity)
 }
 
-fn combine(arguments: &[Val], budget: &mut Budget, with: fn(i128, i128) -> Option<i128>) -> Outcome {
+fn combine(
+    arguments: &[Val],
+    budget: &mut Budget,
+    with: fn(i128, i128) -> Option<i128>,
+) -> Outcome {
     let nanos = match arguments {
         [Val::Quantity(a), Val::Quantity(b)] => with(a.0, b.0),
         [Val::Quantity(a), Val::Int(b)] => with(a.0, i128::from(*b) * BILLION),

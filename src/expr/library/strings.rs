@@ -17,8 +17,12 @@ pub const FUNCTIONS: &[Function] = &[
         search(arguments, budget)?;
         test(arguments, |a, b| a.contains(b))
     }),
-    method("lowerAscii", 1..=1, |arguments, budget| Val::string(&only(arguments)?.to_ascii_lowercase(), budget)),
-    method("upperAscii", 1..=1, |arguments, budget| Val::string(&only(arguments)?.to_ascii_uppercase(), budget)),
+    method("lowerAscii", 1..=1, |arguments, budget| {
+        Val::string(&only(arguments)?.to_ascii_lowercase(), budget)
+    }),
+    method("upperAscii", 1..=1, |arguments, budget| {
+        Val::string(&only(arguments)?.to_ascii_uppercase(), budget)
+    }),
     method("trim", 1..=1, |arguments, budget| {
         search(arguments, budget)?;
         Val::string(only(arguments)?.trim(), budget)
@@ -51,7 +55,9 @@ fn only(arguments: &[Val]) -> Result<&str, Fault> {
 
 /// Two strings, and what follows them.
 fn pair(arguments: &[Val]) -> Result<(&str, &str, &[Val]), Fault> {
-    let [Val::String(a), Val::String(b), rest @ ..] = arguments else { return Err(Fault::Mismatch) };
+    let [Val::String(a), Val::String(b), rest @ ..] = arguments else {
+        return Err(Fault::Mismatch);
+    };
     Ok((a, b, rest))
 }
 
@@ -111,7 +117,9 @@ pub fn last_index_of(arguments: &[Val], budget: &mut Budget) -> Result<Option<us
 }
 
 fn substring(arguments: &[Val], budget: &mut Budget) -> Outcome {
-    let [Val::String(text), Val::Int(start), rest @ ..] = arguments else { return Err(Fault::Mismatch) };
+    let [Val::String(text), Val::Int(start), rest @ ..] = arguments else {
+        return Err(Fault::Mismatch);
+    };
     let end = optional_offset(text, rest, budget)?.unwrap_or(text.len());
     let part = text.get(offset(text, *start, budget)?..end);
     Val::string(part.ok_or("the substring ends before it starts")?, budget)
@@ -131,7 +139,9 @@ fn split(arguments: &[Val], budget: &mut Budget) -> Outcome {
 
 fn replace(arguments: &[Val], budget: &mut Budget) -> Outcome {
     search(arguments, budget)?;
-    let (text, old, [Val::String(new), rest @ ..]) = pair(arguments)? else { return Err(Fault::Mismatch) };
+    let (text, old, [Val::String(new), rest @ ..]) = pair(arguments)? else {
+        return Err(Fault::Mismatch);
+    };
     joined(text.splitn(limit(rest)?.saturating_add(1), old).map(Ok), new, budget)
 }
 
@@ -149,7 +159,11 @@ fn join(arguments: &[Val], budget: &mut Budget) -> Outcome {
 }
 
 /// Pays part by part, because the result can be as long as the product of the arguments.
-fn joined<'a>(parts: impl Iterator<Item = Result<&'a str, Fault>>, separator: &str, budget: &mut Budget) -> Outcome {
+fn joined<'a>(
+    parts: impl Iterator<Item = Result<&'a str, Fault>>,
+    separator: &str,
+    budget: &mut Budget,
+) -> Outcome {
     let mut text = String::new();
     for (place, part) in parts.enumerate() {
         let (part, separator) = (part?, if place == 0 { "" } else { separator });
@@ -160,7 +174,10 @@ fn joined<'a>(parts: impl Iterator<Item = Result<&'a str, Fault>>, separator: &s
     Val::string(&text, budget)
 }
 
-fn with_pattern<'a>(arguments: &'a [Val], budget: &mut Budget) -> Result<(&'a str, Arc<Pattern>, &'a [Val]), Fault> {
+fn with_pattern<'a>(
+    arguments: &'a [Val],
+    budget: &mut Budget,
+) -> Result<(&'a str, Arc<Pattern>, &'a [Val]), Fault> {
     if let [Val::String(text), Val::Pattern(pattern), rest @ ..] = arguments {
         return Ok((text, pattern.clone(), rest));
     }

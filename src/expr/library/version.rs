@@ -17,9 +17,13 @@ const PARSING: usize = 16;
 pub const FUNCTIONS: &[Function] = &[
     global("semver", 1..=2, |arguments, budget| match read(arguments, budget)? {
         (_, Ok(version)) => Ok(Val::Version(Arc::new(version))),
-        (text, Err(why)) => Err(format!("{} is not a semantic version: {why}", quoted(text)).into()),
+        (text, Err(why)) => {
+            Err(format!("{} is not a semantic version: {why}", quoted(text)).into())
+        }
     }),
-    global("isSemver", 1..=2, |arguments, budget| Ok(Val::Bool(read(arguments, budget)?.1.is_ok()))),
+    global("isSemver", 1..=2, |arguments, budget| {
+        Ok(Val::Bool(read(arguments, budget)?.1.is_ok()))
+    }),
     method("major", 1..=1, |arguments, _| part(arguments, |version| version.major)),
     method("minor", 1..=1, |arguments, _| part(arguments, |version| version.minor)),
     method("patch", 1..=1, |arguments, _| part(arguments, |version| version.patch)),
@@ -28,7 +32,10 @@ pub const FUNCTIONS: &[Function] = &[
     method("isGreaterThan", 2..=2, |arguments, _| Ok(Val::Bool(order(arguments)?.is_gt()))),
 ];
 
-fn read<'a>(arguments: &'a [Val], budget: &mut Budget) -> Result<(&'a str, Result<Version, semver::Error>), Fault> {
+fn read<'a>(
+    arguments: &'a [Val],
+    budget: &mut Budget,
+) -> Result<(&'a str, Result<Version, semver::Error>), Fault> {
     let (text, normalise) = match arguments {
         [Val::String(text)] => (text, false),
         [Val::String(text), Val::Bool(normalise)] => (text, *normalise),
