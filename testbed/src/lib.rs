@@ -12,6 +12,7 @@ mod controllers;
 mod crds;
 mod exporter;
 mod helm;
+pub mod hostile;
 mod identity;
 mod images;
 mod isolated_disk;

@@ -1,0 +1,144 @@
+//! What holds for any source, tried on seeded ones.
+
+use fastrand::Rng;
+
+use super::*;
+use crate::expr::Path;
+
+const PIECES: &str = r#"( ) [ ] { } . .? ? : , + - ! * / % == < && || in ' " ''' \ \u r b 0x 1e u 0
+    9223372036854775808 é 𝄞 ` // null host node has all map optMap optional sets x"#;
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+/// With a few stretches replaced by pieces of syntax.
+fn mutated(rng: &mut Rng, source: &str) -> String {
+    let pieces: Vec<_> = PIECES.split_whitespace().chain(["", " ", "\n", "\r", "\0"]).collect();
+    let mut source = source.to_owned();
+    for _ in 0..rng.usize(1..4) {
+        let start = source.floor_char_boundary(rng.usize(..=source.len()));
+        let end = source.floor_char_boundary(start + rng.usize(..4));
+        source.replace_range(start..end, pick(rng, &pieces));
+    }
+    source
+}
+
+/// A way into the world, which now and then takes a turn that is not there.
+fn walk(rng: &mut Rng, world: &Json) -> String {
+    let mut source = pick(rng, &Input::ALL).name().to_owned();
+    let mut here = &world[&source];
+    for _ in 0..rng.usize(..4) {
+        let keys = here.as_object().into_iter().flat_map(|map| map.keys().map(String::as_str));
+        let key = pick(rng, &keys.chain(["os"]).collect::<Vec<_>>());
+        let forms = if key.contains('/') { &["['@']"][..] } else { &[".@", ".?@", "[?'@']"] };
+        source += &pick(rng, forms).replace('@', key);
+        here = &here[key];
+    }
+    source
+}
+
+fn generated(rng: &mut Rng, world: &Json, levels: usize) -> String {
+    if levels == 0 {
+        return walk(rng, world);
+    }
+    let forms = [
+        "@",
+        "@[0]",
+        "@[@]",
+        "@.name",
+        "size(@)",
+        "has(@.cpu)",
+        "has(@.Ready)",
+        "('sse' in @)",
+        "('zone' in @)",
+        "(@ in @)",
+        "(@ == @)",
+        "(@ || @)",
+        "(has(@.spec) ? @ : @)",
+        "[@, ?@]",
+        "{'name': @}",
+        "@.orValue(@)",
+        "@.map(x, [x, @])",
+        "@.exists(k, v, v == @)",
+        "@.optMap(node, @)",
+    ];
+    let mut parts = pick(rng, &forms).split('@');
+    let first = parts.next().unwrap().to_owned();
+    parts.fold(first, |source, part| source + &generated(rng, world, levels - 1) + part)
+}
+
+/// The least that [`Path`] allows.
+fn pruned(json: &Json, paths: &[Vec<&str>]) -> Json {
+    let Some(map) = json.as_object().filter(|_| !paths.iter().any(Vec::is_empty)) else {
+        return json.clone();
+    };
+    let kept = map.iter().filter_map(|(key, member)| {
+        let under = paths.iter().filter(|path| path[0] == key).map(|path| path[1..].to_vec());
+        let under: Vec<_> = under.collect();
+        (!under.is_empty()).then(|| (key.clone(), pruned(member, &under)))
+    });
+    Json::Object(kept.collect())
+}
+
+fn keys(path: &Path) -> Vec<&str> {
+    [path.input.name()].into_iter().chain(path.keys.iter().map(String::as_str)).collect()
+}
+
+/// The result, whatever its type, and the steps that it took.
+fn outcome(expression: &Expression, world: &Json) -> (Result<String, Error>, usize) {
+    let mut budget = Budget::default();
+    let result = expression.evaluate(&inputs_of(world), &mut budget);
+    (result.map(|value| format!("{value:?}")), budget.spent())
+}
+
+#[test]
+fn any_source_gives_a_result_or_one_line_that_points_into_it() {
+    let (mut rng, mut compiled) = (Rng::with_seed(1), 0);
+    let sources: Vec<_> = language::cases().map(|(_, source)| source).chain([""; 20]).collect();
+    for source in sources.iter().cycle().take(10_000) {
+        let source = mutated(&mut rng, source);
+        let result = compile(&source).inspect(|_| compiled += 1);
+        let Err(error) = result.and_then(|it| it.text(&Inputs::default(), &mut Budget::default()))
+        else {
+            continue;
+        };
+        let error = error.to_string();
+        assert!(!error.contains(char::is_control) && error.len() < 300, "{source:?}: {error:?}");
+        let place: Vec<usize> = error.split(':').take(2).map(|it| it.parse().unwrap()).collect();
+        let line = source.split('\n').nth(place[0] - 1).unwrap();
+        assert!(place[1] <= line.chars().count() + 1, "{source:?}: {error}");
+    }
+    assert!(compiled > 500, "only {compiled} reached the evaluator");
+}
+
+#[test]
+fn every_run_takes_the_same_steps_to_the_same_result() {
+    let (mut rng, world) = (Rng::with_seed(2), world());
+    let table = language::cases().map(|(_, source)| source.to_owned());
+    for source in table.chain((0..500).map(|_| generated(&mut rng, &world, 2))) {
+        let run = || {
+            let mut budget = Budget::default();
+            let expression = Expression::compile(&source, &mut budget);
+            // Twice, since a regular expression keeps memory from its first search.
+            let outcomes = expression.map(|it| [outcome(&it, &world), outcome(&it, &world)]);
+            assert!(outcomes.iter().all(|[first, second]| first == second), "{source}");
+            (budget.spent(), outcomes)
+        };
+        assert_eq!(run(), run(), "{source}");
+    }
+}
+
+#[test]
+fn pruning_the_inputs_to_the_paths_changes_nothing() {
+    let (mut rng, world, mut telling) = (Rng::with_seed(3), world(), 0);
+    for levels in (0..4).cycle().take(4000) {
+        let source = generated(&mut rng, &world, levels);
+        let Ok(expression) = compile(&source) else { continue };
+        let least = pruned(&world, &expression.paths().iter().map(keys).collect::<Vec<_>>());
+        let whole = outcome(&expression, &world);
+        assert_eq!(outcome(&expression, &least), whole, "{source}");
+        telling += usize::from(whole.0.is_ok() && least != world);
+    }
+    assert!(telling > 500, "only {telling} had a result from less than the whole");
+}
