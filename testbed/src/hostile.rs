@@ -8,7 +8,7 @@ const MOST_BYTES: usize = 2048;
 /// Each takes a size, and gives longer text for a greater one.
 type Family = fn(&mut Rng, usize) -> String;
 
-const FAMILIES: [Family; 11] = [
+const FAMILIES: [Family; 12] = [
     nesting,
     chain,
     wide_tree,
@@ -19,6 +19,7 @@ const FAMILIES: [Family; 11] = [
     long_list,
     literal_pattern,
     computed_pattern,
+    long_pattern,
     many_patterns,
 ];
 
@@ -198,7 +199,7 @@ fn pattern(rng: &mut Rng, size: usize) -> String {
     let pieces = ["a?", "(a*)", "(.*)", "()", "(?:a|.)*", "[^b]*", r"\B", r"\W?", "(?i:[a-z])?"];
     let piece = pick(rng, &pieces);
     // Each ends with what no text has, so that a search goes all the way.
-    match rng.usize(..5) {
+    match rng.usize(..6) {
         0 => format!("(?:{piece}){{{}}}!", size.min(1000)),
         1 => format!("(?:(?:(?:{piece}){{{size}}}){{{size}}}){{{size}}}!"),
         2 => format!("(?:(?:(?:){{{size}}}){{{size}}}){{{size}}}!"),
@@ -207,6 +208,7 @@ fn pattern(rng: &mut Rng, size: usize) -> String {
             let class: String = ('\u{100}'..).step_by(2).take(size).collect();
             format!("(?:[^{class}]?){{{}}}!", rng.usize(1..8))
         }
+        4 => format!("{}{piece}{}!", "(".repeat(size), ")*".repeat(size)),
         _ => piece.repeat(size) + "!",
     }
 }
@@ -225,6 +227,16 @@ fn computed_pattern(rng: &mut Rng, size: usize) -> String {
     let pattern = format!("r'{}'+''", pattern(rng, size));
     let work = search(rng, &pattern);
     repeated(rng, "optional.of('a')", &work, 100)
+}
+
+/// Longer than any source, so that parsing it is the work.
+fn long_pattern(rng: &mut Rng, size: usize) -> String {
+    let piece = pick(rng, &["a", ".", "|", "(", "()", "?", "a*", r"\W", "A-z", "[:", "[:^word:]"]);
+    let (open, close) = pick(rng, &[("", ""), ("(?i)", ""), ("(?i)[", "]"), ("(?:", "){0}")]);
+    let value = grown(&format!("r'{}'", piece.repeat(size.min(32))), "x+x+x+x", rng.usize(1..7));
+    let work = search(rng, &format!("'{open}'+x+'{close}'"));
+    let work = format!("{value}.optMap(x,{work}).value()");
+    repeated(rng, "optional.of('a')", &work, 30)
 }
 
 fn many_patterns(rng: &mut Rng, size: usize) -> String {

@@ -2,6 +2,7 @@
 
 mod admission;
 mod bootc;
+mod cel;
 mod chart;
 mod cleanup;
 mod cluster_api;

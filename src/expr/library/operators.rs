@@ -32,6 +32,7 @@ pub const FUNCTIONS: &[Function] = &[
     global(DIVIDE, 2..=2, |operands, _| arithmetic(operands, i128::checked_div, |a, b| a / b)),
     global(MODULO, 2..=2, |operands, _| match operands {
         [Val::Double(_), _] | [_, Val::Double(_)] => Err(Fault::Mismatch),
+        [Val::Int(i64::MIN), Val::Int(-1)] => Err(overflow()),
         _ => arithmetic(operands, i128::checked_rem, |a, b| a % b),
     }),
     global(NEGATE, 1..=1, |operands, _| match operands {

@@ -101,9 +101,17 @@ fn list<'a>(texts: impl Iterator<Item = &'a str>, budget: &mut Budget) -> Outcom
     items.collect::<Result<_, _>>().map(Val::List)
 }
 
+/// Whether a search starts after the last character, where the API server finds only ''.
+fn is_past(text: &str, rest: &[Val]) -> bool {
+    matches!(rest, [Val::Int(place)] if *place >= text.chars().count() as i64)
+}
+
 pub fn index_of(arguments: &[Val], budget: &mut Budget) -> Result<Option<usize>, Fault> {
     search(arguments, budget)?;
     let (text, wanted, rest) = pair(arguments)?;
+    if is_past(text, rest) {
+        return Ok(wanted.is_empty().then(|| text.chars().count()));
+    }
     let from = optional_offset(text, rest, budget)?.unwrap_or(0);
     Ok(text[from..].find(wanted).map(|found| text[..from + found].chars().count()))
 }
@@ -111,6 +119,9 @@ pub fn index_of(arguments: &[Val], budget: &mut Budget) -> Result<Option<usize>,
 pub fn last_index_of(arguments: &[Val], budget: &mut Budget) -> Result<Option<usize>, Fault> {
     search(arguments, budget)?;
     let (text, wanted, rest) = pair(arguments)?;
+    if is_past(text, rest) {
+        return Ok(wanted.is_empty().then(|| text.chars().count()));
+    }
     let latest = optional_offset(text, rest, budget)?.unwrap_or(text.len());
     let text = &text[..text.floor_char_boundary(latest + wanted.len())];
     Ok(text.rfind(wanted).map(|found| text[..found].chars().count()))

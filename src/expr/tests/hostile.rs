@@ -9,7 +9,7 @@ use crate::expr::MOST_BYTES;
 fn a_hostile_expression_ends_within_the_budget_on_a_small_stack() {
     let run = || {
         let (mut refused, mut stopped) = (0, 0);
-        let sources = testbed::hostile::expressions(1, 330);
+        let sources = testbed::hostile::expressions(1, 360);
         for source in &sources {
             assert!(source.len() <= MOST_BYTES, "{source}");
             let Err(error) = test(source) else { continue };
