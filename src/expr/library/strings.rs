@@ -17,8 +17,12 @@ pub const FUNCTIONS: &[Function] = &[
         search(arguments, budget)?;
         test(arguments, |a, b| a.contains(b))
     }),
-    method("lowerAscii", 1..=1, |arguments, budget| Val::string(&only(arguments)?.to_ascii_lowercase(), budget)),
-    method("upperAscii", 1..=1, |arguments, budget| Val::string(&only(arguments)?.to_ascii_uppercase(), budget)),
+    method("lowerAscii", 1..=1, |arguments, budget| {
+        Val::string(&only(arguments)?.to_ascii_lowercase(), budget)
+    }),
+    method("upperAscii", 1..=1, |arguments, budget| {
+        Val::string(&only(arguments)?.to_ascii_uppercase(), budget)
+    }),
     method("trim", 1..=1, |arguments, budget| {
         search(arguments, budget)?;
         Val::string(only(arguments)?.trim(), budget)
@@ -51,7 +55,9 @@ fn only(arguments: &[Val]) -> Result<&str, Fault> {
 
 /// Two strings, and what follows them.
 fn pair(arguments: &[Val]) -> Result<(&str, &str, &[Val]), Fault> {
-    let [Val::String(a), Val::String(b), rest @ ..] = arguments else { return Err(Fault::Mismatch) };
+    let [Val::String(a), Val::String(b), rest @ ..] = arguments else {
+        return Err(Fault::Mismatch);
+    };
     Ok((a, b, rest))
 }
 
@@ -95,9 +101,17 @@ fn list<'a>(texts: impl Iterator<Item = &'a str>, budget: &mut Budget) -> Outcom
     items.collect::<Result<_, _>>().map(Val::List)
 }
 
+/// Whether a search starts after the last character, where the API server finds only ''.
+fn is_past(text: &str, rest: &[Val]) -> bool {
+    matches!(rest, [Val::Int(place)] if *place >= text.chars().count() as i64)
+}
+
 pub fn index_of(arguments: &[Val], budget: &mut Budget) -> Result<Option<usize>, Fault> {
     search(arguments, budget)?;
     let (text, wanted, rest) = pair(arguments)?;
+    if is_past(text, rest) {
+        return Ok(wanted.is_empty().then(|| text.chars().count()));
+    }
     let from = optional_offset(text, rest, budget)?.unwrap_or(0);
     Ok(text[from..].find(wanted).map(|found| text[..from + found].chars().count()))
 }
@@ -105,13 +119,18 @@ pub fn index_of(arguments: &[Val], budget: &mut Budget) -> Result<Option<usize>,
 pub fn last_index_of(arguments: &[Val], budget: &mut Budget) -> Result<Option<usize>, Fault> {
     search(arguments, budget)?;
     let (text, wanted, rest) = pair(arguments)?;
+    if is_past(text, rest) {
+        return Ok(wanted.is_empty().then(|| text.chars().count()));
+    }
     let latest = optional_offset(text, rest, budget)?.unwrap_or(text.len());
     let text = &text[..text.floor_char_boundary(latest + wanted.len())];
     Ok(text.rfind(wanted).map(|found| text[..found].chars().count()))
 }
 
 fn substring(arguments: &[Val], budget: &mut Budget) -> Outcome {
-    let [Val::String(text), Val::Int(start), rest @ ..] = arguments else { return Err(Fault::Mismatch) };
+    let [Val::String(text), Val::Int(start), rest @ ..] = arguments else {
+        return Err(Fault::Mismatch);
+    };
     let end = optional_offset(text, rest, budget)?.unwrap_or(text.len());
     let part = text.get(offset(text, *start, budget)?..end);
     Val::string(part.ok_or("the substring ends before it starts")?, budget)
@@ -131,7 +150,9 @@ fn split(arguments: &[Val], budget: &mut Budget) -> Outcome {
 
 fn replace(arguments: &[Val], budget: &mut Budget) -> Outcome {
     search(arguments, budget)?;
-    let (text, old, [Val::String(new), rest @ ..]) = pair(arguments)? else { return Err(Fault::Mismatch) };
+    let (text, old, [Val::String(new), rest @ ..]) = pair(arguments)? else {
+        return Err(Fault::Mismatch);
+    };
     joined(text.splitn(limit(rest)?.saturating_add(1), old).map(Ok), new, budget)
 }
 
@@ -149,7 +170,11 @@ fn join(arguments: &[Val], budget: &mut Budget) -> Outcome {
 }
 
 /// Pays part by part, because the result can be as long as the product of the arguments.
-fn joined<'a>(parts: impl Iterator<Item = Result<&'a str, Fault>>, separator: &str, budget: &mut Budget) -> Outcome {
+fn joined<'a>(
+    parts: impl Iterator<Item = Result<&'a str, Fault>>,
+    separator: &str,
+    budget: &mut Budget,
+) -> Outcome {
     let mut text = String::new();
     for (place, part) in parts.enumerate() {
         let (part, separator) = (part?, if place == 0 { "" } else { separator });
@@ -160,7 +185,10 @@ fn joined<'a>(parts: impl Iterator<Item = Result<&'a str, Fault>>, separator: &s
     Val::string(&text, budget)
 }
 
-fn with_pattern<'a>(arguments: &'a [Val], budget: &mut Budget) -> Result<(&'a str, Arc<Pattern>, &'a [Val]), Fault> {
+fn with_pattern<'a>(
+    arguments: &'a [Val],
+    budget: &mut Budget,
+) -> Result<(&'a str, Arc<Pattern>, &'a [Val]), Fault> {
     if let [Val::String(text), Val::Pattern(pattern), rest @ ..] = arguments {
         return Ok((text, pattern.clone(), rest));
     }
