@@ -20,8 +20,14 @@ const NAMESPACE: &str = "default";
 const BURST: u32 = 10;
 const REFILL: Duration = Duration::from_mins(5);
 /// These lie in an owner or in the configuration, and would come from every node at once.
-const FLEET_WIDE: [&str; 6] =
-    ["BadLabeling", "InputDisabled", "InvalidOwner", "KeyGuarded", "SelectorCycle", "TwoSingletons"];
+const FLEET_WIDE: [&str; 6] = [
+    "BadLabeling",
+    "InputDisabled",
+    "InvalidOwner",
+    "KeyGuarded",
+    "SelectorCycle",
+    "TwoSingletons",
+];
 
 pub struct Events {
     cluster: Cluster,

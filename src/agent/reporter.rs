@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    plan::{Change, OwnerId, Plan, Problem, ProblemId, Reason, Standstill, Wait, bookkeeping::PAUSED},
+    plan::{
+        Change, OwnerId, Plan, Problem, ProblemId, Reason, Standstill, Wait, bookkeeping::PAUSED,
+    },
     telemetry::{log, stats::STATS},
 };
 

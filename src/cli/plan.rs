@@ -22,7 +22,10 @@ use crate::{
         survey::Surveyor,
         world::{OwnerName, Proposal},
     },
-    manifests::{dump::{self, Dump}, facts},
+    manifests::{
+        dump::{self, Dump},
+        facts,
+    },
     plan::{Change, excerpt},
 };
 
@@ -61,8 +64,12 @@ pub struct Plan {
 impl Plan {
     pub(super) async fn run(self, common: &Common) -> Result<ExitCode> {
         let config = common.load(None)?;
-        let from_stdin =
-            self.files.iter().chain(&self.nodes).chain(&self.facts).filter(|path| *path == Path::new("-"));
+        let from_stdin = self
+            .files
+            .iter()
+            .chain(&self.nodes)
+            .chain(&self.facts)
+            .filter(|path| *path == Path::new("-"));
         ensure!(from_stdin.count() <= 1, "standard input can be read only once");
         let mut notes = Vec::from_iter(common.assumption(&config));
         let mut proposal = self.proposal(&config, &mut notes)?;
@@ -119,7 +126,9 @@ impl Plan {
             "the files have no owner that this configuration enforces"
         );
         let facts = self.facts.as_deref().map(facts::read).transpose()?.unwrap_or_default();
-        notes.extend(self.facts.as_ref().map(|_| "Every node is taken to have the given facts.".into()));
+        notes.extend(
+            self.facts.as_ref().map(|_| "Every node is taken to have the given facts.".into()),
+        );
         let (deleted, prune) = (self.delete.clone(), self.prune);
         Ok(Proposal { objects, deleted, prune, facts, saved: Vec::new() })
     }

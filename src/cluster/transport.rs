@@ -30,8 +30,9 @@ pub fn client(config: kube::Config) -> Result<kube::Client, BoxError> {
     tcp.set_keepalive_retries(Some(3));
     tcp.set_connect_timeout(Some(super::DEADLINE / 4));
 
-    let mut tls =
-        HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
+    let mut tls = HttpsConnectorBuilder::new()
+        .with_tls_config(config.rustls_client_config()?)
+        .https_or_http();
     if let Some(name) = config.tls_server_name.clone() {
         tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.try_into()?));
     }

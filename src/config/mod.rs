@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     layers::{Flaws, Origins, check_document, load},
     values::{
-        Address, Detect, DeviceGlob, DnsName, LogFormat, LogLevel, Pattern, SourceMode, TaintName, Timeout,
-        Url,
+        Address, Detect, DeviceGlob, DnsName, LogFormat, LogLevel, Pattern, SourceMode, TaintName,
+        Timeout, Url,
     },
 };
 use crate::{metrics, plan::Guard, sources::Sources};

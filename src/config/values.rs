@@ -1,6 +1,11 @@
 //! The kinds of value that a setting can have, each read in any letter case.
 
-use std::{fmt, net::{Ipv4Addr, Ipv6Addr, SocketAddr}, path::Path, time::Duration};
+use std::{
+    fmt,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    path::Path,
+    time::Duration,
+};
 
 use clap::ValueEnum;
 use jiff::SignedDuration;
@@ -175,7 +180,9 @@ impl Address {
     pub fn candidates(&self) -> Vec<SocketAddr> {
         match *self {
             Self::One(address) => vec![address],
-            Self::All(port) => vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()],
+            Self::All(port) => {
+                vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()]
+            }
         }
     }
 }

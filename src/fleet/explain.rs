@@ -43,7 +43,9 @@ pub fn explain(
     mut notes: Vec<String>,
 ) -> Explanation {
     let idle = at.ledger.owners.iter().filter(|(_, entry)| entry.idle && name.is_none());
-    notes.extend(idle.map(|(owner, _)| format!("{owner} selects the node, but its `when` is false.")));
+    notes.extend(
+        idle.map(|(owner, _)| format!("{owner} selects the node, but its `when` is false.")),
+    );
     // Those of an owner that cannot be evaluated here belong to no change.
     let unheard = |id: &OwnerId| at.owners.get(id).is_some_and(|o| o.verdict == Verdict::Unheard);
     let waits = at.plan.sight.waits.iter().filter(|(owner, _)| unheard(owner));
@@ -147,7 +149,8 @@ fn waits(at: &Assessment, taint: &Key) -> Vec<String> {
         .collect();
     let mut reasons = Vec::new();
     for &owner in &waiting {
-        if at.plan.ledger().owners.get(owner).is_some_and(|entry| entry.idle) && at.gates.is_empty() {
+        if at.plan.ledger().owners.get(owner).is_some_and(|entry| entry.idle) && at.gates.is_empty()
+        {
             reasons.push(format!("It waits for {owner}, whose `when` is false."));
         }
         let own = obstacles(at, |of, about| of == Some(owner) && about != Some(taint));

@@ -71,7 +71,9 @@ impl Collector {
         }
         for (owner, wait) in &plan.sight.waits {
             leave_out(match wait.timer {
-                Timer::Turn => format!("What {owner} changes waits for each node's turn in its spread"),
+                Timer::Turn => {
+                    format!("What {owner} changes waits for each node's turn in its spread")
+                }
                 _ => format!("What {owner} changes waits {wait}"),
             });
         }

@@ -16,7 +16,8 @@ pub fn read(path: &Path) -> Result<BTreeMap<Part, Fact>> {
         Ok((part.with_context(|| format!("host has no {given}{}", hint()))?, value.into()))
     };
     let read = || {
-        let hosts: Result<Vec<Map<_, _>>, _> = parse(&mut open(path, &MANIFEST)?, &MANIFEST).collect();
+        let hosts: Result<Vec<Map<_, _>>, _> =
+            parse(&mut open(path, &MANIFEST)?, &MANIFEST).collect();
         match <[_; 1]>::try_from(hosts.map_err(|(_, message)| anyhow!(message))?) {
             Ok([host]) => host.into_iter().map(fact).collect::<Result<_>>(),
             Err(_) => bail!("it must have one host's output of `nodeward facts`"),

@@ -188,7 +188,8 @@ impl Census {
             revision: party.revision.clone().filter(|_| party.stance != Stance::Deleted),
             idle: party.claim().map(|claim| claim.idle),
         };
-        let (clock, entry) = (Clock::advance(memory.clocks.get(id), phase, *now), ledger.owners.get(id));
+        let (clock, entry) =
+            (Clock::advance(memory.clocks.get(id), phase, *now), ledger.owners.get(id));
         let taints = party.claim().map(|claim| claim.startup_taints.clone()).unwrap_or_default();
         if taints.iter().any(|taint| node.get(taint).is_some()) {
             // The node takes no work meanwhile, and the wait would protect none.

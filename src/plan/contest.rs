@@ -112,7 +112,8 @@ impl<'a> Contest<'a> {
             claim.is_some_and(|claim| claim.startup_taints.contains(taint))
         };
         let holders: Vec<_> = past.holders.iter().copied().filter(names_it).collect();
-        (self.is_our_doing() && !holders.is_empty()).then(|| Outcome { holders, ..self.unchanged() })
+        (self.is_our_doing() && !holders.is_empty())
+            .then(|| Outcome { holders, ..self.unchanged() })
     }
 
     /// The Node and the ledger as they are.

@@ -169,7 +169,8 @@ pub fn plan(situation: &Situation<'_>) -> Plan {
     memory.leave(draft.keys, &truce.ceded);
     memory.keep_time(draft.clocks, &draft.sight);
     let timers = draft.sight.waits.values().map(|wait| wait.until);
-    let deadline = timers.chain(memory.fights.deadline(now)).chain(memory.refusals.deadline()).min();
+    let deadline =
+        timers.chain(memory.fights.deadline(now)).chain(memory.refusals.deadline()).min();
     Plan {
         edits,
         changes,

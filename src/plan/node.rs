@@ -188,7 +188,12 @@ impl From<Wire> for Node {
             keys: labels.chain(annotations).chain(taints).collect(),
             managers: managers.collect(),
             taints: spec.taints,
-            details: Details::new(metadata.rest, spec.rest, status.map(Into::into).unwrap_or_default()).into(),
+            details: Details::new(
+                metadata.rest,
+                spec.rest,
+                status.map(Into::into).unwrap_or_default(),
+            )
+            .into(),
         }
     }
 }

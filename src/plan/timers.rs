@@ -101,7 +101,9 @@ impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let time = SignedDuration::from_secs_f64(self.length.as_secs_f64().ceil());
         match self.timer {
-            Timer::Turn => write!(f, "for this node's turn in its spread, {time:#} after the change"),
+            Timer::Turn => {
+                write!(f, "for this node's turn in its spread, {time:#} after the change")
+            }
             Timer::SetAfter => write!(f, "until `when` has been true for {time:#} (setAfter)"),
             Timer::ClearAfter => write!(f, "until `when` has been false for {time:#} (clearAfter)"),
         }

@@ -64,7 +64,11 @@ impl Stats {
             active_problems: add(all, "active_problems", "Problems that last, by reason"),
             paused: add(all, "paused", "Whether the Node has the annotation nodeward.dev/paused"),
             source_healthy: add(all, "source_healthy", "Whether none of a source's inputs fails"),
-            taint_wait: add(all, "startup_taint_wait_seconds", "How long a start-up taint has waited"),
+            taint_wait: add(
+                all,
+                "startup_taint_wait_seconds",
+                "How long a start-up taint has waited",
+            ),
             waiting_since: Mutex::default(),
             registry,
         };

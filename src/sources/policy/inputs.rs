@@ -68,20 +68,24 @@ impl<'a> Demand<'a> {
         let mut inputs = Inputs::default();
         for paths in paths.chunk_by(|a, b| a.input == b.input) {
             let input = paths[0].input;
-            inputs.set(input, match input {
-                Input::Node => node_input::of(paths, views, owner, hidden),
-                Input::Conditions => views.node().details.status().conditions.clone(),
-                Input::ReadyDaemonSets => self.ready_daemon_sets()?,
-                Input::Metrics => self.metrics(paths)?,
-                Input::Host => self.host(paths)?,
-            });
+            inputs.set(
+                input,
+                match input {
+                    Input::Node => node_input::of(paths, views, owner, hidden),
+                    Input::Conditions => views.node().details.status().conditions.clone(),
+                    Input::ReadyDaemonSets => self.ready_daemon_sets()?,
+                    Input::Metrics => self.metrics(paths)?,
+                    Input::Host => self.host(paths)?,
+                },
+            );
         }
         Ok(inputs)
     }
 
     fn ready_daemon_sets(&self) -> Result<Value, Gap> {
         if !self.may_read_pods {
-            let why = "it reads readyDaemonSets. Set sources.policy.pods in the agent's configuration";
+            let why =
+                "it reads readyDaemonSets. Set sources.policy.pods in the agent's configuration";
             return Err(Gap::Unusable(Reason("InputDisabled"), why.into()));
         }
         let ready = pods::ready_daemon_sets(self.context);

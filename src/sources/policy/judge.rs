@@ -46,9 +46,9 @@ impl Judge<'_, '_> {
         };
         match self.evaluate(terms) {
             Ok(Some(claim)) => Verdict::Claims(claim),
-            Ok(None) => {
-                Verdict::Claims(condition::idle(&terms.claim, &terms.continuous, views.node()).into())
-            }
+            Ok(None) => Verdict::Claims(
+                condition::idle(&terms.claim, &terms.continuous, views.node()).into(),
+            ),
             Err(Gap::Unanswered(_)) => Verdict::Unheard,
             Err(Gap::Unusable(reason, why)) => {
                 let message = format!("{id} keeps its keys as they are, because {why}.");
@@ -89,7 +89,9 @@ impl Judge<'_, '_> {
         let when = terms.condition.as_ref()?.when().map(excerpt).unwrap_or_default();
         match self.evaluate(terms) {
             Ok(Some(claim)) if claim.names(key) => None,
-            Ok(Some(_)) => Some(format!("{id} computes it, and its expression gives no value here.")),
+            Ok(Some(_)) => {
+                Some(format!("{id} computes it, and its expression gives no value here."))
+            }
             Ok(None) => Some(format!("{id} has a `when` that is false here: {when}")),
             Err(Gap::Unusable(_, why)) => Some(format!("{id} is held, because {why}.")),
             Err(Gap::Unanswered(input)) => match Ledger::of(views.node()).owners.get(id) {

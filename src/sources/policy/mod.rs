@@ -85,8 +85,11 @@ impl Source for Policies {
         let (demand, mut listing) = (self.demand(context, &policies), Listing::default());
         for policy in &policies {
             let owner = self.owner(context, policy, views, &demand);
-            if let (Verdict::Unheard, false, Ok(Policy { startup_taints: Taints::Only(taints), .. })) =
-                (&owner.verdict, owner.dry_run, policy.body)
+            if let (
+                Verdict::Unheard,
+                false,
+                Ok(Policy { startup_taints: Taints::Only(taints), .. }),
+            ) = (&owner.verdict, owner.dry_run, policy.body)
             {
                 listing.delayed_lifts.extend(taints.iter().cloned());
             }
@@ -136,7 +139,8 @@ impl Policies {
         let mut owner = super::owner(&Policy::RESOURCE, meta, Verdict::Deleted);
         let (id, policy) = (&owner.id, body.ok());
         let rollout = policy.filter(|policy| policy.percent < 100 || !policy.spread.is_zero());
-        let rollout = rollout.map(|policy| (Place::new(&meta.name, context.node_name), policy.spread));
+        let rollout =
+            rollout.map(|policy| (Place::new(&meta.name, context.node_name), policy.spread));
         let place = rollout.map_or(1, |(place, _)| place.percent());
         owner.verdict = match body {
             _ if meta.is_terminating() => Verdict::Deleted,
@@ -147,7 +151,8 @@ impl Policies {
         owner.rank.priority =
             Reverse(policy.and_then(|policy| policy.priority).unwrap_or(i32::MAX));
         let terms = policy.and_then(|policy| policy.terms.as_ref().ok());
-        let (set_after, clear_after) = terms.map(|t| (t.set_after, t.clear_after)).unwrap_or_default();
+        let (set_after, clear_after) =
+            terms.map(|t| (t.set_after, t.clear_after)).unwrap_or_default();
         let turn = rollout.map(|(place, spread)| place.turn(spread)).unwrap_or_default();
         Owner {
             revision: Some(Revision { uid: meta.uid.clone(), generation: meta.generation }),

@@ -68,7 +68,9 @@ pub fn of(paths: &[Path], views: &Views<'_>, owner: &OwnerId, hidden: &BTreeSet<
         Value::map(reach.plain(&details.spec).chain(taints))
     });
     let status = reach.member("status").map(|reach| {
-        Value::map(details.status().whole.members().filter(|(name, _)| reach.member(name).is_some()))
+        Value::map(
+            details.status().whole.members().filter(|(name, _)| reach.member(name).is_some()),
+        )
     });
     let parts = [("metadata", metadata), ("spec", spec), ("status", status)].into_iter();
     Value::map(parts.filter_map(|(name, part)| Some((name, part?))))

@@ -2,7 +2,11 @@
 //!
 //! The CRD refuses a bad policy, but it may be another release's, so nothing is taken on trust.
 
-use std::{collections::{BTreeMap, BTreeSet}, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
@@ -125,7 +129,8 @@ fn terms(spec: Spec) -> Result<Terms, String> {
     let first = |all: Vec<Mistake>| format!("{}: {}", all[0].field, all[0].message);
     let continuous = spec.startup_taints.iter().filter(|taint| taint.continuous);
     // Without `when` there is nothing to wait for, also after an edit that drops it.
-    let timer = |given, default| spec.when.as_ref().map_or(Duration::ZERO, |_| time(given, default));
+    let timer =
+        |given, default| spec.when.as_ref().map_or(Duration::ZERO, |_| time(given, default));
     Ok(Terms {
         condition: condition.transpose().map_err(first)?,
         continuous: continuous.map(|taint| Key::taint(&taint.key, taint.effect)).collect(),
@@ -167,7 +172,9 @@ fn claim(spec: &Spec, mode: Mode) -> Result<Claim, String> {
             return Err(format!("it names {key} twice"));
         }
     }
-    if let Some(key) = spec.labels_from.keys().map(|name| Key::label(name)).find(|key| claim.names(key)) {
+    if let Some(key) =
+        spec.labels_from.keys().map(|name| Key::label(name)).find(|key| claim.names(key))
+    {
         return Err(format!("it names {key} twice"));
     }
     match claim.keys.len() + claim.startup_taints.len() + spec.labels_from.len() {

@@ -3,7 +3,10 @@
 use schemars::Schema;
 use serde_json::json;
 
-use crate::{expr::MOST_BYTES, sources::schema::{self, each, present, rule, set, size_of}};
+use crate::{
+    expr::MOST_BYTES,
+    sources::schema::{self, each, present, rule, set, size_of},
+};
 
 pub const TIME_RULE: &str = "a time is from 0s to 24h, and is written like 90s, 5m or 1h30m";
 pub const CANARY_RULE: &str =
@@ -93,7 +96,8 @@ pub fn spec(schema: &mut Schema) {
         &format!("{} <= {MOST_KEYS}", lists.map(size_of).join(" + ")),
         &format!("a policy has at most {MOST_KEYS} keys"),
     );
-    let canary = format!("has(self.percent) && self.percent < 100 && {} > 0", size_of("startupTaints"));
+    let canary =
+        format!("has(self.percent) && self.percent < 100 && {} > 0", size_of("startupTaints"));
     rule(schema, &format!("!({canary})"), CANARY_RULE);
     for (map, other) in [
         ("labels", "labelsFrom"),

@@ -20,7 +20,10 @@ fn a_policy_that_cannot_be_read_holds_its_keys_and_says_why() {
     let too_large = format!("{{allNodes: true, annotations: {{a: {}}}}}", "x".repeat(16 * 1024));
     for (spec, why) in [
         ("{allNodes: true, unless: 'false'}", "unknown field `unless`"),
-        ("{allNodes: true, when: 'hots.cpu'}", "when: 1:1: unknown input 'hots'; did you mean 'host'?"),
+        (
+            "{allNodes: true, when: 'hots.cpu'}",
+            "when: 1:1: unknown input 'hots'; did you mean 'host'?",
+        ),
         ("{allNodes: true, labelsFrom: {a: 'size(metrics)'}}", "labelsFrom.a: name each metric"),
         ("{allNodes: true, labels: {k: v}, labelsFrom: {k: '1'}}", "it names label k twice"),
         ("{allNodes: true, percent: 101}", "percent is above 100"),

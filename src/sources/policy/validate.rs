@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{
     condition::{Condition, Mistake},
     parse::Policy,
-    rules::{CANARY_RULE, TIME_RULE, MOST_ANNOTATION_BYTES, MOST_KEYS},
+    rules::{CANARY_RULE, MOST_ANNOTATION_BYTES, MOST_KEYS, TIME_RULE},
 };
 use crate::{
     config::Timeout,
@@ -231,7 +231,9 @@ fn conditions(spec: &Value, errors: &mut Vec<Flaw>) {
     let computed = members(&spec["labelsFrom"], "").take(MOST_KEYS);
     let computed = computed.filter_map(|(_, name, source)| Some((name, source.as_str()?)));
     let mistakes = Condition::compile(spec["when"].as_str(), computed).err().into_iter().flatten();
-    found.extend(mistakes.map(|Mistake { field, message }| Flaw::new(&member("spec", &field), message)));
+    found.extend(
+        mistakes.map(|Mistake { field, message }| Flaw::new(&member("spec", &field), message)),
+    );
     // The schema has had its word on some.
     found.retain(|flaw| errors.iter().all(|error| error.field != flaw.field));
     errors.append(&mut found);

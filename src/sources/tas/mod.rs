@@ -13,7 +13,7 @@ use self::strategy::{Policy, Values};
 use super::{Context, Source};
 use crate::{
     config::{DnsName, SourceMode},
-    metrics::{AMBIGUOUS, MOST_NAMES, ambiguity, self, Reading},
+    metrics::{self, AMBIGUOUS, MOST_NAMES, Reading, ambiguity},
     plan::{
         Claim, Doubt, Key, Leftovers, Listing, Mode, Node, OwnerId, Problem, Reason, Report,
         Taints, Verdict, Views, Wish,
