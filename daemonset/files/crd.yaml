@@ -27,6 +27,13 @@ spec:
     - jsonPath: .spec.dryRun
       name: Dry-Run
       type: boolean
+    - jsonPath: .spec.percent
+      name: Percent
+      type: integer
+    - jsonPath: .spec.when
+      name: When
+      priority: 1
+      type: string
     - jsonPath: .spec.deletionPolicy
       name: On-Delete
       priority: 1
@@ -74,6 +81,15 @@ spec:
                     'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/')))
                 - message: a policy has at most 16 KiB of annotations, keys included
                   rule: self.map(k, size(k) + size(bytes(self[k]))).sum() <= 16384
+              clearAfter:
+                description: How long when must have been false before the keys go. Absent means 30s.
+                maxLength: 25
+                pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,5}s)?([0-9]{1,5}ms)?$
+                title: a time is from 0s to 24h, and is written like 90s, 5m or 1h30m
+                type: string
+                x-kubernetes-validations:
+                - message: a time is from 0s to 24h, and is written like 90s, 5m or 1h30m
+                  rule: duration(self) <= duration('24h')
               deletionPolicy:
                 default: Remove
                 description: >-
@@ -105,8 +121,30 @@ spec:
                   maxLength: 63
                   nullable: true
                   pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                  title: >-
+                    a value is empty, or up to 63 letters, digits, '-', '_' or '.' that start and
+                    end with a letter or digit
                   type: string
                 description: Labels to set.
+                maxProperties: 256
+                type: object
+                x-kubernetes-validations:
+                - messageExpression: "'%s %s'.format([self.filter(k, !(!format.qualifiedName().validate(k).hasValue()))[0], \"is no valid key: a key is an optional lower-case DNS name and '/', then 1 to 63 letters, digits, '-', '_' or '.' that start and end with a letter or digit\"])"
+                  rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
+                - messageExpression: "'%s %s'.format([self.filter(k, !(type(self[k]) == string))[0], \"has no value; write '' for an empty one\"])"
+                  rule: self.all(k, type(self[k]) == string)
+                - messageExpression: "'%s %s'.format([self.filter(k, !(!(k in ['nodeward.dev/ledger', 'nodeward.dev/state', 'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/'))))[0], \"is a key that nodeward keeps for itself\"])"
+                  rule: >-
+                    self.all(k, !(k in ['nodeward.dev/ledger', 'nodeward.dev/state',
+                    'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/')))
+              labelsFrom:
+                additionalProperties:
+                  maxLength: 2048
+                  nullable: true
+                  type: string
+                description: >-
+                  Labels whose values are CEL expressions. One that gives an empty optional is
+                  left out.
                 maxProperties: 256
                 type: object
                 x-kubernetes-validations:
@@ -151,6 +189,9 @@ spec:
                           items:
                             maxLength: 63
                             pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                            title: >-
+                              a value is empty, or up to 63 letters, digits, '-', '_' or '.' that start and
+                              end with a letter or digit
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
@@ -169,6 +210,9 @@ spec:
                       maxLength: 63
                       nullable: true
                       pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                      title: >-
+                        a value is empty, or up to 63 letters, digits, '-', '_' or '.' that start and
+                        end with a letter or digit
                       type: string
                     description: Labels that a node must have, with exactly these values.
                     maxProperties: 64
@@ -187,6 +231,14 @@ spec:
                 x-kubernetes-validations:
                 - message: "the selector is empty; check its spelling, or use allNodes: true to select every node"
                   rule: "(has(self.matchLabels) ? size(self.matchLabels) : 0) + (has(self.matchExpressions) ? size(self.matchExpressions) : 0) > 0"
+              percent:
+                description: >-
+                  A stable share of the selected nodes, for a canary. Raising it only adds nodes.
+                  Absent means 100.
+                format: int32
+                maximum: 100.0
+                minimum: 0.0
+                type: integer
               priority:
                 default: 0
                 description: >-
@@ -262,12 +314,35 @@ spec:
                     - effect
                     x-kubernetes-list-type: map
                 type: object
+              setAfter:
+                description: How long when must have been true before the keys are set. Absent means 0s.
+                maxLength: 25
+                pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,5}s)?([0-9]{1,5}ms)?$
+                title: a time is from 0s to 24h, and is written like 90s, 5m or 1h30m
+                type: string
+                x-kubernetes-validations:
+                - message: a time is from 0s to 24h, and is written like 90s, 5m or 1h30m
+                  rule: duration(self) <= duration('24h')
+              spread:
+                description: >-
+                  A creation, an edit or a deletion reaches the nodes evenly over this time.
+                  Absent means 0s.
+                maxLength: 25
+                pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,5}s)?([0-9]{1,5}ms)?$
+                title: a time is from 0s to 24h, and is written like 90s, 5m or 1h30m
+                type: string
+                x-kubernetes-validations:
+                - message: a time is from 0s to 24h, and is written like 90s, 5m or 1h30m
+                  rule: duration(self) <= duration('24h')
               startupTaints:
                 description: >-
                   Taints that the kubelet registers, lifted in the write that completes this
                   policy's keys.
                 items:
                   properties:
+                    continuous:
+                      description: If true, the taint is put back while when is false.
+                      type: boolean
                     effect:
                       description: What the taint does to pods that do not tolerate it.
                       enum:
@@ -324,6 +399,9 @@ spec:
                       description: The taint's value, if it has one.
                       maxLength: 63
                       pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                      title: >-
+                        a value is empty, or up to 63 letters, digits, '-', '_' or '.' that start and
+                        end with a letter or digit
                       type: string
                   required:
                   - effect
@@ -335,14 +413,26 @@ spec:
                 - key
                 - effect
                 x-kubernetes-list-type: map
+              when:
+                description: >-
+                  A CEL expression over node, conditions, readyDaemonSets, metrics and host. A
+                  selected node has the keys only while it is true.
+                maxLength: 2048
+                type: string
             type: object
             x-kubernetes-validations:
             - message: "give exactly one of nodeSelector and allNodes: true"
               rule: has(self.nodeSelector) != (has(self.allNodes) && self.allNodes)
             - message: a policy has at most 256 keys
-              rule: "(has(self.labels) ? size(self.labels) : 0) + (has(self.annotations) ? size(self.annotations) : 0) + (has(self.taints) ? size(self.taints) : 0) + (has(self.startupTaints) ? size(self.startupTaints) : 0) + (has(self.remove) && has(self.remove.labels) ? size(self.remove.labels) : 0) + (has(self.remove) && has(self.remove.annotations) ? size(self.remove.annotations) : 0) + (has(self.remove) && has(self.remove.taints) ? size(self.remove.taints) : 0) <= 256"
+              rule: "(has(self.labels) ? size(self.labels) : 0) + (has(self.labelsFrom) ? size(self.labelsFrom) : 0) + (has(self.annotations) ? size(self.annotations) : 0) + (has(self.taints) ? size(self.taints) : 0) + (has(self.startupTaints) ? size(self.startupTaints) : 0) + (has(self.remove) && has(self.remove.labels) ? size(self.remove.labels) : 0) + (has(self.remove) && has(self.remove.annotations) ? size(self.remove.annotations) : 0) + (has(self.remove) && has(self.remove.taints) ? size(self.remove.taints) : 0) <= 256"
+            - message: a percent below 100 would leave the other nodes' startupTaints on for ever
+              rule: "!(has(self.percent) && self.percent < 100 && (has(self.startupTaints) ? size(self.startupTaints) : 0) > 0)"
+            - message: a key is in both labels and labelsFrom
+              rule: "!(has(self.labels) && has(self.labelsFrom) && self.labelsFrom.exists(k, k in self.labels))"
             - message: a key is in both labels and remove.labels
               rule: "!(has(self.labels) && has(self.remove) && has(self.remove.labels) && self.remove.labels.exists(k, k in self.labels))"
+            - message: a key is in both labelsFrom and remove.labels
+              rule: "!(has(self.labelsFrom) && has(self.remove) && has(self.remove.labels) && self.remove.labels.exists(k, k in self.labelsFrom))"
             - message: a key is in both annotations and remove.annotations
               rule: "!(has(self.annotations) && has(self.remove) && has(self.remove.annotations) && self.remove.annotations.exists(k, k in self.annotations))"
             - message: a key is in both taints and remove.taints

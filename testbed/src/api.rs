@@ -51,6 +51,12 @@ impl Api {
         self.json(Method::POST, &collection(object)?, "application/json", object)
     }
 
+    /// Has the server judge a new object as strictly as kubectl has it, and create nothing.
+    pub fn try_create(&self, object: &Value) -> Result<Value> {
+        let path = format!("{}?dryRun=All&fieldValidation=Strict", collection(object)?);
+        self.json(Method::POST, &path, "application/json", object)
+    }
+
     /// Server-side apply of each document in `yaml`. A CRD is waited for until it is served.
     pub fn apply(&self, yaml: &str) -> Result<()> {
         for object in serde_saphyr::from_multiple::<Value>(yaml)? {

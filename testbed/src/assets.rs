@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 const KUBERNETES: &str = "1.34.3";
 const ETCD: &str = "3.4.16";
+const PROMETHEUS: &str = "2.34.0";
 const HELM: &str = "4.2.0";
 
 pub struct Assets {
@@ -70,6 +71,12 @@ pub fn kubelet() -> Result<PathBuf> {
 
 pub fn helm() -> Result<PathBuf> {
     on_path_or("helm", || conda(&format!("helm-{HELM}"), &[format!("kubernetes-helm={HELM}")]))
+}
+
+/// `prometheus` or `promtool`.
+pub fn prometheus(name: &str) -> Result<PathBuf> {
+    let package = format!("prometheus={PROMETHEUS}");
+    on_path_or(name, || conda(&format!("prometheus-{PROMETHEUS}"), &[package]))
 }
 
 fn on_path_or(name: &str, prefix: impl FnOnce() -> Result<PathBuf>) -> Result<PathBuf> {

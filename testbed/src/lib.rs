@@ -18,6 +18,7 @@ mod images;
 mod isolated_disk;
 mod isolation;
 mod kubelet;
+mod prometheus;
 mod sandbox;
 mod server;
 mod volume_group;
@@ -38,6 +39,8 @@ pub use self::{
     isolated_disk::IsolatedDisk,
     isolation::{isolated, require},
     kubelet::Kubelet,
+    prometheus::{Prometheus, http_get, promtool, sample},
+    sandbox::free_port,
     server::{Reply, Server},
     volume_group::{NOT_READY, VolumeGroup},
     wait::{Interrupted, catch_interrupts, pause, until},

@@ -133,6 +133,7 @@ fn every_setting_passes_through_to_the_agent() {
     let objects = render(&json!({"config": config}).to_string()).unwrap();
     let file = &find(&objects, "ConfigMap", "nodeward").unwrap()["data"]["config.yaml"];
     config["hostRoot"] = json!("/host");
+    config["listen"] = json!("127.0.0.1:9712");
     assert_eq!(yaml(file.as_str().unwrap()), config);
 }
 
@@ -148,7 +149,6 @@ fn the_default_pod_has_no_privilege_and_starts_on_any_node() {
         )
     );
     assert_eq!(host_mounts(pod), ["/run/systemd/journal:/run/systemd/journal:ro"]);
-    assert!(container["ports"].is_null());
     assert_eq!(
         json!([pod["hostNetwork"], pod["dnsPolicy"], pod["priorityClassName"], pod["tolerations"]]),
         json!([true, "Default", "system-node-critical", [{"operator": "Exists"}]])
@@ -215,6 +215,13 @@ fn permissions_follow_the_sources() {
         ("{}", "{}", "", &[][..]),
         ("{policy: {mode: enforce}}", "{}", "nodepolicies", &["patch nodes", "patch nodepolicies"]),
         ("{policy: {mode: observe}}", "{}", "nodepolicies", &[]),
+        ("{policy: {mode: observe, pods: true}}", "{}", "nodepolicies pods", &[]),
+        (
+            "{policy: {mode: observe}}",
+            "policy: {readMetrics: true}",
+            "nodepolicies",
+            &["get custom.metrics.k8s.io"],
+        ),
         ("{bootc: {mode: observe}}", "{}", "bootcnodepools bootcnodes", &[]),
         (
             "{bootc: {mode: enforce}}",
@@ -247,11 +254,9 @@ fn permissions_follow_the_sources() {
         }
         values["config"]["sources"] = sources;
         let objects = render(&values.to_string()).unwrap();
-        assert_eq!(
-            grants(&objects, "nodeward"),
-            expected(&format!("nodes {read}"), more),
-            "{values}"
-        );
+        let mut expected = expected(&format!("nodes {read}"), more);
+        expected.extend(more.contains(&"patch nodes").then(|| "create events".into()));
+        assert_eq!(grants(&objects, "nodeward"), expected, "{values}");
     }
 }
 
@@ -265,7 +270,7 @@ fn systemd_hosts_get_nothing_unless_asked_and_never_a_write_on_nodes() {
     assert_eq!(hosts(""), [none(), none()]);
     assert_eq!(
         hosts("systemd: {enrolledHosts: true}"),
-        [expected("nodes nodepolicies", &["patch nodepolicies"]), none()]
+        [expected("nodes nodepolicies", &["create events", "patch nodepolicies"]), none()]
     );
     assert_eq!(hosts("systemd: {unenrolledHosts: true}"), [none(), expected("nodepolicies", &[])]);
 
@@ -297,4 +302,28 @@ fn the_management_kubeconfig_is_mounted_where_the_configuration_says() {
 fn only_a_change_that_concerns_the_pods_rolls_them() {
     assert_ne!(template(""), template("config: {guard: {deny: [a]}}"));
     assert_eq!(template(""), template("systemd: {enrolledHosts: true}"));
+}
+
+#[test]
+fn the_port_is_open_to_the_network_only_when_asked() {
+    for (monitoring, listen, has_monitor) in [
+        ("{}", Some("127.0.0.1:9712"), false),
+        ("{expose: true, port: 1234}", Some(":1234"), false),
+        ("{podMonitor: {enabled: true}}", Some(":9712"), true),
+        ("{port: 0}", None, false),
+    ] {
+        let objects = render(&format!("monitoring: {monitoring}")).unwrap();
+        let file = &find(&objects, "ConfigMap", "nodeward").unwrap()["data"]["config.yaml"];
+        assert_eq!(yaml(file.as_str().unwrap())["listen"].as_str(), listen);
+        let container = &template(&format!("monitoring: {monitoring}"))["spec"]["containers"][0];
+        for field in ["ports", "livenessProbe", "readinessProbe"] {
+            assert_eq!(container[field].is_null(), listen.is_none(), "{monitoring}");
+        }
+        let scraped = find(&objects, "PodMonitor", "nodeward")
+            .map(|monitor| &monitor["spec"]["podMetricsEndpoints"][0]["port"]);
+        assert_eq!(scraped, has_monitor.then(|| &container["ports"][0]["name"]));
+    }
+    let surge = "daemonSet: {updateStrategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}}";
+    assert!(render(surge).unwrap_err().to_string().contains("monitoring.port: 0"));
+    render(&format!("{surge}\nmonitoring: {{port: 0}}")).unwrap();
 }

@@ -1,6 +1,9 @@
 //! Runs a person's command against a test's cluster.
 
-use std::process::{Command, Output};
+use std::{
+    fs::{self, File},
+    process::{Command, Output, Stdio},
+};
 
 use serde_json::Value;
 
@@ -19,6 +22,11 @@ impl Cluster {
         command.env_clear().env("KUBECONFIG", &self.kubeconfig);
         command.args(words.split(' ')).arg("--config=/dev/null");
         command
+    }
+
+    /// In a folder that has these files.
+    pub fn nodeward_with(&self, words: &str, files: &[(&str, &str)]) -> Ran {
+        offline(&format!("{words} --kubeconfig {}", self.kubeconfig.display()), files)
     }
 
     pub fn nodeward(&self, words: &str) -> Ran {
@@ -58,4 +66,19 @@ impl Ran {
     pub fn json(&self) -> Value {
         self.out.parse().unwrap()
     }
+}
+
+/// Runs a command that needs no cluster, in a folder that has these files.
+pub fn offline(words: &str, files: &[(&str, &str)]) -> Ran {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    let mut command = Command::new(NODEWARD);
+    command.env_clear().current_dir(&folder).args(words.split(' '));
+    command.args((!words.contains("--config")).then_some("--config=/dev/null"));
+    command.stdin(File::open(folder.path().join("stdin")).map_or(Stdio::null(), Stdio::from));
+    command.output().unwrap().into()
 }

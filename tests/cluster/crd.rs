@@ -79,7 +79,7 @@ fn a_bad_policy_is_refused_with_its_cause() {
         ),
         (all("existing: Fill"), "Unsupported value: \"Fill\""),
         (all("priority: 2147483648"), "spec.priority"),
-        (all("when: 'true'"), "unknown field \"spec.when\""),
+        (all("unless: 'true'"), "unknown field \"spec.unless\""),
         (
             json!({"allNodes": true, "labels": map(long_keys(256)), "annotations": {"a": "v"}}),
             "at most 256 keys",

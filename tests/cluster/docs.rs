@@ -22,7 +22,7 @@ fn blocks(language: &str) -> Vec<String> {
     blocks_in(&pages.map(|page| fs::read_to_string(page).unwrap()).collect::<String>(), language)
 }
 
-fn blocks_in(text: &str, language: &str) -> Vec<String> {
+pub fn blocks_in(text: &str, language: &str) -> Vec<String> {
     let fence = format!("```{language}\n");
     text.split(&fence).skip(1).map(|rest| rest.split_once("```").unwrap().0.to_owned()).collect()
 }
@@ -76,6 +76,11 @@ fn every_manifest_and_configuration_works() {
             cluster.register(&node, "{}", "[]");
             assert_eq!(cluster.spawn(&node, &text, &["--once"]).exit_code(), Some(0), "{text}");
             counts[0] += 1;
+        } else if ["when", "labelsFrom", "percent"].iter().any(|f| !objects[0]["spec"][f].is_null())
+        {
+            // Each of these needs a scene of its own, and has one among the tests of conditions.
+            let name = objects[0]["metadata"]["name"].as_str().unwrap();
+            assert!(include_str!("conditions.rs").contains(&format!("{name:?}")), "{name}");
         } else if !matches!(objects[0]["kind"].as_str(), Some("NodePolicy" | "BootcNodePool")) {
             // What the other sources' examples do is shown where all sources run together.
             cluster.kubectl(&["apply", "-f", "-"], &text).unwrap();

@@ -106,7 +106,7 @@ fn a_policy_that_cannot_be_read_is_held_and_stops_nothing_else() {
 
     let deep = (0..100).fold(json!(1), |inner, _| json!([inner]));
     let specs = [
-        json!({"allNodes": true, "when": "false"}),
+        json!({"allNodes": true, "unless": "false"}),
         json!({"allNodes": true, "labels": ["k"]}),
         json!({"allNodes": true, "priority": 1e30}),
         json!({"allNodes": true, "labels": deep}),

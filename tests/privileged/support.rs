@@ -89,6 +89,8 @@ impl Cluster {
             "apiServer": {"host": "localhost", "port": port},
             "image": {"pullPolicy": "Never"},
             "daemonSet": {"minReadySeconds": 0},
+            // The kubelets of one test share a network, where only one pod can have the port.
+            "monitoring": {"port": if self.run("get nodes -o name").lines().count() > 1 { 0 } else { 9712 }},
             "config": config,
             "facts": facts,
         });

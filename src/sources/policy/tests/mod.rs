@@ -1,3 +1,6 @@
+mod conditions;
+mod timers;
+
 use serde_json::{Value, json};
 
 use super::Policies;

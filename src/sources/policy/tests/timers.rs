@@ -1,0 +1,155 @@
+use std::time::Duration;
+
+use super::*;
+use crate::{
+    plan::{Plan, bookkeeping},
+    sources::{fixture::with, policy::Place},
+};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+impl Fixture<Policies> {
+    fn after(&mut self, time: Duration, objects: &[Value]) -> Plan {
+        self.now += time;
+        self.carry_on(objects)
+    }
+}
+
+fn sick() -> [Value; 1] {
+    let when = "\"'sick' in node.metadata.labels\"";
+    [policy("p", &format!("{{allNodes: true, when: {when}, setAfter: 1m, labels: {{k: v}}}}"))]
+}
+
+#[test]
+fn a_condition_counts_once_it_has_lasted_and_a_flap_costs_no_write() {
+    let mut fixture = Fixture::new(Policies::default(), NODE);
+    fixture.pass(&sick());
+    // Seconds later, the condition, whether that is a write, the label, and the next deadline.
+    for (step, (seconds, is_sick, writes, label, deadline)) in [
+        (0, true, false, None, Some(60)),
+        (59, false, false, None, None),
+        (0, true, false, None, Some(60)),
+        (59, true, false, None, Some(1)),
+        (1, true, true, Some("v"), None),
+        (500, false, false, Some("v"), Some(30)),
+        (29, true, false, Some("v"), None),
+        (5, false, false, Some("v"), Some(30)),
+        (30, false, true, None, None),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        fixture.write(Key::label("sick"), is_sick.then_some(""));
+        let plan = fixture.after(SECOND * seconds, &sick());
+        let left = plan.deadline.map(|at| (at - fixture.now).as_secs());
+        assert_eq!(
+            (!plan.edits.is_empty(), fixture.label("k"), left),
+            (writes, label, deadline),
+            "{step}"
+        );
+    }
+}
+
+#[test]
+fn a_restart_a_pause_or_an_outage_starts_a_timer_again_and_changes_nothing() {
+    type Break = fn(&mut Fixture<Policies>) -> Plan;
+    let breaks: [Break; 3] = [
+        |fixture| fixture.pass(&sick()),
+        |fixture| {
+            fixture.write(bookkeeping::paused(), Some(""));
+            let plan = fixture.carry_on(&sick());
+            fixture.write(bookkeeping::paused(), None);
+            plan
+        },
+        |fixture| {
+            fixture.unreadable.push("NodePolicy");
+            let plan = fixture.carry_on(&sick());
+            fixture.unreadable.clear();
+            plan
+        },
+    ];
+    for interrupt in breaks {
+        let mut fixture = Fixture::new(Policies::default(), NODE);
+        for (is_sick, length) in [(true, 60), (false, 30)] {
+            fixture.write(Key::label("sick"), is_sick.then_some(""));
+            fixture.carry_on(&sick());
+            fixture.now += SECOND * (length - 1);
+            assert!(interrupt(&mut fixture).edits.is_empty());
+            for seconds in [0, length - 1] {
+                assert!(fixture.after(SECOND * seconds, &sick()).edits.is_empty());
+            }
+            fixture.after(SECOND, &sick());
+            assert_eq!(fixture.label("k").is_some(), is_sick);
+        }
+    }
+}
+
+#[test]
+fn a_creation_an_edit_and_a_deletion_each_wait_for_the_nodes_turn() {
+    let turn = Place::new("p", "n").turn(SECOND * 600);
+    let version = |generation: &str, spec: &str| {
+        let policy = with(policy("p", spec), "spec/spread", "10m");
+        vec![with(policy, "metadata/generation", generation)]
+    };
+    let two = version("4", "{allNodes: true, labels: {k: two}}");
+    let mut fixture = Fixture::new(Policies::default(), NODE);
+    for (objects, label) in [
+        (version("1", "{allNodes: true, labels: {k: one}}"), Some("one")),
+        (version("2", "{allNodes: true, labels: {k: two}}"), Some("two")),
+        (version("3", "{allNodes: true, percent: 0, labels: {k: two}}"), None),
+        (two.clone(), Some("two")),
+        (vec![terminating(two[0].clone())], None),
+        (two, Some("two")),
+        (Vec::new(), None),
+    ] {
+        // With a restart, after which only the ledger knows of a policy that is gone.
+        assert_eq!(fixture.pass(&objects).deadline, Some(fixture.now + turn));
+        assert!(fixture.after(turn - SECOND, &objects).edits.is_empty());
+        assert_eq!(fixture.after(SECOND, &objects).deadline, None);
+        assert_eq!(fixture.label("k"), label);
+    }
+    assert_eq!(fixture.label("nodeward.dev/state"), None);
+}
+
+#[test]
+fn spread_delays_neither_a_node_that_is_starting_nor_a_change_of_the_node() {
+    let spec = "{nodeSelector: {matchLabels: {pool: a}}, spread: 10m, labels: {k: v}}";
+    let mut fixture = Fixture::new(Policies::default(), NODE);
+    fixture.pass(&[with(
+        policy("p", spec),
+        "spec/startupTaints",
+        "[{key: boot, effect: NoSchedule}]",
+    )]);
+    assert_eq!(fixture.keys(), ["label k=v", "label pool=a"]);
+
+    for (pool, label) in [("b", None), ("a", Some("v"))] {
+        fixture.write(Key::label("pool"), Some(pool));
+        fixture.after(SECOND * 600, &[policy("p", spec)]);
+        assert_eq!(fixture.label("k"), label);
+    }
+}
+
+#[test]
+fn a_node_is_in_from_its_place_on_and_costs_no_write_before() {
+    let (mut fixture, place) =
+        (Fixture::new(Policies::default(), NODE), Place::new("p", "n").percent());
+    for percent in 0..=100 {
+        let spec = format!("{{allNodes: true, percent: {percent}, labels: {{k: v}}}}");
+        assert_eq!(fixture.pass(&[policy("p", &spec)]).edits.is_empty(), percent != place);
+        assert_eq!(fixture.label("k").is_some(), percent >= place);
+    }
+}
+
+#[test]
+fn a_start_up_taint_waits_for_set_after() {
+    let boot = "allNodes: true, startupTaints: [{key: boot, effect: NoSchedule}]";
+    let policies = [
+        policy("p", &format!("{{{boot}, when: 'true', setAfter: 5s}}")),
+        policy("q", &format!("{{{boot}}}")),
+    ];
+    let mut fixture = Fixture::new(Policies::default(), NODE);
+    for (seconds, keys) in [(0, 2), (4, 2), (1, 1)] {
+        fixture.after(SECOND * seconds, &policies);
+        assert_eq!(fixture.keys().len(), keys);
+    }
+}

@@ -1,0 +1,129 @@
+//! Probes, metrics, alerts and Events.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    io::Write,
+    net::{TcpListener, TcpStream},
+};
+
+use testbed::{free_port, http_get, promtool, sample};
+
+use crate::{release::render, support::*};
+
+const BOOT: &str = "[{key: boot, effect: NoSchedule}]";
+
+fn listening() -> (u16, String) {
+    let port = free_port();
+    (port, format!("listen: 127.0.0.1:{port}"))
+}
+
+#[test]
+fn an_outage_fails_readiness_and_never_liveness() {
+    let (cluster, (port, config)) = (Cluster::new(), listening());
+    let probes = || ["/healthz", "/readyz"].map(|path| http_get(port, path).unwrap().0);
+    let mut agent = cluster.spawn("a", &config, &[]);
+    agent.says("Waiting for it to register");
+    assert_eq!(probes(), [200, 503]);
+    cluster.register("a", "{}", "[]");
+    until("it is ready", || probes() == [200, 200]);
+
+    cluster.kill_apiserver();
+    until("both watches have failed", || {
+        let health = |source| sample(port, &format!("source_healthy{{source=\"{source}\"}}"));
+        ["node", "policy"].map(|source| health(source).unwrap()) == [Some(0.0); 2]
+    });
+    assert_eq!(probes(), [200, 503]);
+    assert!(http_get(port, "/readyz").unwrap().1.contains("cannot read"));
+    assert_eq!(sample(port, r#"active_problems{reason="Unreachable"}"#).unwrap(), Some(1.0));
+    cluster.start_apiserver().unwrap();
+    until("it is ready again", || probes() == [200, 200]);
+    assert!(!http_get(port, "/metrics").unwrap().1.contains("active_problems{"));
+
+    // Clients that hang or talk nonsense cost the next one nothing.
+    let mut idlers =
+        Vec::from_iter((0..20).map(|_| TcpStream::connect(("127.0.0.1", port)).unwrap()));
+    let _ = idlers[0].write_all(&[b'x'; 100_000]);
+    assert_eq!((probes(), http_get(port, "/other").unwrap().0), ([200, 200], 404));
+
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut second = cluster.spawn("a", &format!("listen: {}", taken.local_addr().unwrap()), &[]);
+    assert_eq!(
+        (second.exit_code(), second.times_said("cannot listen on 127.0.0.1:")),
+        (Some(1), 1)
+    );
+}
+
+#[test]
+fn prometheus_scrapes_every_documented_metric() {
+    let (cluster, (port, config)) = (Cluster::new(), listening());
+    let prometheus = cluster.prometheus(port).unwrap();
+    cluster.register("a", "{taken: theirs}", BOOT);
+    cluster.policy(
+        "p",
+        &format!("{{allNodes: true, labels: {{k: v, taken: ours}}, startupTaints: {BOOT}}}"),
+    );
+    let _agent = cluster.run("a", &config);
+    cluster.set_label("a", "k", Some("edited"));
+    cluster.await_label("a", "k", Some("v"));
+    for truth in [
+        "nodeward_writes_total==2",
+        "nodeward_passes_total>2",
+        "nodeward_changes_total{action='repair'}==1",
+        "nodeward_problems_total{reason='KeyTaken'}==1",
+        "nodeward_active_problems{reason='KeyTaken'}==1",
+        "nodeward_source_healthy{source='policy'}==1",
+        "nodeward_startup_taint_wait_seconds>0",
+    ] {
+        until(truth, || prometheus.query(truth).unwrap().len() == 1);
+    }
+    let series = prometheus.query("{__name__=~'nodeward_.*'}").unwrap();
+    let names = series.iter().map(|series| series["metric"]["__name__"].as_str().unwrap());
+    let scraped: BTreeSet<_> =
+        names.map(|name| name.split_inclusive("_seconds").next().unwrap()).collect();
+    let named = |text: &'static str| {
+        let words = text.split(|c: char| !c.is_ascii_lowercase() && c != '_');
+        BTreeSet::from_iter(words.filter(|word| word.starts_with("nodeward_")))
+    };
+    assert_eq!(scraped, named(include_str!("../../docs/monitoring.md")));
+    assert!(scraped.is_superset(&named(include_str!("../../daemonset/files/alerts.yaml"))));
+
+    cluster.set_label("a", "taken", None);
+    until("the wait is over", || sample(port, "startup_taint_wait_seconds").unwrap() == Some(0.0));
+}
+
+#[test]
+fn the_charts_alerts_pass_promtool() {
+    let objects = render("monitoring: {alerts: {enabled: true}}").unwrap();
+    let rules = &objects.iter().find(|object| object["kind"] == "PrometheusRule").unwrap()["spec"];
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("rules.yaml"), rules.to_string()).unwrap();
+    fs::write(folder.path().join("tests.yaml"), include_str!("alerts.yaml")).unwrap();
+    assert!(
+        promtool(folder.path(), &["check", "rules", "rules.yaml"]).unwrap().contains("5 rules")
+    );
+    promtool(folder.path(), &["test", "rules", "tests.yaml"]).unwrap();
+}
+
+#[test]
+fn a_problem_of_the_node_makes_one_event_up_to_a_rate() {
+    let cluster = Cluster::new();
+    cluster.register("a", "{k: theirs}", "[]");
+    cluster.policy("p", "{allNodes: true, labels: {k: ours, kubernetes.io/guarded: v}}");
+    let events =
+        || cluster.requests("a").unwrap().iter().filter(|r| r.resource == "events").count();
+    let once = || assert_eq!(cluster.spawn("a", "", &["--once"]).exit_code(), Some(0));
+    for _restart in 0..2 {
+        once();
+        assert_eq!(events(), 1);
+    }
+    let description = cluster.kubectl(&["describe", "node", "a"], "").unwrap();
+    let line = description.lines().last().unwrap();
+    assert!(line.contains("Warning  KeyTaken") && line.contains("wants label k=ours"), "{line}");
+
+    (0..15).for_each(|n| {
+        drop(cluster.policy(&format!("q{n}"), "{allNodes: true, labels: {k: ours}}"))
+    });
+    once();
+    assert_eq!(events(), 11);
+}
