@@ -3,6 +3,7 @@
 use regex_lite::{Regex, RegexBuilder};
 
 use super::{
+    MOST_BYTES,
     budget::Budget,
     error::{Fault, quoted},
 };
@@ -22,9 +23,13 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn new(text: &str, budget: &mut Budget) -> Result<Self, Fault> {
+        // A computed one can be any length, and parsing takes some 200 bytes for each of its own.
+        if text.len() > MOST_BYTES {
+            return Err(too_large(text));
+        }
         for size in SIZES {
             let states = size / STATE_BYTES;
-            budget.spend(2 * (text.len() + states))?;
+            budget.spend(4 * text.len() + 2 * states)?;
             match RegexBuilder::new(text).size_limit(size).build() {
                 Ok(regex) => {
                     // The first search makes, and keeps, four words for each state and group.
@@ -38,7 +43,7 @@ impl Pattern {
                 }
             }
         }
-        Err(format!("the regular expression {} is too large", quoted(text)).into())
+        Err(too_large(text))
     }
 
     pub fn matches(&self, text: &str, budget: &mut Budget) -> Result<bool, Fault> {
@@ -71,4 +76,8 @@ impl Pattern {
     fn pay(&self, bytes: usize, budget: &mut Budget) -> Result<(), Fault> {
         budget.spend(self.states.saturating_mul(bytes + 1) / VISITS_A_STEP)
     }
+}
+
+fn too_large(text: &str) -> Fault {
+    format!("the regular expression {} is too large", quoted(text)).into()
 }

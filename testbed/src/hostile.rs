@@ -229,7 +229,7 @@ fn computed_pattern(rng: &mut Rng, size: usize) -> String {
     repeated(rng, "optional.of('a')", &work, 100)
 }
 
-/// Longer than any source, so that parsing it is the work.
+/// Up to far longer than any source, so that parsing it is the work.
 fn long_pattern(rng: &mut Rng, size: usize) -> String {
     let piece = pick(rng, &["a", ".", "|", "(", "()", "?", "a*", r"\W", "A-z", "[:", "[:^word:]"]);
     let (open, close) = pick(rng, &[("", ""), ("(?i)", ""), ("(?i)[", "]"), ("(?:", "){0}")]);

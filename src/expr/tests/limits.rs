@@ -58,6 +58,16 @@ fn only_a_comprehension_in_the_body_of_another_is_nested() {
 }
 
 #[test]
+fn a_computed_pattern_is_no_longer_than_a_written_one_can_be() {
+    let matches = |bytes: usize| {
+        let inputs = inputs_of(&json!({"node": format!("[{}]", "a".repeat(bytes - 2))}));
+        compile("'a'.matches(node)")?.test(&inputs, &mut Budget::default())
+    };
+    assert_eq!(matches(MOST_BYTES), Ok(true));
+    assert!(matches(MOST_BYTES + 1).unwrap_err().to_string().ends_with("is too large"));
+}
+
+#[test]
 fn running_out_of_steps_is_never_absorbed() {
     let square = |side| format!("[{}].all(l, l.map(x, l + l) != [])", zeros(side));
     assert_eq!(test(&square(100)), Ok(true));
