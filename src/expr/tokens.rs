@@ -36,7 +36,7 @@ pub fn parse<'a>(source: &'a str, budget: &mut Budget) -> Result<(IdedExpr, Curs
     // The parser copies each call's receiver and arguments, so a token once for each call above it.
     let calls = tokens.iter().filter(|token| token.kind == TokLeftParen).count();
     let copies = tokens.len() * calls.min(height(&tokens)?);
-    let steps = STEPS_A_TOKEN * tokens.len() + copies / 2;
+    let steps = STEPS_A_TOKEN * tokens.len() + copies;
     (budget.text(2 * source.len()).and_then(|()| budget.spend(steps)))
         .map_err(|fault| Failure::new(0, fault))?;
     let parsed = PrattParser::new()
