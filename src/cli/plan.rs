@@ -150,13 +150,21 @@ fn text(preview: &Preview) -> Page {
     preview.warnings.iter().for_each(|warning| page.line(NOTABLE, &format!("Warning: {warning}")));
     page.notes(&preview.notes);
     page.gap();
-    let Summary { nodes, changed_nodes, remove, change, add } = preview.summary;
-    let (nodes, problems) = (count(nodes, "node"), count(preview.problems.len(), "new problem"));
-    page.line(STRONG, &match (changed_nodes, preview.problems.len()) {
+    let Summary { nodes, changed_nodes, uncertain_nodes, remove, change, add } = preview.summary;
+    let nodes = count(nodes, "node");
+    let keys = format!("{remove} to remove, {change} to change, {add} to add");
+    let total = match (changed_nodes, preview.problems.len()) {
+        (0, 0) if uncertain_nodes > 0 => format!("No changes that can be known here, on {nodes}."),
         (0, 0) => format!("No changes on {nodes}."),
-        (_, 0) => format!("Plan: {remove} to remove, {change} to change, {add} to add, on {changed_nodes} of {nodes}."),
-        _ => format!("Plan: {remove} to remove, {change} to change, {add} to add, on {changed_nodes} of {nodes}, and {problems}."),
-    });
+        (_, 0) => format!("Plan: {keys}, on {changed_nodes} of {nodes}."),
+        (_, problems) => {
+            format!(
+                "Plan: {keys}, on {changed_nodes} of {nodes}, and {}.",
+                count(problems, "new problem")
+            )
+        }
+    };
+    page.line(STRONG, &total);
     page
 }
 

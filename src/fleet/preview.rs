@@ -37,6 +37,8 @@ pub struct Foreseen {
 pub struct Summary {
     pub nodes: usize,
     pub changed_nodes: usize,
+    /// Those on which more may change than can be known here.
+    pub uncertain_nodes: usize,
     pub remove: usize,
     pub change: usize,
     pub add: usize,
@@ -45,6 +47,7 @@ pub struct Summary {
 #[derive(Default)]
 pub struct Collector {
     nodes: usize,
+    uncertain_nodes: usize,
     groups: BTreeMap<Vec<Change>, Vec<String>>,
     problems: BTreeMap<(&'static str, String), Vec<String>>,
     /// How many nodes would have each taint.
@@ -63,7 +66,11 @@ impl Collector {
         self.owners.extend(owners.keys().chain(ledger.mentioned()).cloned());
         self.dry_runs.extend(owners.values().filter(|o| o.dry_run).map(|o| o.id.clone()));
         let mut leave_out = |why: String| *self.left_out.entry(why).or_default() += 1;
-        for owner in owners.values().filter(|owner| owner.verdict == Verdict::Unheard) {
+        let unheard = || owners.values().filter(|owner| owner.verdict == Verdict::Unheard);
+        // An owner that is only known from the ledger is not part of the question.
+        let is_uncertain = unheard().any(|owner| !owner.rank.name.is_empty());
+        self.uncertain_nodes += usize::from(is_uncertain || plan.standstill.is_some());
+        for owner in unheard() {
             leave_out(format!(
                 "What {} wants is unknown here, so its keys count as they are",
                 owner.id
@@ -116,7 +123,11 @@ impl Collector {
             Group { nodes, changes }
         }));
         groups.sort_by_key(|group| (group.changes[0].to.is_some(), usize::MAX - group.nodes.len()));
-        let mut summary = Summary { nodes: self.nodes, ..Summary::default() };
+        let mut summary = Summary {
+            nodes: self.nodes,
+            uncertain_nodes: self.uncertain_nodes,
+            ..Summary::default()
+        };
         let mut set: BTreeMap<&Key, usize> = BTreeMap::new();
         for Group { nodes, changes } in &groups {
             summary.changed_nodes += nodes.len();

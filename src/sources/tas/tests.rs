@@ -190,7 +190,7 @@ fn an_edit_drops_no_label_that_is_still_due() {
 
 #[test]
 fn an_unknown_policy_holds_its_label_and_writes_only_what_is_particular_to_the_node() {
-    let many: Vec<_> = (0..=MOST_METRICS).map(|n| format!("m{n} > 1")).collect();
+    let many: Vec<_> = (0..=MOST_NAMES).map(|n| format!("m{n} > 1")).collect();
     for (policy, metrics, problems, writes_others) in [
         (deschedule("a > 1"), "", &[][..], false),
         (deschedule("a > 1"), "a=several", &["AmbiguousMetric"], true),
@@ -225,7 +225,7 @@ fn an_unknown_policy_holds_its_label_and_writes_only_what_is_particular_to_the_n
 
 #[test]
 fn a_policy_past_the_limit_of_metrics_costs_an_older_one_nothing() {
-    let many: Vec<_> = (0..MOST_METRICS).map(|n| format!("m{n} > 1")).collect();
+    let many: Vec<_> = (0..MOST_NAMES).map(|n| format!("m{n} > 1")).collect();
     let mut fixture = node("", "a=2");
     let greedy = younger(with(deschedule(&many.join(",")), "metadata/name", "greedy"));
     assert_eq!(reasons(&fixture.pass(&[greedy, deschedule("a > 1")])), ["InvalidOwner"]);

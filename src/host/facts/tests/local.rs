@@ -10,7 +10,7 @@ fn read(prepare: impl FnOnce(&Host)) -> (Value, String) {
     prepare(&host);
     let mut fact = Part::Local.read(host.0.path()).unwrap();
     let messages: Vec<_> = fact.problems.iter().map(|p| p.message.clone()).collect();
-    assert_eq!(fact.may_lack_keys(), !messages.is_empty());
+    assert_eq!(fact.is_sure_of(None), messages.is_empty());
     assert_eq!(fact.value.as_object_mut().unwrap().remove("zone"), Some(json!("a")));
     (fact.value, messages.join("\n"))
 }
