@@ -23,6 +23,7 @@ use crate::{
         world::{OwnerName, Proposal},
     },
     manifests::{
+        Document,
         dump::{self, Dump},
         facts,
     },
@@ -72,22 +73,24 @@ impl Plan {
             .filter(|path| *path == Path::new("-"));
         ensure!(from_stdin.count() <= 1, "standard input can be read only once");
         let mut notes = Vec::from_iter(common.assumption(&config));
-        let mut proposal = self.proposal(&config, &mut notes)?;
+        let (mut proposal, others) = self.proposal(&config, &mut notes)?;
         let mut collector = Collector::default();
-        if let Some(path) = &self.nodes {
-            let Dump { nodes, others } = dump::read(path)?;
-            proposal.saved = others;
-            let mut surveyor = Surveyor::new(&config, None, &proposal, false);
-            for (name, json) in nodes {
-                collector.add(surveyor.assess(&name, &json).await?);
-            }
-            notes.extend(surveyor.notes());
-        } else {
-            let cluster = common.cluster(&config).await?;
-            let mut surveyor = Surveyor::new(&config, Some(&cluster), &proposal, false);
-            surveyor.each_node(&cluster, |at| collector.add(at)).await?;
-            notes.extend(surveyor.notes());
+        let (dump, cluster) = match &self.nodes {
+            Some(path) => (dump::read(path)?, None),
+            None => (Dump::default(), Some(common.cluster(&config).await?)),
+        };
+        proposal.saved = dump.others;
+        let mut surveyor = Surveyor::new(&config, cluster.as_ref(), &proposal, false);
+        for (name, json) in dump.nodes {
+            collector.add(surveyor.assess(&name, &json).await?);
         }
+        if let Some(cluster) = &cluster {
+            surveyor.each_node(cluster, |at| collector.add(at)).await?;
+        }
+        let unread = others.iter().filter(|document| !surveyor.world.reads(&document.value));
+        notes.extend(
+            unread.map(|document| format!("{}.", skip(document, ""))).chain(surveyor.notes()),
+        );
         for name in
             self.delete.iter().filter(|name| !collector.owners.iter().any(|id| name.names(id)))
         {
@@ -99,7 +102,12 @@ impl Plan {
         Ok(if is_quiet { ExitCode::SUCCESS } else { DIFFERENT.into() })
     }
 
-    fn proposal(&self, config: &Config, notes: &mut Vec<String>) -> Result<Proposal> {
+    /// With the documents that are no owners.
+    fn proposal(
+        &self,
+        config: &Config,
+        notes: &mut Vec<String>,
+    ) -> Result<(Proposal, Vec<Document>)> {
         let mut checked = Checked::default();
         let (mut objects, others) = checked.read(&self.files, config);
         if !checked.errors.is_empty() {
@@ -108,6 +116,7 @@ impl Plan {
         }
         objects.iter_mut().for_each(|policy| policy["metadata"]["namespace"] = json!(null));
         let enforcing = config.sources.enforcing();
+        let mut rest = Vec::new();
         for document in others {
             match config.sources.of_kind(document.text("apiVersion"), document.text("kind")) {
                 Some(source) if enforcing.iter().any(|enabled| enabled.name == source) => {
@@ -118,7 +127,7 @@ impl Plan {
                         format!(", because this configuration does not enforce sources.{source}");
                     notes.push(format!("{}.", skip(&document, &why)));
                 }
-                None => notes.push(format!("{}.", skip(&document, ""))),
+                None => rest.push(document),
             }
         }
         ensure!(
@@ -130,7 +139,9 @@ impl Plan {
             self.facts.as_ref().map(|_| "Every node is taken to have the given facts.".into()),
         );
         let (deleted, prune) = (self.delete.clone(), self.prune);
-        Ok(Proposal { objects, deleted, prune, facts, saved: Vec::new() })
+        let custom = rest.iter().filter(|document| document.text("apiVersion").contains('/'));
+        let companions = custom.map(|document| document.value.clone()).collect();
+        Ok((Proposal { objects, companions, deleted, prune, facts, saved: Vec::new() }, rest))
     }
 }
 

@@ -170,7 +170,7 @@ fn an_error_names_the_setting_and_where_it_came_from() {
         ),
         (
             file("sources: {clusterApi: {mode: observe, namespace: a}}"),
-            "sources.clusterApi is on, so it needs both namespace and clusterName",
+            "the configuration: sources.clusterApi is on, so it needs both namespace and clusterName",
         ),
         (
             file("sources: {tas: {namespace: a/b}}"),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::value::{Map, Val};
+use crate::host::facts::Part;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Input {
@@ -13,19 +14,9 @@ pub enum Input {
     Host,
 }
 
-pub const HOST_MEMBERS: [&str; 11] = [
-    "kernel",
-    "os",
-    "cpu",
-    "memoryBytes",
-    "dmi",
-    "pci",
-    "disks",
-    "nics",
-    "bootId",
-    "bootc",
-    "local",
-];
+pub fn host_members() -> [&'static str; Part::ALL.len()] {
+    Part::ALL.map(Part::name)
+}
 
 impl Input {
     pub const ALL: [Self; 5] =

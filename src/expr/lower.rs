@@ -13,7 +13,7 @@ use super::{
     MOST_LEVELS, MOST_NESTED_LOOPS,
     budget::Budget,
     error::{Failure, Offset, unknown},
-    input::{HOST_MEMBERS, Input},
+    input::{Input, host_members},
     library::{self, Style},
     loops::{self, Written},
     pattern::Pattern,
@@ -87,7 +87,7 @@ impl<'a> Lowering<'a> {
         if let Some(kind) = variable.or(input) {
             return Ok(Node { at, kind });
         }
-        let members = HOST_MEMBERS.iter().find(|member| **member == name);
+        let members = host_members().into_iter().find(|member| *member == name);
         let message = match members {
             Some(member) => format!("unknown name '{member}'; did you mean 'host.{member}'?"),
             None => {
@@ -257,9 +257,9 @@ impl<'a> Lowering<'a> {
 fn access(at: Offset, how: Access, container: Node, key: Node) -> Lowered {
     if matches!(container.kind, Kind::Input(Input::Host))
         && let Some(member) = key.literal_string()
-        && !HOST_MEMBERS.contains(&member)
+        && !host_members().contains(&member)
     {
-        return Err(Failure::new(key.at, unknown("member of host", member, &HOST_MEMBERS)));
+        return Err(Failure::new(key.at, unknown("member of host", member, &host_members())));
     }
     Ok(Node { at, kind: Kind::Access(how, [container, key].into()) })
 }

@@ -46,6 +46,8 @@ impl OwnerName {
 #[derive(Default)]
 pub struct Proposal {
     pub objects: Vec<Value>,
+    /// The files' other custom resources, which count if an owner refers to one.
+    pub companions: Vec<Value>,
     /// What stands for the cluster's objects where there is no cluster.
     pub saved: Vec<Value>,
     pub deleted: Vec<OwnerName>,
@@ -118,13 +120,20 @@ impl<'a> World<'a> {
         kinds.iter().filter_map(|kind| kind.split('.').next()).any(is_saved)
     }
 
+    /// Whether any node's sources have asked for objects like this one.
+    pub fn reads(&self, object: &Value) -> bool {
+        self.collections.keys().any(|query| is_of_kind(object, query))
+    }
+
     fn family(&self, query: &Query) -> Option<&'static [Resource]> {
         let Target::Known(resource) = &query.target else { return None };
         self.families.iter().copied().find(|kinds| kinds.contains(resource))
     }
 
     async fn collect(&self, wide: &Query, sample: &Query) -> Result<Option<Collection>> {
-        let mut proposed = matching(&self.proposal.objects, wide)?;
+        let Proposal { objects, companions, saved, deleted, .. } = self.proposal;
+        let mut proposed = matching(objects, wide)?;
+        proposed.append(&mut matching(companions, wide)?);
         let complete = self.proposal.prune && !proposed.is_empty() && self.family(wide).is_some();
         let mut collection = Collection { by_handle: BTreeMap::new(), listed: None };
         let mut keep = |meta: Meta, json: &str| {
@@ -152,13 +161,12 @@ impl<'a> World<'a> {
             let end = cluster.fetch(wide, each).await.context(format!("cannot list {wide}"))?;
             listed = end.map(|end| (cluster, end));
         } else {
-            let Proposal { objects, saved, deleted, .. } = self.proposal;
             let kinds = self.family(wide).into_iter().flatten().map(|resource| resource.kind);
             let is_given = |kind: &str| {
                 objects.iter().chain(saved).any(|object| object["kind"] == kind)
                     || deleted.iter().any(|name| name.is_of_kind(kind))
             };
-            if !kinds.chain([wide.kind()]).any(is_given) {
+            if proposed.is_empty() && !kinds.chain([wide.kind()]).any(is_given) {
                 anyhow::ensure!(self.family(wide).is_some(), "no file has {wide}");
                 return Ok(None);
             }
@@ -175,10 +183,19 @@ impl<'a> World<'a> {
     }
 }
 
+fn is_of_kind(object: &Value, query: &Query) -> bool {
+    let group = match &query.target {
+        Target::Known(resource) => resource.group,
+        Target::Referenced { group, .. } => group,
+    };
+    let own = object["apiVersion"].as_str().and_then(|version| version.split_once('/'));
+    object["kind"] == query.kind() && own.unwrap_or_default().0 == group
+}
+
 /// Those with no age are as if created at this moment.
 fn matching(objects: &[Value], query: &Query) -> Result<BTreeMap<Place, Value>> {
     let (now, mut found) = (Timestamp::now(), BTreeMap::new());
-    for object in objects.iter().filter(|object| object["kind"] == query.kind()) {
+    for object in objects.iter().filter(|object| is_of_kind(object, query)) {
         let context = || format!("a {} in the files", query.kind());
         let mut meta = Meta::parse(&object.to_string()).with_context(context)?;
         let mut object = object.clone();

@@ -140,9 +140,21 @@ fn parse<'a, T: DeserializeOwned + 'a>(
             enforce_alias_anchor_ratio: false,
         },
     };
-    serde_saphyr::read_with_options(reader, options).map(|document| {
+    let Limits { mebibytes, values } = *limits;
+    serde_saphyr::read_with_options(reader, options).map(move |document| {
         document.map_err(|error| {
             let words = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            let words = match error {
+                serde_saphyr::Error::IOError { cause } => {
+                    return (None, format!("cannot read it: {cause}"));
+                }
+                // The parser has many words for a limit, and none says what the limit is.
+                _ if words.contains("too complex") || words.contains("recursion limit") => format!(
+                    "such a file has at most {mebibytes} MiB and {values} values, nested at most \
+                     {DEEPEST} deep, and its aliases repeat at most {MOST_REPEATED}"
+                ),
+                _ => words,
+            };
             (error.location().map(|place| place.line()), words)
         })
     })

@@ -11,7 +11,6 @@ use anyhow::{Context, Result, ensure};
 
 const KUBERNETES: &str = "1.34.3";
 const ETCD: &str = "3.4.16";
-const PROMETHEUS: &str = "2.34.0";
 const HELM: &str = "4.2.0";
 
 pub struct Assets {
@@ -73,10 +72,11 @@ pub fn helm() -> Result<PathBuf> {
     on_path_or("helm", || conda(&format!("helm-{HELM}"), &[format!("kubernetes-helm={HELM}")]))
 }
 
-/// `prometheus` or `promtool`.
+/// `prometheus` or `promtool`. conda-forge has only the first.
 pub fn prometheus(name: &str) -> Result<PathBuf> {
-    let package = format!("prometheus={PROMETHEUS}");
-    on_path_or(name, || conda(&format!("prometheus-{PROMETHEUS}"), &[package]))
+    // Since Debian 13, promtool is a package of its own.
+    let fetch = ["download", "?or(?exact-name(prometheus),?exact-name(promtool))"];
+    on_path_or(name, || Ok(debian("prometheus", &fetch)?.join("usr")))
 }
 
 fn on_path_or(name: &str, prefix: impl FnOnce() -> Result<PathBuf>) -> Result<PathBuf> {

@@ -113,18 +113,20 @@ fn a_host_labels_itself_from_its_hardware_its_image_and_its_own_files() {
         ("proc/modules", ""),
         ("proc/cpuinfo", "processor\t: 0\nvendor_id\t: AuthenticAMD\nflags\t\t: sse avx512f\n"),
         ("sys/devices/system/cpu/online", "0\n"),
-        ("sys/devices/system/cpu/cpu0/topology/physical_package_id", "0\n"),
-        ("sys/devices/system/cpu/cpu0/topology/core_id", "0\n"),
+        ("sys/devices/system/cpu/cpu0/topology/thread_siblings_list", "0\n"),
+        ("sys/devices/system/cpu/cpu0/topology/core_siblings_list", "0\n"),
         (&format!("{gpu}/vendor"), "0x10de\n"),
         (&format!("{gpu}/device"), "0x2331\n"),
         (&format!("{gpu}/class"), "0x030200\n"),
         ("sys/block/nvme0n1/size", "2048\n"),
-        ("sys/block/nvme0n1/device/transport", "pcie\n"),
+        ("sys/devices/pci0/nvme/nvme0/model", "Fast\n"),
         ("run/nodeward/bootc.json", BOOTC_STATUS),
         ("etc/nodeward/facts.d/site", "rack=r1\n"),
     ] {
         write(root, path, text);
     }
+    let device = root.join("sys/block/nvme0n1/device");
+    std::os::unix::fs::symlink("../../devices/pci0/nvme/nvme0", device).unwrap();
     ["hardware", "os-version", "update-staged", "rack"]
         .iter()
         .for_each(|name| cluster.apply(&recipe(name)));

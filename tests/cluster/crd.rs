@@ -145,7 +145,7 @@ fn kubectl_shows_the_columns() {
     let rows: Vec<Vec<_>> = table.lines().map(|line| line.split_whitespace().collect()).collect();
     assert_eq!(
         rows[0],
-        ["NAME", "SELECTOR", "ALL-NODES", "PRIORITY", "EXISTING", "DRY-RUN", "AGE"]
+        ["NAME", "SELECTOR", "ALL-NODES", "PRIORITY", "EXISTING", "DRY-RUN", "PERCENT", "AGE"]
     );
     assert_eq!(
         rows[1][..5],

@@ -173,10 +173,7 @@ Plan: 1 to remove, 1 to change, 5 to add, on 3 of 3 nodes.
         Vec::from_iter(saved.out.lines().filter(|line| !line.starts_with("Note:"))),
         Vec::from_iter(live.out.lines())
     );
-    offline("plan -f p.yaml --nodes -", &files)
-        .exits(2)
-        .says("Problem KeyGuarded on 3 nodes")
-        .says("assumes agents with the default guard");
+    offline("plan -f p.yaml --nodes -", &files).exits(2).says("Problem KeyGuarded on 3 nodes");
     cluster.nodeward("plan").ok().says("No changes on 3 nodes.");
 }
 

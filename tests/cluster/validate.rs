@@ -156,7 +156,7 @@ fn every_mistake_is_named_with_its_place_and_its_cure() {
         (
             "k: v",
             "k: v\n  when: hots.cpu",
-            "p.yaml:9: spec.when: 1:1: unknown input 'hots'; did you mean 'host'?",
+            "p.yaml:9: spec.when: 1:1: unknown name 'hots'; did you mean 'host'?",
         ),
         ("k: v", "k: v\n  labelsFrom: {a: 1 +}", "p.yaml:9: spec.labelsFrom.a: 1:4: "),
     ] {

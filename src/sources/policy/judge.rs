@@ -23,7 +23,7 @@ pub struct Judge<'a, 'b> {
 
 pub fn unreadable(id: &OwnerId, why: &str, selects: bool, startup_taints: Taints) -> Verdict {
     let message = format!(
-        "{id} cannot be read, so its keys stay as they are: {why}. \
+        "{id} cannot be read, so its keys stay as they are ({why}). \
          Correct the policy, or upgrade nodeward if the policy is meant for a later release."
     );
     let problem = Problem::new(Some(id), Reason::INVALID_OWNER, None, message);

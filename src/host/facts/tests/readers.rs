@@ -3,6 +3,14 @@ use serde_json::json;
 use super::*;
 
 #[test]
+fn a_host_out_of_sight_is_unknown_in_every_part() {
+    let host = Host::with(&[]);
+    for part in Part::ALL {
+        assert!(host.why_unknown(part).contains(host.0.path().to_str().unwrap()), "{part}");
+    }
+}
+
+#[test]
 fn hardware_that_is_not_there_is_empty() {
     let host = Host::with(&[("sys/bus/a", ""), ("sys/class/a", ""), ("etc/a", "")]);
     for part in [Part::Pci, Part::Disks, Part::Nics] {

@@ -25,7 +25,7 @@ fn a_policy_that_cannot_be_read_holds_its_keys_and_says_why() {
         ("{allNodes: true, unless: 'false'}", "unknown field `unless`"),
         (
             "{allNodes: true, when: 'hots.cpu'}",
-            "when: 1:1: unknown input 'hots'; did you mean 'host'?",
+            "when: 1:1: unknown name 'hots'; did you mean 'host'?",
         ),
         ("{allNodes: true, labelsFrom: {a: 'size(metrics)'}}", "labelsFrom.a: name each metric"),
         ("{allNodes: true, labels: {k: v}, labelsFrom: {k: '1'}}", "it names label k twice"),
