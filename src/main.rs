@@ -3,6 +3,7 @@
 mod agent;
 mod chores;
 mod cli;
+mod clock;
 mod cluster;
 mod config;
 mod expr;

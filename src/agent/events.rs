@@ -8,6 +8,7 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 use crate::{
+    clock,
     cluster::Cluster,
     plan::{Ledger, Node, Plan, Problem},
     snapshot::Resource,
@@ -37,7 +38,7 @@ pub struct Events {
 
 impl Events {
     pub fn new(cluster: Cluster) -> Self {
-        Self { cluster, allowance: Allowance(Instant::now()), sending: JoinSet::new() }
+        Self { cluster, allowance: Allowance(clock::now()), sending: JoinSet::new() }
     }
 
     /// `node` is as it was before `plan` was written.
@@ -52,7 +53,7 @@ impl Events {
             has(plan.ledger()) && !has(&old) && !FLEET_WIDE.contains(&id.reason.0)
         };
         for problem in plan.problems.iter().filter(is_new) {
-            if self.allowance.take(Instant::now()) {
+            if self.allowance.take(clock::now()) {
                 self.send(name, node, problem);
             }
         }
@@ -102,7 +103,7 @@ mod tests {
 
     #[test]
     fn ten_go_at_once_and_then_one_in_five_minutes() {
-        let start = Instant::now();
+        let start = clock::now();
         let mut allowance = Allowance(start);
         for (minute, allowed) in [(0, 10), (4, 0), (5, 1), (16, 2), (1000, 10)] {
             let now = start + Duration::from_mins(minute);

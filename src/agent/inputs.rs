@@ -9,6 +9,7 @@ use tokio::sync::mpsc::{self, Receiver, Sender};
 
 use crate::{
     chores::Task,
+    clock,
     cluster::{self, Cluster},
     feed::{Fault, Outlet, Update},
     host::{self, facts::Part},
@@ -94,7 +95,7 @@ impl Inputs {
                 (Task::spawn(metrics::follow(cluster, query, self.starting, outlet)), patience)
             }
         };
-        let health = Health::Pending { until: Instant::now() + patience };
+        let health = Health::Pending { until: clock::now() + patience };
         self.snapshot.await_answer(&input);
         self.running.insert(tag, Running { input, health, _task: task });
         self.next_tag += 1;
@@ -160,7 +161,7 @@ impl Inputs {
             Update::Pending => {
                 snapshot.await_answer(input);
                 if *health == Health::Current {
-                    *health = Health::Pending { until: Instant::now() + PATIENCE };
+                    *health = Health::Pending { until: clock::now() + PATIENCE };
                 }
             }
             Update::Failed(Fault { culprit, problem }) => {

@@ -6,6 +6,8 @@ mod events;
 mod inputs;
 mod offenders;
 mod reporter;
+#[cfg(test)]
+mod simulation;
 mod writer;
 
 use std::{
@@ -21,6 +23,7 @@ use self::{
     writer::{Freshness, Setback, Writer},
 };
 use crate::{
+    clock,
     cluster::Cluster,
     config::Config,
     plan::{self, Memory, Node, Situation, Standstill},
@@ -89,13 +92,13 @@ impl<'a> Agent<'a> {
 
     /// Brings the Node and its markers up to date, makes one attempt at each deletion hold, and returns.
     pub async fn run_once(mut self) -> anyhow::Result<()> {
-        let give_up = Instant::now() + ONCE_PATIENCE;
+        let give_up = clock::now() + ONCE_PATIENCE;
         loop {
             let rest = self.step(false).await;
             let chores = || "the work on LVMVolumeGroups is not finished".to_owned();
             match rest.unfinished.or((!self.duties.are_done(&self.context())).then(chores)) {
                 None => break,
-                Some(why) if give_up <= Instant::now() => {
+                Some(why) if give_up <= clock::now() => {
                     anyhow::bail!("gave up after {} s: {why}", ONCE_PATIENCE.as_secs());
                 }
                 Some(_) => {
@@ -129,8 +132,9 @@ impl<'a> Agent<'a> {
     async fn wait(&mut self, until: Option<Instant>) {
         let changed = async {
             tokio::select! {
-                () = self.inputs.changed() => {}
+                biased;
                 () = self.duties.changed() => {}
+                () = self.inputs.changed() => {}
             }
         };
         service::idle(until, changed).await;
@@ -165,7 +169,7 @@ impl<'a> Agent<'a> {
     }
 
     async fn pass(&mut self) -> Rest {
-        let now = Instant::now();
+        let now = clock::now();
         let name = self.node_name;
         let unread = self.inputs.unanswered().map(|input| format!("cannot read {input}"));
         if let Some(until) = self.inputs.pending_until(now) {
@@ -216,7 +220,7 @@ impl<'a> Agent<'a> {
         }
 
         let plan = plan::plan(&situation);
-        STATS.plan_seconds.observe(now.elapsed().as_secs_f64());
+        STATS.plan_seconds.observe((clock::now() - now).as_secs_f64());
         let not_written =
             |until| Rest::unfinished(format!("cannot write Node/{name}"), Some(until));
         if let Err(setback) = self.writer.write(meta, &situation, &plan).await {
@@ -243,7 +247,8 @@ impl<'a> Agent<'a> {
             Some(Standstill::Paused) => Rest { until: None, unfinished: unread },
             None if !plan.edits.is_empty() => not_written(now),
             None => {
-                self.duties.set_settled(self.inputs.are_watched());
+                // A label that is still to come may be the one that rules a wipe out.
+                self.duties.set_settled(complete && plan.sight.waits.is_empty());
                 if self.inputs.are_watched() {
                     self.writer.recover(meta);
                 }

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::offenders::Search;
 use crate::{
+    clock,
     cluster::{Backoff, Cluster, Failure},
     plan::{Edits, Memory, Node, Plan, Problem, Reason, Situation},
     snapshot::{Meta, Watched},
@@ -96,7 +97,7 @@ impl Writer {
             let mut search = Search::new(&self.cluster, target, situation);
             failure = search.run(plan).await.err().unwrap_or(failure);
             if !search.offenders.is_empty() {
-                let (mut memory, from) = (situation.memory.clone(), Instant::now() + search.rest());
+                let (mut memory, from) = (situation.memory.clone(), clock::now() + search.rest());
                 for ((key, value), words) in search.offenders {
                     memory.refusals.add(key.clone(), value.clone(), words, from);
                 }
@@ -108,7 +109,7 @@ impl Writer {
             return Err(Setback::Stale);
         }
         self.report(target, plan, &failure);
-        let at = Instant::now() + self.backoff.after(&failure);
+        let at = clock::now() + self.backoff.after(&failure);
         self.failed = Some((plan.edits.clone(), at));
         Err(Setback::RetryAt(at))
     }
@@ -119,7 +120,7 @@ impl Writer {
     }
 
     fn supersede(&mut self, target: &Meta) {
-        self.superseded = Some((target.resource_version.clone(), Instant::now() + ECHO));
+        self.superseded = Some((target.resource_version.clone(), clock::now() + ECHO));
     }
 
     /// Ends a failure to write, also where the Node has turned out to need no write.

@@ -10,7 +10,7 @@ pub use self::{
 };
 
 /// A task that ends when its handle is dropped.
-pub struct Task(tokio::task::JoinHandle<()>);
+pub struct Task(pub tokio::task::JoinHandle<()>);
 
 impl Task {
     pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {

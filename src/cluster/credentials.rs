@@ -24,7 +24,7 @@ pub struct Credentials {
     pub kubelet_root: Option<PathBuf>,
 }
 
-/// kube reads a client certificate once, so a rotated one needs a new client.
+/// kube reads a client certificate once and a token once a minute, so a rotated one needs a new client.
 #[derive(Clone)]
 pub(super) struct Loaded {
     pub client: kube::Client,
@@ -40,6 +40,11 @@ fn stamp(path: &Path) -> Stamp {
 }
 
 impl Loaded {
+    #[cfg(test)]
+    pub fn of(client: kube::Client) -> Self {
+        Self { client, url: String::new(), stamps: Vec::new() }
+    }
+
     pub fn is_outdated(&self) -> bool {
         self.stamps.iter().any(|(path, then)| stamp(path) != *then)
     }
@@ -56,7 +61,8 @@ impl Credentials {
         let mut stamps = Vec::from_iter(self.kubeconfig.clone().map(stamped));
         let mut config = self.config().await?;
         let user = &config.auth_info;
-        let files = [&user.client_certificate, &user.client_key].into_iter().flatten();
+        let files =
+            [&user.client_certificate, &user.client_key, &user.token_file].into_iter().flatten();
         stamps.extend(files.map(PathBuf::from).map(stamped));
 
         // kube would panic on one with a line break, which `token: |` gives it.

@@ -1,11 +1,8 @@
 //! The feed of a query: a list and its watch, and another after any error.
 
-use std::{
-    convert::Infallible,
-    time::{Duration, Instant},
-};
+use std::{convert::Infallible, time::Duration};
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::{
     Backoff, Cluster, Credentials, Detail, Failure, Role, between,

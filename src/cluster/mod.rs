@@ -92,6 +92,13 @@ impl Cluster {
         })
     }
 
+    #[cfg(test)]
+    pub fn over(client: kube::Client) -> Self {
+        let session =
+            Session::new(Credentials::default(), Role::Plain, credentials::Loaded::of(client));
+        Self { session: Arc::new(session), url: String::new() }
+    }
+
     /// The whole answer.
     async fn text(&self, request: http::Request<Vec<u8>>) -> kube::Result<String> {
         let mut text = String::new();

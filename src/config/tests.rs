@@ -188,10 +188,10 @@ fn an_error_names_the_setting_and_where_it_came_from() {
             file("metrics: {interval: 0s}"),
             "explicit.yaml: metrics.interval: it must be at least 1s",
         ),
-        (file("stateDir: state"), "stateDir must be an absolute path"),
+        (file("stateDir: state"), "the configuration: stateDir must be an absolute path"),
         (
             file("sources: {lvms: {mode: enforce, departedGrace: 0s}}"),
-            "sources.lvms needs a sweepInterval and a departedGrace of at least 1s",
+            "the configuration: sources.lvms needs a sweepInterval and a departedGrace of at least 1s",
         ),
         (file("- a"), "explicit.yaml: the top level must be a map"),
         (file("#".repeat(1 << 20) + "\n"), "explicit.yaml: a configuration file has at most 1 MiB"),

@@ -134,7 +134,8 @@ impl<'a> World<'a> {
         let Proposal { objects, companions, saved, deleted, .. } = self.proposal;
         let mut proposed = matching(objects, wide)?;
         proposed.append(&mut matching(companions, wide)?);
-        let complete = self.proposal.prune && !proposed.is_empty() && self.family(wide).is_some();
+        let is_proposed = !proposed.is_empty();
+        let complete = self.proposal.prune && is_proposed && self.family(wide).is_some();
         let mut collection = Collection { by_handle: BTreeMap::new(), listed: None };
         let mut keep = |meta: Meta, json: &str| {
             let is_deleted = |resource: &Resource| {
@@ -166,7 +167,7 @@ impl<'a> World<'a> {
                 objects.iter().chain(saved).any(|object| object["kind"] == kind)
                     || deleted.iter().any(|name| name.is_of_kind(kind))
             };
-            if proposed.is_empty() && !kinds.chain([wide.kind()]).any(is_given) {
+            if !is_proposed && !kinds.chain([wide.kind()]).any(is_given) {
                 anyhow::ensure!(self.family(wide).is_some(), "no file has {wide}");
                 return Ok(None);
             }

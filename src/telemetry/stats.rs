@@ -35,6 +35,7 @@ pub struct Stats {
     pub paused: Gauge,
     pub source_healthy: By<Gauge>,
     active_problems: By<Gauge>,
+    tasks: Gauge,
     taint_wait: Gauge<f64, AtomicU64>,
     waiting_since: Mutex<Option<Instant>>,
     registry: Registry,
@@ -69,6 +70,7 @@ impl Stats {
                 "startup_taint_wait_seconds",
                 "How long a start-up taint has waited",
             ),
+            tasks: add(all, "tasks", "Watches, connections and chores that are running"),
             waiting_since: Mutex::default(),
             registry,
         };
@@ -95,6 +97,7 @@ impl Stats {
     pub fn render(&self) -> String {
         let since = *self.waiting_since.lock().unwrap_or_else(PoisonError::into_inner);
         self.taint_wait.set(since.map_or(0.0, |since| since.elapsed().as_secs_f64()));
+        self.tasks.set(tokio::runtime::Handle::current().metrics().num_alive_tasks() as i64);
         let mut page = String::new();
         text::encode(&mut page, &self.registry).expect("a String takes any text");
         page

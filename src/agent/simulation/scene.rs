@@ -1,0 +1,99 @@
+//! What people, kubelets and other controllers do.
+//!
+//! Policies share the keys `a`, `b` and the taint `t`, and give them values that start with `v`.
+//! They read the labels `pool` and `up`, and lift the taint `boot`. Every other key is foreign.
+
+use serde_json::{Value, json};
+
+use super::server::{Kind, State, merge};
+
+pub const NODE: &str = "n";
+pub const SHARED_LABELS: [&str; 2] = ["a", "b"];
+const POLICIES: [&str; 4] = ["p", "q", "r", "s"];
+
+fn pick<T: Clone>(choices: &[T]) -> T {
+    choices[fastrand::usize(..choices.len())].clone()
+}
+
+fn taint(key: &str, value: &str) -> Value {
+    let mut taint = json!({"key": key, "effect": "NoSchedule"});
+    merge(&mut taint, &json!({"value": Some(value).filter(|value| !value.is_empty())}));
+    taint
+}
+
+pub fn act(state: &mut State) {
+    let Some(node) = state.node().cloned() else { return register(state) };
+    match fastrand::u8(..20) {
+        0 => state.store(Kind::Node, NODE, None),
+        1..=6 => apply_policy(state),
+        7..=8 => state.store(Kind::Policy, pick(&POLICIES), None),
+        _ => edit_node(state, node),
+    }
+}
+
+pub fn delete_every_policy(state: &mut State) {
+    POLICIES.iter().for_each(|name| state.store(Kind::Policy, name, None));
+}
+
+fn register(state: &mut State) {
+    let mut labels = json!({"pool": pick(&["x", "y"])});
+    merge(&mut labels, &json!({"a": pick(&[None, Some("first")]), "up": pick(&[None, Some("")])}));
+    let node = json!({
+        "metadata": {"name": NODE, "uid": state.version().to_string(), "labels": labels},
+        "spec": {"taints": [taint("boot", ""), taint("foreign", "")]},
+    });
+    state.witness.registered(&node);
+    state.store(Kind::Node, NODE, Some(node));
+}
+
+fn apply_policy(state: &mut State) {
+    let (name, value) = (pick(&POLICIES), || pick(&[None, Some("v1"), Some("v2")]));
+    let mut spec =
+        pick(&[json!({"allNodes": true}), json!({"nodeSelector": {"matchLabels": {"pool": "x"}}})]);
+    let boot = json!([{"key": "boot", "effect": "NoSchedule", "continuous": fastrand::bool()}]);
+    let fields = json!({
+        "labels": {"a": value(), "b": value()},
+        "taints": value().map(|value| [taint("t", value)]),
+        "startupTaints": fastrand::bool().then_some(boot),
+        "existing": pick(&["Keep", "Replace"]),
+        "priority": pick(&[0, 0, 1]),
+        "when": pick(&[None, None, Some("'up' in node.metadata.labels")]),
+        "setAfter": pick(&[None, Some("2s")]),
+        "clearAfter": pick(&["0s", "2s"]),
+        "spread": pick(&[None, None, Some("5s")]),
+    });
+    merge(&mut spec, &fields);
+    let created = jiff::Timestamp::from_second(state.version() as i64).unwrap();
+    let new = json!({"name": name, "uid": created, "creationTimestamp": created, "generation": 0});
+    let mut metadata = state.policies().get(name).map_or(new, |old| old["metadata"].clone());
+    metadata["generation"] = json!(metadata["generation"].as_u64().unwrap() + 1);
+    state.store(Kind::Policy, name, Some(json!({"metadata": metadata, "spec": spec})));
+}
+
+fn edit_node(state: &mut State, mut node: Value) {
+    let label = |key: &str, value: Option<&str>| json!({"metadata": {"labels": {key: value}}});
+    let toggle = |key: &str, value: &str| {
+        let mut taints = node["spec"]["taints"].as_array().cloned().unwrap_or_default();
+        taints.retain(|taint| taint["key"] != key);
+        taints.extend(fastrand::bool().then(|| taint(key, value)));
+        json!({"spec": {"taints": taints}})
+    };
+    let patch = match fastrand::u8(..9) {
+        0 => label("pool", Some(pick(&["x", "y"]))),
+        1 => label("up", pick(&[None, Some("")])),
+        2 => label("foreign", pick(&[None, Some("1"), Some("2")])),
+        3 | 4 => toggle(pick(&["foreign", "other"]), pick(&["1", "2"])),
+        5 => json!({"status": {"heartbeat": state.version()}}),
+        6 => {
+            state.witness.tampered.insert("t");
+            toggle("t", "tampered")
+        }
+        _ => {
+            let key = pick(&SHARED_LABELS);
+            state.witness.tampered.insert(key);
+            label(key, pick(&[None, Some("tampered")]))
+        }
+    };
+    merge(&mut node, &patch);
+    state.store(Kind::Node, NODE, Some(node));
+}
