@@ -1,15 +1,14 @@
-//! An LVMVolumeGroup's size while nodes come and go. `docs/lvms.md` has the current figures.
+//! An LVMVolumeGroup's size while nodes come and go.
 
 use std::{
     collections::VecDeque,
-    path::Path,
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use testbed::{ControlPlane, VolumeGroup, until};
+use testbed::{VolumeGroup, until};
 
 const AGENTS: usize = 50;
 const PASSING: usize = 1000;
@@ -17,8 +16,8 @@ const PASSING: usize = 1000;
 const WINDOW: usize = 50;
 const PACE: Duration = Duration::from_millis(200);
 
-fn main() -> Result<()> {
-    let plane = ControlPlane::start(Path::new(env!("CARGO_BIN_EXE_nodeward")))?;
+pub fn run() -> Result<()> {
+    let plane = crate::scene::control_plane()?;
     plane.install("lvms")?;
     let group = VolumeGroup::create(&plane.api, "default", "vg1", json!({}))?;
     let state = tempfile::tempdir()?;

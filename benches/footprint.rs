@@ -1,9 +1,7 @@
-//! What an agent costs. `docs/architecture.md` has the method and the current figures.
+//! What one idle agent costs, and what a search among many Machines does.
 
 use std::{
-    fs,
-    path::Path,
-    thread,
+    fs, thread,
     time::{Duration, Instant},
 };
 
@@ -11,18 +9,21 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use testbed::{Agent, ControlPlane};
 
-const NODEWARD: &str = env!("CARGO_BIN_EXE_nodeward");
+use crate::{
+    figures::{mebibytes, status},
+    scene,
+};
+
 const IDLE: Duration = Duration::from_secs(120);
 const MACHINES: usize = 5000;
 const CLUSTER_API: &str =
     "clusterApi: {mode: enforce, namespace: default, clusterName: production}";
 
-fn main() -> Result<()> {
-    let plane = ControlPlane::start(Path::new(NODEWARD))?;
-    plane.api.apply(&plane.crd()?)?;
+pub fn run() -> Result<()> {
+    let plane = scene::control_plane()?;
     ["bootc", "tas", "nvidia"].iter().try_for_each(|project| plane.install(project))?;
     plane.install_cluster_api("v1beta2")?;
-    println!("binary: {:.1} MB", fs::metadata(NODEWARD)?.len() as f64 / 1e6);
+    println!("binary: {:.1} MB", fs::metadata(scene::built("nodeward")?)?.len() as f64 / 1e6);
     idle(&plane)?;
     search(&plane)
 }
@@ -65,7 +66,7 @@ fn idle(plane: &ControlPlane) -> Result<()> {
 
     let counters = |(node, agent): &(&str, Agent)| -> Result<[usize; 3]> {
         Ok([
-            status(agent, "voluntary_ctxt_switches")?,
+            status(agent.id(), "voluntary_ctxt_switches")?,
             plane.requests(node)?.len(),
             agent.log().lines().count(),
         ])
@@ -79,9 +80,9 @@ fn idle(plane: &ControlPlane) -> Result<()> {
             "{node}, {} s idle: {:.1} MiB resident, {:.1} MiB anonymous, {} thread, {wake_ups} wake-ups, \
              {requests} requests, {lines} log lines",
             IDLE.as_secs(),
-            mebibytes(agent, "VmRSS")?,
-            mebibytes(agent, "RssAnon")?,
-            status(agent, "Threads")?,
+            mebibytes(agent.id(), "VmRSS")?,
+            mebibytes(agent.id(), "RssAnon")?,
+            status(agent.id(), "Threads")?,
         );
     }
     Ok(())
@@ -112,8 +113,8 @@ fn search(plane: &ControlPlane) -> Result<()> {
         .count();
     println!(
         "search of {MACHINES} Machines: {:.1} MiB resident at most, {:.1} MiB afterwards, {pages} pages, {took:.1?}",
-        mebibytes(&agent, "VmHWM")?,
-        mebibytes(&agent, "VmRSS")?,
+        mebibytes(agent.id(), "VmHWM")?,
+        mebibytes(agent.id(), "VmRSS")?,
     );
     Ok(())
 }
@@ -133,14 +134,4 @@ fn owners_of(node: &Value) -> usize {
     serde_json::from_str::<Value>(ledger).unwrap_or_default()["owners"]
         .as_object()
         .map_or(0, serde_json::Map::len)
-}
-
-fn status(agent: &Agent, field: &str) -> Result<usize> {
-    let status = fs::read_to_string(format!("/proc/{}/status", agent.id()))?;
-    let line = status.lines().find_map(|line| line.strip_prefix(field)).context("no such field")?;
-    Ok(line.trim_matches(|c: char| !c.is_ascii_digit()).parse()?)
-}
-
-fn mebibytes(agent: &Agent, field: &str) -> Result<f64> {
-    Ok(status(agent, field)? as f64 / 1024.0)
 }

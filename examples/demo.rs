@@ -90,10 +90,14 @@ fn run(options: &Options) -> Result<()> {
         writes.collect::<Result<Vec<_>>>()?.join(", ")
     ))?;
 
+    demo.kubectl("apply -f examples/fast-storage.yaml")?;
+    demo.nodeward("status --wait")?;
+    demo.nodeward("explain node-b")?;
+
     if options.keep {
         say(&format!(
             "\nThe cluster is up until Ctrl-C, and the agents' logs follow. In another terminal:\n\n  \
-             export KUBECONFIG={}\n  {} apply -f examples/fast-storage.yaml\n",
+             export KUBECONFIG={}\n  {} edit nodepolicy fast-storage\n",
             demo.plane.kubeconfig.display(),
             demo.plane.kubectl_path().display(),
         ))?;
@@ -118,6 +122,11 @@ impl Demo {
             line.split(' ').map(|arg| if arg.ends_with(".yaml") { "-" } else { arg }).collect();
         let input = if args.contains(&"-") { POLICY } else { "" };
         say(self.plane.kubectl(&args, input)?.trim_end())
+    }
+
+    fn nodeward(&self, line: &str) -> Result<()> {
+        say(&format!("\n$ nodeward {line}"))?;
+        say(self.plane.nodeward_output(&Vec::from_iter(line.split(' ')))?.trim_end())
     }
 
     fn show(&mut self) -> Result<()> {

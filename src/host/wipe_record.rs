@@ -201,13 +201,18 @@ mod tests {
     }
 
     #[test]
-    fn the_documented_record_is_read_and_written_whole() {
-        let record = Record::parse(documented().as_bytes()).unwrap();
+    fn a_stored_record_and_the_documented_one_are_read_and_written_whole() {
+        assert_whole(include_str!("../../tests/fixtures/wipe-record-1.json"));
+        assert_whole(documented());
+    }
+
+    fn assert_whole(text: &str) {
+        let record = Record::parse(text.as_bytes()).unwrap();
         assert_eq!(
             (record.state, &*record.devices[0].signatures[0].bytes),
             (State::Wiped, &[0x53, 0xef][..])
         );
-        assert_eq!(serde_json::to_value(record).unwrap(), documented().parse::<Value>().unwrap());
+        assert_eq!(serde_json::to_value(record).unwrap(), text.parse::<Value>().unwrap());
     }
 
     #[test]

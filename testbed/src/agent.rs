@@ -44,6 +44,11 @@ impl ControlPlane {
         Ok(command)
     }
 
+    /// Another program that is to run like an agent.
+    pub fn command_for(&self, program: &Path) -> Command {
+        self.sandbox.command(program)
+    }
+
     pub fn launch(&self, command: &mut Command) -> Result<Agent> {
         Ok(Agent(self.sandbox.spawn("nodeward", command)?))
     }

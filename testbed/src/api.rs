@@ -1,13 +1,8 @@
 //! A blocking client that speaks plain JSON.
 
-use std::{
-    path::Path,
-    sync::{Arc, LazyLock, Mutex},
-    time::Duration,
-};
+use std::{path::Path, sync::LazyLock, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use futures::{AsyncBufReadExt, StreamExt};
 use http::{Method, Request, header::CONTENT_TYPE};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
@@ -18,7 +13,7 @@ use crate::until;
 pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime"));
 
 #[derive(Clone)]
-pub struct Api(kube::Client);
+pub struct Api(pub(crate) kube::Client);
 
 impl Api {
     pub fn connect(kubeconfig: &Path) -> Result<Self> {
@@ -48,13 +43,17 @@ impl Api {
     }
 
     pub fn create(&self, object: &Value) -> Result<Value> {
-        self.json(Method::POST, &collection(object)?, "application/json", object)
+        self.post(&collection(object)?, object)
+    }
+
+    pub fn post(&self, path: &str, body: &Value) -> Result<Value> {
+        self.json(Method::POST, path, "application/json", body)
     }
 
     /// Has the server judge a new object as strictly as kubectl has it, and create nothing.
     pub fn try_create(&self, object: &Value) -> Result<Value> {
         let path = format!("{}?dryRun=All&fieldValidation=Strict", collection(object)?);
-        self.json(Method::POST, &path, "application/json", object)
+        self.post(&path, object)
     }
 
     /// Server-side apply of each document in `yaml`. A CRD is waited for until it is served.
@@ -145,24 +144,6 @@ impl Api {
         Ok(node)
     }
 
-    /// Records every version of every Node from now on.
-    pub fn history(&self) -> Result<History> {
-        let list = self.get("/api/v1/nodes")?;
-        let since = text(&list["metadata"]["resourceVersion"])?;
-        let request = Request::get(format!("/api/v1/nodes?watch=true&resourceVersion={since}"))
-            .body(Vec::new())?;
-        let mut lines = Box::pin(RUNTIME.block_on(self.0.request_stream(request))?.lines());
-        let history = History { api: self.clone(), versions: Arc::default() };
-        let versions = history.versions.clone();
-        RUNTIME.spawn(async move {
-            while let Some(Ok(line)) = lines.next().await {
-                let mut event: Value = serde_json::from_str(&line).unwrap_or_default();
-                versions.lock().unwrap().push(event["object"].take());
-            }
-        });
-        Ok(history)
-    }
-
     /// The HTTP status of a failed call.
     pub fn code(error: &anyhow::Error) -> Option<u16> {
         match error.downcast_ref() {
@@ -186,26 +167,6 @@ impl Api {
             tokio::time::timeout(Duration::from_secs(60), self.0.request_text(request)).await
         };
         RUNTIME.block_on(reply)?.with_context(|| format!("{method} {path}"))
-    }
-}
-
-pub struct History {
-    api: Api,
-    versions: Arc<Mutex<Vec<Value>>>,
-}
-
-impl History {
-    /// Every version of the Node up to its present one, which must be among them.
-    pub fn of(&self, name: &str) -> Result<Vec<Value>> {
-        let present = self.api.node(name)?["metadata"]["resourceVersion"].take();
-        let mut versions = Vec::new();
-        until("the watch has caught up", || {
-            let all = self.versions.lock().unwrap();
-            versions =
-                all.iter().filter(|node| node["metadata"]["name"] == name).cloned().collect();
-            Ok(versions.iter().any(|node| node["metadata"]["resourceVersion"] == present))
-        })?;
-        Ok(versions)
     }
 }
 

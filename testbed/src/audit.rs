@@ -1,6 +1,10 @@
 //! The API server's own record of what the agents asked of it.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs::File,
+    io::{Read, Seek, SeekFrom},
+    path::PathBuf,
+};
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -26,6 +30,10 @@ pub(crate) fn policy() -> Value {
 
 #[derive(Clone, Debug)]
 pub struct Request {
+    /// Whose agent made it.
+    pub node: String,
+    /// In RFC 3339.
+    pub time: String,
     pub verb: String,
     pub resource: String,
     /// Also set for a list or a watch of one name.
@@ -52,22 +60,34 @@ fn agent_of(event: &Value) -> Option<&str> {
 impl ControlPlane {
     /// The requests of `node`'s agents so far, in the order of their answers.
     pub fn requests(&self, node: &str) -> Result<Vec<Request>> {
+        Ok(self
+            .requests_since(&mut 0)?
+            .into_iter()
+            .filter(|request| request.node == node)
+            .collect())
+    }
+
+    /// Those of all agents from this place in the log on, which is moved to its end.
+    pub fn requests_since(&self, place: &mut u64) -> Result<Vec<Request>> {
         // An entry is written just after its answer, so send one more and wait for that.
         let fence = format!("fence-{}", fastrand::u64(..));
         Api::connect(&self.agent_kubeconfig(&fence)?)?.get("/version")?;
-        let mut log = String::new();
+        let (mut log, mut file) = (String::new(), File::open(&self.audit.0)?);
+        file.seek(SeekFrom::Start(*place))?;
         until("the audit log has caught up", || {
-            log = fs::read_to_string(&self.audit.0)?;
+            *place += file.read_to_string(&mut log)? as u64;
             Ok(log.contains(&fence))
         })?;
 
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let requests = events
-            .filter(|event| agent_of(event) == Some(node))
+            .filter(|event| agent_of(event).is_some_and(|node| !node.starts_with("fence-")))
             // A watch is logged twice.
             .filter(|event| (event["verb"] == "watch") == (event["stage"] == "ResponseStarted"))
             .map(|event| Request {
+                node: agent_of(&event).unwrap_or_default().to_owned(),
+                time: text(&event["requestReceivedTimestamp"]),
                 verb: text(&event["verb"]),
                 resource: text(&event["objectRef"]["resource"]),
                 name: text(&event["objectRef"]["name"]),

@@ -16,6 +16,7 @@ use crate::{
     Api,
     assets::{self, Assets},
     audit,
+    etcd::Etcd,
     identity::Authority,
     sandbox::{Process, Sandbox, free_port},
     until,
@@ -32,7 +33,7 @@ pub struct ControlPlane {
     pub api: Api,
     pub kubeconfig: PathBuf,
     apiserver: Mutex<Option<Process>>,
-    etcd: Mutex<Process>,
+    pub(crate) etcd: Mutex<Etcd>,
     apiserver_flags: Vec<String>,
     endpoint: Endpoint,
     assets: Assets,
@@ -61,7 +62,7 @@ impl ControlPlane {
     pub fn bare(nodeward: &Path) -> Result<Self> {
         let assets = Assets::find()?;
         let sandbox = Sandbox::new()?;
-        let (etcd, etcd_url) = start_etcd(&sandbox, &assets)?;
+        let etcd = Etcd::start(&sandbox, &assets.etcd)?;
 
         let identity = rcgen::generate_simple_self_signed(NAMES.map(str::to_owned))?;
         let certificate = sandbox.write("server.crt", &identity.cert.pem())?;
@@ -92,8 +93,10 @@ impl ControlPlane {
         ]
         .map(|(flag, path)| format!("--{flag}={}", path.display()));
         let settings = [
-            &format!("--etcd-servers={etcd_url}"),
+            &format!("--etcd-servers={}", etcd.url),
             &format!("--secure-port={port}"),
+            // It would otherwise start a new file at 100 MB.
+            "--audit-log-maxsize=100000",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
@@ -130,10 +133,14 @@ impl ControlPlane {
 
     pub fn start_apiserver(&self) -> Result<()> {
         let mut command = self.sandbox.command(&self.assets.apiserver);
+        if cfg!(debug_assertions) {
+            // Tests spend most of their time starting it. Benchmarks get the default.
+            command.env("GOGC", "400");
+        }
         let mut apiserver =
             self.sandbox.spawn("kube-apiserver", command.args(&self.apiserver_flags))?;
         until("the API server is ready", || {
-            self.etcd.lock().unwrap().ensure_running()?;
+            self.etcd.lock().unwrap().process.ensure_running()?;
             apiserver.ensure_running()?;
             Ok(self.api.is_ready())
         })?;
@@ -186,6 +193,12 @@ impl ControlPlane {
         output(self.sandbox.command(&self.nodeward).arg("crd"), "")
     }
 
+    /// Runs a command of nodeward's as the administrator, with no configuration.
+    pub fn nodeward_output(&self, args: &[&str]) -> Result<String> {
+        let mut command = self.sandbox.command(&self.nodeward);
+        output(command.env("KUBECONFIG", &self.kubeconfig).arg("--config=/dev/null").args(args), "")
+    }
+
     /// Runs kubectl as the administrator. An error has what it wrote to stderr.
     pub fn kubectl(&self, args: &[&str], input: &str) -> Result<String> {
         let mut command = self.sandbox.command(&self.assets.kubectl);
@@ -232,33 +245,25 @@ impl ControlPlane {
 
 impl Endpoint {
     fn kubeconfig(&self, sandbox: &Sandbox, user: Value) -> Result<PathBuf> {
-        let config = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "testbed", "cluster": {"server": self.url, "certificate-authority": self.certificate}}],
-            "users": [{"name": "testbed", "user": user}],
-            "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": "testbed"}}],
-            "current-context": "testbed",
-        });
-        sandbox.write("kubeconfig", &config.to_string())
+        kubeconfig(sandbox, &self.url, &self.certificate, user)
     }
 }
 
-fn start_etcd(sandbox: &Sandbox, assets: &Assets) -> Result<(Process, String)> {
-    let [client, peer] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
-    let mut command = sandbox.command(&assets.etcd);
-    command.arg("--data-dir").arg(sandbox.path("etcd")).args([
-        format!("--listen-client-urls={client}"),
-        format!("--advertise-client-urls={client}"),
-        format!("--listen-peer-urls={peer}"),
-        format!("--initial-advertise-peer-urls={peer}"),
-        format!("--initial-cluster=default={peer}"),
-    ]);
-    if cfg!(target_arch = "aarch64") {
-        // etcd 3.4 starts on Arm only when told to.
-        command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
-    }
-    Ok((sandbox.spawn("etcd", &mut command)?, client))
+pub(crate) fn kubeconfig(
+    sandbox: &Sandbox,
+    url: &str,
+    authority: &Path,
+    user: Value,
+) -> Result<PathBuf> {
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "testbed", "cluster": {"server": url, "certificate-authority": authority}}],
+        "users": [{"name": "testbed", "user": user}],
+        "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": "testbed"}}],
+        "current-context": "testbed",
+    });
+    sandbox.write("kubeconfig", &config.to_string())
 }
 
 fn secret() -> Result<String> {

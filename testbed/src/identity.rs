@@ -63,12 +63,15 @@ impl ControlPlane {
         }))
     }
 
-    /// A token of the ServiceAccount `nodeward`, bound to a new pod on `node`, or else to nothing.
     pub fn pod_kubeconfig(&self, namespace: &str, node: Option<&str>) -> Result<PathBuf> {
-        let mut args = vec!["create", "token", "nodeward", "--namespace", namespace];
-        let pod;
+        self.kubeconfig_of(json!({"token": self.pod_token(namespace, node)?}))
+    }
+
+    /// A token of the ServiceAccount `nodeward`, bound to a new pod on `node`, or else to nothing.
+    pub fn pod_token(&self, namespace: &str, node: Option<&str>) -> Result<String> {
+        let mut request = json!({"spec": {"expirationSeconds": 24 * 3600}});
         if let Some(node) = node {
-            pod = self.api.create(&json!({
+            let pod = self.api.create(&json!({
                 "apiVersion": "v1",
                 "kind": "Pod",
                 "metadata": {"namespace": namespace, "generateName": "token-"},
@@ -78,9 +81,14 @@ impl ControlPlane {
                     "containers": [{"name": "none", "image": "localhost/none"}],
                 },
             }))?;
-            let name = pod["metadata"]["name"].as_str().context("a pod has a name")?;
-            args.extend(["--bound-object-kind=Pod", "--bound-object-name", name]);
+            let name = &pod["metadata"]["name"];
+            request["spec"]["boundObjectRef"] =
+                json!({"apiVersion": "v1", "kind": "Pod", "name": name});
         }
-        self.kubeconfig_of(json!({"token": self.kubectl(&args, "")?.trim()}))
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/nodeward/token");
+        Ok(self.api.post(&path, &request)?["status"]["token"]
+            .as_str()
+            .context("no token")?
+            .to_owned())
     }
 }

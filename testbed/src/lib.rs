@@ -10,6 +10,7 @@ mod booted;
 mod control_plane;
 mod controllers;
 mod crds;
+mod etcd;
 mod exporter;
 mod helm;
 pub mod hostile;
@@ -18,7 +19,9 @@ mod images;
 mod isolated_disk;
 mod isolation;
 mod kubelet;
+mod observer;
 mod prometheus;
+mod proxy;
 mod sandbox;
 mod server;
 mod volume_group;
@@ -26,7 +29,7 @@ mod wait;
 
 pub use self::{
     agent::Agent,
-    api::{Api, History},
+    api::Api,
     assets::disk_tools,
     audit::Request,
     booted::Booted,
@@ -39,7 +42,9 @@ pub use self::{
     isolated_disk::IsolatedDisk,
     isolation::{isolated, require},
     kubelet::Kubelet,
+    observer::{History, Observer},
     prometheus::{Prometheus, http_get, promtool, sample},
+    proxy::{Fault, Proxy},
     sandbox::free_port,
     server::{Reply, Server},
     volume_group::{NOT_READY, VolumeGroup},

@@ -34,21 +34,11 @@ impl Server {
         tls: bool,
         answer: impl Fn(&str, &str) -> Reply + Send + Sync + 'static,
     ) -> Result<Self> {
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
-        let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
-        #[expect(deprecated, reason = "ring is the provider that kube already builds")]
-        let config =
-            ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-                .with_safe_default_protocol_versions()?
-                .with_no_client_auth()
-                .with_single_cert(vec![identity.cert.der().clone()], key)?;
+        let (config, certificate) = identity()?;
         let (config, answer) = (Arc::new(config), Arc::new(answer));
         let listener = TcpListener::bind("127.0.0.1:0")?;
-        let server = Self {
-            port: listener.local_addr()?.port(),
-            certificate: identity.cert.pem(),
-            stopped: Arc::default(),
-        };
+        let server =
+            Self { port: listener.local_addr()?.port(), certificate, stopped: Arc::default() };
         let stopped = server.stopped.clone();
         thread::spawn(move || {
             for stream in
@@ -71,6 +61,19 @@ impl Server {
         });
         Ok(server)
     }
+}
+
+/// A new one for 127.0.0.1, and its certificate in PEM.
+pub(crate) fn identity() -> Result<(ServerConfig, String)> {
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+    let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
+    #[expect(deprecated, reason = "ring is the provider that kube already builds")]
+    let config =
+        ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(vec![identity.cert.der().clone()], key)?;
+    Ok((config, identity.cert.pem()))
 }
 
 impl Drop for Server {

@@ -87,6 +87,7 @@ fn once_writes_and_exits_and_its_json_log_names_key_and_owner() {
         json!({
             "level": "INFO",
             "message": "Set label example.com/k=v for NodePolicy/p.",
+            "message_id": "e32f0890ab104e57a3ac99b836d45f2d",
             "node": "a",
             "owner": "NodePolicy/p",
             "kind": "label",

@@ -64,27 +64,63 @@ fn a_key_that_the_server_refuses_is_found_and_the_rest_is_written_once() {
     assert_eq!(agent.times_said("refuses"), 2);
 }
 
-#[test]
-fn a_webhooks_denial_is_a_refusal_whatever_code_it_picks() {
-    let cluster = Cluster::new();
-    // It denies the label `code`, with that label's value as the status.
-    let webhook = Server::start(true, |_, body| {
+/// `respond` gets each Node that is about to be stored.
+fn webhook(cluster: &Cluster, kind: &str, respond: fn(&Value) -> Value) -> Server {
+    let server = Server::start(true, move |_, body| {
         let mut review: Value = serde_json::from_str(body).unwrap();
-        let code: Option<u16> =
-            label(&review["request"]["object"], "code").map(|code| code.parse().unwrap());
-        let status = json!({"code": code, "message": "not today"});
-        review["response"] =
-            json!({"uid": review["request"]["uid"], "allowed": code.is_none(), "status": status});
+        review["response"] = respond(&review["request"]["object"]);
+        review["response"]["uid"] = review["request"]["uid"].clone();
         Reply::Whole(200, review.to_string())
     })
     .unwrap();
     let mut configuration = yaml(
-        "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: picky},
+        "{apiVersion: admissionregistration.k8s.io/v1, metadata: {name: picky},
           webhooks: [{name: picky.example.com, admissionReviewVersions: [v1], sideEffects: None,
             rules: [{apiGroups: [''], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}]}]}",
     );
-    configuration["webhooks"][0]["clientConfig"] = json!({"url": format!("https://127.0.0.1:{}/", webhook.port), "caBundle": BASE64_STANDARD.encode(&webhook.certificate)});
+    configuration["kind"] = json!(format!("{kind}WebhookConfiguration"));
+    let url = format!("https://127.0.0.1:{}/", server.port);
+    configuration["webhooks"][0]["clientConfig"] =
+        json!({"url": url, "caBundle": BASE64_STANDARD.encode(&server.certificate)});
     cluster.apply(&configuration);
+    server
+}
+
+#[test]
+fn a_webhook_that_rewrites_or_drops_a_key_ends_in_a_back_off() {
+    let cluster = Cluster::new();
+    let _webhook = webhook(&cluster, "Mutating", |node| {
+        let rewrite =
+            json!({"op": "replace", "path": "/metadata/labels/rewritten", "value": "theirs"});
+        let drop = json!({"op": "remove", "path": "/metadata/labels/dropped"});
+        let steps = [("rewritten", rewrite), ("dropped", drop)].into_iter();
+        let patch =
+            Value::from_iter(steps.filter_map(|(key, step)| label(node, key).map(|_| step)));
+        json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string())})
+    });
+    cluster.register("probe", "{}", "[]");
+    until("the webhook is in force", || {
+        cluster.set_label("probe", "dropped", Some("v"));
+        label(&cluster.node("probe"), "dropped").is_none()
+    });
+
+    cluster.register("a", "{}", "[]");
+    cluster.policy("p", "{allNodes: true, labels: {rewritten: ours, dropped: ours, good: one}}");
+    let _agent = cluster.run("a", "");
+    cluster.await_problems("a", &["Fight label:dropped", "Fight label:rewritten"]);
+    cluster.policy("q", "{allNodes: true, labels: {later: v}}");
+    assert_eq!(label(&cluster.await_label("a", "later", Some("v")), "good"), Some("one"));
+    assert!(cluster.writes("a") < 12, "{}", cluster.writes("a"));
+}
+
+#[test]
+fn a_webhooks_denial_is_a_refusal_whatever_code_it_picks() {
+    let cluster = Cluster::new();
+    // It denies the label `code`, with that label's value as the status.
+    let _webhook = webhook(&cluster, "Validating", |node| {
+        let code: Option<u16> = label(node, "code").map(|code| code.parse().unwrap());
+        json!({"allowed": code.is_none(), "status": {"code": code, "message": "not today"}})
+    });
     cluster.register("probe", "{}", "[]");
     until("the webhook is in force", || {
         cluster

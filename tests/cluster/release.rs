@@ -36,7 +36,8 @@ impl Cluster {
     pub fn release(&self, values: &str) -> String {
         self.install_chart(values).unwrap();
         let map = self.api.get(&format!("/api/v1/namespaces/{NAMESPACE}/configmaps/nodeward"));
-        map.unwrap()["data"]["config.yaml"].as_str().unwrap().to_owned()
+        // The agents of all tests share this machine's ports.
+        map.unwrap()["data"]["config.yaml"].as_str().unwrap().replace("127.0.0.1:9712", "")
     }
 
     /// A kubeconfig for the agent of a Node that exists.

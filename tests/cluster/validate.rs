@@ -168,14 +168,14 @@ fn every_mistake_is_named_with_its_place_and_its_cure() {
     let files = [
         ("a.yaml", &*bad),
         ("b.yaml", CLEAN),
-        ("c.yml", "{log: {levle: info}, listen: 80}"),
+        ("c.yml", "{log: {levle: info}, listen: '80'}"),
         ("d.yaml", "kind: Pod"),
     ];
     offline("validate . absent.yaml", &files)
         .exits(1)
-        .says("a.yaml:4 has a policy of this name too")
+        .says("b.yaml:4: metadata.name: ./a.yaml:1 has a policy of this name too")
         .says("unknown key log.levle")
-        .says("80 is no address")
+        .says("\"80\" is no address")
         .says("skipped Pod")
         .says("2 policies: 6 errors.");
 }

@@ -42,7 +42,7 @@ enum Singleton<'a> {
     None,
     ClusterPolicy(Owner, Result<&'a ClusterPolicy, &'a str>),
     GpuCluster(Owner),
-    Both([Owner; 2]),
+    Both(Box<[Owner; 2]>),
 }
 
 impl Source for Nvidia {
@@ -85,7 +85,7 @@ impl Source for Nvidia {
             }
             Singleton::Both(owners) => {
                 let cause = format!("{} and {} both exist. Delete one", owners[0].id, owners[1].id);
-                held(owners, gpu, TWO_SINGLETONS, &cause)
+                held(*owners, gpu, TWO_SINGLETONS, &cause)
             }
         };
         if self.drops_dra_driver(context, views.node(), |key| views.owners_of(key))
@@ -165,7 +165,7 @@ fn singleton<'a>(context: &Context<'a>) -> Option<Singleton<'a>> {
             (None, None) => Singleton::None,
             (Some((owner, body)), None) => Singleton::ClusterPolicy(owner, body),
             (None, Some(owner)) => Singleton::GpuCluster(owner),
-            (Some((policy, _)), Some(cluster)) => Singleton::Both([policy, cluster]),
+            (Some((policy, _)), Some(cluster)) => Singleton::Both(Box::new([policy, cluster])),
         },
     )
 }

@@ -1,0 +1,171 @@
+//! Real agents and the floor, in turns, each on Nodes of its own and with the chart's identity,
+//! admission policies and priority level.
+
+use std::{collections::BTreeMap, fs, path::PathBuf, thread::sleep, time::Duration};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use testbed::{Agent, ControlPlane};
+
+use crate::{
+    figures::{Samples, busy, connections, mebibytes},
+    plot,
+    scene::{self, POLICIES, PREFIX, Stopwatch, in_parallel, policy},
+};
+
+const STANDING: usize = 10;
+const IDLE: Duration = Duration::from_secs(10);
+const CHANGES: [(&str, Option<&str>); 3] = [
+    ("policy created, ms", Some("one")),
+    ("policy edited, ms", Some("two")),
+    ("policy deleted, ms", None),
+];
+
+type Figures = BTreeMap<&'static str, Samples>;
+
+pub struct Fleet {
+    is_floor: bool,
+    /// Each with its kubeconfig.
+    nodes: Vec<(String, PathBuf)>,
+    /// All but every tenth.
+    pub selected: Vec<String>,
+}
+
+/// With the chart, and the standing policies. One of them lifts the start-up taint.
+pub fn control_plane() -> Result<ControlPlane> {
+    let plane = ControlPlane::bare(&scene::built("nodeward")?)?;
+    plane.install_chart("")?;
+    for n in 0..STANDING {
+        let mut policy = policy(&format!("standing-{n}"), "yes");
+        if n == 0 {
+            policy["spec"]["startupTaints"] = scene::boot_taint();
+        }
+        plane.api.create(&policy)?;
+    }
+    Ok(plane)
+}
+
+impl Fleet {
+    pub fn register(plane: &ControlPlane, is_floor: bool, size: usize) -> Result<Self> {
+        let name = |n| format!("{}-{n}", if is_floor { "floor" } else { "agent" });
+        let nodes = in_parallel(&Vec::from_iter(0..size), |&n| {
+            plane
+                .api
+                .create(&scene::node(&name(n), if n % 10 == 9 { "other" } else { "selected" }))?;
+            Ok((name(n), plane.pod_kubeconfig("nodeward", Some(&name(n)))?))
+        })?;
+        Ok(Self {
+            is_floor,
+            nodes,
+            selected: (0..size).filter(|n| n % 10 != 9).map(name).collect(),
+        })
+    }
+
+    pub fn start(&self, plane: &ControlPlane, config: &str) -> Result<Vec<Agent>> {
+        let floor = scene::built("examples/floor")?;
+        in_parallel(&self.nodes, |(node, kubeconfig)| {
+            let mut agent = match self.is_floor {
+                true => plane
+                    .launch(plane.command_for(&floor).arg(node).env("KUBECONFIG", kubeconfig))?,
+                false => plane.spawn_agent_as(kubeconfig, node, config, &[])?,
+            };
+            agent.await_log("and its owners.").map(|()| agent)
+        })
+    }
+
+    fn round(&self, plane: &ControlPlane, repeats: usize, figures: &mut Figures) -> Result<()> {
+        let (api, size) = (&plane.api, self.nodes.len());
+        let agents = self.start(plane, "")?;
+        // Long enough for the last write's echo to reach every agent.
+        let rest = || sleep(Duration::from_millis(50 + 2 * size as u64));
+        sleep(Duration::from_secs(2));
+        let (stopwatch, mut place) = (Stopwatch::new(api)?, 0);
+        plane.requests_since(&mut place)?;
+        let mut add = |name, sample| figures.entry(name).or_default().add(sample);
+        let millis = |time: Duration| time.as_secs_f64() * 1000.0;
+
+        let all_busy = || agents.iter().map(|agent| busy(agent.id())).sum::<Result<Duration>>();
+        let busy_before = all_busy()?;
+        for (name, value) in CHANGES.into_iter().cycle().take(3 * repeats) {
+            let change = || match value {
+                Some(value) => api.apply_object(&policy("probe", value)).map(drop),
+                None => api.delete(&format!("{POLICIES}/probe")),
+            };
+            add(name, millis(stopwatch.time(&self.selected, "probe", value, change)?));
+            rest();
+            let requests = plane.requests_since(&mut place)?;
+            let writes = requests.into_iter().filter(|request| request.is_write());
+            let mut writers: Vec<_> = writes.map(|request| request.node).collect();
+            writers.sort_by_key(|node| (node.len(), node.clone()));
+            ensure!(
+                writers == self.selected,
+                "{} writes on {} selected nodes",
+                writers.len(),
+                self.selected.len()
+            );
+        }
+        add(
+            "agent's processor time for a change, ms",
+            millis(all_busy()? - busy_before) / (3 * repeats * size) as f64,
+        );
+
+        // Not the same node each time, or the repairs would count as a fight.
+        for (n, node) in self.selected.iter().cycle().take(8).enumerate() {
+            let (path, one) = (format!("/api/v1/nodes/{node}"), std::slice::from_ref(node));
+            let key = format!("standing-{}", n + 1);
+            let tamper = || {
+                api.patch(&path, &json!({"metadata": {"labels": {format!("{PREFIX}{key}"): null}}}))
+            };
+            add("drift repaired, ms", millis(stopwatch.time(one, &key, Some("yes"), tamper)?));
+            sleep(Duration::from_millis(100));
+            api.delete(&path)?;
+            let mut new = scene::node(node, "selected");
+            new["spec"]["taints"] = scene::boot_taint();
+            sleep(Duration::from_millis(100));
+            add(
+                "registered until lifted, ms",
+                millis(stopwatch.time(one, "standing-0", Some("yes"), || api.create(&new))?),
+            );
+            ensure!(api.node(node)?["spec"]["taints"].is_null(), "{node} still has its taint");
+            sleep(Duration::from_millis(100));
+        }
+
+        plane.requests_since(&mut place)?;
+        sleep(IDLE);
+        let idle =
+            plane.requests_since(&mut place)?.into_iter().filter(|request| request.verb != "watch");
+        add("requests while idle", idle.count() as f64);
+        for agent in agents.iter().take(20) {
+            add("resident, MiB", mebibytes(agent.id(), "VmRSS")?);
+            add("resident and anonymous, MiB", mebibytes(agent.id(), "RssAnon")?);
+            add("connections", connections(agent.id())? as f64);
+        }
+        Ok(())
+    }
+}
+
+pub fn run(sizes: &[usize]) -> Result<()> {
+    let mut points = Vec::new();
+    for &size in sizes {
+        let plane = control_plane()?;
+        let fleets = [Fleet::register(&plane, true, size)?, Fleet::register(&plane, false, size)?];
+        let mut figures = [Figures::new(), Figures::new()];
+        for turn in [0, 1, 1, 0, 0, 1] {
+            fleets[turn].round(&plane, (300 / size).clamp(2, 15), &mut figures[turn])?;
+        }
+        let [floor, agent] = figures;
+        println!(
+            "\n{size} nodes, of {} bytes: floor | nodeward | ratio",
+            plane.api.node("agent-0")?.to_string().len()
+        );
+        for (name, floor) in &floor {
+            let agent = &agent[name];
+            println!("| {name} | {floor} | {agent} | {:.2} |", agent.median() / floor.median());
+        }
+        points.push((size, [&floor, &agent].map(|figures| figures[CHANGES[1].0].clone())));
+    }
+    let path = scene::built("convergence.svg")?;
+    fs::write(&path, plot::convergence(&points))?;
+    println!("\nThe plot is {}.", path.display());
+    Ok(())
+}

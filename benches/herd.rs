@@ -1,0 +1,87 @@
+//! What a whole fleet asks for at once, and how kubectl fares meanwhile.
+
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicBool, Ordering},
+    thread::{self, sleep},
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use testbed::{ControlPlane, until};
+
+use crate::{
+    figures::Samples,
+    fleet::{self, Fleet},
+    scene::{POLICIES, Stopwatch, policy},
+};
+
+pub fn run(size: usize) -> Result<()> {
+    let plane = fleet::control_plane()?;
+    let fleet = Fleet::register(&plane, false, size)?;
+    let agents = fleet.start(&plane, "sources: {policy: {holdDeletion: true}}")?;
+    let (stopwatch, probe) = (Stopwatch::new(&plane.api)?, format!("{POLICIES}/probe"));
+    stopwatch.time(&fleet.selected, "probe", Some("one"), || {
+        plane.api.create(&policy("probe", "one"))
+    })?;
+    until("the hold is on", || Ok(plane.api.get(&probe)?["metadata"]["finalizers"].is_array()))?;
+    drop(stopwatch);
+    sleep(Duration::from_secs(35));
+
+    during(&plane, size, "at rest", || { sleep(Duration::from_secs(3)); Ok(()) })?;
+    plane.kill_apiserver();
+    plane.start_apiserver()?;
+    during(&plane, size, "restart, from ready until all watch again", || {
+        agents
+            .iter()
+            .try_for_each(|agent| until("it is back", || Ok(agent.log().contains(" again."))))
+    })?;
+    during(&plane, size, "deletion with a hold", || {
+        plane.api.delete(&probe)?;
+        until("the hold has ended", || Ok(plane.api.find(&probe)?.is_none()))
+    })
+}
+
+fn during(
+    plane: &ControlPlane,
+    size: usize,
+    what: &str,
+    work: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let (is_over, mut place, started) = (AtomicBool::new(false), 0, Instant::now());
+    plane.requests_since(&mut place)?;
+    let kubectl = || {
+        let mut times = Samples::default();
+        loop {
+            let started = Instant::now();
+            plane.kubectl(&["get", "namespaces"], "")?;
+            times.add_time(started.elapsed());
+            if is_over.load(Ordering::Relaxed) {
+                return anyhow::Ok(times);
+            }
+            sleep(Duration::from_millis(300));
+        }
+    };
+    let (took, times) = thread::scope(|scope| {
+        let kubectl = scope.spawn(kubectl);
+        let took = work().map(|()| started.elapsed());
+        is_over.store(true, Ordering::Relaxed);
+        anyhow::Ok((took?, kubectl.join().expect("it does not panic")?))
+    })?;
+    sleep(Duration::from_secs(10));
+    let requests = plane.requests_since(&mut place)?;
+    let (mut kinds, mut seconds) = (BTreeMap::<_, usize>::new(), BTreeMap::<_, usize>::new());
+    for request in &requests {
+        *kinds
+            .entry(format!("{} {} {}", request.verb, request.resource, request.code))
+            .or_default() += 1;
+        *seconds.entry(request.time.split('.').next()).or_default() += 1;
+    }
+    println!(
+        "{size} nodes, {what}: {took:.1?}, {:.2} requests a node, at most {} in a second; kubectl {times} ms, at worst {:.0}\n  {kinds:?}",
+        requests.len() as f64 / size as f64,
+        seconds.values().max().unwrap_or(&0),
+        times.quantile(1.0),
+    );
+    Ok(())
+}

@@ -1,0 +1,66 @@
+//! The benchmarks. `benches/run` builds and runs this, and `docs/performance.md` has the figures.
+
+mod churn;
+mod commands;
+mod figures;
+mod fleet;
+mod footprint;
+mod herd;
+mod planner;
+mod plot;
+mod recovery;
+mod scene;
+mod soak;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+#[derive(Parser)]
+#[command(bin_name = "benches/run")]
+struct Options {
+    /// [default: all]
+    benchmarks: Vec<Benchmark>,
+    /// The sizes of fleet and herd
+    #[arg(long, value_delimiter = ',', default_value = "1,100,1000")]
+    nodes: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Benchmark {
+    /// Convergence, writes and memory, beside the floor
+    Fleet,
+    /// A fleet's requests after an API server's restart, and for a deletion hold
+    Herd,
+    /// One idle agent
+    Footprint,
+    /// Many policies, conditional ones and hostile ones
+    Planner,
+    /// status and plan on 500 and 5,000 Nodes, beside kubectl
+    Commands,
+    /// How soon an agent is current after a fault
+    Recovery,
+    /// 100,000 events through one agent
+    Soak,
+    /// An LVMVolumeGroup while 1,000 nodes come and go
+    Churn,
+}
+
+fn main() -> Result<()> {
+    let Options { benchmarks, nodes } = Options::parse();
+    for benchmark in if benchmarks.is_empty() { Benchmark::value_variants() } else { &benchmarks } {
+        println!("\n## {benchmark:?}");
+        match benchmark {
+            Benchmark::Fleet => fleet::run(&nodes),
+            Benchmark::Herd => {
+                nodes.iter().filter(|&&size| size > 1).try_for_each(|&size| herd::run(size))
+            }
+            Benchmark::Footprint => footprint::run(),
+            Benchmark::Planner => planner::run(),
+            Benchmark::Commands => commands::run(),
+            Benchmark::Recovery => recovery::run(),
+            Benchmark::Soak => soak::run(),
+            Benchmark::Churn => churn::run(),
+        }?;
+    }
+    Ok(())
+}

@@ -1,0 +1,115 @@
+//! One agent under many policies, conditional ones and hostile ones.
+
+use std::{thread::sleep, time::Duration};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use testbed::{Agent, ControlPlane, free_port, hostile, sample, until};
+
+use crate::{
+    figures::{Samples, mebibytes},
+    scene::{self, POLICIES, Stopwatch, in_parallel, policy},
+};
+
+const CONDITIONS: [&str; 5] = [
+    "conditions.Ready == 'True'",
+    "!host.disks.exists(d, d.model == 'none-N')",
+    "!('flag-N' in host.cpu.flags) && host.memoryBytes > N",
+    "node.metadata.labels['kubernetes.io/os'].matches('^(linux|N)$')",
+    "quantity(node.status.capacity.memory).isGreaterThan(quantity('NMi'))",
+];
+
+pub fn run() -> Result<()> {
+    let plain = |n: usize| policy(&format!("p{n}"), "yes");
+    for count in [10, 100, 1000] {
+        passes(&format!("{count} policies"), &Vec::from_iter((0..count).map(plain)))?;
+    }
+    let conditional = (0..100).map(|n| {
+        let mut policy = plain(n);
+        policy["spec"]["when"] =
+            json!(CONDITIONS[n % CONDITIONS.len()].replace('N', &n.to_string()));
+        policy
+    });
+    passes("100 conditional policies", &Vec::from_iter(conditional))?;
+    hostile()
+}
+
+/// On a host that has this machine's hardware, which is only read.
+fn start(policies: &[Value]) -> Result<(Agent, u16, ControlPlane, tempfile::TempDir)> {
+    let (plane, port, root) = (scene::control_plane()?, free_port(), tempfile::tempdir()?);
+    for name in ["sys", "proc"] {
+        std::os::unix::fs::symlink(format!("/{name}"), root.path().join(name))?;
+    }
+    plane.api.create(&scene::node("n", "selected"))?;
+    in_parallel(policies, |policy| plane.api.create(policy))?;
+    let config = format!("{{listen: '127.0.0.1:{port}', hostRoot: {}}}", root.path().display());
+    Ok((plane.agent("n", &config)?, port, plane, root))
+}
+
+/// By the agent's own histogram: passes after a heartbeat, and passes that write.
+fn passes(what: &str, policies: &[Value]) -> Result<()> {
+    let (agent, port, plane, _root) = start(policies)?;
+    let labels = plane.api.node("n")?["metadata"]["labels"].to_string();
+    anyhow::ensure!(labels.matches(scene::PREFIX).count() == policies.len(), "{}", agent.log());
+    let read = |series| sample(port, series)?.context("no such series");
+    let mut conditions = scene::node("n", "")["status"]["conditions"].take();
+    let mut times = Samples::default();
+    for n in 0..60 {
+        let (sum, count) = (read("plan_seconds_sum")?, read("plan_seconds_count")?);
+        conditions[0]["lastHeartbeatTime"] = json!(format!("2026-01-02T00:00:{n:02}Z"));
+        plane
+            .api
+            .patch("/api/v1/nodes/n/status", &json!({"status": {"conditions": conditions}}))?;
+        sleep(Duration::from_millis(30));
+        until("it has made a pass", || Ok(read("plan_seconds_count")? > count))?;
+        times.add((read("plan_seconds_sum")? - sum) * 1000.0);
+    }
+    let (stopwatch, mut edits) = (Stopwatch::new(&plane.api)?, Samples::default());
+    for value in (0..15).map(|n| format!("v{n}")) {
+        let edit = || plane.api.apply_object(&policy("p0", &value));
+        edits.add_time(stopwatch.time(&["n".into()], "p0", Some(&value), edit)?);
+        sleep(Duration::from_millis(200));
+    }
+    println!(
+        "{what}: a pass {times:.2} ms, an edit {edits} ms, {:.1} MiB resident, {:.1} anonymous",
+        mebibytes(agent.id(), "VmRSS")?,
+        mebibytes(agent.id(), "RssAnon")?,
+    );
+    Ok(())
+}
+
+/// Each hostile expression arrives just ahead of another policy's edit.
+fn hostile() -> Result<()> {
+    let (agent, _, plane, _root) = start(&[policy("witness", "none")])?;
+    let stopwatch = Stopwatch::new(&plane.api)?;
+    let over_inputs = [
+        "node.status.images.all(a, node.status.images.all(b, (a.names + b.names).join().size() > 0))",
+        "host.cpu.flags.map(a, host.cpu.flags.map(b, a + b)).size() > 0",
+        "host.cpu.flags.all(a, host.cpu.flags.all(b, !a.matches(b + '(x+)+y')))",
+    ];
+    let hostile = [hostile::expressions(1, 600), over_inputs.map(str::to_owned).into()].concat();
+    for (what, expressions) in
+        [("beside `true`", vec!["true".into(); 100]), ("beside a hostile policy", hostile)]
+    {
+        let mut times = Samples::default();
+        for (n, expression) in expressions.iter().enumerate() {
+            let (mut rival, value) = (policy("rival", "yes"), format!("v{n}"));
+            rival["spec"]["when"] = json!(expression);
+            let both = || {
+                plane
+                    .api
+                    .create(&rival)
+                    .and_then(|_| plane.api.apply_object(&policy("witness", &value)))
+            };
+            times.add_time(stopwatch.time(&["n".into()], "witness", Some(&value), both)?);
+            plane.api.delete(&format!("{POLICIES}/rival"))?;
+            sleep(Duration::from_millis(30));
+        }
+        let peak = mebibytes(agent.id(), "VmHWM")?;
+        println!(
+            "an edit {what}: {times} ms, at worst {:.1}; at most {peak:.1} MiB resident",
+            times.quantile(1.0)
+        );
+    }
+    Ok(())
+}
