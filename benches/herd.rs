@@ -28,7 +28,10 @@ pub fn run(size: usize) -> Result<()> {
     drop(stopwatch);
     sleep(Duration::from_secs(35));
 
-    during(&plane, size, "at rest", || { sleep(Duration::from_secs(3)); Ok(()) })?;
+    during(&plane, size, "at rest", || {
+        sleep(Duration::from_secs(3));
+        Ok(())
+    })?;
     plane.kill_apiserver();
     plane.start_apiserver()?;
     during(&plane, size, "restart, from ready until all watch again", || {

@@ -49,8 +49,10 @@ pub fn run() -> Result<()> {
         sleep(OUTAGE);
         report(
             what,
-            stopwatch
-                .time(&nodes, "p", Some(&value), || { proxies.iter().for_each(Proxy::heal); Ok(()) })?,
+            stopwatch.time(&nodes, "p", Some(&value), || {
+                proxies.iter().for_each(Proxy::heal);
+                Ok(())
+            })?,
         );
     }
 

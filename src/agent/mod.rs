@@ -92,9 +92,14 @@ impl<'a> Agent<'a> {
 
     /// Brings the Node and its markers up to date, makes one attempt at each deletion hold, and returns.
     pub async fn run_once(mut self) -> anyhow::Result<()> {
-        let give_up = clock::now() + ONCE_PATIENCE;
+        let mut give_up = clock::now() + ONCE_PATIENCE;
         loop {
-            let rest = self.step(false).await;
+            let mut rest = self.step(false).await;
+            // No later run would find a timer further on, so this one stays for it.
+            if let Some((owner, wait)) = self.reporter.longest_wait() {
+                give_up = give_up.max(wait.until + ONCE_PATIENCE);
+                rest.unfinished.get_or_insert_with(|| format!("{owner} waits {wait}"));
+            }
             let chores = || "the work on LVMVolumeGroups is not finished".to_owned();
             match rest.unfinished.or((!self.duties.are_done(&self.context())).then(chores)) {
                 None => break,

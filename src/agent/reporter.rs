@@ -69,6 +69,10 @@ impl Reporter {
             .retain(|id| problems.contains(id) || !in_sight(plan, complete, &id.owner));
     }
 
+    pub fn longest_wait(&self) -> Option<(&OwnerId, &Wait)> {
+        self.waits.iter().max_by_key(|(_, wait)| wait.until)
+    }
+
     pub fn problems(&self) -> impl Iterator<Item = Reason> {
         self.problems.iter().map(|id| id.reason)
     }

@@ -89,7 +89,9 @@ fn story(at: &Assessment, key: &Key) -> KeyStory {
         match entry.records().find(|(recorded, _)| *recorded == key) {
             Some((_, Record::Set(_))) => owners.push(owner.to_string()),
             Some((_, Record::Absent)) => reasons.push(format!("{owner} keeps it off the node.")),
-            Some((_, record)) if record.wishes(at.node.get(key)) => {
+            Some((_, record))
+                if record.wishes(at.node.get(key)) && !entry.waiting.contains(key) =>
+            {
                 reasons
                     .push(format!("{owner} wants it too, but it was there first, and will stay."));
             }

@@ -100,6 +100,11 @@ fn a_taint_follows_a_condition_that_lasts_and_a_restart_causes_no_flap() {
     let mut agent = cluster.run("a", "");
     agent.says("waits until `when` has been false for 30s");
     assert_eq!((taints(&cluster.node("a")).len(), cluster.writes("a")), (1, 2));
+
+    agent.stop();
+    hurried(&cluster, "kernel-deadlock", "clearAfter", "1s");
+    assert_eq!(cluster.spawn("a", "", &["--once"]).exit_code(), Some(0));
+    assert_eq!(taints(&cluster.node("a")), [""; 0]);
 }
 
 #[test]

@@ -45,7 +45,10 @@ fn it_shows_keys_come_be_repaired_and_go_and_leaves_nothing_behind() {
 
     let readme = include_str!("../../README.md");
     let (excerpt, _) = readme.split_once("```text\n").unwrap().1.split_once("```").unwrap();
-    for line in excerpt.lines().chain(["  node-a: Repaired label example.com/storage=fast", "slow, which comes back"]) {
+    for line in excerpt
+        .lines()
+        .chain(["  node-a: Repaired label example.com/storage=fast", "slow, which comes back"])
+    {
         assert!(output().contains(line), "{line:?} is not in:\n{}", output());
     }
 }

@@ -73,9 +73,6 @@ fn every_report_has_what_it_had() {
         ("enroll", "enroll worker-1"),
     ] {
         let report = cluster.nodeward_with(&format!("{words} -o json"), &files);
-        if std::env::var_os("TMPWRITE").is_some() {
-            fs::write(format!("{FIXTURES}/reports/{name}.json"), &report.out).unwrap();
-        }
         assert_has(
             &report.json(),
             &fixture(&format!("reports/{name}.json")).parse().unwrap(),
