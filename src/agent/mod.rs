@@ -217,15 +217,17 @@ impl<'a> Agent<'a> {
             withheld: &BTreeSet::new(),
         };
         let rehearse = || plan::plan(&Situation { rehearsal: true, ..situation });
-        let complete = unread.is_none();
         STATS.passes.inc();
         if families.iter().all(|family| family.observe) {
-            self.reporter.rehearsed(&rehearse(), complete);
+            self.reporter.rehearsed(&rehearse(), unread.is_none());
             return Rest { until: None, unfinished: unread };
         }
 
         let plan = plan::plan(&situation);
         STATS.plan_seconds.observe((clock::now() - now).as_secs_f64());
+        // A fact or a metric may be missing only for policies that do not select this node.
+        let unread = unread.filter(|_| !(self.inputs.are_watched() && plan.sight.is_whole()));
+        let complete = unread.is_none();
         let not_written =
             |until| Rest::unfinished(format!("cannot write Node/{name}"), Some(until));
         if let Err(setback) = self.writer.write(meta, &situation, &plan).await {
@@ -254,7 +256,7 @@ impl<'a> Agent<'a> {
             None => {
                 // A label that is still to come may be the one that rules a wipe out.
                 self.duties.set_settled(complete && plan.sight.waits.is_empty());
-                if self.inputs.are_watched() {
+                if complete {
                     self.writer.recover(meta);
                 }
                 let wanted = plan.sight.has_dry_run || families.iter().any(|family| family.observe);

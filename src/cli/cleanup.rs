@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{
     Common, node_name,
-    output::{self, BAD, NOTABLE, Output, PLAIN, Page, STRONG, some},
+    output::{self, BAD, NOTABLE, Output, PLAIN, Page, STRONG},
 };
 use crate::{
     cluster::Cluster,
@@ -17,6 +17,7 @@ use crate::{
         cleanup::{self, Cleaned},
         count,
         departed::{self, Swept},
+        some,
     },
 };
 

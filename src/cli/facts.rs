@@ -4,12 +4,13 @@ use std::{collections::BTreeMap, process::ExitCode};
 
 use anyhow::Result;
 use clap::Args;
+use serde_json::json;
 
 use super::{
     Common,
     output::{self, Page},
 };
-use crate::host::facts::Part;
+use crate::{host::facts::Part, manifests::facts::INCOMPLETE};
 
 /// Print this host's `host` input, as JSON
 ///
@@ -30,6 +31,9 @@ impl Facts {
             match part.read(&root) {
                 Ok(fact) => {
                     fact.problems.iter().for_each(|problem| output::warning(&problem.message));
+                    if !fact.problems.is_empty() {
+                        host.insert(INCOMPLETE, json!([part.name()]));
+                    }
                     host.insert(part.name(), fact.value);
                 }
                 Err(why) => {

@@ -24,6 +24,7 @@ use serde::de::IgnoredAny;
 use crate::{
     cluster::{Cluster, Credentials, Kubelet, Role},
     config::{self, Config, DnsName, Origins},
+    fleet::world::OwnerName,
 };
 
 /// The exit status for "not as it should be yet", which is no error.
@@ -169,6 +170,19 @@ impl Common {
         }
         .with_context(|| format!("cannot use the cluster at {}", cluster.url))?;
         Ok(cluster)
+    }
+}
+
+/// Why an owner that was named is not to be found.
+fn absence(name: &OwnerName, config: &Config) -> String {
+    let sources = config.sources.enforcing();
+    let mut kinds = sources.iter().flat_map(|enabled| enabled.source.kinds());
+    let (is_read, name) = (kinds.any(|resource| name.is_of_kind(resource.kind)), name.as_str());
+    match is_read {
+        true => format!("found no {name}, and no node has anything of it"),
+        false => format!(
+            "no source in this configuration enforces {name}; give the agents' with --config"
+        ),
     }
 }
 

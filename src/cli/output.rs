@@ -108,16 +108,6 @@ impl Page {
     }
 }
 
-/// The first few, and how many more there are.
-pub fn some(names: &[impl AsRef<str>]) -> String {
-    const SHOWN: usize = 5;
-    let shown: Vec<_> = names.iter().take(SHOWN).map(AsRef::as_ref).collect();
-    match names.len() - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
-}
-
 pub fn error(text: &str) {
     // Under systemd, this prefix is the entry's priority.
     aside(BAD, if stderr_is_the_journal() { "<3>error: " } else { "error: " }, text);

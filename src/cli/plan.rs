@@ -5,13 +5,13 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use serde_json::json;
 
 use super::{
     Common, DIFFERENT,
-    output::{self, BAD, GOOD, NOTABLE, Output, PLAIN, Page, STRONG, some},
+    output::{self, BAD, GOOD, NOTABLE, Output, PLAIN, Page, STRONG},
     validate::{Checked, skip},
 };
 use crate::{
@@ -19,6 +19,7 @@ use crate::{
     fleet::{
         count,
         preview::{Collector, Preview, Summary},
+        some,
         survey::Surveyor,
         world::{OwnerName, Proposal},
     },
@@ -27,7 +28,7 @@ use crate::{
         dump::{self, Dump},
         facts,
     },
-    plan::{Change, excerpt},
+    plan::Change,
 };
 
 /// Show what would change on which nodes, and write nothing
@@ -82,7 +83,13 @@ impl Plan {
         proposal.saved = dump.others;
         let mut surveyor = Surveyor::new(&config, cluster.as_ref(), &proposal, false);
         for (name, json) in dump.nodes {
-            collector.add(surveyor.assess(&name, &json).await?);
+            let context = || {
+                format!(
+                    "{} is not as kubectl prints it",
+                    self.nodes.clone().unwrap_or_default().display()
+                )
+            };
+            collector.add(surveyor.assess(&name, &json).await.with_context(context)?);
         }
         if let Some(cluster) = &cluster {
             surveyor.each_node(cluster, |at| collector.add(at)).await?;
@@ -91,12 +98,13 @@ impl Plan {
         notes.extend(
             unread.map(|document| format!("{}.", skip(document, ""))).chain(surveyor.notes()),
         );
-        for name in
-            self.delete.iter().filter(|name| !collector.owners.iter().any(|id| name.names(id)))
-        {
-            notes.push(format!("No node has anything of {}. Is that its name?", name.as_str()));
+        for name in &self.delete {
+            let mut met = collector.owners.iter().chain(&surveyor.world.deleted);
+            if !met.any(|id| name.names(id)) {
+                bail!("{}", super::absence(name, &config));
+            }
         }
-        let preview = collector.finish(notes);
+        let preview = collector.finish(&proposal.objects, notes);
         self.output.print(&preview, text)?;
         let is_quiet = preview.groups.is_empty() && preview.problems.is_empty();
         Ok(if is_quiet { ExitCode::SUCCESS } else { DIFFERENT.into() })
@@ -185,9 +193,7 @@ fn row(change: &Change) -> (anstyle::Style, [String; 2]) {
         (from, None) => {
             (BAD, format!("  - {}", key.with_value(from.as_deref().unwrap_or_default())))
         }
-        (Some(from), Some(to)) => {
-            (NOTABLE, format!("  ~ {} (was {})", key.with_value(to), excerpt(from)))
-        }
+        (Some(from), Some(to)) => (NOTABLE, format!("  ~ {}", key.as_changed(from, to))),
         (None, Some(to)) => (GOOD, format!("  + {}", key.with_value(to))),
     };
     let whom = owner.as_ref().map(|owner| format!(" for {owner}")).unwrap_or_default();

@@ -8,12 +8,12 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     Common, DIFFERENT,
-    output::{self, BAD, GOOD, NOTABLE, Output, PLAIN, Page, some},
+    output::{self, BAD, GOOD, NOTABLE, Output, PLAIN, Page},
 };
 use crate::{
     config::Timeout,
     fleet::{
-        count,
+        count, some,
         status::{Inquiry, OwnerStatus, State, Status},
         world::OwnerName,
     },
@@ -54,7 +54,8 @@ impl StatusCommand {
         inquiry.follow(|status| last.replace(status).is_some()).await?;
         let Some(mut status) = last else { bail!("the Nodes were not listed") };
         if let Some(name) = self.only.as_ref().filter(|_| status.owners.is_empty()) {
-            bail!("there is no {}, and no node has anything of it", name.as_str());
+            let hint = if self.wait { "; to wait for a deletion, give no name" } else { "" };
+            bail!("{}{hint}", super::absence(name, &config));
         }
         if self.wait {
             let left = self.timeout.0.saturating_sub(started.elapsed());

@@ -125,7 +125,13 @@ fn variable(path: &str, text: &str, shape: &Value) -> Value {
 pub fn check_document(document: &Value) -> Option<Vec<String>> {
     let shape = serde_json::to_value(Config::default()).ok()?;
     let keys = document.as_object().filter(|keys| !keys.contains_key("kind"))?;
-    keys.keys().find_map(|key| member(&shape, key))?;
+    let is_near = |key: &String, known: &String| {
+        strsim::damerau_levenshtein(&key.to_lowercase(), &known.to_lowercase()) <= 1
+    };
+    let known = shape.as_object()?;
+    keys.keys().find(|key| {
+        member(&shape, key).is_some() || known.keys().any(|known| is_near(key, known))
+    })?;
     let mut flaws = Vec::new();
     conform(document.clone(), &shape, "", &mut flaws);
     Some(flaws)

@@ -37,8 +37,7 @@ impl Budget {
         self.spend(count.saturating_add(1).saturating_mul(ITEM))
     }
 
-    #[cfg(test)]
-    pub(super) fn spent(&self) -> usize {
+    pub fn spent(&self) -> usize {
         STEPS - self.left
     }
 }

@@ -17,6 +17,7 @@ mod input;
 mod library;
 mod loops;
 mod lower;
+mod meter;
 mod paths;
 mod pattern;
 #[cfg(test)]
@@ -27,8 +28,9 @@ mod value;
 
 pub use self::{
     budget::Budget,
-    error::Error,
+    error::{Error, unknown},
     input::{Input, Inputs, Value},
+    meter::Meter,
     paths::Path,
 };
 use self::{

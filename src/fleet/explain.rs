@@ -42,6 +42,8 @@ pub fn explain(
     kind: Option<Kind>,
     mut notes: Vec<String>,
 ) -> Explanation {
+    let of_ledger = at.plan.problems.iter().filter(|p| p.id.key == Some(bookkeeping::ledger()));
+    notes.extend(of_ledger.filter(|_| name.is_some()).map(|problem| problem.message.clone()));
     let idle = at.ledger.owners.iter().filter(|(_, entry)| entry.idle && name.is_none());
     notes.extend(
         idle.map(|(owner, _)| format!("{owner} selects the node, but its `when` is false.")),

@@ -3,9 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use serde_json::Value;
 
 use super::survey::Assessment;
-use crate::plan::{Change, Effect, Key, Kind, OwnerId, Problem, Standstill, Timer, Verdict};
+use crate::plan::{
+    Change, Effect, Key, Kind, Owner, OwnerId, Problem, Reason, Standstill, Timer, Verdict,
+};
+use crate::sources::policy;
 
 #[derive(Serialize)]
 pub struct Preview {
@@ -55,6 +59,10 @@ pub struct Collector {
     /// Sentences about nodes that are left out, in whole or in part, with how many each is true of.
     left_out: BTreeMap<String, usize>,
     dry_runs: BTreeSet<OwnerId>,
+    /// On how many nodes each owner's wishes are unknown.
+    unheard: BTreeMap<OwnerId, usize>,
+    /// Those that may concern some node.
+    selecting: BTreeSet<OwnerId>,
     /// Every owner that was met.
     pub owners: BTreeSet<OwnerId>,
 }
@@ -66,16 +74,20 @@ impl Collector {
         self.owners.extend(owners.keys().chain(ledger.mentioned()).cloned());
         self.dry_runs.extend(owners.values().filter(|o| o.dry_run).map(|o| o.id.clone()));
         let mut leave_out = |why: String| *self.left_out.entry(why).or_default() += 1;
-        let unheard = || owners.values().filter(|owner| owner.verdict == Verdict::Unheard);
-        // An owner that is only known from the ledger is not part of the question.
-        let is_uncertain = unheard().any(|owner| !owner.rank.name.is_empty());
-        self.uncertain_nodes += usize::from(is_uncertain || plan.standstill.is_some());
-        for owner in unheard() {
-            leave_out(format!(
-                "What {} wants is unknown here, so its keys count as they are",
-                owner.id
-            ));
+        let mut is_uncertain = at.lacks_owners || plan.standstill.is_some();
+        for Owner { id, verdict, .. } in owners.values() {
+            if *verdict == Verdict::Unheard {
+                leave_out(format!(
+                    "What {id} wants is unknown here, so its keys count as they are"
+                ));
+                *self.unheard.entry(id.clone()).or_default() += 1;
+                is_uncertain = true;
+            }
+            if *verdict != Verdict::Unselected {
+                self.selecting.insert(id.clone());
+            }
         }
+        self.uncertain_nodes += usize::from(is_uncertain);
         for (owner, wait) in &plan.sight.waits {
             leave_out(match wait.timer {
                 Timer::Turn => {
@@ -86,9 +98,10 @@ impl Collector {
         }
         if plan.standstill == Some(Standstill::NewerLedger) {
             leave_out("A ledger is of a newer release, so what changes is unknown".into());
-        } else if paused && !plan.changes.is_empty() {
-            leave_out("Changes are due, but wait until the pause ends".into());
-        } else if !paused {
+        } else {
+            if paused && !plan.changes.is_empty() {
+                leave_out("A paused node changes only once its pause ends".into());
+            }
             let failed = |key: &Key| ledger.problems.iter().find(|n| n.key.as_ref() == Some(key));
             for Change { key, .. } in &plan.changes {
                 if let Some(note) = failed(key).filter(|note| note.may_bar_a_write()) {
@@ -98,7 +111,22 @@ impl Collector {
             node.apply(&plan.edits);
             let is_new =
                 |problem: &Problem| !ledger.problems.iter().any(|note| note.is(&problem.id));
-            for Problem { id, message } in plan.problems.into_iter().filter(is_new) {
+            for Problem { id, mut message } in plan.problems.into_iter().filter(is_new) {
+                let holders = id.key.iter().flat_map(|key| ledger.owners_of(key));
+                let is_unheard = |rival| {
+                    owners
+                        .get(rival)
+                        .is_some_and(|o| o.verdict == Verdict::Unheard && o.revision.is_none())
+                };
+                if let Some(rival) = holders
+                    .into_iter()
+                    .find(|rival| is_unheard(*rival))
+                    .filter(|_| id.reason == Reason::CONFLICT)
+                {
+                    message += &format!(
+                        " But {rival} is not known here: if it ranks lower or no longer wants the key, that changes instead."
+                    );
+                }
                 // One that is in no ledger may be old, and only a log would say so.
                 if id.owner.is_some() {
                     self.problems.entry((id.reason.0, message)).or_default().push(name.clone());
@@ -117,7 +145,17 @@ impl Collector {
         }
     }
 
-    pub fn finish(self, mut notes: Vec<String>) -> Preview {
+    pub fn finish(self, proposed: &[Value], mut notes: Vec<String>) -> Preview {
+        let mut warnings = Vec::new();
+        for (id, taints) in proposed.iter().filter_map(policy::outline) {
+            if self.owners.contains(&id) && !self.selecting.contains(&id) {
+                notes.push(format!("{id} selects no node."));
+            }
+            let Some(&nodes) = self.unheard.get(&id) else { continue };
+            for taint in &taints {
+                warnings.extend(warn(taint, "may", nodes == self.nodes, nodes));
+            }
+        }
         let mut groups = Vec::from_iter(self.groups.into_iter().map(|(changes, mut nodes)| {
             nodes.sort();
             Group { nodes, changes }
@@ -142,17 +180,13 @@ impl Collector {
                 }
             }
         }
-        let mut warnings = Vec::new();
         for (taint, nodes) in set {
-            if self.tainted.get(taint) == Some(&self.nodes) {
-                warnings.push(format!("The {taint} would be on every node."));
-            }
-            if taint.kind() == Kind::Taint(Effect::NoExecute) {
-                let nodes = super::count(nodes, "node");
-                warnings.push(format!(
-                    "The {taint} would evict pods that lack a toleration from {nodes}."
-                ));
-            }
+            warnings.extend(warn(
+                taint,
+                "would",
+                self.tainted.get(taint) == Some(&self.nodes),
+                nodes,
+            ));
         }
         let left_out = self.left_out.into_iter();
         notes.extend(
@@ -166,4 +200,14 @@ impl Collector {
             problems.map(|((reason, message), nodes)| Foreseen { reason, message, nodes });
         Preview { groups, problems: problems.collect(), warnings, notes, summary }
     }
+}
+
+/// For a key that `nodes` would get.
+fn warn(key: &Key, would: &str, is_everywhere: bool, nodes: usize) -> impl Iterator<Item = String> {
+    let everywhere = is_everywhere.then(|| format!("The {key} {would} be on every node."));
+    let evicts = (key.kind() == Kind::Taint(Effect::NoExecute)).then(|| {
+        let nodes = super::count(nodes, "node");
+        format!("The {key} {would} evict pods that lack a toleration from {nodes}.")
+    });
+    everywhere.into_iter().chain(evicts)
 }

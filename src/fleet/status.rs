@@ -17,7 +17,7 @@ use super::{
 use crate::{
     cluster::{Cluster, Detail, Event},
     config::Config,
-    plan::{Node, OwnerId, Standstill, Timer, Verdict},
+    plan::{Key, Node, OwnerId, Record, Standstill, Timer, Verdict},
     snapshot::Watched,
 };
 
@@ -105,6 +105,13 @@ fn judge(at: &Assessment, id: &OwnerId) -> Option<(State, String)> {
     if let Some(change) = at.plan.changes.iter().find(|change| change.owner.as_ref() == Some(id)) {
         return pending(&format!("its agent has yet to {} {}", change.action.name(), change.key));
     }
+    let mut records = entry.into_iter().flat_map(|entry| entry.records());
+    let has_drifted = |(key, record): &(&Key, Record)| {
+        !matches!(record, Record::Wanted(_)) && !record.wishes(at.node.get(key))
+    };
+    if let (Some(Verdict::Unheard), Some((key, _))) = (verdict, records.find(has_drifted)) {
+        return pending(&format!("its agent has yet to repair {key}"));
+    }
     match verdict {
         _ if !is_recorded && is_due(id) => pending("its agent has not acted on it"),
         Some(Verdict::Unheard) if !is_recorded => Some((State::Unknown, String::new())),
@@ -121,6 +128,7 @@ struct Tally {
     nodes: BTreeMap<String, Vec<(OwnerId, State, String)>>,
     /// Nodes whose ledger this release cannot read.
     newer: BTreeSet<String>,
+    paused: BTreeSet<String>,
 }
 
 impl Tally {
@@ -143,12 +151,14 @@ impl Tally {
         self.remove(&at.name);
         self.newer
             .extend((at.plan.standstill == Some(Standstill::NewerLedger)).then(|| at.name.clone()));
+        self.paused.extend(at.paused.then(|| at.name.clone()));
         self.nodes.insert(at.name.clone(), states);
     }
 
     fn remove(&mut self, node: &str) {
         self.nodes.remove(node);
         self.newer.remove(node);
+        self.paused.remove(node);
     }
 
     fn status(&self, mut notes: Vec<String>) -> Status {
@@ -173,12 +183,12 @@ impl Tally {
                 }
             }
         }
-        notes.extend(self.newer.first().map(|node| {
-            let others = self.newer.len() - 1;
-            format!(
-                "Node/{node} and {others} more have a ledger of a newer release. Upgrade nodeward."
-            )
-        }));
+        for (nodes, words) in
+            [(&self.newer, "Ledgers of a newer release than this one"), (&self.paused, "Paused")]
+        {
+            let names = super::some(&Vec::from_iter(nodes));
+            notes.extend((!nodes.is_empty()).then(|| format!("{words}: {names}.")));
+        }
         let owners: Vec<_> = owners.into_values().collect();
         let is_current = |owner: &OwnerStatus| owner.stragglers.is_empty() && owner.error.is_none();
         Status { current: self.newer.is_empty() && owners.iter().all(is_current), owners, notes }

@@ -42,6 +42,8 @@ pub struct Assessment {
     /// What the sources said, once their answers had settled.
     pub owners: BTreeMap<OwnerId, Owner>,
     pub gates: Vec<String>,
+    /// Whether there may be owners that were not seen.
+    pub lacks_owners: bool,
 }
 
 impl<'a> Surveyor<'a> {
@@ -142,6 +144,7 @@ impl<'a> Surveyor<'a> {
             name: name.to_owned(),
             owners: owners.into_iter().flatten().map(|owner| (owner.id.clone(), owner)).collect(),
             gates: gates.concat(),
+            lacks_owners: !self.world.is_whole(),
             node,
             paused,
             ledger,
@@ -218,8 +221,9 @@ impl<'a> Surveyor<'a> {
             )
         });
         let ages = self.world.cluster.is_none() && self.world.proposal.saved.is_empty();
-        let kinds = kinds.chain(ages.then(|| {
-            "Without a cluster, owners that tie on priority go by name, as their ages are unknown.".into()
+        let kinds = kinds.chain(ages.then(|| match self.world.is_whole() {
+            true => "Owners that tie on priority go by name, as their ages are unknown.".into(),
+            false => "The cluster may have owners that no file has. Save them with the Nodes, or give --prune if there are none.".into(),
         }));
         let gaps = self.world.gaps.iter();
         kinds.chain(gaps.map(|gap| format!("Some owners' wishes are unknown: {gap}."))).collect()

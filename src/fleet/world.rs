@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use crate::{
     cluster::{Cluster, Credentials, Listed, Role},
     host::facts::{Fact, Part},
+    plan::OwnerId,
     snapshot::{Answer, Meta, Place, Query, Resource, Stored, Target},
 };
 
@@ -29,11 +30,11 @@ impl OwnerName {
         Ok(Self(format!("{}/{name}", kind.split('.').next().unwrap_or(kind))))
     }
 
-    pub fn names(&self, owner: &crate::plan::OwnerId) -> bool {
+    pub fn names(&self, owner: &OwnerId) -> bool {
         self.0.eq_ignore_ascii_case(&owner.to_string())
     }
 
-    fn is_of_kind(&self, kind: &str) -> bool {
+    pub fn is_of_kind(&self, kind: &str) -> bool {
         self.0.split('/').next().is_some_and(|own| own.eq_ignore_ascii_case(kind))
     }
 
@@ -68,6 +69,8 @@ pub struct World<'a> {
     collections: BTreeMap<Query, Option<Collection>>,
     /// Why something that owners depend on is unknown.
     pub gaps: BTreeSet<String>,
+    /// The owners that exist, and that the proposal deletes by name.
+    pub deleted: Vec<OwnerId>,
 }
 
 struct Collection {
@@ -82,8 +85,8 @@ impl<'a> World<'a> {
         families: Vec<&'static [Resource]>,
         narrow: bool,
     ) -> Self {
-        let (collections, gaps) = Default::default();
-        Self { cluster, proposal, families, narrow, collections, gaps }
+        let (collections, gaps, deleted) = Default::default();
+        Self { cluster, proposal, families, narrow, collections, gaps, deleted }
     }
 
     /// None if it is unknown. That is an error for the owners of a cluster.
@@ -114,6 +117,11 @@ impl<'a> World<'a> {
         select_all(watches.chain([pending().boxed_local()]).collect::<Vec<_>>()).map(drop)
     }
 
+    /// Whether every owner is known.
+    pub fn is_whole(&self) -> bool {
+        self.cluster.is_some() || self.proposal.prune || !self.proposal.saved.is_empty()
+    }
+
     /// Whether the saved objects include owners of these kinds, and so all of them.
     pub fn has_saved(&self, kinds: &[String]) -> bool {
         let is_saved = |kind| self.proposal.saved.iter().any(|object| object["kind"] == kind);
@@ -130,18 +138,23 @@ impl<'a> World<'a> {
         self.families.iter().copied().find(|kinds| kinds.contains(resource))
     }
 
-    async fn collect(&self, wide: &Query, sample: &Query) -> Result<Option<Collection>> {
+    async fn collect(&mut self, wide: &Query, sample: &Query) -> Result<Option<Collection>> {
         let Proposal { objects, companions, saved, deleted, .. } = self.proposal;
         let mut proposed = matching(objects, wide)?;
         proposed.append(&mut matching(companions, wide)?);
         let is_proposed = !proposed.is_empty();
         let complete = self.proposal.prune && is_proposed && self.family(wide).is_some();
         let mut collection = Collection { by_handle: BTreeMap::new(), listed: None };
+        let mut deleted_now = Vec::new();
         let mut keep = |meta: Meta, json: &str| {
             let is_deleted = |resource: &Resource| {
                 self.proposal.deleted.iter().any(|name| name.names(&resource.owner(&meta)))
             };
-            if !matches!(&wide.target, Target::Known(resource) if is_deleted(resource)) {
+            if let Target::Known(resource) = &wide.target
+                && is_deleted(resource)
+            {
+                deleted_now.push(resource.owner(&meta));
+            } else {
                 for (handle, stored) in sample.index(&meta, json) {
                     collection.by_handle.entry(handle).or_default().push(stored);
                 }
@@ -180,6 +193,7 @@ impl<'a> World<'a> {
             let json = object.to_string();
             keep(Meta::parse(&json)?, &json);
         }
+        self.deleted.extend(deleted_now);
         Ok(Some(Collection { listed, ..collection }))
     }
 }
@@ -217,6 +231,11 @@ fn matching(objects: &[Value], query: &Query) -> Result<BTreeMap<Place, Value>> 
 /// Makes `object` an edit of the one that exists.
 fn succeed(object: &mut Value, meta: &Meta, json: &str) {
     let old: Value = json.parse().unwrap_or_default();
+    let applied =
+        old["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"].as_str();
+    if let Some(applied) = applied.and_then(|text| text.parse::<Value>().ok()) {
+        keep_unapplied(&mut object["spec"], &applied["spec"], &old["spec"]);
+    }
     let edited = object["spec"] != old["spec"];
     let metadata = &mut object["metadata"];
     for field in ["uid", "creationTimestamp", "deletionTimestamp", "finalizers"] {
@@ -233,4 +252,17 @@ fn succeed(object: &mut Value, meta: &Meta, json: &str) {
             }
         }
     }
+}
+
+/// `kubectl apply` removes only the fields that it `applied` before. Those of a patch stay.
+fn keep_unapplied(new: &mut Value, applied: &Value, live: &Value) {
+    let (Some(new), Some(live)) = (new.as_object_mut(), live.as_object()) else { return };
+    for (name, value) in live {
+        match new.get_mut(name) {
+            Some(own) => keep_unapplied(own, &applied[name], value),
+            None if applied[name].is_null() => drop(new.insert(name.clone(), value.clone())),
+            None => {}
+        }
+    }
+    new.retain(|_, value| !value.is_null());
 }

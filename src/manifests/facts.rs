@@ -6,20 +6,38 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Map, Value};
 
 use super::{MANIFEST, name, open, parse, schema::suggest};
-use crate::host::facts::{Fact, Part};
+use crate::{
+    host::facts::{Fact, Part},
+    plan::{Problem, Reason},
+};
+
+/// Beside the parts: the names of those that may lack keys because of a bad file.
+pub const INCOMPLETE: &str = "incomplete";
 
 /// A part that the file lacks is unknown.
 pub fn read(path: &Path) -> Result<BTreeMap<Part, Fact>> {
-    let fact = |(given, value): (String, Value)| {
+    let fact = |given: String, value: Value, incomplete: &Value| {
+        let is_incomplete =
+            incomplete.as_array().is_some_and(|names| names.contains(&given[..].into()));
+        let doubt =
+            is_incomplete.then(|| Problem::new(None, Reason("BadFacts"), None, String::new()));
         let part = Part::ALL.into_iter().find(|part| part.name() == given);
         let hint = || suggest(&given, Part::ALL.into_iter().map(Part::name));
-        Ok((part.with_context(|| format!("host has no {given}{}", hint()))?, value.into()))
+        Ok((
+            part.with_context(|| format!("host has no {given}{}", hint()))?,
+            Fact::new(value, Vec::from_iter(doubt)),
+        ))
     };
     let read = || {
         let hosts: Result<Vec<Map<_, _>>, _> =
             parse(&mut open(path, &MANIFEST)?, &MANIFEST).collect();
         match <[_; 1]>::try_from(hosts.map_err(|(_, message)| anyhow!(message))?) {
-            Ok([host]) => host.into_iter().map(fact).collect::<Result<_>>(),
+            Ok([mut host]) => {
+                let incomplete = host.remove(INCOMPLETE).unwrap_or_default();
+                host.into_iter()
+                    .map(|(name, value)| fact(name, value, &incomplete))
+                    .collect::<Result<_>>()
+            }
             Err(_) => bail!("it must have one host's output of `nodeward facts`"),
         }
     };

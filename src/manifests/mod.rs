@@ -101,7 +101,11 @@ fn files(path: &Path) -> Vec<Result<PathBuf, (PathBuf, anyhow::Error)>> {
         Err(error) if error.depth() > 0 && error.path().is_some_and(is_hidden) => None,
         Err(error) => Some(Err((error.path().unwrap_or(path).to_owned(), error.into()))),
     });
-    found.collect()
+    let mut found: Vec<_> = found.collect();
+    if found.is_empty() {
+        found.push(Err((path.to_owned(), anyhow::anyhow!("it has no YAML or JSON file"))));
+    }
+    found
 }
 
 fn is_hidden(path: &Path) -> bool {

@@ -1,6 +1,7 @@
 //! Where every owner that matters to this node stands, after one round of asking the sources.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
     time::Duration,
@@ -27,6 +28,8 @@ pub struct Census {
     pub unlisted: Vec<Taints>,
     pub sight: Sight,
     pub clocks: Clocks,
+    /// Whether timers count as having run out.
+    impatient: bool,
 }
 
 /// What a plan could see of the owners.
@@ -36,11 +39,17 @@ pub struct Sight {
     unheard: BTreeSet<OwnerId>,
     /// Whether an owner is a dry run, so that a rehearsal may differ.
     pub has_dry_run: bool,
+    has_unlisted: bool,
     /// The timers that hold an owner, or that would if the plan were not impatient.
     pub waits: BTreeMap<OwnerId, Wait>,
 }
 
 impl Sight {
+    /// Whether no source and no owner waits for an input.
+    pub fn is_whole(&self) -> bool {
+        !self.has_unlisted && self.unheard.is_empty()
+    }
+
     /// Whether it is known what `owner` wants, or that it is gone.
     pub fn covers(&self, owner: &OwnerId) -> bool {
         self.listed_kinds.iter().any(|kind| kind == owner.kind()) && !self.unheard.contains(owner)
@@ -97,8 +106,9 @@ impl Census {
         ledger: &Ledger,
         views: &Views<'_>,
         unsettled: &BTreeMap<OwnerId, Doubt>,
+        impatient: bool,
     ) -> Self {
-        let mut census = Self::default();
+        let mut census = Self { impatient, ..Self::default() };
         let mentioned: BTreeSet<_> = ledger.mentioned().collect();
         let orphan = |id: &OwnerId| ledger.owners.get(id).is_some_and(|entry| entry.orphan);
 
@@ -115,6 +125,7 @@ impl Census {
                     owners
                 }
                 Report::Unlisted { could_name, remark } => {
+                    census.sight.has_unlisted = true;
                     census.remarks.extend(remark);
                     census.unlisted.push(could_name);
                     continue;
@@ -134,9 +145,11 @@ impl Census {
                 census.sight.has_dry_run |= dry_run;
                 let concerns = matches!(stance, Stance::Claiming(_) | Stance::Unknown(_))
                     || mentioned.contains(&id);
+                // A dry run's priority is part of what is only being tried.
+                let is_ranked =
+                    stance != Stance::DryRun && (stance != Stance::Unheard || revision.is_some());
                 let mut party = Party {
-                    // A dry run's priority is part of what is only being tried.
-                    rank: (!matches!(stance, Stance::DryRun | Stance::Unheard)).then_some(rank),
+                    rank: is_ranked.then_some(rank),
                     orphan: owner.orphan.unwrap_or_else(|| orphan(&id)),
                     turn: pace.turn,
                     stance,
@@ -191,7 +204,8 @@ impl Census {
         let (clock, entry) =
             (Clock::advance(memory.clocks.get(id), phase, *now), ledger.owners.get(id));
         let taints = party.claim().map(|claim| claim.startup_taints.clone()).unwrap_or_default();
-        if taints.iter().any(|taint| node.get(taint).is_some()) {
+        let waiting = entry.into_iter().flat_map(|entry| &entry.waiting);
+        if taints.iter().chain(waiting).any(|taint| node.get(taint).is_some()) {
             // The node takes no work meanwhile, and the wait would protect none.
             pace.turn = Duration::ZERO;
         }
@@ -204,11 +218,13 @@ impl Census {
         self.clocks.insert(id.clone(), clock);
         let Some(wait) = wait else { return };
         self.sight.waits.insert(id.clone(), wait);
-        if !memory.impatient {
+        if !self.impatient {
             self.unlisted.push(Taints::Only(taints));
             party.stance = Stance::Unheard;
             // A new priority is part of the edit that has not reached this node.
-            party.rank.take_if(|_| wait.timer == Timer::Turn);
+            if let (Timer::Turn, Some(priority)) = (wait.timer, entry.and_then(|e| e.priority)) {
+                party.rank.get_or_insert_default().priority = Reverse(priority);
+            }
         }
     }
 }

@@ -3,10 +3,7 @@
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use super::{
-    key::{Key, excerpt},
-    owner::OwnerId,
-};
+use super::{key::Key, owner::OwnerId};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Action {
@@ -85,9 +82,7 @@ impl Change {
 
     fn sentence(&self, verb: &str) -> String {
         let object = match (&self.from, &self.to) {
-            (Some(from), Some(to)) => {
-                format!("{} (was {})", self.key.with_value(to), excerpt(from))
-            }
+            (Some(from), Some(to)) => self.key.as_changed(from, to),
             (None, Some(to)) => self.key.with_value(to),
             (_, None) => self.key.to_string(),
         };

@@ -93,6 +93,8 @@ impl<'a> Drafter<'a> {
                 entry.idle = party.claim().is_some_and(|claim| claim.idle);
                 let millis = revision.and(party.turn.as_millis().try_into().ok());
                 entry.turn_millis = millis.filter(|&millis| millis > 0);
+                entry.priority =
+                    entry.turn_millis.and(party.rank.as_ref()).map(|rank| rank.priority.0);
                 self.unsatisfied.extend(entry.idle.then_some(id));
             }
             if party.stance != Stance::Unheard {

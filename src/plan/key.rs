@@ -99,6 +99,15 @@ impl Key {
         format!("{} {}={}{}", self.kind.noun(), self.name, excerpt(value), self.suffix())
     }
 
+    /// Long values are shown from near their first difference.
+    pub fn as_changed(&self, from: &str, to: &str) -> String {
+        let same = from.bytes().zip(to.bytes()).take_while(|(a, b)| a == b).count();
+        let start = from.floor_char_boundary(if same > 63 { same - 20 } else { 0 });
+        let [from, to] = [from, to]
+            .map(|text| format!("{}{}", if start > 0 { "..." } else { "" }, &text[start..]));
+        format!("{} (was {})", self.with_value(&to), excerpt(&from))
+    }
+
     /// Completes "the owner wants": the key with this value, or removed if there is none.
     pub fn as_wished(&self, value: Option<&str>) -> String {
         value.map_or_else(|| format!("{self} removed"), |value| self.with_value(value))

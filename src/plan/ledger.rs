@@ -51,6 +51,9 @@ pub struct Entry {
     /// How long after its deletion this node follows. By then only the ledger can say.
     #[serde(rename = "turnMillis", skip_serializing_if = "Option::is_none")]
     pub turn_millis: Option<u32>,
+    /// What counts until that turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority: Option<i32>,
     /// Keys that the owner gives only at first, and that could not be written yet.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub due: BTreeSet<Key>,
@@ -170,6 +173,11 @@ impl Ledger {
         self.owners.keys().chain(self.problems.iter().filter_map(|note| note.owner.as_ref()))
     }
 
+    pub fn owners_of(&self, key: &Key) -> Vec<&OwnerId> {
+        let owners = self.owners.iter().filter(|(_, entry)| entry.set.contains_key(key));
+        owners.map(|(owner, _)| owner).collect()
+    }
+
     /// Whether `key`, which `owner` gives only at first, is still to be written.
     pub fn is_due_from(&self, owner: &OwnerId, key: &Key) -> bool {
         self.owners.get(owner).is_none_or(|entry| entry.due.contains(key))
@@ -245,10 +253,6 @@ impl Entry {
 
     pub fn is_of(&self, revision: &Revision) -> bool {
         (self.uid.as_ref(), self.generation) == (Some(&revision.uid), Some(revision.generation))
-    }
-
-    pub fn owns(&self, key: &Key) -> bool {
-        self.set.contains_key(key)
     }
 
     pub fn owns_keys(&self) -> bool {

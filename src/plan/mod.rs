@@ -185,8 +185,7 @@ pub fn plan(situation: &Situation<'_>) -> Plan {
 
 /// The owners that the Node's ledger gives `key` to, for a source that chooses its inputs.
 pub fn owners_of(node: &Node, key: &Key) -> Vec<OwnerId> {
-    let owners = Ledger::of(node).owners.into_iter();
-    owners.filter(|(_, entry)| entry.owns(key)).map(|(owner, _)| owner).collect()
+    Ledger::of(node).owners_of(key).into_iter().cloned().collect()
 }
 
 impl Plan {

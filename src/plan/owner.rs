@@ -42,7 +42,7 @@ impl fmt::Display for OwnerId {
 }
 
 /// An owner's place when two want one key. The lesser wins.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
     pub priority: Reverse<i32>,
     pub created: Timestamp,
@@ -183,8 +183,7 @@ pub struct Owner {
 impl Owner {
     /// One of which nothing but the name is known.
     pub fn unranked(id: OwnerId, verdict: Verdict) -> Self {
-        let rank = Rank { priority: Reverse(0), created: Timestamp::default(), name: "".into() };
-        let (revision, orphan, marked, dry_run, pace) = Default::default();
+        let (rank, revision, orphan, marked, dry_run, pace) = Default::default();
         Self { id, rank, verdict, revision, orphan, marked, dry_run, pace }
     }
 }

@@ -6,28 +6,59 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{
     Situation,
     board::Board,
-    census::{Census, Party},
+    census::{Census, Party, Stance},
     key::Key,
     ledger::Ledger,
     node::Node,
     owner::{Doubt, OwnerId, Taints},
     problem::{Problem, Reason},
-    views::Views,
+    views::{Meters, Views},
 };
 
 /// A chain of this many owners, each selecting on the one before, always settles.
 pub const LONGEST_CHAIN: usize = 32;
 
 pub fn settle(situation: &Situation<'_>, node: &Node, ledger: &Ledger) -> Census {
-    let mut unsettled = BTreeMap::new();
+    let (mut unsettled, impatient) = (BTreeMap::new(), situation.memory.impatient);
+    let census = repeat(situation, node, ledger, &mut unsettled, impatient);
+    if impatient || census.sight.waits.is_empty() {
+        return census;
+    }
+    // Timers would only slow a cycle down, and it would write the Node for ever.
+    let known = unsettled.len();
+    repeat(situation, node, ledger, &mut unsettled, true);
+    if unsettled.len() == known {
+        census
+    } else {
+        repeat(situation, node, ledger, &mut unsettled, false)
+    }
+}
+
+/// Adds the owners that never settle to `unsettled`.
+fn repeat(
+    situation: &Situation<'_>,
+    node: &Node,
+    ledger: &Ledger,
+    unsettled: &mut BTreeMap<OwnerId, Doubt>,
+    impatient: bool,
+) -> Census {
+    let meters = Meters::default();
     loop {
         // Each attempt starts from no claims, so owners cannot keep one another selected.
         let mut census = Census::default();
         let mut restless: BTreeMap<OwnerId, BTreeSet<Key>> = BTreeMap::new();
         for round in 0..=2 * LONGEST_CHAIN {
             let board = Board::new(situation, node, ledger, &census);
-            let next = Census::take(situation, ledger, &Views::new(&board), &unsettled);
+            let next =
+                Census::take(situation, ledger, &Views::new(&board, &meters), unsettled, impatient);
             if next == census {
+                // These were stopped before they could show whether they settle.
+                for (id, _) in meters.borrow().iter().filter(|(_, meter)| meter.has_refused()) {
+                    if let Some(Party { stance: Stance::Unknown(doubt), .. }) = next.parties.get(id)
+                    {
+                        unsettled.entry(id.clone()).or_insert_with(|| doubt.clone());
+                    }
+                }
                 return next;
             }
             if round > LONGEST_CHAIN {
@@ -66,7 +97,7 @@ fn name_some<T>(owners: &BTreeMap<OwnerId, T>) -> String {
 fn cycle(id: &OwnerId, names: &str, taints: BTreeSet<Key>) -> Doubt {
     let message = format!(
         "{id} keeps its keys as they are, because these owners select on one another's labels \
-         and never settle: {names}. Change one of their selectors."
+         and never settle: {names}. Change one of their selectors or conditions."
     );
     Doubt {
         problem: Problem::new(Some(id), Reason::SELECTOR_CYCLE, None, message),

@@ -84,7 +84,9 @@ impl Clock {
         };
         let turn = is_news.then_some((Timer::Turn, pace.turn, self.revised));
         let switch = match (entry.is_none_or(|entry| entry.idle), self.phase.idle) {
-            (true, Some(false)) => Some((Timer::SetAfter, pace.set_after, self.switched)),
+            (is_idle, Some(false)) if is_idle || is_news => {
+                Some((Timer::SetAfter, pace.set_after, self.switched))
+            }
             (false, Some(true)) => Some((Timer::ClearAfter, pace.clear_after, self.switched)),
             _ => None,
         };

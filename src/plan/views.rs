@@ -1,6 +1,9 @@
 //! What a source may know of the Node, and the Node as each owner's selector sees it.
 
-use std::{cell::RefCell, collections::BTreeMap};
+use std::{
+    cell::{RefCell, RefMut},
+    collections::BTreeMap,
+};
 
 use super::{
     Situation,
@@ -12,17 +15,26 @@ use super::{
     node::Node,
     owner::{OwnerId, Wish},
 };
+use crate::expr::Meter;
+
+/// They last from round to round.
+pub type Meters = RefCell<BTreeMap<OwnerId, Meter>>;
 
 pub struct Views<'a> {
     board: &'a Board<'a>,
+    meters: &'a Meters,
     /// What every owner with no stake in a key sees of it. Working that out for each would
     /// cost the number of selectors times the number of claims.
     common: RefCell<BTreeMap<Key, Option<&'a str>>>,
 }
 
 impl<'a> Views<'a> {
-    pub(super) fn new(board: &'a Board<'a>) -> Self {
-        Self { board, common: RefCell::default() }
+    pub(super) fn new(board: &'a Board<'a>, meters: &'a Meters) -> Self {
+        Self { board, meters, common: RefCell::default() }
+    }
+
+    pub fn meter(&self, owner: &OwnerId) -> RefMut<'a, Meter> {
+        RefMut::map(self.meters.borrow_mut(), |meters| meters.entry(owner.clone()).or_default())
     }
 
     /// The real Node. Not for selectors.

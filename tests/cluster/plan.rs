@@ -196,6 +196,8 @@ fn it_says_what_only_a_node_knows_unless_it_is_given_the_facts() {
     plan("--facts facts.json", r#"{"locl": {}}"#)
         .exits(1)
         .says("facts.json: host has no locl; did you mean local?");
+    let incomplete = r#"{"local": {}, "incomplete": ["local"]}"#;
+    plan("--facts facts.json", incomplete).ok().says("No changes that can be known");
     plan("--facts facts.json", "").exits(1).says("one host's output");
 }
 
@@ -212,10 +214,42 @@ fn offline_an_owner_that_no_file_has_goes_only_with_prune() {
         ),
         ("p.json", &*policy("p", json!({"allNodes": true})).to_string()),
     ];
-    offline("plan -f p.json --nodes nodes.json", &files).ok();
+    for (flags, uncertain) in [("", 1), (" -f p.json", 1), (" -f p.json --prune", 0)] {
+        let report = offline(&format!("plan --nodes nodes.json -o json{flags}"), &files).json();
+        assert_eq!(report["summary"]["uncertainNodes"], uncertain, "{flags}");
+    }
+    offline("plan -f p.json --nodes nodes.json", &files)
+        .ok()
+        .says("may have owners that no file has");
     for flag in ["--prune", "--delete q"] {
         offline(&format!("plan -f p.json --nodes nodes.json {flag}"), &files)
             .exits(2)
             .says("- label k=v");
     }
+}
+
+#[test]
+fn it_allows_for_patches_pauses_and_typing_mistakes() {
+    let cluster = Cluster::new();
+    cluster.register("a", "{}", "[]");
+    let file = |spec: &str| policy("p", yaml(spec)).to_string();
+    let plan = |spec: &str| cluster.nodeward_with("plan -f p.json", &[("p.json", &file(spec))]);
+    let long =
+        |end: &str| format!("{{allNodes: true, annotations: {{url: {}{end}}}}}", "x".repeat(100));
+    cluster.kubectl(&["apply", "-f", "-"], &file(&long("1"))).unwrap();
+    // `kubectl apply` would leave this alone.
+    cluster.api.patch(&format!("{POLICIES}/p"), &json!({"spec": {"labels": {"k": "v"}}})).unwrap();
+    cluster.run("a", "").stop();
+    plan(&long("1")).ok();
+    cluster.set_annotation("a", "nodeward.dev/paused", Some(""));
+    plan(&long("2")).exits(2).says("xx2 (was ...xx").says("xx1)").says("once its pause ends");
+
+    let other = policy("q", yaml("{nodeSelector: {matchLabels: {typo: x}}}")).to_string();
+    cluster
+        .nodeward_with("plan -f q.json", &[("q.json", &other)])
+        .ok()
+        .says("NodePolicy/q selects no node.");
+    cluster.nodeward("plan --delete typo").exits(1).says("found no NodePolicy/typo");
+    plan("{allNodes: true, when: host.memoryBytes > 0, taints: [{key: t, effect: NoSchedule}]}")
+        .says("Warning: The taint t:NoSchedule may be on every node.");
 }

@@ -48,7 +48,33 @@ fn each_node_is_current_pending_waiting_or_has_a_problem() {
     assert_eq!(pending(), 4);
     cluster.delete_policy("p");
     assert_eq!(pending(), 3);
-    cluster.nodeward("status absent").exits(1).says("there is no NodePolicy/absent");
+    cluster.nodeward("status absent").exits(1).says("found no NodePolicy/absent");
+    cluster
+        .nodeward("status BootcNodePool/workers")
+        .exits(1)
+        .says("give the agents' with --config");
+}
+
+#[test]
+fn where_only_the_agent_can_evaluate_a_policy_its_ledger_is_checked_against_the_node() {
+    let cluster = Cluster::new();
+    cluster.register("a", "{}", "[]");
+    cluster.policy("p", "{allNodes: true, when: host.memoryBytes > 0, labels: {k: v}}");
+    // It names an input that no host has here, but selects no node.
+    cluster.policy("q", "{nodeSelector: {matchLabels: {a: b}}, when: host.os.id == 'a'}");
+    let root = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink("/proc", root.path().join("proc")).unwrap();
+    let config = format!("hostRoot: {}", root.path().display());
+    assert_eq!(cluster.spawn("a", &config, &["--once"]).exit_code(), Some(0));
+    cluster.nodeward("status").ok();
+    cluster.set_label("a", "k", None);
+    cluster.nodeward("status").exits(2).says("its agent has yet to repair label k");
+    cluster.set_annotation("a", "nodeward.dev/paused", Some(""));
+    cluster.nodeward("status q").ok().says("Paused: a.");
+    cluster.policy("p", "{allNodes: true, when: host.memoryBytes < 0, labels: {k: v}}");
+    cluster.nodeward("explain a k").says("has not acted on its last edit");
+    cluster.set_annotation("a", LEDGER, Some("{bad"));
+    cluster.nodeward("explain a k").says("nodeward.dev/ledger cannot be read");
 }
 
 #[test]

@@ -152,6 +152,7 @@ fn every_mistake_is_named_with_its_place_and_its_cure() {
             "Nodepolicy",
             "p.yaml:2: kind: \"Nodepolicy\" is no choice; did you mean NodePolicy?",
         ),
+        ("nodeward.dev", "nodewrd.dev", "p.yaml:1: apiVersion: "),
         ("    k: v", "\tk: v", "p.yaml:8: "),
         (
             "k: v",
@@ -164,6 +165,8 @@ fn every_mistake_is_named_with_its_place_and_its_cure() {
         offline("validate p.yaml", &files).exits(1).says(message).says(": 1 error.");
         offline("plan -f p.yaml", &files).exits(1).says(message);
     }
+    offline("validate c.yaml", &[("c.yaml", "gaurd: {}")]).exits(1).says("unknown key gaurd");
+    offline("validate .", &[("p.txt", CLEAN)]).exits(1).says("it has no YAML or JSON file");
     let bad = CLEAN.replace("k: v", "a: 1\n    b: 2");
     let files = [
         ("a.yaml", &*bad),

@@ -92,5 +92,5 @@ fn it_catches_planted_faults() {
 #[test]
 fn a_seed_gives_the_same_schedule_again() {
     let last_draw = |seed| run(seed, None).map(|()| fastrand::u64(..)).unwrap();
-    assert_eq!(last_draw(1), last_draw(1));
+    (0..10).for_each(|seed| assert_eq!(last_draw(seed), last_draw(seed)));
 }

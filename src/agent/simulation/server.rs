@@ -14,7 +14,7 @@ use http_body_util::{BodyExt, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::{Bytes, Frame};
 use serde_json::{Value, json};
 use tokio::{
-    sync::watch,
+    sync::Notify,
     time::{Instant, sleep, timeout_at},
 };
 
@@ -48,7 +48,8 @@ pub struct State {
     objects: [Objects; 2],
     /// An event's version is its place in here, from 1.
     events: Vec<(Kind, String)>,
-    news: watch::Sender<()>,
+    /// A `watch` channel would wake its waiters in a random order.
+    news: Arc<Notify>,
     sabotage: Option<Sabotage>,
 }
 
@@ -77,7 +78,7 @@ impl State {
         if kind == Kind::Policy {
             self.witness.policies.push((self.events.len(), objects.clone()));
         }
-        self.news.send_replace(());
+        self.news.notify_waiters();
     }
 
     fn patch(&mut self, mut patch: Value, sent: Instant) -> (u16, Value) {
@@ -217,10 +218,10 @@ impl Server {
             loop {
                 let (event, mut news) = {
                     let state = server.state();
-                    (state.events.get(seen).cloned(), state.news.subscribe())
+                    (state.events.get(seen).cloned(), state.news.clone())
                 };
                 let Some((of, line)) = event else {
-                    timeout_at(end, news.changed()).await.ok()?.ok()?;
+                    timeout_at(end, news.notified()).await.ok()?;
                     continue;
                 };
                 seen += 1;

@@ -56,6 +56,13 @@ pub fn add(operands: &[Val]) -> Outcome {
 
 fn same(operands: &[Val], budget: &mut Budget) -> Result<bool, Fault> {
     let [a, b] = operands else { return Err(Fault::Mismatch) };
+    // As in `conditions.Ready == true`, which would be false on every node without a word.
+    let is_slip = |a: &Val, b: &Val| {
+        matches!(a, Val::String(_)) && (matches!(b, Val::Bool(_)) || b.double().is_some())
+    };
+    if is_slip(a, b) || is_slip(b, a) {
+        return Err(Fault::Mismatch);
+    }
     equal(a, b, budget)
 }
 

@@ -95,6 +95,27 @@ impl Part {
         }
     }
 
+    /// Empty unless it is an object whose fields are always the same.
+    pub fn fields(self) -> &'static [&'static str] {
+        match self {
+            Self::Kernel => &["cmdline", "modules", "release"],
+            Self::Os => &["id", "idLike", "prettyName", "variantId", "versionId"],
+            Self::Cpu => {
+                &["architecture", "cores", "flags", "model", "sockets", "threads", "vendor"]
+            }
+            Self::Dmi => &[
+                "biosVendor",
+                "biosVersion",
+                "boardName",
+                "boardVendor",
+                "productName",
+                "sysVendor",
+            ],
+            Self::Bootc => &["booted", "rollback", "staged"],
+            _ => &[],
+        }
+    }
+
     /// An error means unknown. Hardware that is not there is an empty value.
     pub fn read(self, root: &Path) -> Result<Fact> {
         let value = match self {
@@ -110,7 +131,10 @@ impl Part {
             Self::Bootc => bootc::status(root),
             Self::Local => return Ok(local::merge(&local::load(root)?)),
         };
-        value.map(Fact::from)
+        let fact = Fact::from(value?);
+        let fields = fact.value.as_object().into_iter().flat_map(|object| object.keys());
+        debug_assert!(fields.eq(self.fields()), "{self}");
+        Ok(fact)
     }
 
     /// What to do when it is unknown.

@@ -6,13 +6,17 @@ use std::{
 };
 
 use crate::{
-    expr::{Budget, Error, Expression, Input, Inputs, Path},
+    expr::{self, Budget, Error, Expression, Input, Inputs, Path},
+    host::facts::Part,
     metrics,
     plan::{Claim, Key, Mode, Node, Wish},
 };
 
 /// Twice what a label's value may have, so a longer one stays as invalid as it was.
 const LONGEST_RESULT: usize = 128;
+
+/// The rounds of one pass may each show a policy other inputs.
+const REMEMBERED: usize = 4;
 
 pub struct Condition {
     when: Option<Expression>,
@@ -21,7 +25,7 @@ pub struct Condition {
     pub paths: Vec<Path>,
     /// A pass asks several times, and most passes change no input. So even a costly expression
     /// is paid for only when there is something new.
-    last: Mutex<Option<(Inputs, Outcome)>>,
+    known: Mutex<Vec<(Inputs, (Outcome, usize))>>,
 }
 
 /// The claim, or None while `when` is false.
@@ -43,7 +47,8 @@ impl Condition {
         let (mut budget, mut mistakes) = (Budget::default(), Vec::new());
         let mut compile = |field: String, source: &str| {
             let compiled = Expression::compile(source, &mut budget).map_err(|e| e.to_string());
-            let checked = compiled.and_then(names_its_metrics);
+            let checked =
+                compiled.and_then(|it| it.paths().iter().try_for_each(check).map(|()| it));
             checked.map_err(|message| mistakes.push(Mistake { field, message })).ok()
         };
         let when = when.and_then(|source| compile("when".into(), source));
@@ -57,7 +62,7 @@ impl Condition {
         }
         let paths = when.iter().chain(labels.values()).flat_map(Expression::paths);
         let paths = BTreeSet::from_iter(paths).into_iter().cloned().collect();
-        Ok(Self { when, labels, paths, last: Mutex::default() })
+        Ok(Self { when, labels, paths, known: Mutex::default() })
     }
 
     pub fn when(&self) -> Option<&str> {
@@ -68,26 +73,35 @@ impl Condition {
         self.labels.keys()
     }
 
-    /// `fixed` is the rest of the policy, and `mode` that of its labels.
-    pub fn decide(&self, inputs: Inputs, fixed: &Arc<Claim>, mode: Mode) -> Outcome {
-        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = last.take().filter(|(then, _)| *then == inputs);
-        let outcome = known.map_or_else(|| self.evaluate(&inputs, fixed, mode), |known| known.1);
-        *last = Some((inputs, outcome.clone()));
-        outcome
+    /// With the steps that it takes. `fixed` is the rest of the policy, and `mode` that of its labels.
+    pub fn decide(&self, inputs: &Inputs, fixed: &Arc<Claim>, mode: Mode) -> (Outcome, usize) {
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let found = known.iter().position(|(then, _)| then == inputs).map(|n| known.remove(n).1);
+        let result = found.unwrap_or_else(|| {
+            let mut budget = Budget::default();
+            (self.evaluate(inputs, fixed, mode, &mut budget), budget.spent())
+        });
+        known.truncate(REMEMBERED - 1);
+        known.insert(0, (inputs.clone(), result.clone()));
+        result
     }
 
-    fn evaluate(&self, inputs: &Inputs, fixed: &Arc<Claim>, mode: Mode) -> Outcome {
-        let mut budget = Budget::default();
+    fn evaluate(
+        &self,
+        inputs: &Inputs,
+        fixed: &Arc<Claim>,
+        mode: Mode,
+        budget: &mut Budget,
+    ) -> Outcome {
         if let Some(when) = &self.when
-            && !when.test(inputs, &mut budget).map_err(|error| format!("when: {error}"))?
+            && !when.test(inputs, budget).map_err(|error| format!("when: {error}"))?
         {
             return Ok(None);
         }
         let mut claim = fixed.clone();
         for (key, expression) in &self.labels {
             let failed = |error: Error| format!("labelsFrom.{}: {error}", key.name());
-            if let Some(text) = expression.text(inputs, &mut budget).map_err(failed)? {
+            if let Some(text) = expression.text(inputs, budget).map_err(failed)? {
                 let value = text[..text.ceil_char_boundary(LONGEST_RESULT)].to_owned();
                 Arc::make_mut(&mut claim).keys.insert(key.clone(), Wish::Set { value, mode });
             }
@@ -96,13 +110,30 @@ impl Condition {
     }
 }
 
-/// Only the metrics that are named get fetched.
-fn names_its_metrics(expression: Expression) -> Result<Expression, String> {
-    let mut paths = expression.paths().iter().filter(|path| path.input == Input::Metrics);
-    if paths.all(|path| path.keys.first().is_some_and(|name| metrics::is_name(name))) {
-        return Ok(expression);
+/// Under `has()` or `?`, a misspelt field would be false on every node without a word.
+fn check(Path { input, keys }: &Path) -> Result<(), String> {
+    let (within, fields): (_, &[&str]) = match (input, keys.first()) {
+        (Input::Metrics, Some(name)) if metrics::is_name(name) => return Ok(()),
+        // Only those that are named get fetched.
+        (Input::Metrics, _) => {
+            return Err(
+                "name each metric in full, as in metrics.load1 or metrics['job:load1']".into()
+            );
+        }
+        (Input::Node, _) => (0, &["metadata", "spec", "status"]),
+        (Input::Host, Some(name)) => {
+            (1, Part::ALL.into_iter().find(|part| part.name() == name).map_or(&[], Part::fields))
+        }
+        _ => return Ok(()),
+    };
+    match keys.get(within).filter(|key| !fields.is_empty() && !fields.contains(&key.as_str())) {
+        Some(key) => {
+            let place =
+                keys[..within].iter().fold(input.name().to_owned(), |place, key| place + "." + key);
+            Err(expr::unknown(&format!("member of {place}"), key, fields))
+        }
+        None => Ok(()),
     }
-    Err("name each metric in full, as in metrics.load1 or metrics['job:load1']".into())
 }
 
 /// The claim while `when` is false: nothing but the `continuous` start-up taints.

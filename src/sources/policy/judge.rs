@@ -11,6 +11,7 @@ use super::{
 use crate::plan::{
     Claim, Doubt, Key, Ledger, OwnerId, Problem, Reason, Taints, Verdict, Views, excerpt,
 };
+use crate::snapshot::Meta;
 
 pub struct Judge<'a, 'b> {
     pub views: &'a Views<'b>,
@@ -63,20 +64,24 @@ impl Judge<'_, '_> {
         // A lift leaves no trace, so a policy that saw its start-up taints would see its own doing.
         let hidden = &terms.claim.startup_taints;
         let inputs = self.demand.answer(&condition.paths, self.views, self.id, hidden)?;
-        condition.decide(inputs, &terms.claim, terms.mode).map_err(|error| {
+        let decide = || condition.decide(&inputs, &terms.claim, terms.mode);
+        let outcome = self.views.meter(self.id).run(&inputs, decide);
+        let costly =
+            || Err("it costs too much to evaluate for each of other owners' changes".into());
+        outcome.unwrap_or_else(costly).map_err(|error| {
             let why = format!("an expression fails on this node ({error}). Correct it");
             Gap::Unusable(Reason("ExpressionFailed"), why)
         })
     }
 
     /// The first thing that keeps the policy from claiming a key called `name`, if it names one.
-    pub fn gate(&self, name: &str, is_terminating: bool) -> Option<String> {
+    pub fn gate(&self, name: &str, meta: &Meta) -> Option<String> {
         let Self { views, id, policy, place, .. } = *self;
         let terms = policy.terms.as_ref().ok()?;
         let computed = terms.condition.iter().flat_map(Condition::labels);
         let mut named = terms.claim.keys.keys().chain(&terms.claim.startup_taints).chain(computed);
         let key: &Key = named.find(|key| key.name() == name)?;
-        if is_terminating {
+        if meta.is_terminating() {
             return Some(format!("{id} is being deleted."));
         }
         if let Some(gate) = policy.selector.as_ref().ok()?.gate(views, id) {
@@ -95,9 +100,12 @@ impl Judge<'_, '_> {
             Ok(None) => Some(format!("{id} has a `when` that is false here: {when}")),
             Err(Gap::Unusable(_, why)) => Some(format!("{id} is held, because {why}.")),
             Err(Gap::Unanswered(input)) => match Ledger::of(views.node()).owners.get(id) {
-                Some(entry) if entry.idle => {
-                    Some(format!("{id} has a `when` that the node's agent found false: {when}"))
-                }
+                Some(entry) if entry.generation != Some(meta.generation) => Some(format!(
+                    "{id} depends on {input}, and the node's agent has not acted on its last edit."
+                )),
+                Some(entry) if entry.idle => Some(format!(
+                    "{id} has a `when` that the node's agent last recorded as false: {when}"
+                )),
                 Some(entry) if entry.records().any(|(recorded, _)| recorded == key) => None,
                 _ => Some(format!("{id} depends on {input}, which only the node's agent knows.")),
             },

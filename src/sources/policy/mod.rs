@@ -24,12 +24,21 @@ use super::{Context, Source, selector::Selector};
 use crate::{
     chores::{self, Hold},
     config::{SourceMode, Timeout},
-    plan::{Listing, Owner, Pace, Report, Revision, Taints, Verdict, Views},
-    snapshot::{Input, Object, Query, Resource, Watched},
+    plan::{Key, Kind, Listing, Owner, OwnerId, Pace, Report, Revision, Taints, Verdict, Views},
+    snapshot::{self, Input, Meta, Object, Query, Resource, Watched},
 };
 
 pub fn crd() -> CustomResourceDefinition {
     api::NodePolicy::crd()
+}
+
+/// A NodePolicy's name, and the taints that it sets where its `when` is true.
+pub fn outline(object: &serde_json::Value) -> Option<(OwnerId, Vec<Key>)> {
+    let json = Some(object).filter(|object| object["kind"] == Policy::RESOURCE.kind)?.to_string();
+    let claim = snapshot::read::<Policy>(&json).ok()?.terms.ok()?.claim;
+    let set = claim.keys.iter().filter(|(_, wish)| wish.value().is_some()).map(|(key, _)| key);
+    let taints = set.filter(|key| matches!(key.kind(), Kind::Taint(_))).cloned().collect();
+    Some((Policy::RESOURCE.owner(&Meta::parse(&json).ok()?), taints))
 }
 
 impl Watched for Policy {
@@ -104,7 +113,7 @@ impl Source for Policies {
         let gate = |&Object { meta, body }: &Object<'_, Policy>| {
             let (id, policy) = (&Policy::RESOURCE.owner(meta), body.ok()?);
             let place = Place::new(&meta.name, context.node_name).percent();
-            Judge { views, demand, id, policy, place }.gate(name, meta.is_terminating())
+            Judge { views, demand, id, policy, place }.gate(name, meta)
         };
         policies.iter().filter_map(gate).collect()
     }

@@ -61,7 +61,9 @@ pub fn is_meant(object: &Value) -> bool {
     let (version, kind) = (text("apiVersion"), text("kind"));
     version.starts_with("nodeward")
         || kind == "nodepolicy" && !version.contains('/')
-        || kind == "nodepolicy" && strsim::jaro(&version, "nodeward.dev/v1alpha1") > 0.9
+        || kind == "nodepolicy"
+            && strsim::levenshtein(version.split('/').next().unwrap_or_default(), "nodeward.dev")
+                <= 4
 }
 
 pub fn validate(object: &Value, guard: &Guard) -> Verdict {

@@ -90,6 +90,7 @@ fn what_cannot_be_evaluated_is_never_false() {
         ("1 / 0 == 1", Some("ExpressionFailed")),
         ("node.metadata.name", Some("ExpressionFailed")),
         ("host.local.room == 'a'", Some("ExpressionFailed")),
+        ("conditions.Ready == true", Some("ExpressionFailed")),
         ("metrics.none > 1", Some("ExpressionFailed")),
         ("metrics.many > 1", Some("AmbiguousMetric")),
         ("size(readyDaemonSets) > 0", Some("InputDisabled")),
@@ -215,4 +216,19 @@ fn a_policy_that_lacks_an_input_keeps_its_start_up_taint_on() {
     fixture.host.insert(Part::Disks, json!([]).into());
     fixture.pass(&policies);
     assert_eq!(fixture.keys(), ["label pool=a"]);
+}
+
+#[test]
+fn costly_policies_in_a_cycle_share_one_budget_over_its_rounds() {
+    let list = json!(Vec::from_iter(1..=120));
+    let reader = |name: &str, test: &str| {
+        let when =
+            format!("{list}.all(x, {list}.all(y, x + y > 0)) && {test} in node.metadata.labels)");
+        policy(name, &json!({"allNodes": true, "when": when, "labels": {name: "v"}}).to_string())
+    };
+    let (mut fixture, cycle) = (fixture(), [reader("a", "!('b'"), reader("b", "('a'")]);
+    assert_eq!(fixture.pass(&cycle[..1]).problems, []);
+    let plan = fixture.pass(&cycle);
+    assert!(plan.problems[0].message.contains("costs too much"), "{:?}", plan.problems);
+    assert!(fixture.pass(&cycle).edits.is_empty());
 }

@@ -29,6 +29,11 @@ fn a_policy_that_cannot_be_read_holds_its_keys_and_says_why() {
         ),
         ("{allNodes: true, labelsFrom: {a: 'size(metrics)'}}", "labelsFrom.a: name each metric"),
         ("{allNodes: true, labels: {k: v}, labelsFrom: {k: '1'}}", "it names label k twice"),
+        (
+            "{allNodes: true, when: 'has(host.bootc.stagd)'}",
+            "host.bootc 'stagd'; did you mean 'staged'",
+        ),
+        ("{allNodes: true, when: 'has(node.labels.a)'}", "use one of metadata, spec, status"),
         ("{allNodes: true, percent: 101}", "percent is above 100"),
         ("{allNodes: true, spread: soon}", "is no time"),
         (

@@ -153,3 +153,72 @@ fn a_start_up_taint_waits_for_set_after() {
         assert_eq!(fixture.keys().len(), keys);
     }
 }
+
+#[test]
+fn timers_do_not_turn_a_cycle_into_writes_without_end() {
+    let reader = |name: &str, when: &str| {
+        let when = format!("\"{when} in node.metadata.labels)\"");
+        policy(
+            name,
+            &format!("{{allNodes: true, when: {when}, setAfter: 1s, labels: {{{name}: v}}}}"),
+        )
+    };
+    let (mut fixture, cycle) =
+        (Fixture::new(Policies::default(), NODE), [reader("a", "!('b'"), reader("b", "('a'")]);
+    let plan = fixture.pass(&cycle);
+    assert_eq!(crate::sources::fixture::reasons(&plan), ["SelectorCycle"; 2]);
+    for _ in 0..3 {
+        assert!(fixture.after(SECOND * 60, &cycle).edits.is_empty());
+    }
+}
+
+#[test]
+fn an_edit_waits_for_set_after_again() {
+    let mut fixture = Fixture::new(Policies::default(), NODE);
+    fixture.write(Key::label("sick"), Some(""));
+    let edited = [with(with(sick()[0].clone(), "metadata/generation", "2"), "spec/labels/k", "w")];
+    for (objects, before, after) in [(sick(), None, "v"), (edited, Some("v"), "w")] {
+        fixture.carry_on(&objects);
+        assert_eq!(fixture.label("k"), before);
+        fixture.after(SECOND * 60, &objects);
+        assert_eq!(fixture.label("k"), Some(after));
+    }
+}
+
+#[test]
+fn a_node_that_waits_on_a_start_up_taint_follows_a_deletion_at_once() {
+    let taints = "[{key: own, effect: NoSchedule, continuous: true}]";
+    let objects = [policy(
+        "p",
+        &format!("{{allNodes: true, when: 'false', spread: 10m, startupTaints: {taints}}}"),
+    )];
+    let mut fixture = Fixture::new(Policies::default(), NODE);
+    fixture.pass(&objects);
+    fixture.after(SECOND * 600, &objects);
+    assert_eq!(fixture.keys().len(), 3);
+    fixture.carry_on(&[]);
+    assert_eq!(fixture.keys().len(), 2);
+}
+
+#[test]
+fn a_policy_that_is_held_keeps_the_priority_that_it_had_and_no_more() {
+    let slow = policy("p", "{allNodes: true, spread: 10m, priority: 5, labels: {k: ours}}");
+    let edited = with(slow.clone(), "metadata/generation", "2");
+    for (changed, rival, winner) in [
+        (Some(with(edited.clone(), "spec/priority", "0")), "1", "ours"),
+        (Some(with(edited.clone(), "spec/priority", "20")), "9", "theirs"),
+        (Some(with(edited.clone(), "spec/when", "size(host.disks) > 0")), "1", "ours"),
+        (Some(with(edited, "spec/when", "size(host.disks) > 0")), "9", "theirs"),
+        (None, "1", "ours"),
+        (None, "9", "theirs"),
+    ] {
+        let mut fixture = Fixture::new(Policies::default(), NODE);
+        for seconds in [0, 600] {
+            fixture.after(SECOND * seconds, std::slice::from_ref(&slow));
+        }
+        let rival =
+            policy("q", &format!("{{allNodes: true, priority: {rival}, labels: {{k: theirs}}}}"));
+        fixture.carry_on(&Vec::from_iter(changed.into_iter().chain([rival])));
+        assert_eq!(fixture.label("k"), Some(winner));
+    }
+}
