@@ -48,10 +48,23 @@ struct Spec {
     startup_taints: Vec<Value>,
 }
 
-/// It starts with what there is, and ends the program if the server ends it.
-async fn watch(client: &Client, path: String) -> Result<impl Stream<Item = Option<Event>>> {
+/// What there is, and what follows. The stream has None if the server ends it.
+async fn watch(
+    client: &Client,
+    path: &str,
+) -> Result<(Vec<Object>, impl Stream<Item = Option<Event>> + use<>)> {
+    #[derive(Deserialize)]
+    struct List {
+        metadata: Metadata,
+        items: Vec<Object>,
+    }
+    let List { metadata, items } = client.request(Request::get(path).body(Vec::new())?).await?;
+    let path = format!("{path}&watch=true&resourceVersion={}", metadata.resource_version);
     let lines = client.request_stream(Request::get(path).body(Vec::new())?).await?.lines();
-    Ok(lines.map(|line| serde_json::from_str(&line.ok()?).ok()).chain(stream::iter([None])))
+    Ok((
+        items,
+        lines.map(|line| serde_json::from_str(&line.ok()?).ok()).chain(stream::iter([None])),
+    ))
 }
 
 fn patch(node: &Object, policies: &BTreeMap<String, Spec>) -> Option<Value> {
@@ -75,23 +88,16 @@ fn patch(node: &Object, policies: &BTreeMap<String, Spec>) -> Option<Value> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let (name, client) = (env::args().nth(1).context("no node")?, Client::try_default().await?);
-    let (mut node, mut policies) = (None, BTreeMap::new());
-    let all = "/apis/nodeward.dev/v1alpha1/nodepolicies";
-    let mut list: Value = client.request(Request::get(all).body(Vec::new())?).await?;
-    for policy in serde_json::from_value::<Vec<Object>>(list["items"].take())? {
-        policies.insert(policy.metadata.name, policy.spec);
-    }
-    let version = list["metadata"]["resourceVersion"].as_str().context("no version")?;
-    let of_policies = watch(&client, format!("{all}?watch=true&resourceVersion={version}")).await?;
-    let own = format!("/api/v1/nodes?watch=true&fieldSelector=metadata.name%3D{name}");
-    let mut events = std::pin::pin!(stream::select(of_policies, watch(&client, own).await?));
+    let (policies, of_policies) =
+        watch(&client, "/apis/nodeward.dev/v1alpha1/nodepolicies?").await?;
+    let own = format!("/api/v1/nodes?fieldSelector=metadata.name%3D{name}");
+    let (mut nodes, of_node) = watch(&client, &own).await?;
+    let mut policies =
+        policies.into_iter().map(|policy| (policy.metadata.name, policy.spec)).collect();
+    let (mut node, mut events) =
+        (nodes.pop(), std::pin::pin!(stream::select(of_policies, of_node)));
     println!("Watching its Node and its owners.");
-    while let Some(Event { r#type, object }) = events.next().await.flatten() {
-        match (object.kind == "Node", r#type == "DELETED") {
-            (true, is_gone) => node = (!is_gone).then_some(object),
-            (false, true) => drop(policies.remove(&object.metadata.name)),
-            (false, false) => drop(policies.insert(object.metadata.name, object.spec)),
-        }
+    loop {
         if let Some(patch) = node.as_ref().and_then(|node| patch(node, &policies)) {
             let request = Request::patch(format!("/api/v1/nodes/{name}?fieldManager=floor"))
                 .header("content-type", "application/merge-patch+json")
@@ -99,6 +105,12 @@ async fn main() -> Result<()> {
             client.request_text(request.body(patch.to_string().into())?).await?;
             node = None;
         }
+        let Event { r#type, object } =
+            events.next().await.flatten().context("a watch has ended")?;
+        match (object.kind == "Node", r#type == "DELETED") {
+            (true, is_gone) => node = (!is_gone).then_some(object),
+            (false, true) => drop(policies.remove(&object.metadata.name)),
+            (false, false) => drop(policies.insert(object.metadata.name, object.spec)),
+        }
     }
-    anyhow::bail!("a watch has ended")
 }

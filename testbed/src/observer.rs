@@ -49,13 +49,9 @@ impl Api {
                 if let Ok(stream) = client.request_stream(request.expect("a valid request")).await {
                     let mut lines = Box::pin(stream.lines());
                     while let Some(Ok(line)) = lines.next().await {
-                        match line
-                            .split_once(r#""resourceVersion":""#)
-                            .and_then(|(_, rest)| rest.split_once('"'))
-                        {
-                            Some((seen, _)) => version = seen.to_owned(),
-                            // The version has expired. This starts with every Node as it is now.
-                            None => version.clear(),
+                        let rest = line.split_once(r#""resourceVersion":""#).unwrap_or_default().1;
+                        if let Some((seen, _)) = rest.split_once('"') {
+                            version = seen.to_owned();
                         }
                         see(&line);
                     }

@@ -216,7 +216,7 @@ impl Server {
     fn watch(self, kind: Kind, version: usize, end: Instant) -> Body {
         let next = move |(server, mut seen): (Self, usize)| async move {
             loop {
-                let (event, mut news) = {
+                let (event, news) = {
                     let state = server.state();
                     (state.events.get(seen).cloned(), state.news.clone())
                 };
