@@ -1,12 +1,12 @@
 //! What one pass leaves for the next. It is lost at a restart, which costs no key.
 
-use std::{collections::BTreeSet, time::Instant};
+use std::{collections::BTreeSet, sync::Arc, time::Instant};
 
 use super::{
     census::Sight,
     fights::Fights,
     key::{Key, Keys, put},
-    ledger::Ledger,
+    ledger::{Ledger, Unreadable},
     node::Node,
     refusals::Refusals,
     timers::{Clock, Clocks},
@@ -16,9 +16,11 @@ use super::{
 pub struct Memory {
     uid: String,
     /// The last readable ledger, for when the Node's is damaged or removed.
-    pub(super) ledger: Ledger,
+    pub(super) ledger: Arc<Ledger>,
+    /// The last annotation that was read, which most passes find again.
+    parsed: Option<(Arc<str>, Arc<Ledger>)>,
     /// The Node's keys as we last left them.
-    left: Option<Keys>,
+    left: Option<Arc<Keys>>,
     /// Until when a write waits, because someone else has changed the ledger.
     pub(super) yielding: Option<Instant>,
     pub(super) fights: Fights,
@@ -53,6 +55,12 @@ impl Memory {
         }
     }
 
+    pub(super) fn parse(&mut self, text: &str) -> Result<Arc<Ledger>, Unreadable> {
+        let known = self.parsed.take().filter(|(known, _)| **known == *text);
+        let parsed = known.map_or_else(|| Ok((text.into(), Ledger::parse(text)?.into())), Ok)?;
+        Ok(self.parsed.insert(parsed).1.clone())
+    }
+
     /// Whether someone else has changed `key` since we left it.
     pub(super) fn disturbed(&self, node: &Node, key: &Key) -> bool {
         self.left.as_ref().is_some_and(|left| left.get(key) != node.keys.get(key))
@@ -64,6 +72,6 @@ impl Memory {
             let left = self.left.as_ref().and_then(|left| left.get(key));
             put(&mut keys, key, left.map(String::as_str));
         }
-        self.left = Some(keys);
+        self.left = Some(keys.into());
     }
 }

@@ -112,7 +112,7 @@ pub fn plan(situation: &Situation<'_>) -> Plan {
     let ledger_key = bookkeeping::ledger();
 
     let mut ledger_is_sound = false;
-    match node.get(&ledger_key).map(Ledger::parse) {
+    match node.get(&ledger_key).map(|text| memory.parse(text)) {
         Some(Ok(ledger)) => (memory.ledger, ledger_is_sound) = (ledger, true),
         Some(Err(Unreadable::Damaged(error))) => {
             problems.push(messages::ledger_damaged(&error, memory.ledger.state().is_some()));
@@ -165,7 +165,9 @@ pub fn plan(situation: &Situation<'_>) -> Plan {
     problems.extend(draft.problems.into_iter().chain(draft.remarks));
     memory.refusals.forget_old(now);
     memory.yielding = None;
-    memory.ledger = draft.ledger;
+    if *memory.ledger != draft.ledger {
+        memory.ledger = draft.ledger.into();
+    }
     memory.leave(draft.keys, &truce.ceded);
     memory.keep_time(draft.clocks, &draft.sight);
     let timers = draft.sight.waits.values().map(|wait| wait.until);
@@ -261,6 +263,9 @@ fn converge(situation: &Situation<'_>, old: &Ledger, truce: &Truce) -> Draft {
 }
 
 fn edits(node: &Node, draft: &Draft) -> Edits {
+    if node.keys == draft.keys {
+        return Edits::new();
+    }
     let keys = node.keys.keys().chain(draft.keys.keys());
     keys.filter(|key| node.keys.get(key) != draft.keys.get(key))
         .map(|key| (key.clone(), draft.keys.get(key).cloned()))

@@ -49,9 +49,9 @@ fn repeat(
         let mut restless: BTreeMap<OwnerId, BTreeSet<Key>> = BTreeMap::new();
         for round in 0..=2 * LONGEST_CHAIN {
             let board = Board::new(situation, node, ledger, &census);
-            let next =
-                Census::take(situation, ledger, &Views::new(&board, &meters), unsettled, impatient);
-            if next == census {
+            let views = Views::new(&board, &meters);
+            let next = Census::take(situation, ledger, &views, unsettled, impatient);
+            if views.are_blind_to(&next) || next == census {
                 // These were stopped before they could show whether they settle.
                 for (id, _) in meters.borrow().iter().filter(|(_, meter)| meter.has_refused()) {
                     if let Some(Party { stance: Stance::Unknown(doubt), .. }) = next.parties.get(id)

@@ -1,7 +1,7 @@
 //! What a source may know of the Node, and the Node as each owner's selector sees it.
 
 use std::{
-    cell::{RefCell, RefMut},
+    cell::{Cell, RefCell, RefMut},
     collections::BTreeMap,
 };
 
@@ -9,6 +9,7 @@ use super::{
     Situation,
     board::Board,
     bookkeeping,
+    census::Census,
     contest::{Bid, Past},
     key::Key,
     ledger::Record,
@@ -26,11 +27,13 @@ pub struct Views<'a> {
     /// What every owner with no stake in a key sees of it. Working that out for each would
     /// cost the number of selectors times the number of claims.
     common: RefCell<BTreeMap<Key, Option<&'a str>>>,
+    /// Whether an answer has depended on more than `common`.
+    has_looked_further: Cell<bool>,
 }
 
 impl<'a> Views<'a> {
     pub(super) fn new(board: &'a Board<'a>, meters: &'a Meters) -> Self {
-        Self { board, meters, common: RefCell::default() }
+        Self { board, meters, common: RefCell::default(), has_looked_further: Cell::default() }
     }
 
     pub fn meter(&self, owner: &OwnerId) -> RefMut<'a, Meter> {
@@ -42,8 +45,21 @@ impl<'a> Views<'a> {
         self.board.node
     }
 
+    /// Whether `next` has no stake in anything that was looked at, so that asking again, with its
+    /// claims in view, would give the same answers.
+    pub(super) fn are_blind_to(&self, next: &Census) -> bool {
+        let seen = self.common.borrow();
+        let claims = next.parties.values().filter_map(|party| party.claim());
+        let claimed = claims.flat_map(|claim| claim.keys.keys().chain(claim.initial.keys()));
+        *self.board.census == Census::default()
+            && !self.has_looked_further.get()
+            && seen.keys().all(|key| self.board.past(key).is_none())
+            && claimed.chain(next.leftovers.keys()).all(|key| !seen.contains_key(key))
+    }
+
     /// Every key that a selector might see, some more than once.
     pub fn keys(&self) -> impl Iterator<Item = &'a Key> + use<'a> {
+        self.has_looked_further.set(true);
         self.board.node.keys.keys().chain(self.board.keys())
     }
 
@@ -62,6 +78,7 @@ impl<'a> Views<'a> {
             || self.board.past(key).is_some_and(|past| past.held_by(owner))
             || census.leftovers.contains_key(key)
         {
+            self.has_looked_further.set(true);
             return self.look(owner, key);
         }
         *self.common.borrow_mut().entry(key.clone()).or_insert_with(|| self.look(owner, key))
