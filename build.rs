@@ -1,15 +1,14 @@
-//! Links a release with the functions that a running agent uses side by side. The kernel maps a
-//! program 64 KiB at a time, so scattered they would make nearly all of it resident.
+//! Links a release with the code that a plain agent never runs set apart. The kernel maps a program
+//! 64 KiB at a time, so scattered among the rest it would be resident too.
 
 use std::env;
 
 fn main() {
-    println!("cargo::rerun-if-changed=link/order.ld");
+    println!("cargo::rerun-if-changed=link.ld");
     let variable = |name| env::var(name).unwrap_or_default();
     // mold reads no such script.
     let has_own_linker = variable("CARGO_ENCODED_RUSTFLAGS").contains("ld");
     if variable("PROFILE") == "release" && !has_own_linker {
-        let folder = variable("CARGO_MANIFEST_DIR");
-        println!("cargo::rustc-link-arg-bins=-T{folder}/link/order.ld");
+        println!("cargo::rustc-link-arg-bins=-T{}/link.ld", variable("CARGO_MANIFEST_DIR"));
     }
 }
