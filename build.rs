@@ -7,8 +7,8 @@ fn main() {
     println!("cargo::rerun-if-changed=link.ld");
     let variable = |name| env::var(name).unwrap_or_default();
     // mold reads no such script.
-    let has_own_linker = variable("CARGO_ENCODED_RUSTFLAGS").contains("ld");
-    if variable("PROFILE") == "release" && !has_own_linker {
+    let has_mold = variable("CARGO_ENCODED_RUSTFLAGS").contains("mold");
+    if variable("PROFILE") == "release" && !has_mold {
         println!("cargo::rustc-link-arg-bins=-T{}/link.ld", variable("CARGO_MANIFEST_DIR"));
     }
 }

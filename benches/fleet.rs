@@ -14,7 +14,7 @@ use crate::{
 };
 
 const STANDING: usize = 10;
-const IDLE: Duration = Duration::from_secs(10);
+const IDLE: Duration = Duration::from_secs(5);
 const CHANGES: [(&str, Option<&str>); 3] = [
     ("policy created, ms", Some("one")),
     ("policy edited, ms", Some("two")),
@@ -80,6 +80,13 @@ impl Fleet {
         let rest = || sleep(Duration::from_millis(50 + 2 * size as u64));
         sleep(Duration::from_secs(2));
         let (stopwatch, mut place) = (Stopwatch::new(api)?, 0);
+        // Not timed: the floor opens a connection for its first patch.
+        stopwatch
+            .time(&self.selected, "probe", Some("warm"), || api.create(&policy("probe", "warm")))?;
+        rest();
+        stopwatch
+            .time(&self.selected, "probe", None, || api.delete(&format!("{POLICIES}/probe")))?;
+        rest();
         plane.requests_since(&mut place)?;
         let mut add = |name, sample| figures.entry(name).or_default().add(sample);
         let millis = |time: Duration| time.as_secs_f64() * 1000.0;
@@ -132,9 +139,7 @@ impl Fleet {
 
         plane.requests_since(&mut place)?;
         sleep(IDLE);
-        let idle =
-            plane.requests_since(&mut place)?.into_iter().filter(|request| request.verb != "watch");
-        add("requests while idle", idle.count() as f64);
+        add("requests while idle, with watches", plane.requests_since(&mut place)?.len() as f64);
         for agent in agents.iter().take(20) {
             add("resident, MiB", mebibytes(agent.id(), "VmRSS")?);
             add("resident and anonymous, MiB", mebibytes(agent.id(), "RssAnon")?);
@@ -160,7 +165,10 @@ pub fn run(sizes: &[usize]) -> Result<()> {
         );
         for (name, floor) in &floor {
             let agent = &agent[name];
-            println!("| {name} | {floor} | {agent} | {:.2} |", agent.median() / floor.median());
+            println!(
+                "| {name} | {floor} | {agent} | {:.2} |",
+                if floor.median() > 0.0 { agent.median() / floor.median() } else { 1.0 }
+            );
         }
         points.push((size, [&floor, &agent].map(|figures| figures[CHANGES[1].0].clone())));
     }

@@ -26,20 +26,25 @@ pub fn run(size: usize) -> Result<()> {
     })?;
     until("the hold is on", || Ok(plane.api.get(&probe)?["metadata"]["finalizers"].is_array()))?;
     drop(stopwatch);
-    sleep(Duration::from_secs(35));
+    // Until the watches count as healthy.
+    sleep(Duration::from_secs(30));
+    let mut place = 0;
+    plane.requests_since(&mut place)?;
 
-    during(&plane, size, "at rest", || {
+    during(&plane, size, &mut place, "at rest", || {
         sleep(Duration::from_secs(3));
         Ok(())
     })?;
+    let said = Vec::from_iter(agents.iter().map(|agent| agent.log().len()));
+    plane.requests_since(&mut place)?;
     plane.kill_apiserver();
     plane.start_apiserver()?;
-    during(&plane, size, "restart, from ready until all watch again", || {
-        agents
-            .iter()
-            .try_for_each(|agent| until("it is back", || Ok(agent.log().contains(" again."))))
+    during(&plane, size, &mut place, "restart, from ready until all watch again", || {
+        agents.iter().zip(said).try_for_each(|(agent, said)| {
+            until("it is back", || Ok(agent.log()[said..].contains("INFO Watching")))
+        })
     })?;
-    during(&plane, size, "deletion with a hold", || {
+    during(&plane, size, &mut place, "deletion with a hold", || {
         plane.api.delete(&probe)?;
         until("the hold has ended", || Ok(plane.api.find(&probe)?.is_none()))
     })
@@ -48,11 +53,11 @@ pub fn run(size: usize) -> Result<()> {
 fn during(
     plane: &ControlPlane,
     size: usize,
+    place: &mut u64,
     what: &str,
     work: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
-    let (is_over, mut place, started) = (AtomicBool::new(false), 0, Instant::now());
-    plane.requests_since(&mut place)?;
+    let (is_over, started) = (AtomicBool::new(false), Instant::now());
     let kubectl = || {
         let mut times = Samples::default();
         loop {
@@ -72,7 +77,7 @@ fn during(
         anyhow::Ok((took?, kubectl.join().expect("it does not panic")?))
     })?;
     sleep(Duration::from_secs(10));
-    let requests = plane.requests_since(&mut place)?;
+    let requests = plane.requests_since(place)?;
     let (mut kinds, mut seconds) = (BTreeMap::<_, usize>::new(), BTreeMap::<_, usize>::new());
     for request in &requests {
         *kinds

@@ -24,6 +24,13 @@ pub fn run() -> Result<()> {
     for count in [10, 100, 1000] {
         passes(&format!("{count} policies"), &Vec::from_iter((0..count).map(plain)))?;
     }
+    for count in [100, 1000] {
+        // One that selects on another's label makes each pass take several rounds.
+        let mut policies = Vec::from_iter((0..count).map(plain));
+        policies[2]["spec"]["nodeSelector"]["matchLabels"] =
+            json!({format!("{}p1", scene::PREFIX): "yes"});
+        passes(&format!("{count} policies with a chain"), &policies)?;
+    }
     let conditional = (0..100).map(|n| {
         let mut policy = plain(n);
         policy["spec"]["when"] =
@@ -46,7 +53,7 @@ fn start(policies: &[Value]) -> Result<(Agent, u16, ControlPlane, tempfile::Temp
     Ok((plane.agent("n", &config)?, port, plane, root))
 }
 
-/// By the agent's own histogram: passes after a heartbeat, and passes that write.
+/// A pass after a heartbeat, by the agent's own histogram, and an edit from end to end.
 fn passes(what: &str, policies: &[Value]) -> Result<()> {
     let (agent, port, plane, _root) = start(policies)?;
     let labels = plane.api.node("n")?["metadata"]["labels"].to_string();

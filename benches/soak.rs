@@ -2,7 +2,7 @@
 
 use std::{fs, thread::sleep, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use testbed::{free_port, sample, until};
 
@@ -28,6 +28,7 @@ pub fn run() -> Result<()> {
     let agent = plane.spawn_agent_as(&proxy.kubeconfig, "n", &config, &[])?;
     let patch = |path: &str, patch| api.patch(&format!("/api/v1/nodes/n{path}"), &patch).map(drop);
 
+    let mut first = None;
     println!("events, passes, writes, MiB resident, MiB anonymous, tasks, descriptors");
     for batch in 1..=EVENTS / BATCH {
         // Its name is new each time, and its inputs start and stop feeds.
@@ -62,9 +63,15 @@ pub fn run() -> Result<()> {
             let [resident, anonymous] =
                 ["VmRSS", "RssAnon"].map(|field| mebibytes(agent.id(), field));
             let (events, open) = (batch * BATCH, descriptors(agent.id())?.len());
+            let (anonymous, tasks) = (anonymous?, tasks?);
             println!(
-                "{events:6} {:6} {:5} {:5.1} {:4.1} {:2} {open:2}",
-                passes?, writes?, resident?, anonymous?, tasks?
+                "{events:6} {:6} {:5} {:5.1} {anonymous:4.1} {tasks:2} {open:2}",
+                passes?, writes?, resident?
+            );
+            let then = *first.get_or_insert((anonymous, tasks, open));
+            ensure!(
+                anonymous <= then.0 + 1.0 && tasks <= then.1 + 2.0 && open <= then.2 + 2,
+                "it grows"
             );
         }
     }

@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 use super::offenders::Search;
 use crate::{
     clock,
-    cluster::{Backoff, Cluster, Failure},
+    cluster::{Backoff, Cluster, Failure, between},
     plan::{Edits, Memory, Node, Plan, Problem, Reason, Situation},
     snapshot::{Meta, Watched},
     telemetry::{log, stats::STATS},
 };
 
 /// A watch that takes longer than this to show a change that we know of has gone silent.
+/// Up to as much again is added, because a cache that lags does so for every agent.
 const ECHO: Duration = Duration::from_secs(10);
 
 pub struct Writer {
@@ -120,7 +121,8 @@ impl Writer {
     }
 
     fn supersede(&mut self, target: &Meta) {
-        self.superseded = Some((target.resource_version.clone(), clock::now() + ECHO));
+        self.superseded =
+            Some((target.resource_version.clone(), clock::now() + between(ECHO, ECHO * 2)));
     }
 
     /// Ends a failure to write, also where the Node has turned out to need no write.

@@ -18,7 +18,7 @@ pub fn between(shortest: Duration, longest: Duration) -> Duration {
 /// Delays that double while requests keep failing in the same way. Replace it to reset it.
 #[derive(Default)]
 pub struct Backoff {
-    /// Whether the last attempt was answered, and the delay after it.
+    /// Whether the last attempt reached a server, and the delay after it.
     last: Option<(bool, Duration)>,
     /// The sum of the delays after answers.
     refused_for: Duration,
@@ -27,7 +27,7 @@ pub struct Backoff {
 impl Backoff {
     pub fn after(&mut self, failure: &Failure) -> Duration {
         // A server that is coming back answers differently from one that is down.
-        let answered = failure.code().is_some();
+        let answered = !matches!(failure, Failure::Transport(_));
         let longest = (self.refused_for / 8).clamp(LONGEST_AT_FIRST, LONGEST);
         let delay = match self.last {
             Some((last, delay)) if last == answered => longest.min(delay * 2),
@@ -60,7 +60,8 @@ mod tests {
                 (1000 + millis / 2..=1000 + millis).contains(&backoff.after(&busy).as_millis())
             );
         }
-        let much_later = (0..30).map(|_| backoff.after(&busy).as_secs()).last();
-        assert!((31..=61).contains(&much_later.unwrap()));
+        let overload = [&busy, &Failure::Overdue].into_iter().cycle();
+        let much_later = overload.take(30).map(|failure| backoff.after(failure).as_secs()).last();
+        assert!((30..=60).contains(&much_later.unwrap()));
     }
 }

@@ -13,6 +13,9 @@ pub enum Failure {
     /// No answer, or none that can be read. A write may have been applied all the same.
     #[error("{0}")]
     Transport(String),
+    /// The same, after a wait that an overloaded server causes too.
+    #[error("no answer in time")]
+    Overdue,
 }
 
 impl Failure {
@@ -27,7 +30,7 @@ impl Failure {
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Status { code, .. } => Some(*code),
-            Self::Transport(_) => None,
+            Self::Transport(_) | Self::Overdue => None,
         }
     }
 
@@ -47,7 +50,7 @@ impl Failure {
     pub fn retry_after(&self) -> Duration {
         match self {
             Self::Status { retry_after, .. } => *retry_after,
-            Self::Transport(_) => Duration::ZERO,
+            Self::Transport(_) | Self::Overdue => Duration::ZERO,
         }
     }
 
@@ -114,6 +117,11 @@ transport_errors!(
     kube::core::request::Error,
     serde_json::Error,
     std::io::Error,
-    tokio::task::JoinError,
-    tokio::time::error::Elapsed
+    tokio::task::JoinError
 );
+
+impl From<tokio::time::error::Elapsed> for Failure {
+    fn from(_: tokio::time::error::Elapsed) -> Self {
+        Self::Overdue
+    }
+}

@@ -1,6 +1,6 @@
 //! The feed of a query: a list and its watch, and another after any error.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, sync::OnceLock, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
@@ -29,7 +29,7 @@ pub async fn follow(own: Cluster, query: Query, outlet: Outlet) {
     let mut backoff = Backoff::default();
     let mut stumbles = 0_u32;
     loop {
-        let started = Instant::now();
+        let opened = OnceLock::new();
         // Read at each attempt, because such a kubeconfig is usually a Secret that is rotated.
         let cluster = match &query.cluster {
             Some(kubeconfig) => Cluster::connect(Credentials::file(kubeconfig), Role::Plain).await,
@@ -37,7 +37,15 @@ pub async fn follow(own: Cluster, query: Query, outlet: Outlet) {
         };
         let (failure, fault) = match cluster {
             Ok(cluster) => {
-                match (Follower { cluster: &cluster, query: &query, outlet: &outlet }).run().await {
+                match (Follower {
+                    cluster: &cluster,
+                    query: &query,
+                    outlet: &outlet,
+                    opened: &opened,
+                })
+                .run()
+                .await
+                {
                     Ok(CrdCreated) => {
                         (backoff, stumbles) = (Backoff::default(), 0);
                         outlet.send(Update::Pending).await;
@@ -63,7 +71,7 @@ pub async fn follow(own: Cluster, query: Query, outlet: Outlet) {
             }
         };
         let mut stagger = Duration::ZERO;
-        if started.elapsed() > HEALTHY {
+        if opened.get().is_some_and(|opened| opened.elapsed() > HEALTHY) {
             (backoff, stumbles, stagger) = (Backoff::default(), 0, between(stagger, STAGGER));
         }
         stumbles = stumbles.saturating_add(1);
@@ -85,6 +93,8 @@ struct Follower<'a> {
     cluster: &'a Cluster,
     query: &'a Query,
     outlet: &'a Outlet,
+    /// When it first had a watch.
+    opened: &'a OnceLock<Instant>,
 }
 
 struct CrdCreated;
@@ -114,6 +124,7 @@ impl Follower<'_> {
             selection.list(|meta, json| objects.extend(self.query.store(&meta, json))).await?;
         // A list that no watch keeps current is not worth acting on.
         let mut watch = selection.watch(version).await?;
+        self.opened.get_or_init(Instant::now);
         self.outlet.send(Update::Answer(objects.into_iter().collect())).await;
         loop {
             let update = match watch.next().await? {
@@ -139,6 +150,7 @@ impl Follower<'_> {
             return Ok(None);
         }
         let mut watch = selection.watch(version).await?;
+        self.opened.get_or_init(Instant::now);
         self.outlet.send(Update::Undefined).await;
         watch.next().await.map(|_| Some(CrdCreated))
     }

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use http::{HeaderValue, Request, Response};
+use http::{HeaderValue, Request, Response, header::RETRY_AFTER};
 use http_body_util::{BodyExt, Limited};
 use kube::{client::Body, core::Status};
 
@@ -90,7 +90,17 @@ pub(super) async fn exchange(
     if code.is_success() {
         return Ok(response);
     }
+    // An overloaded server answers in plain text, so only the header says when to come back.
+    let seconds =
+        response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
     let body = Limited::new(response.into_body(), LONGEST_ERROR).collect().await;
     let status = body.ok().and_then(|body| serde_json::from_slice(&body.to_bytes()).ok());
-    Err(kube::Error::Api(Status { code: code.as_u16(), ..status.unwrap_or_default() }.boxed()))
+    let mut status = Status { code: code.as_u16(), ..status.unwrap_or_default() };
+    if let Some(seconds) = seconds {
+        status
+            .details
+            .get_or_insert_with(|| serde_json::from_str("{}").expect("each field has a default"))
+            .retry_after_seconds = seconds;
+    }
+    Err(kube::Error::Api(status.boxed()))
 }

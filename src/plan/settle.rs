@@ -51,6 +51,19 @@ fn repeat(
             let board = Board::new(situation, node, ledger, &census);
             let views = Views::new(&board, &meters);
             let next = Census::take(situation, ledger, &views, unsettled, impatient);
+            // Debug builds run the round that this saves, to check it.
+            debug_assert!(
+                !views.are_blind_to(&next) || {
+                    let board = Board::new(situation, node, ledger, &next);
+                    next == Census::take(
+                        situation,
+                        ledger,
+                        &Views::new(&board, &meters),
+                        unsettled,
+                        impatient,
+                    )
+                }
+            );
             if views.are_blind_to(&next) || next == census {
                 // These were stopped before they could show whether they settle.
                 for (id, _) in meters.borrow().iter().filter(|(_, meter)| meter.has_refused()) {

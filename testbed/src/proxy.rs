@@ -29,6 +29,8 @@ use crate::{Api, ControlPlane, api::RUNTIME, server::identity};
 pub enum Fault {
     /// The server never sees the request.
     Status(u16),
+    /// 429 as the server sheds load: in plain text, with a header that asks for this many seconds.
+    Busy(u8),
     /// What a watch from too old a version gets: 200, and then an error in the stream.
     Expired,
     /// 200, and then nothing, as for a watch from a version that a restore has undone.
@@ -142,6 +144,7 @@ async fn forward(
     let line = |answer: Value| Body::from(format!("{answer}\n").into_bytes()).boxed_unsync();
     let own = match fault {
         Some(Fault::Status(code)) => Some((code, line(status(code)))),
+        Some(Fault::Busy(_)) => Some((429, line(json!("Too many requests")))),
         Some(Fault::Expired) => Some((200, line(json!({"type": "ERROR", "object": status(410)})))),
         Some(Fault::Mute) => {
             Some((200, StreamBody::new(futures::stream::pending()).boxed_unsync()))
@@ -150,7 +153,11 @@ async fn forward(
     };
     if let Some((code, answer)) = own {
         count();
-        return Ok(Response::builder().status(code).body(answer)?);
+        let mut response = Response::builder().status(code);
+        if let Some(Fault::Busy(seconds)) = fault {
+            response = response.header("retry-after", u16::from(seconds));
+        }
+        return Ok(response.body(answer)?);
     }
 
     (head.uri, head.version) = (path.parse()?, http::Version::HTTP_11);

@@ -59,6 +59,22 @@ fn assert_has(report: &Value, sample: &Value, path: &str) {
 }
 
 #[test]
+fn saved_facts_are_read() {
+    let (policy, node) = (
+        policy("p", yaml("{allNodes: true, labelsFrom: {k: host.os.id}}")),
+        "{kind: Node, metadata: {name: a}}",
+    );
+    let files = [
+        ("p.json", &*policy.to_string()),
+        ("nodes", node),
+        ("facts", &*fixture("reports/facts.json")),
+    ];
+    crate::commands::offline("plan -f p.json --nodes nodes --facts facts", &files)
+        .exits(2)
+        .says("+ label k=centos");
+}
+
+#[test]
 fn every_report_has_what_it_had() {
     let cluster = scene();
     cluster.register("worker-2", "{example.com/pool: storage, example.com/tier: bronze}", "[]");

@@ -79,6 +79,18 @@ fn errors_on_reads_and_on_writes_delay_a_change_and_cost_no_other_write() {
 }
 
 #[test]
+fn a_server_that_sheds_load_is_left_alone_for_as_long_as_it_asks() {
+    let scene = Scene::new();
+    let mut busy = Some(Fault::Busy(3));
+    scene.proxy.inject(move |method, _| busy.take_if(|_| method == "PATCH"));
+    let started = std::time::Instant::now();
+    want(&scene.cluster, 1);
+    scene.await_value(1);
+    assert!(started.elapsed().as_secs() >= 3);
+    scene.end(3);
+}
+
+#[test]
 fn a_connection_that_goes_silent_is_given_up() {
     let mut scene = Scene::new();
     scene.proxy.silence();

@@ -5,7 +5,7 @@ mod rules;
 mod scene;
 mod server;
 
-use std::{env, time::Duration};
+use std::{cell::Cell, env, panic, sync::Once, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use tokio::time::sleep;
@@ -42,10 +42,16 @@ async fn play(seed: u64, sabotage: Option<Sabotage>) -> Result<()> {
     }
 
     server.state().is_stormy = false;
+    scene::register_if_absent(&mut server.state());
     agent.get_or_insert_with(|| start_agent(&server));
     for is_last in [false, true] {
         sleep(REST).await;
         server.state().check_at_rest()?;
+        if !is_last {
+            scene::remove_a_label(&mut server.state());
+            sleep(REST).await;
+            server.state().check_at_rest()?;
+        }
         let attempts = server.state().attempts;
         agent.replace(start_agent(&server));
         sleep(REST).await;
@@ -60,7 +66,20 @@ async fn play(seed: u64, sabotage: Option<Sabotage>) -> Result<()> {
 fn run(seed: u64, sabotage: Option<Sabotage>) -> Result<()> {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
-    tokio::task::LocalSet::new().block_on(&runtime, play(seed, sabotage))
+    // The runtime would swallow a task's panic, on which a release aborts.
+    static HOOK: Once = Once::new();
+    thread_local!(static HAS_PANICKED: Cell<bool> = const { Cell::new(false) });
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            HAS_PANICKED.set(true);
+            report(panic);
+        }));
+    });
+    let play = || tokio::task::LocalSet::new().block_on(&runtime, play(seed, sabotage));
+    let result = panic::catch_unwind(panic::AssertUnwindSafe(play)).unwrap_or(Ok(()));
+    ensure!(!HAS_PANICKED.take(), "a panic");
+    result
 }
 
 #[test]
@@ -68,9 +87,7 @@ fn no_schedule_breaks_a_rule() -> Result<()> {
     let number = |name| env::var(name).ok().map(|text| text.parse::<u64>()).transpose();
     let all = 0..number("SCHEDULES")?.unwrap_or(QUICK_SHARE);
     for seed in number("SCHEDULE")?.map_or(all, |seed| seed..seed + 1) {
-        let result = std::panic::catch_unwind(|| run(seed, None));
-        let result = result.unwrap_or_else(|_| Err(anyhow::anyhow!("a panic")));
-        result.with_context(|| format!("SCHEDULE={seed}"))?;
+        run(seed, None).with_context(|| format!("SCHEDULE={seed}"))?;
     }
     Ok(())
 }
@@ -80,6 +97,7 @@ fn it_catches_planted_faults() {
     for (sabotage, breach) in [
         (Sabotage::NoResourceVersion, "lost a foreign key"),
         (Sabotage::HastyLift, "lifted the start-up taint early"),
+        (Sabotage::Panic, "a panic"),
         (Sabotage::NoRelease, "at rest"),
         (Sabotage::RestlessLedger, "a write at rest"),
     ] {

@@ -128,7 +128,7 @@ impl State {
         if let Some(breach) = breach {
             bail!("{breach}");
         }
-        let Some(node) = self.node() else { return Ok(()) };
+        let node = self.node().expect("it has registered");
         let policies = self.policies();
         let scene = format!("\n{node}\n{}", serde_json::json!(policies));
         let mut active = Vec::from_iter(policies.values().filter(|policy| is_active(policy, node)));

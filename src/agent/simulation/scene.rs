@@ -35,6 +35,20 @@ pub fn delete_every_policy(state: &mut State) {
     POLICIES.iter().for_each(|name| state.store(Kind::Policy, name, None));
 }
 
+pub fn register_if_absent(state: &mut State) {
+    if state.node().is_none() {
+        register(state);
+    }
+}
+
+/// If any policy wants it, it must come back.
+pub fn remove_a_label(state: &mut State) {
+    let (mut node, key) = (state.node().cloned().unwrap(), pick(&SHARED_LABELS));
+    merge(&mut node, &json!({"metadata": {"labels": {key: null}}}));
+    state.witness.tampered.insert(key);
+    state.store(Kind::Node, NODE, Some(node));
+}
+
 fn register(state: &mut State) {
     let mut labels = json!({"pool": pick(&["x", "y"])});
     merge(&mut labels, &json!({"a": pick(&[None, Some("first")]), "up": pick(&[None, Some("")])}));

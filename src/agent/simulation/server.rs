@@ -31,6 +31,7 @@ pub enum Sabotage {
     HastyLift,
     NoRelease,
     RestlessLedger,
+    Panic,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -127,6 +128,7 @@ impl Sabotage {
             Self::NoResourceVersion => {
                 metadata["resourceVersion"] = node["metadata"]["resourceVersion"].clone();
             }
+            Self::Panic => drop(tokio::spawn(async { panic!("a planted fault") })),
             Self::NoRelease => {
                 if let Some(labels) = metadata.get_mut("labels").and_then(Value::as_object_mut) {
                     labels.retain(|key, value| key != "a" || !value.is_null());
