@@ -1,9 +1,9 @@
 //! The fate of one key: whose wish wins, what is written, and what comes back afterwards.
 
 use super::{
-    census::{Census, Party},
+    census::Party,
     change::Action,
-    key::{Key, Kind},
+    key::Kind,
     ledger::{Earlier, Fingerprint, Record},
     owner::{Mode, OwnerId, Wish},
 };
@@ -104,16 +104,9 @@ impl<'a> Contest<'a> {
         }
     }
 
-    /// A taint of ours that its holder now names as a start-up taint goes only by a lift.
-    pub fn until_lifted(&self, taint: &Key, census: &Census) -> Option<Outcome<'a>> {
-        let past = self.owned().filter(|_| self.awaits_lift && self.bids.is_empty())?;
-        let names_it = |owner: &&OwnerId| {
-            let claim = census.parties.get(owner).and_then(Party::claim);
-            claim.is_some_and(|claim| claim.startup_taints.contains(taint))
-        };
-        let holders: Vec<_> = past.holders.iter().copied().filter(names_it).collect();
-        (self.is_our_doing() && !holders.is_empty())
-            .then(|| Outcome { holders, ..self.unchanged() })
+    /// Whether the key is ours, and no one claims or holds it any longer.
+    pub fn is_let_go(&self) -> bool {
+        self.bids.is_empty() && self.owned().is_some() && self.is_our_doing()
     }
 
     /// The Node and the ledger as they are.

@@ -112,7 +112,7 @@ impl<'a> Drafter<'a> {
 
     fn settle_key(&mut self, key: &'a Key) {
         let contest = self.board.contest(key);
-        if let Some(outcome) = contest.until_lifted(key, self.board.census) {
+        if let Some(outcome) = self.until_lifted(key, &contest) {
             return self.record(key, outcome);
         }
         let outcome = contest.decide();

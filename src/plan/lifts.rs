@@ -3,8 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::{
-    census::Stance, change::Action, contest::Bid, draft::Drafter, key::Key, messages,
-    owner::OwnerId,
+    census::Stance,
+    change::Action,
+    contest::{Bid, Contest, Outcome},
+    draft::Drafter,
+    key::Key,
+    messages,
+    owner::{Claim, OwnerId, Taints},
 };
 
 impl<'a> Drafter<'a> {
@@ -18,6 +23,24 @@ impl<'a> Drafter<'a> {
             self.backers.entry(taint).or_default().extend(owners);
         }
         self.note_waits(&named);
+    }
+
+    /// A taint of ours that someone names as a start-up taint is not released. It passes to those
+    /// who name it, and goes by their lift.
+    pub fn until_lifted(&self, taint: &Key, contest: &Contest<'a>) -> Option<Outcome<'a>> {
+        if !contest.is_let_go() {
+            return None;
+        }
+        let names_it = |claim: &Claim| claim.startup_taints.contains(taint);
+        let parties = self.board.census.parties.iter();
+        let heirs = parties.filter(|(_, party)| party.claim().is_some_and(names_it));
+        let heirs: Vec<_> = heirs.map(|(owner, _)| owner).collect();
+        if heirs.is_empty() {
+            // One that could name any taint must not keep all of them on.
+            let is_named = |taints: &Taints| *taints != Taints::Any && taints.contains(taint);
+            return self.awaited(taint, is_named).then(|| contest.unchanged());
+        }
+        Some(Outcome { holders: heirs, ..contest.unchanged() })
     }
 
     /// The taints that may be lifted, each with the selecting owners that name it.
@@ -59,7 +82,7 @@ impl<'a> Drafter<'a> {
             self.draft.problems.extend(problems);
         } else if !contest.bids.iter().any(|bid| sets(&bid))
             && !owners.iter().any(|owner| self.unsatisfied.contains(owner))
-            && !self.awaited(taint)
+            && !self.awaited(taint, |taints| taints.contains(taint))
         {
             // Lifts do not depend on one another, so that their order cannot matter.
             let unsatisfied = std::mem::take(&mut self.unsatisfied);
@@ -69,11 +92,11 @@ impl<'a> Drafter<'a> {
     }
 
     /// Whether someone whose wishes we do not know may name `taint`.
-    fn awaited(&self, taint: &Key) -> bool {
+    fn awaited(&self, taint: &Key, is_among: impl Fn(&Taints) -> bool) -> bool {
         let census = self.board.census;
-        census.unlisted.iter().any(|taints| taints.contains(taint))
+        census.unlisted.iter().any(&is_among)
             || census.parties.iter().any(|(id, party)| match &party.stance {
-                Stance::Unknown(doubt) => doubt.startup_taints.contains(taint),
+                Stance::Unknown(doubt) => is_among(&doubt.startup_taints),
                 Stance::Unheard => {
                     self.old.owners.get(id).is_some_and(|e| e.waiting.contains(taint))
                 }

@@ -232,3 +232,26 @@ fn costly_policies_in_a_cycle_share_one_budget_over_its_rounds() {
     assert!(plan.problems[0].message.contains("costs too much"), "{:?}", plan.problems);
     assert!(fixture.pass(&cycle).edits.is_empty());
 }
+
+#[test]
+fn a_taint_that_was_put_back_outlives_its_policy_while_another_waits_to_lift_it() {
+    let gate = |name: &str, rest: &str| {
+        let taints = "[{key: own, effect: NoSchedule, continuous: CONTINUOUS}]"
+            .replace("CONTINUOUS", &(name == "p").to_string());
+        policy(name, &format!("{{allNodes: true, startupTaints: {taints}, {rest}}}"))
+    };
+    for rest in [
+        "when: 'false'",
+        "when: 1 / 0 == 1",
+        "when: size(host.disks) > 0",
+        "when: 'true', setAfter: 1m",
+    ] {
+        let mut fixture = Fixture::new(Policies::default(), "{metadata: {}}");
+        fixture.pass(&[gate("p", "when: 'false'")]);
+        fixture.pass(&[gate("q", rest)]);
+        assert_eq!(fixture.keys(), ["taint own=\"\":NoSchedule"], "{rest}");
+        assert!(fixture.pass(&[gate("q", rest)]).edits.is_empty(), "{rest}");
+        fixture.pass(&[]);
+        assert!(fixture.node.keys.is_empty(), "{rest}");
+    }
+}
