@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use testbed::{Agent, ControlPlane};
+use testbed::{Agent, ControlPlane, VolumeGroup};
 
 use crate::{
     figures::{mebibytes, status},
@@ -21,21 +21,26 @@ const CLUSTER_API: &str =
 
 pub fn run() -> Result<()> {
     let plane = scene::control_plane()?;
-    ["bootc", "tas", "nvidia"].iter().try_for_each(|project| plane.install(project))?;
+    ["bootc", "tas", "nvidia", "lvms"].iter().try_for_each(|project| plane.install(project))?;
     plane.install_cluster_api("v1beta2")?;
     println!("binary: {:.1} MB", fs::metadata(scene::built("nodeward")?)?.len() as f64 / 1e6);
     idle(&plane)?;
     search(&plane)
 }
 
-/// One agent with 10 policies, and one with every source and 20 owners.
+/// One agent with 10 policies, and one with every source and 21 owners. The volume group
+/// has no key, and so is not in the ledger.
 fn idle(plane: &ControlPlane) -> Result<()> {
     let exporter = plane.node_exporter()?;
     exporter.export("node_load1 9")?;
+    let host = tempfile::tempdir()?;
+    VolumeGroup::create(&plane.api, "default", "vg1", json!({}))?.arrive(["every-source"])?;
     let every_source = format!(
-        "{{metrics: {{url: '{}', prefix: node_}},
-          sources: {{bootc: {{mode: enforce}}, tas: {{mode: enforce}}, nvidia: {{mode: enforce}}, {CLUSTER_API}}}}}",
-        exporter.url
+        "{{metrics: {{url: '{}', prefix: node_}}, hostRoot: {host}, stateDir: {host}/state,
+          sources: {{bootc: {{mode: enforce}}, tas: {{mode: enforce}}, nvidia: {{mode: enforce}}, {CLUSTER_API},
+                     lvms: {{mode: enforce, namespace: default}}}}}}",
+        exporter.url,
+        host = host.path().display()
     );
     let mut agents = Vec::new();
     for (node, config) in [("policies", ""), ("every-source", &*every_source)] {

@@ -15,6 +15,7 @@ mod metrics;
 mod plan;
 mod snapshot;
 mod sources;
+mod spelling;
 mod telemetry;
 
 fn main() -> std::process::ExitCode {

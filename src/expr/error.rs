@@ -1,6 +1,7 @@
 //! What went wrong, and where in the source.
 
 use super::budget::STEPS;
+use crate::spelling::nearest;
 
 /// One line. Lines and columns count characters from 1.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -62,15 +63,6 @@ impl Failure {
 pub fn quoted(text: &str) -> String {
     let start = &text[..text.floor_char_boundary(80)];
     format!("'{start}{}'", if start.len() < text.len() { "..." } else { "" })
-}
-
-/// The known name that `name` may be a slip for.
-pub fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    // Comparing is quadratic, and no name is this long.
-    let name = name.get(..name.len().min(40))?.to_ascii_lowercase();
-    let alike = |known: &str| strsim::jaro_winkler(&name, &known.to_ascii_lowercase());
-    let best = known.map(|known| (alike(known), known)).max_by(|a, b| a.0.total_cmp(&b.0))?;
-    (best.0 > 0.8).then_some(best.1)
 }
 
 /// That `name` is not among `known`, with the nearest of them or else with all.

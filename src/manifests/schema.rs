@@ -5,6 +5,8 @@ use std::{cell::RefCell, collections::BTreeMap};
 use regex_lite::Regex;
 use serde_json::Value;
 
+use crate::spelling::nearest;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Flaw {
     pub field: String,
@@ -23,10 +25,9 @@ pub fn member(field: &str, name: &str) -> String {
 
 /// "; did you mean X?", or else all the choices.
 pub fn suggest<'a>(given: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
-    let likeness = |name: &str| strsim::jaro(&given.to_lowercase(), &name.to_lowercase());
-    match known.clone().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(best) if likeness(best) > 0.8 => format!("; did you mean {best}?"),
-        _ => format!("; it can be {}", known.collect::<Vec<_>>().join(", ")),
+    match nearest(given, known.clone()) {
+        Some(best) => format!("; did you mean {best}?"),
+        None => format!("; it can be {}", known.collect::<Vec<_>>().join(", ")),
     }
 }
 

@@ -17,7 +17,7 @@ use std::ops::RangeInclusive;
 pub use self::{containers::access, quantity::Quantity};
 use super::{
     budget::Budget,
-    error::{Fault, nearest, quoted},
+    error::{Fault, quoted},
     loops::MACROS,
     value::{Outcome, Val},
 };
@@ -123,7 +123,7 @@ pub fn find(name: &str, style: Style, arguments: usize) -> Result<&'static Funct
     }
     let special = MACROS.iter().chain(&LAZY).filter(|it| it.0 == name).map(|it| it.1.to_owned());
     let usages: Vec<_> = named().map(Function::usage).chain(special).collect();
-    Err(match nearest(name, names()) {
+    Err(match crate::spelling::nearest(name, names()) {
         _ if !usages.is_empty() => format!("'{name}' is written {}", usages.join(" or ")),
         Some(near) => format!("unknown function {}; did you mean '{near}'?", quoted(name)),
         None => format!("unknown function {}", quoted(name)),
