@@ -20,7 +20,10 @@ fn recipe(name: &str) -> Value {
 /// With this time in place of the recipe's, which the server must accept too.
 fn hurried(cluster: &Cluster, name: &str, field: &str, time: &str) {
     let mut policy = recipe(name);
-    cluster.api.try_create(&policy).unwrap();
+    // Under another name, as the policy may be there already.
+    let mut copy = policy.clone();
+    copy["metadata"]["name"] = json!("copy");
+    cluster.api.try_create(&copy).unwrap();
     policy["spec"][field] = json!(time);
     cluster.apply(&policy);
 }

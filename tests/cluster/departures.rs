@@ -176,7 +176,7 @@ fn a_check_that_gets_no_answer_is_no_absence() {
     let mut agent = cluster.run("a", &host.config("sweepInterval: 1s, departedGrace: 5s"));
     await_checks(&cluster, "gone", 404, 1);
     let frozen = cluster.freeze_apiserver().unwrap();
-    agent.says("so their markers stay: deadline has elapsed");
+    agent.says("so their markers stay: no answer in time");
     let thawed = Instant::now();
     drop(frozen);
     await_markers(&group, &["a"]);

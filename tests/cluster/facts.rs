@@ -93,7 +93,7 @@ fn every_part_is_known_documented_and_the_same_at_the_next_reading() {
 #[test]
 fn an_unknown_part_is_left_out_with_a_warning_that_says_what_to_enable() {
     let ran = facts(&[], &[("etc/nodeward/facts.d/site", "rack=r1\nrow\n")], &[]).ok();
-    assert_eq!(ran.json(), json!({"local": {"rack": "r1"}}));
+    assert_eq!(ran.json(), json!({"incomplete": ["local"], "local": {"rack": "r1"}}));
     assert_eq!(ran.errors.lines().filter(|line| line.starts_with("warning: ")).count(), 11);
     ran.says("host.disks is unknown: ")
         .says("Make hostRoot show the host's /sys: in the chart, set facts.enabled.")
