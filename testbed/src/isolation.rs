@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::assets::{self, Assets};
 
-const INSIDE: &str = "NODEWARD_TESTBED_ISOLATED";
+const INSIDE: &str = "TESTBED_ISOLATED";
 const PASSED: &str = "The isolated test has passed.";
 
 /// Runs the calling test again in namespaces of its own, where it calls `body`.

@@ -11,7 +11,7 @@ pub const BOOTC_STATUS: &str = include_str!("../../src/host/facts/tests/bootc-st
 
 /// Tagged as the chart expects by default.
 pub fn images() -> Images {
-    let prebuilt = env::var_os("NODEWARD_TESTBED_QUICK").map(|_| Path::new(NODEWARD));
+    let prebuilt = env::var_os("TESTBED_QUICK").map(|_| Path::new(NODEWARD));
     Images::build(Path::new(ROOT), env!("CARGO_PKG_VERSION"), prebuilt).unwrap()
 }
 
