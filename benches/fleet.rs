@@ -156,7 +156,7 @@ pub fn run(sizes: &[usize]) -> Result<()> {
         let fleets = [Fleet::register(&plane, true, size)?, Fleet::register(&plane, false, size)?];
         let mut figures = [Figures::new(), Figures::new()];
         for turn in [0, 1, 1, 0, 0, 1] {
-            fleets[turn].round(&plane, (300 / size).clamp(2, 15), &mut figures[turn])?;
+            fleets[turn].round(&plane, (1000 / size).clamp(2, 15), &mut figures[turn])?;
         }
         let [floor, agent] = figures;
         println!(
