@@ -38,8 +38,9 @@ pub fn run(size: usize) -> Result<()> {
     let said = Vec::from_iter(agents.iter().map(|agent| agent.log().len()));
     plane.requests_since(&mut place)?;
     plane.kill_apiserver();
-    plane.start_apiserver()?;
-    during(&plane, size, &mut place, "restart, from ready until all watch again", || {
+    // The server answers agents well before it calls itself ready.
+    during(&plane, size, &mut place, "restart, from its start until all watch again", || {
+        plane.start_apiserver()?;
         agents.iter().zip(said).try_for_each(|(agent, said)| {
             until("it is back", || Ok(agent.log()[said..].contains("INFO Watching")))
         })
@@ -59,11 +60,18 @@ fn during(
 ) -> Result<()> {
     let (is_over, started) = (AtomicBool::new(false), Instant::now());
     let kubectl = || {
-        let mut times = Samples::default();
+        let (mut times, mut has_answered) = (Samples::default(), false);
         loop {
             let started = Instant::now();
-            plane.kubectl(&["get", "namespaces"], "")?;
-            times.add_time(started.elapsed());
+            match plane.kubectl(&["get", "namespaces"], "") {
+                Ok(_) => {
+                    times.add_time(started.elapsed());
+                    has_answered = true;
+                }
+                // The server does not listen yet.
+                Err(_) if !has_answered && !is_over.load(Ordering::Relaxed) => {}
+                Err(error) => return Err(error),
+            }
             if is_over.load(Ordering::Relaxed) {
                 return anyhow::Ok(times);
             }
