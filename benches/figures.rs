@@ -47,10 +47,13 @@ pub fn mebibytes(process: u32, field: &str) -> Result<f64> {
     Ok(status(process, field)? as f64 / 1024.0)
 }
 
-/// On a processor, by its first thread.
+/// On a processor, by the threads that it has now.
 pub fn busy(process: u32) -> Result<Duration> {
-    let times = fs::read_to_string(format!("/proc/{process}/schedstat"))?;
-    Ok(Duration::from_nanos(times.split(' ').next().context("no time")?.parse()?))
+    let threads = fs::read_dir(format!("/proc/{process}/task"))?.map(|thread| {
+        let times = fs::read_to_string(thread?.path().join("schedstat"))?;
+        Ok(Duration::from_nanos(times.split(' ').next().context("no time")?.parse()?))
+    });
+    threads.sum()
 }
 
 /// What each of its descriptors leads to.

@@ -20,6 +20,7 @@ const CHANGES: [(&str, Option<&str>); 3] = [
     ("policy edited, ms", Some("two")),
     ("policy deleted, ms", None),
 ];
+const BUSY: [&str; 2] = ["agent's processor time for a change, ms", "server's, for each node, ms"];
 
 type Figures = BTreeMap<&'static str, Samples>;
 
@@ -91,7 +92,10 @@ impl Fleet {
         let mut add = |name, sample| figures.entry(name).or_default().add(sample);
         let millis = |time: Duration| time.as_secs_f64() * 1000.0;
 
-        let all_busy = || agents.iter().map(|agent| busy(agent.id())).sum::<Result<Duration>>();
+        let all_busy = || {
+            let agents = agents.iter().map(|agent| busy(agent.id())).sum::<Result<Duration>>()?;
+            anyhow::Ok([agents, busy(plane.apiserver_id()?)?])
+        };
         let busy_before = all_busy()?;
         for (name, value) in CHANGES.into_iter().cycle().take(3 * repeats) {
             let change = || match value {
@@ -111,10 +115,9 @@ impl Fleet {
                 self.selected.len()
             );
         }
-        add(
-            "agent's processor time for a change, ms",
-            millis(all_busy()? - busy_before) / (3 * repeats * size) as f64,
-        );
+        for ((name, after), before) in BUSY.into_iter().zip(all_busy()?).zip(busy_before) {
+            add(name, millis(after - before) / (3 * repeats * size) as f64);
+        }
 
         // Not the same node each time, or the repairs would count as a fight.
         for (n, node) in self.selected.iter().cycle().take(8).enumerate() {

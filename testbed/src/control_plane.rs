@@ -164,6 +164,10 @@ impl ControlPlane {
         self.signal_apiserver(Signal::SIGSTOP).map(|()| Frozen(self))
     }
 
+    pub fn apiserver_id(&self) -> Result<u32> {
+        Ok(self.apiserver.lock().unwrap().as_ref().context("it is not running")?.id())
+    }
+
     fn signal_apiserver(&self, signal: Signal) -> Result<()> {
         self.apiserver.lock().unwrap().as_ref().context("it is not running")?.signal(signal)
     }
