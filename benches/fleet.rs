@@ -158,8 +158,9 @@ pub fn run(sizes: &[usize]) -> Result<()> {
         let plane = control_plane()?;
         let fleets = [Fleet::register(&plane, true, size)?, Fleet::register(&plane, false, size)?];
         let mut figures = [Figures::new(), Figures::new()];
-        for turn in [0, 1, 1, 0, 0, 1] {
-            fleets[turn].round(&plane, (1000 / size).clamp(2, 15), &mut figures[turn])?;
+        // Many short turns, because a machine's speed drifts by more than the two differ.
+        for turn in [0, 1, 1, 0].repeat(3) {
+            fleets[turn].round(&plane, (500 / size).clamp(2, 8), &mut figures[turn])?;
         }
         let [floor, agent] = figures;
         println!(
