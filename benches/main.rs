@@ -1,4 +1,4 @@
-//! The benchmarks. `benches/run` builds and runs this, and `docs/performance.md` has the figures.
+//! The benchmarks. `benches/run` builds and runs this, and `docs/internals/performance.md` has the figures.
 
 mod churn;
 mod commands;

@@ -1,4 +1,4 @@
-# Tests each change, and drafts a release for a tag such as v1.2.3. See docs/releasing.md.
+# Tests each change, and drafts a release for a tag such as v1.2.3. See docs/internals/releasing.md.
 name: Test and release
 
 on:

@@ -4,7 +4,7 @@ order, and handles it after the roles. A grant needs both role and binding, so i
 policy, binding it is the last thing to appear and the first to go.
 
 Argo CD goes by the sync waves instead. Helm 4 loses the List when it has a post-renderer, and Flux's
-kustomize-controller sorts by kind; docs/security.md says what to do there.
+kustomize-controller sorts by kind; docs/guides/security.md says what to do there.
 
 All three policies exist whichever sources are on, so no upgrade can grant ahead of them.
 */ -}}

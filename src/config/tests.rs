@@ -34,7 +34,7 @@ fn variable(name: &str, value: &str) -> Result<Config, String> {
 
 #[test]
 fn the_documented_defaults_are_the_defaults() {
-    let page = include_str!("../../docs/configuration.md");
+    let page = include_str!("../../docs/reference/configuration.md");
     let (defaults, _) = page.split_once("```yaml").unwrap().1.split_once("```").unwrap();
     let documented: serde_json::Value = serde_saphyr::from_str(defaults).unwrap();
     assert_eq!(documented, serde_json::json!(Config::default()));

@@ -1,4 +1,4 @@
-//! What this host remembers of one LVMVolumeGroup, in `stateDir`. `docs/lvms.md` is the
+//! What this host remembers of one LVMVolumeGroup, in `stateDir`. `docs/sources/lvms.md` is the
 //! format's contract.
 
 use std::{
@@ -202,7 +202,7 @@ mod tests {
     use super::*;
 
     fn documented() -> &'static str {
-        let page = include_str!("../../docs/lvms.md");
+        let page = include_str!("../../docs/sources/lvms.md");
         page.split_once("```json\n").unwrap().1.split_once("```").unwrap().0
     }
 

@@ -1,6 +1,6 @@
 //! The record, kept on the Node, of who set which key and what was there before.
 //!
-//! `docs/ledger.md` is the format's contract. Every object keeps the fields and the kinds of key
+//! `docs/internals/ledger.md` is the format's contract. Every object keeps the fields and the kinds of key
 //! that this release does not know, so that a rollback loses nothing.
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,4 +1,4 @@
-//! The `host` input, as data. The JSON is a public interface: `docs/facts.md` has every field.
+//! The `host` input, as data. The JSON is a public interface: `docs/reference/facts.md` has every field.
 
 use std::fmt;
 

@@ -1,5 +1,5 @@
 //! The agent's own metrics. Every label's values are constants of the program, so the number of
-//! series does not grow with the cluster. `docs/monitoring.md` is their contract.
+//! series does not grow with the cluster. `docs/guides/monitoring.md` is their contract.
 
 use std::{
     sync::{LazyLock, Mutex, PoisonError, atomic::AtomicU64},

@@ -123,7 +123,7 @@ fn every_setting_passes_through_to_the_agent() {
             map.values_mut().for_each(drop_nulls);
         }
     }
-    let manual = include_str!("../../docs/configuration.md");
+    let manual = include_str!("../../docs/reference/configuration.md");
     let mut config = yaml(manual.split("```yaml").nth(1).unwrap().split("```").next().unwrap());
     let sources = config["sources"].as_object_mut().unwrap();
     sources.values_mut().for_each(|source| source["mode"] = json!("observe"));

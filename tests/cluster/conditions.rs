@@ -1,4 +1,4 @@
-//! The conditional policies of `docs/recipes.md`, each in its scene.
+//! The conditional policies of `docs/guides/recipes.md`, each in its scene.
 
 use std::{fs, path::Path, time::Instant};
 
@@ -9,7 +9,7 @@ use crate::{docs::blocks_in, release::objects, support::*};
 const BOOTC_STATUS: &str = include_str!("../../src/host/facts/tests/bootc-status.json");
 
 fn recipe(name: &str) -> Value {
-    let blocks = blocks_in(include_str!("../../docs/recipes.md"), "yaml");
+    let blocks = blocks_in(include_str!("../../docs/guides/recipes.md"), "yaml");
     blocks
         .iter()
         .flat_map(|block| objects(block))

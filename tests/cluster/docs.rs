@@ -11,14 +11,16 @@ use crate::{release::render, support::*};
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Its commands install and uninstall everything, so they get a cluster of their own.
-const DAEMONSET_PAGE: &str = include_str!("../../docs/daemonset.md");
+const DAEMONSET_PAGE: &str = include_str!("../../docs/guides/daemonset.md");
 /// The first line of a block that has the chart's values.
 const VALUES: &str = "# values.yaml\n";
 
 /// The code blocks in one language, README first.
 fn blocks(language: &str) -> Vec<String> {
     let root = Path::new(ROOT);
-    let pages = [root.join("README.md")].into_iter().chain(files(&root.join("docs")).unwrap());
+    let manual = walkdir::WalkDir::new(root.join("docs")).sort_by_file_name().into_iter();
+    let manual = manual.map(|entry| entry.unwrap().into_path()).filter(|path| path.is_file());
+    let pages = [root.join("README.md")].into_iter().chain(manual);
     blocks_in(&pages.map(|page| fs::read_to_string(page).unwrap()).collect::<String>(), language)
 }
 

@@ -84,7 +84,7 @@ fn every_part_is_known_documented_and_the_same_at_the_next_reading() {
         host
     });
     assert_eq!((first.as_object().unwrap().len(), &first), (11, &second));
-    let page = include_str!("../../docs/facts.md");
+    let page = include_str!("../../docs/reference/facts.md");
     for (part, value) in first.as_object().unwrap() {
         let fields = value.get(0).unwrap_or(value).as_object().into_iter().flat_map(|o| o.keys());
         for name in fields.chain([part]) {

@@ -12,7 +12,7 @@ const DAEMONSET: &str = "/apis/apps/v1/namespaces/nodeward/daemonsets/nodeward";
 
 /// A folder with the manual's example of this file, and the chart beside it.
 fn example(file: &str) -> TempDir {
-    let blocks = blocks_in(include_str!("../../docs/daemonset.md"), "yml");
+    let blocks = blocks_in(include_str!("../../docs/guides/daemonset.md"), "yml");
     let text = blocks.iter().find(|block| block.starts_with(&format!("# site/{file}\n"))).unwrap();
     let folder = tempfile::tempdir().unwrap();
     symlink(CHART, folder.path().join("daemonset")).unwrap();

@@ -85,7 +85,7 @@ fn prometheus_scrapes_every_documented_metric() {
         let words = text.split(|c: char| !c.is_ascii_lowercase() && c != '_');
         BTreeSet::from_iter(words.filter(|word| word.starts_with("nodeward_")))
     };
-    assert_eq!(scraped, named(include_str!("../../docs/monitoring.md")));
+    assert_eq!(scraped, named(include_str!("../../docs/guides/monitoring.md")));
     assert!(scraped.is_superset(&named(include_str!("../../daemonset/files/alerts.yaml"))));
 
     cluster.set_label("a", "taken", None);

@@ -1,4 +1,4 @@
-//! Faults on the way to the API server, and in what it stores. `docs/faults.md` lists them all.
+//! Faults on the way to the API server, and in what it stores. `docs/internals/faults.md` lists them all.
 
 use std::fs;
 

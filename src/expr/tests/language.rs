@@ -31,10 +31,10 @@ fn each_expression_gives_what_the_table_says() {
 
 #[test]
 fn every_function_is_in_the_table_and_the_manual() {
-    let manual = include_str!("../../../docs/cel.md");
+    let manual = include_str!("../../../docs/reference/cel.md");
     for name in crate::expr::library::names() {
         let call = format!("{name}(");
         assert!(cases().any(|(verdict, it)| verdict == "true" && it.contains(&call)), "{name}");
-        assert!(manual.contains(&call), "docs/cel.md lacks {name}");
+        assert!(manual.contains(&call), "docs/reference/cel.md lacks {name}");
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The kernel refuses an exclusive open only for users that claimed the device, such as a mount,
 //! swap or device-mapper. No single question finds the others, so each kind is looked for in its
-//! own place: [`loops`], [`sysfs`], [`processes`] and [`lock`]. `docs/lvms.md` lists what none sees.
+//! own place: [`loops`], [`sysfs`], [`processes`] and [`lock`]. `docs/sources/lvms.md` lists what none sees.
 
 mod inode;
 mod lock;

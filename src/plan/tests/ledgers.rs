@@ -8,7 +8,7 @@ const LEDGER: &str = "@nodeward.dev/ledger";
 
 #[test]
 fn the_documented_ledger_is_read_whole() {
-    let page = include_str!("../../../docs/ledger.md");
+    let page = include_str!("../../../docs/internals/ledger.md");
     let (example, _) = page.split_once("```json").unwrap().1.split_once("```").unwrap();
     let rendered = Ledger::parse(example).unwrap().render().unwrap();
     let as_value = |text| serde_json::from_str::<serde_json::Value>(text).unwrap();
