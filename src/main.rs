@@ -7,21 +7,21 @@
 mod agent;
 mod chores;
 mod cli;
-mod clock;
 mod cluster;
 mod config;
 mod expr;
-mod feed;
+#[cfg(target_os = "linux")]
+mod feeds;
 mod fleet;
 #[cfg(target_os = "linux")]
 mod host;
 mod manifests;
-mod metrics;
+mod model;
 mod plan;
 mod platform;
+mod runtime;
 mod snapshot;
 mod sources;
-mod spelling;
 mod telemetry;
 
 fn main() -> std::process::ExitCode {

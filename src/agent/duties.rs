@@ -3,7 +3,7 @@
 use crate::{
     chores::{Holder, lvms::Steward},
     cluster::Cluster,
-    plan::Node,
+    model::Node,
     sources::{Context, Enabled, lvms::duty::Standings},
 };
 

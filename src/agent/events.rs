@@ -8,9 +8,10 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 use crate::{
-    clock,
     cluster::Cluster,
-    plan::{Ledger, Node, Plan, Problem},
+    model::{Node, Problem},
+    plan::{Ledger, Plan},
+    runtime,
     snapshot::Resource,
     telemetry::log,
 };
@@ -20,15 +21,6 @@ const EVENTS: Resource = Resource { group: "", versions: &["v1"], kind: "Event",
 const NAMESPACE: &str = "default";
 const BURST: u32 = 10;
 const REFILL: Duration = Duration::from_mins(5);
-/// These lie in an owner or in the configuration, and would come from every node at once.
-const FLEET_WIDE: [&str; 6] = [
-    "BadLabeling",
-    "InputDisabled",
-    "InvalidOwner",
-    "KeyGuarded",
-    "SelectorCycle",
-    "TwoSingletons",
-];
 
 pub struct Events {
     cluster: Cluster,
@@ -38,7 +30,7 @@ pub struct Events {
 
 impl Events {
     pub fn new(cluster: Cluster) -> Self {
-        Self { cluster, allowance: Allowance(clock::now()), sending: JoinSet::new() }
+        Self { cluster, allowance: Allowance(runtime::now()), sending: JoinSet::new() }
     }
 
     /// `node` is as it was before `plan` was written.
@@ -50,10 +42,10 @@ impl Events {
         let old = Ledger::of(node);
         let is_new = |Problem { id, .. }: &&Problem| {
             let has = |ledger: &Ledger| ledger.problems.iter().any(|note| note.is(id));
-            has(plan.ledger()) && !has(&old) && !FLEET_WIDE.contains(&id.reason.0)
+            has(plan.ledger()) && !has(&old) && !id.reason.is_fleet_wide
         };
         for problem in plan.problems.iter().filter(is_new) {
-            if self.allowance.take(clock::now()) {
+            if self.allowance.take(runtime::now()) {
                 self.send(name, node, problem);
             }
         }
@@ -65,7 +57,7 @@ impl Events {
             "metadata": {"name": format!("nodeward.{:016x}", fastrand::u64(..))},
             "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": name, "uid": node.uid},
             "type": "Warning",
-            "reason": problem.id.reason.0,
+            "reason": problem.id.reason.name,
             "message": log::printable(&problem.message),
             "source": {"component": "nodeward", "host": name},
             "firstTimestamp": now,
@@ -103,7 +95,7 @@ mod tests {
 
     #[test]
     fn ten_go_at_once_and_then_one_in_five_minutes() {
-        let start = clock::now();
+        let start = runtime::now();
         let mut allowance = Allowance(start);
         for (minute, allowed) in [(0, 10), (4, 0), (5, 1), (16, 2), (1000, 10)] {
             let now = start + Duration::from_mins(minute);

@@ -3,7 +3,6 @@
 
 mod duties;
 mod events;
-mod inputs;
 mod offenders;
 mod reporter;
 #[cfg(test)]
@@ -18,15 +17,17 @@ use std::{
 use self::{
     duties::Duties,
     events::Events,
-    inputs::Inputs,
     reporter::Reporter,
     writer::{Freshness, Setback, Writer},
 };
 use crate::{
-    clock,
     cluster::Cluster,
     config::Config,
-    plan::{self, Memory, Node, Situation, Standstill},
+    feeds::Inputs,
+    model::Node,
+    plan,
+    plan::{Memory, Situation, Standstill},
+    runtime,
     snapshot::{Input, Object, Query},
     sources::{Context, Enabled},
     telemetry::{log, service, stats::STATS},
@@ -92,7 +93,7 @@ impl<'a> Agent<'a> {
 
     /// Brings the Node and its markers up to date, makes one attempt at each deletion hold, and returns.
     pub async fn run_once(mut self) -> anyhow::Result<()> {
-        let mut give_up = clock::now() + ONCE_PATIENCE;
+        let mut give_up = runtime::now() + ONCE_PATIENCE;
         loop {
             let mut rest = self.step(false).await;
             // No later run would find a timer further on, so this one stays for it.
@@ -103,7 +104,7 @@ impl<'a> Agent<'a> {
             let chores = || "the work on LVMVolumeGroups is not finished".to_owned();
             match rest.unfinished.or((!self.duties.are_done(&self.context())).then(chores)) {
                 None => break,
-                Some(why) if give_up <= clock::now() => {
+                Some(why) if give_up <= runtime::now() => {
                     anyhow::bail!("gave up after {} s: {why}", ONCE_PATIENCE.as_secs());
                 }
                 Some(_) => {
@@ -161,7 +162,7 @@ impl<'a> Agent<'a> {
             set_health(name, failing.is_empty() || !fails());
         }
         let problems = self.reporter.problems().chain(self.inputs.problems());
-        STATS.set_active_problems(problems.chain(self.writer.problem()).map(|reason| reason.0));
+        STATS.set_active_problems(problems.chain(self.writer.problem()).map(|reason| reason.name));
     }
 
     fn summary(&self, rest: &Rest) -> String {
@@ -174,7 +175,7 @@ impl<'a> Agent<'a> {
     }
 
     async fn pass(&mut self) -> Rest {
-        let now = clock::now();
+        let now = runtime::now();
         let name = self.node_name;
         let unread = self.inputs.unanswered().map(|input| format!("cannot read {input}"));
         if let Some(until) = self.inputs.pending_until(now) {
@@ -224,7 +225,7 @@ impl<'a> Agent<'a> {
         }
 
         let plan = plan::plan(&situation);
-        STATS.plan_seconds.observe((clock::now() - now).as_secs_f64());
+        STATS.plan_seconds.observe((runtime::now() - now).as_secs_f64());
         // A fact or a metric may be missing only for policies that do not select this node.
         let unread = unread.filter(|_| !(self.inputs.are_watched() && plan.sight.is_whole()));
         let complete = unread.is_none();

@@ -7,7 +7,9 @@ use std::{collections::BTreeSet, time::Duration};
 
 use crate::{
     cluster::{Cluster, Failure, between},
-    plan::{self, Key, Node, Plan, Situation},
+    model::{Key, Node},
+    plan,
+    plan::{Plan, Situation},
     snapshot::{Meta, Watched},
     telemetry::service,
 };

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    plan::{
-        Change, OwnerId, Plan, Problem, ProblemId, Reason, Standstill, Wait, bookkeeping::PAUSED,
-    },
+    model::{OwnerId, Problem, ProblemId, Reason, Wait, bookkeeping::PAUSED},
+    plan::{Change, Plan, Standstill},
     telemetry::{log, stats::STATS},
 };
 

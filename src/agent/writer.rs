@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use super::offenders::Search;
 use crate::{
-    clock,
     cluster::{Backoff, Cluster, Failure, between},
-    plan::{Edits, Memory, Node, Plan, Problem, Reason, Situation},
+    model::{Edits, Node, Problem, Reason},
+    plan::{Memory, Plan, Situation},
+    runtime,
     snapshot::{Meta, Watched},
     telemetry::{log, stats::STATS},
 };
@@ -98,7 +99,7 @@ impl Writer {
             let mut search = Search::new(&self.cluster, target, situation);
             failure = search.run(plan).await.err().unwrap_or(failure);
             if !search.offenders.is_empty() {
-                let (mut memory, from) = (situation.memory.clone(), clock::now() + search.rest());
+                let (mut memory, from) = (situation.memory.clone(), runtime::now() + search.rest());
                 for ((key, value), words) in search.offenders {
                     memory.refusals.add(key.clone(), value.clone(), words, from);
                 }
@@ -110,7 +111,7 @@ impl Writer {
             return Err(Setback::Stale);
         }
         self.report(target, plan, &failure);
-        let at = clock::now() + self.backoff.after(&failure);
+        let at = runtime::now() + self.backoff.after(&failure);
         self.failed = Some((plan.edits.clone(), at));
         Err(Setback::RetryAt(at))
     }
@@ -122,7 +123,7 @@ impl Writer {
 
     fn supersede(&mut self, target: &Meta) {
         self.superseded =
-            Some((target.resource_version.clone(), clock::now() + between(ECHO, ECHO * 2)));
+            Some((target.resource_version.clone(), runtime::now() + between(ECHO, ECHO * 2)));
     }
 
     /// Ends a failure to write, also where the Node has turned out to need no write.

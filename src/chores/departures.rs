@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use crate::{
     cluster::{Cluster, Failure},
-    plan::{Node, syntax},
+    model::{Node, syntax},
     snapshot::{Meta, Object, Watched},
     sources::lvms::{
         api::{FINALIZER, MARKER, VolumeGroup},

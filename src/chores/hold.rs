@@ -8,8 +8,7 @@ use serde_json::json;
 
 use crate::{
     cluster::{Cluster, Failure},
-    config::Timeout,
-    plan::{Node, OwnerId, Problem, Reason, bookkeeping},
+    model::{Node, OwnerId, Problem, Reason, bookkeeping, settings::Timeout},
     snapshot::{Meta, Resource, Snapshot, Watched},
     telemetry::log,
 };
@@ -98,7 +97,7 @@ impl Hold {
              They clean up when their agents return.",
             Timeout(self.timeout),
         );
-        let problem = Problem::new(Some(&owner), Reason("CleanupTimedOut"), None, message);
+        let problem = Problem::new(Some(&owner), Reason::local("CleanupTimedOut"), None, message);
         self.remove_finalizer(cluster, move || log::problem(&problem)).await
     }
 

@@ -12,10 +12,11 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 
-use super::{Hold, Task};
+use super::Hold;
 use crate::{
     cluster::{Backoff, Cluster, Failure, between},
-    plan::{Node, Reason, bookkeeping},
+    model::{Node, Reason, bookkeeping},
+    runtime::Task,
     telemetry::log,
 };
 

@@ -11,18 +11,3 @@ pub use self::{
     hold::{CLEANUP_TIMEOUT, Hold},
     holder::Holder,
 };
-
-/// A task that ends when its handle is dropped.
-pub struct Task(pub tokio::task::JoinHandle<()>);
-
-impl Task {
-    pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self(tokio::spawn(work))
-    }
-}
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
-}

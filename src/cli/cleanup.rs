@@ -12,13 +12,9 @@ use super::{
 };
 use crate::{
     cluster::Cluster,
-    config::{Config, DnsName},
-    fleet::{
-        cleanup::{self, Cleaned},
-        count,
-        departed::{self, Swept},
-        some,
-    },
+    config::Config,
+    fleet::{cleanup, cleanup::Cleaned, count, departed, departed::Swept, some},
+    model::settings::DnsName,
 };
 
 /// Take back keys, bookkeeping and finalizers once the agents have stopped

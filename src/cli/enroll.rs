@@ -12,9 +12,11 @@ use super::{
 };
 use crate::{
     cluster::{AGENTS, Cluster, Detail},
-    config::DnsName,
-    fleet::enrolment::{self, Enrolment, Outcome},
-    plan::Node,
+    fleet::{
+        enrolment,
+        enrolment::{Enrolment, Outcome},
+    },
+    model::{Node, settings::DnsName},
     snapshot::Watched,
 };
 

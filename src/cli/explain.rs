@@ -10,13 +10,12 @@ use super::{
     output::{BAD, NOTABLE, Output, PLAIN, Page, STRONG},
 };
 use crate::{
-    config::DnsName,
     fleet::{
         explain::{Explanation, KeyStory, explain},
         survey::Surveyor,
         world::Proposal,
     },
-    plan::{Effect, Key, Kind, Node, excerpt},
+    model::{Effect, Key, Kind, Node, excerpt, settings::DnsName},
     snapshot::Watched,
 };
 

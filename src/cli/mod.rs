@@ -29,8 +29,10 @@ use serde::de::IgnoredAny;
 use self::{needs_linux as facts, needs_linux as run};
 use crate::{
     cluster::{Cluster, Credentials, Role},
-    config::{self, Config, DnsName, Origins},
+    config,
+    config::{Config, Origins},
     fleet::world::OwnerName,
+    model::settings::DnsName,
 };
 
 /// The exit status for "not as it should be yet", which is no error.

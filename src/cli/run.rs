@@ -13,10 +13,11 @@ use super::Common;
 use crate::{
     agent::{Agent, ONCE_PATIENCE},
     cluster::{Backoff, Cluster, Context, Credentials, Failure, Role},
-    config::{self, Config, DnsName},
-    plan::{Problem, Reason},
-    platform,
-    telemetry::{self, log, service},
+    config,
+    config::Config,
+    model::{Problem, Reason, settings::DnsName},
+    platform, telemetry,
+    telemetry::{log, service},
 };
 
 /// Run the agent for one node
@@ -172,7 +173,7 @@ fn report_waiting(config: &Config, missing: &str) {
         service::report("Waiting for the kubelet's credentials.");
     } else {
         let message = format!("Waiting for usable credentials: {missing}.");
-        log::problem(&Problem::new(None, Reason("NoCredentials"), None, message));
+        log::problem(&Problem::new(None, Reason::NO_CREDENTIALS, None, message));
         service::report("Waiting for usable credentials.");
     }
 }

@@ -11,12 +11,12 @@ use super::{
     output::{self, BAD, GOOD, NOTABLE, Output, PLAIN, Page},
 };
 use crate::{
-    config::Timeout,
     fleet::{
         count, some,
         status::{Inquiry, OwnerStatus, State, Status},
         world::OwnerName,
     },
+    model::settings::Timeout,
 };
 
 /// Show, for each owner, which nodes are current, pending, waiting or have a problem

@@ -12,10 +12,15 @@ use super::{
     output::{BAD, GOOD, NOTABLE, Output, PLAIN, Page},
 };
 use crate::{
-    config::{self, Config},
+    config,
+    config::Config,
     fleet::count,
-    manifests::{self, Document, Finding, schema::Flaw},
-    sources::policy::validate::{is_meant, validate},
+    manifests,
+    manifests::{Document, Finding},
+    sources::{
+        policy::validate::{is_meant, validate},
+        schema::check::Flaw,
+    },
 };
 
 /// Check policies and the configuration as the API server and the agent would, with no cluster

@@ -38,7 +38,7 @@ impl From<Resource> for Endpoint {
 
 impl Cluster {
     /// The endpoints to try, best first.
-    pub(super) async fn locate(&self, target: &Target) -> Result<Vec<Endpoint>, Failure> {
+    pub async fn locate(&self, target: &Target) -> Result<Vec<Endpoint>, Failure> {
         #[derive(Deserialize)]
         struct Resources {
             resources: Vec<Served>,

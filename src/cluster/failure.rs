@@ -4,7 +4,7 @@ use std::{error::Error, time::Duration};
 
 use kube::core::Status;
 
-use crate::plan::Reason;
+use crate::model::Reason;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
@@ -57,14 +57,16 @@ impl Failure {
     /// The problem's reason, and its cure.
     pub fn diagnosis(&self) -> (Reason, &'static str) {
         match self.code() {
-            None => (Reason("Unreachable"), "Check the API server and the way to it."),
-            Some(401) => (Reason("Unauthorized"), "Check the agent's credentials."),
-            Some(403) => (Reason("Forbidden"), "Grant the agent that permission."),
-            Some(404) => (Reason("NotServed"), "Install a CRD that serves this version."),
+            None => (Reason::local("Unreachable"), "Check the API server and the way to it."),
+            Some(401) => (Reason::local("Unauthorized"), "Check the agent's credentials."),
+            Some(403) => (Reason::local("Forbidden"), "Grant the agent that permission."),
+            Some(404) => (Reason::local("NotServed"), "Install a CRD that serves this version."),
             Some(_) if self.is_refusal() => {
-                (Reason("Refused"), "Remove the cause that the server names.")
+                (Reason::local("Refused"), "Remove the cause that the server names.")
             }
-            Some(_) => (Reason("ServerError"), "Check the API server's health and its webhooks."),
+            Some(_) => {
+                (Reason::local("ServerError"), "Check the API server's health and its webhooks.")
+            }
         }
     }
 

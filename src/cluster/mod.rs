@@ -6,7 +6,6 @@ mod download;
 mod endpoint;
 mod failure;
 mod fetch;
-mod follow;
 mod session;
 mod watch;
 
@@ -24,12 +23,11 @@ pub use self::{
     download::download,
     failure::Failure,
     fetch::Listed,
-    follow::follow,
     session::{AGENTS, ENROLLED, Role},
-    watch::Event,
+    watch::{Event, Selection},
 };
 use crate::{
-    plan::bookkeeping::FIELD_MANAGER,
+    model::bookkeeping::FIELD_MANAGER,
     snapshot::{Meta, Query, Resource, Stored, Watched},
 };
 

@@ -47,7 +47,7 @@ pub struct Watch<'a> {
 }
 
 impl Cluster {
-    pub(super) fn selection(&self, query: &Query, endpoint: &Endpoint) -> Selection<'_> {
+    pub fn selection(&self, query: &Query, endpoint: &Endpoint) -> Selection<'_> {
         let selector = |pair: &Option<(&str, String)>| {
             pair.as_ref().map(|(key, value)| format!("{key}={value}"))
         };

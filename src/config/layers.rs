@@ -12,7 +12,7 @@ use config::FileFormat;
 use serde_json::{Map, Value, json};
 
 use super::Config;
-use crate::manifests::schema::member as field;
+use crate::model::spelling::member as field;
 
 const PREFIX: &str = "NODEWARD_";
 const LARGEST_FILE: u64 = 1 << 20;

@@ -3,20 +3,18 @@
 mod layers;
 #[cfg(test)]
 mod tests;
-mod values;
 
 use std::{ffi::OsStr, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::{
-    layers::{Flaws, Origins, check_document, load},
-    values::{
-        Address, Detect, DeviceGlob, DnsName, LogFormat, LogLevel, Pattern, SourceMode, TaintName,
-        Timeout, Url,
-    },
+pub use self::layers::{Flaws, Origins, check_document, load};
+use crate::{
+    model::settings::{Address, DnsName, LogFormat, LogLevel},
+    plan::Guard,
+    snapshot::metrics,
+    sources::Sources,
 };
-use crate::{metrics, plan::Guard, sources::Sources};
 
 /// In place of a kubeconfig's path: that of this host's kubelet.
 pub const KUBELET: &str = "kubelet";

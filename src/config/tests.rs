@@ -1,6 +1,7 @@
 use std::{fs, time::Duration};
 
 use super::*;
+use crate::{model::settings::SourceMode, sources::lvms::DeviceGlob};
 
 /// Loads from a scratch root with these files, and returns an error without that root.
 fn load_from(

@@ -1,7 +1,7 @@
 //! What went wrong, and where in the source.
 
 use super::budget::STEPS;
-use crate::spelling::nearest;
+use crate::model::spelling::nearest;
 
 /// One line. Lines and columns count characters from 1.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -13,9 +13,12 @@ use super::{
 use crate::{
     chores::Hold,
     cluster::{Cluster, Detail},
-    config::{Config, DnsName},
-    plan::{self, Change, Guard, Node, Plan, Reason, Standstill, bookkeeping},
-    snapshot::{self, Meta, Watched},
+    config::Config,
+    model::{Node, Reason, bookkeeping, settings::DnsName},
+    plan,
+    plan::{Change, Guard, Plan, Standstill},
+    snapshot,
+    snapshot::{Meta, Watched},
 };
 
 const MOST_CONFLICTS: usize = 10;

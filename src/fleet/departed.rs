@@ -9,8 +9,9 @@ use super::in_parallel;
 use crate::{
     chores::Departures,
     cluster::{Cluster, Detail},
-    plan::Node,
-    snapshot::{self, Meta, Watched},
+    model::Node,
+    snapshot,
+    snapshot::{Meta, Watched},
     sources::lvms::{Lvms, api::VolumeGroup, duty::Shared},
 };
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{departed::absent, in_parallel};
 use crate::{
     cluster::{AGENTS, Cluster, Detail, ENROLLED, Failure},
-    plan::syntax,
+    model::syntax,
     snapshot::Resource,
 };
 

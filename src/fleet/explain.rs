@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::survey::Assessment;
-use crate::plan::{Change, Key, Kind, Note, OwnerId, Record, Verdict, bookkeeping};
+use crate::{
+    model::{Key, Kind, OwnerId, Verdict, bookkeeping},
+    plan::{Change, Note, Record},
+};
 
 #[derive(Serialize)]
 pub struct Explanation {

@@ -6,10 +6,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::survey::Assessment;
-use crate::plan::{
-    Change, Effect, Key, Kind, Owner, OwnerId, Problem, Reason, Standstill, Timer, Verdict,
+use crate::{
+    model::{Effect, Key, Kind, Owner, OwnerId, Problem, Reason, Timer, Verdict},
+    plan::{Change, Standstill},
+    sources::policy,
 };
-use crate::sources::policy;
 
 #[derive(Serialize)]
 pub struct Preview {
@@ -129,7 +130,7 @@ impl Collector {
                 }
                 // One that is in no ledger may be old, and only a log would say so.
                 if id.owner.is_some() {
-                    self.problems.entry((id.reason.0, message)).or_default().push(name.clone());
+                    self.problems.entry((id.reason.name, message)).or_default().push(name.clone());
                 } else {
                     leave_out(message.trim_end_matches('.').to_owned());
                 }

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::in_parallel;
 use crate::{
     cluster::{Cluster, Detail},
-    plan::Node,
+    model::Node,
     snapshot::{Meta, Watched},
 };
 

@@ -17,7 +17,8 @@ use super::{
 use crate::{
     cluster::{Cluster, Detail, Event},
     config::Config,
-    plan::{Key, Node, OwnerId, Record, Standstill, Timer, Verdict},
+    model::{Key, Node, OwnerId, Timer, Verdict},
+    plan::{Record, Standstill},
     snapshot::Watched,
 };
 

@@ -12,11 +12,11 @@ use super::world::{Proposal, World};
 use crate::{
     cluster::{Cluster, Detail},
     config::Config,
-    plan::{
-        self, Family, Ledger, Listing, Memory, Node, Owner, OwnerId, Plan, Report, Situation,
-        Verdict, Views, bookkeeping,
-    },
-    snapshot::{self, Answer, Input, Snapshot, Watched},
+    model::{Node, Owner, OwnerId, Verdict, bookkeeping},
+    plan,
+    plan::{Family, Ledger, Listing, Memory, Plan, Report, Situation, Views},
+    snapshot,
+    snapshot::{Answer, Input, Snapshot, Watched},
     sources::{Context, Enabled},
 };
 

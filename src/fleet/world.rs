@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::{Cluster, Credentials, Listed, Role},
-    plan::OwnerId,
+    model::OwnerId,
     snapshot::{
         Answer, Meta, Place, Query, Resource, Stored, Target,
         facts::{Fact, Part},

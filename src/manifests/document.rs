@@ -9,7 +9,8 @@ use serde::{
 use serde_json::{Map, Value, json};
 use serde_saphyr::Spanned;
 
-use super::{Finding, schema::Flaw};
+use super::Finding;
+use crate::sources::schema::check::Flaw;
 
 pub struct Document {
     file: String,
@@ -62,7 +63,7 @@ impl Document {
                         Tree::Plain(other) => (other.to_string(), false),
                         _ => ("?".into(), false),
                     };
-                    let field = super::schema::member(field, &name);
+                    let field = crate::model::spelling::member(field, &name);
                     if !is_text {
                         let why = "YAML does not read this key as text; put it in quotes";
                         self.unquoted.push(Flaw::new(&field, why));

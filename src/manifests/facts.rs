@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, path::Path};
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Map, Value};
 
-use super::{MANIFEST, name, open, parse, schema::suggest};
+use super::{MANIFEST, name, open, parse};
 use crate::{
-    plan::Problem,
+    model::{Problem, spelling::suggest},
     snapshot::facts::{Fact, HOST_UNREADABLE, Part},
 };
 

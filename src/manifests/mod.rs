@@ -3,7 +3,6 @@
 mod document;
 pub mod dump;
 pub mod facts;
-pub mod schema;
 
 use std::{
     fmt,

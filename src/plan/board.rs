@@ -7,11 +7,9 @@ use super::{
     census::{Census, Party},
     contest::{Bid, Contest, Past},
     guard::Veto,
-    key::Key,
     ledger::Ledger,
-    node::Node,
-    owner::{OwnerId, Wish},
 };
+use crate::model::{Key, Node, OwnerId, Wish};
 
 pub struct Board<'a> {
     pub situation: &'a Situation<'a>,

@@ -9,12 +9,13 @@ use std::{
 
 use super::{
     Situation,
-    key::Key,
     ledger::{Entry, Ledger},
-    owner::{Claim, Doubt, Listing, Owner, OwnerId, Pins, Rank, Report, Revision, Taints, Verdict},
-    problem::Problem,
-    timers::{Clock, Clocks, Pace, Phase, Timer, Wait},
+    listing::{Listing, Pins, Report},
+    timers::{Clock, Clocks, Phase},
     views::Views,
+};
+use crate::model::{
+    Claim, Doubt, Key, Owner, OwnerId, Pace, Problem, Rank, Revision, Taints, Timer, Verdict, Wait,
 };
 
 #[derive(Debug, Default, PartialEq)]

@@ -3,10 +3,9 @@
 use super::{
     census::Party,
     change::Action,
-    key::Kind,
     ledger::{Earlier, Fingerprint, Record},
-    owner::{Mode, OwnerId, Wish},
 };
+use crate::model::{Kind, Mode, OwnerId, Wish};
 
 /// An owner's stake in a key.
 #[derive(Clone, Copy)]

@@ -4,19 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     board::Board,
-    bookkeeping,
     census::{Party, Sight, Stance},
     change::Action,
     contest::Outcome,
     fights::Rivals,
-    key::{Key, Keys, Kind, put},
     ledger::{Earlier, Entry, Ledger},
     messages,
-    node::Edits,
-    owner::{Mode, OwnerId, Wish},
-    problem::Problem,
     timers::Clocks,
 };
+use crate::model::{Edits, Key, Keys, Kind, Mode, OwnerId, Problem, Wish, bookkeeping, put};
 
 /// Where fights with other writers stand in this pass.
 pub struct Truce {

@@ -2,10 +2,8 @@
 
 use std::{collections::BTreeSet, time::Instant};
 
-use super::{
-    Family, Guard, Ledger, Listing, Memory, Node, Owner, OwnerId, Plan, Report, Situation, Verdict,
-    bookkeeping, plan,
-};
+use super::{Family, Guard, Ledger, Listing, Memory, Plan, Report, Situation, plan};
+use crate::model::{Node, Owner, OwnerId, Verdict, bookkeeping};
 
 /// As if every owner in the ledger were deleted, also one of a kind that this release lacks.
 pub fn farewell(node: &Node, guard: &Guard, orphan: bool, now: Instant) -> Plan {

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::key::Key;
+use crate::model::Key;
 
 const UNDOS: usize = 5;
 /// Undos are counted over this time, and a fight is forgotten this long after its back-off.

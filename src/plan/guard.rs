@@ -3,12 +3,7 @@
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use super::{
-    bookkeeping,
-    key::{Effect, Key, Kind},
-    problem::Reason,
-    syntax,
-};
+use crate::model::{Effect, Key, Kind, Reason, bookkeeping, syntax};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]

@@ -8,14 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{
-    bookkeeping,
-    key::Key,
-    node::Node,
-    owner::{OwnerId, Revision},
-    problem::{ProblemId, Reason},
-    unknown_keys::UnknownKeys,
-};
+use super::unknown_keys::UnknownKeys;
+use crate::model::{Key, Node, OwnerId, ProblemId, Reason, Revision, bookkeeping};
 
 const VERSION: u64 = 1;
 /// The longest value that is written out. No label or taint value is longer.
@@ -263,7 +257,7 @@ impl Ledger {
         let mut notes: Vec<Note> = problems
             .map(|id| {
                 let (owner, key) = (id.owner.clone(), id.key.clone());
-                let note = Note { owner, reason: id.reason.0.into(), key, rest: Map::new() };
+                let note = Note { owner, reason: id.reason.name.into(), key, rest: Map::new() };
                 present.get(&note.id()).map(|&known| known.clone()).unwrap_or(note)
             })
             .chain(self.problems.iter().filter(|n| n.owner.as_ref().is_some_and(&unheard)).cloned())
@@ -286,12 +280,14 @@ impl Ledger {
 
 impl Note {
     pub fn is(&self, problem: &ProblemId) -> bool {
-        self.id() == (&problem.owner, problem.reason.0, &problem.key)
+        self.id() == (&problem.owner, problem.reason.name, &problem.key)
     }
 
     /// Whether its cause may lie in what only the agent knows.
     pub fn may_bar_a_write(&self) -> bool {
-        [Reason::KEY_REFUSED, Reason::KEY_GUARDED, Reason::FIGHT].iter().any(|r| r.0 == self.reason)
+        [Reason::KEY_REFUSED, Reason::KEY_GUARDED, Reason::FIGHT]
+            .iter()
+            .any(|r| r.name == self.reason)
     }
 
     fn id(&self) -> (&Option<OwnerId>, &str, &Option<Key>) {

@@ -7,10 +7,9 @@ use super::{
     change::Action,
     contest::{Bid, Contest, Outcome},
     draft::Drafter,
-    key::Key,
     messages,
-    owner::{Claim, OwnerId, Taints},
 };
+use crate::model::{Claim, Key, OwnerId, Taints};
 
 impl<'a> Drafter<'a> {
     /// Runs once every other key is settled.

@@ -5,12 +5,11 @@ use std::{collections::BTreeSet, sync::Arc, time::Instant};
 use super::{
     census::Sight,
     fights::Fights,
-    key::{Key, Keys, put},
     ledger::{Ledger, Unreadable},
-    node::Node,
     refusals::Refusals,
     timers::{Clock, Clocks},
 };
+use crate::model::{Key, Keys, Node, put};
 
 #[derive(Clone, Debug, Default)]
 pub struct Memory {

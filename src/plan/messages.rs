@@ -1,12 +1,7 @@
 //! The wording of the planner's problems.
 
-use super::{
-    bookkeeping,
-    guard::Veto,
-    key::{Key, excerpt},
-    owner::{OwnerId, Wish},
-    problem::{Problem, Reason},
-};
+use super::guard::Veto;
+use crate::model::{Key, OwnerId, Problem, Reason, Wish, bookkeeping, excerpt};
 
 pub fn vetoed(owner: &OwnerId, key: &Key, wish: &str, veto: Veto) -> Problem {
     Problem::new(Some(owner), veto.reason(), Some(key), format!("{owner} wants {wish}, but {veto}"))

@@ -9,26 +9,20 @@
 //!   [`timers`].
 
 mod board;
-pub mod bookkeeping;
 mod census;
 mod change;
 mod contest;
-mod details;
 mod draft;
 mod farewell;
 mod fights;
 mod guard;
-mod key;
 mod ledger;
 mod lifts;
+mod listing;
 mod memory;
 mod messages;
-mod node;
-mod owner;
-mod problem;
 mod refusals;
 mod settle;
-pub mod syntax;
 #[cfg(test)]
 mod tests;
 mod timers;
@@ -50,18 +44,12 @@ pub use self::{
     change::{Action, Change},
     farewell::farewell,
     guard::Guard,
-    key::{Effect, Key, Kind, excerpt},
     ledger::{Ledger, Note, Record},
+    listing::{Family, Leftovers, Listing, Report},
     memory::Memory,
-    node::{Edits, Node},
-    owner::{
-        Claim, Doubt, Family, Leftovers, Listing, Mode, Owner, OwnerId, Rank, Report, Revision,
-        Taints, Verdict, Wish,
-    },
-    problem::{Problem, ProblemId, Reason},
-    timers::{Pace, Timer, Wait},
     views::Views,
 };
+use crate::model::{Edits, Key, Node, OwnerId, Problem, bookkeeping};
 
 /// A ledger that someone else changed may be a second agent's, whose watches are ahead of
 /// ours. This long a wait lets ours catch up before we contradict it.

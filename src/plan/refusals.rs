@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::key::Key;
+use crate::model::Key;
 
 const FIRST_BACK_OFF: Duration = Duration::from_secs(5);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);

@@ -7,13 +7,10 @@ use super::{
     Situation,
     board::Board,
     census::{Census, Party, Stance},
-    key::Key,
     ledger::Ledger,
-    node::Node,
-    owner::{Doubt, OwnerId, Taints},
-    problem::{Problem, Reason},
     views::{Meters, Views},
 };
+use crate::model::{Doubt, Key, Node, OwnerId, Problem, Reason, Taints};
 
 /// A chain of this many owners, each selecting on the one before, always settles.
 pub const LONGEST_CHAIN: usize = 32;

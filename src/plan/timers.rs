@@ -4,29 +4,10 @@
 //! Clocks start again with the agent, and an owner's keys are held while it waits, so a restart
 //! can delay a change but never cause one.
 
-use std::{
-    collections::BTreeMap,
-    fmt,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, time::Instant};
 
-use jiff::SignedDuration;
-
-use super::{
-    ledger::Entry,
-    owner::{OwnerId, Revision},
-};
-
-/// How slowly an owner acts on this node.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Pace {
-    /// From a creation, an edit or a deletion until this node follows.
-    pub turn: Duration,
-    /// How long a claim must have been active before it counts.
-    pub set_after: Duration,
-    /// How long it must have been idle.
-    pub clear_after: Duration,
-}
+use super::ledger::Entry;
+use crate::model::{OwnerId, Pace, Revision, Timer, Wait};
 
 /// What an owner wants now, as far as timers care.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,20 +26,6 @@ pub struct Clock {
 }
 
 pub type Clocks = BTreeMap<OwnerId, Clock>;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Wait {
-    pub timer: Timer,
-    pub length: Duration,
-    pub until: Instant,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Timer {
-    Turn,
-    SetAfter,
-    ClearAfter,
-}
 
 impl Clock {
     pub fn advance(last: Option<&Self>, phase: Phase, now: Instant) -> Self {
@@ -95,19 +62,5 @@ impl Clock {
             .map(|(timer, length, since)| Wait { timer, length, until: since + length })
             .filter(|wait| now < wait.until)
             .max_by_key(|wait| wait.until)
-    }
-}
-
-/// Completes "it waits".
-impl fmt::Display for Wait {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let time = SignedDuration::from_secs_f64(self.length.as_secs_f64().ceil());
-        match self.timer {
-            Timer::Turn => {
-                write!(f, "for this node's turn in its spread, {time:#} after the change")
-            }
-            Timer::SetAfter => write!(f, "until `when` has been true for {time:#} (setAfter)"),
-            Timer::ClearAfter => write!(f, "until `when` has been false for {time:#} (clearAfter)"),
-        }
     }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::key::Key;
+use crate::model::Key;
 
 /// What was cut out of one JSON object: for each field, a map or a list like the field itself.
 #[derive(Clone, Debug, Default, PartialEq)]

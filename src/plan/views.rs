@@ -8,15 +8,14 @@ use std::{
 use super::{
     Situation,
     board::Board,
-    bookkeeping,
     census::Census,
     contest::{Bid, Past},
-    key::Key,
     ledger::Record,
-    node::Node,
-    owner::{OwnerId, Wish},
 };
-use crate::expr::Meter;
+use crate::{
+    expr::Meter,
+    model::{Key, Node, OwnerId, Wish, bookkeeping},
+};
 
 /// They last from round to round.
 pub type Meters = RefCell<BTreeMap<OwnerId, Meter>>;

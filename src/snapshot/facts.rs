@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use crate::{
     expr,
-    plan::{Problem, Reason},
+    model::{Problem, Reason},
 };
 
-pub const HOST_UNREADABLE: Reason = Reason("HostUnreadable");
+pub const HOST_UNREADABLE: Reason = Reason::local("HostUnreadable");
 /// The field that marks a device which may not belong in its list, such as a drive that may be empty.
 pub const UNCERTAIN: &str = "uncertain";
 

@@ -2,21 +2,23 @@
 //! they need as inputs, the agent's feeds fill in the answers, and nothing here does I/O.
 
 pub mod facts;
+pub mod metrics;
+mod node_status;
 mod object;
 mod query;
 
-use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc};
+use std::{cell::OnceCell, collections::BTreeMap, fmt, path::PathBuf, sync::Arc};
 
-use self::facts::{Fact, Part};
+use self::{
+    facts::{Fact, Part},
+    metrics::Reading,
+};
 pub use self::{
+    node_status::NodeStatus,
     object::{Meta, Object, Place, Stored, read},
     query::{Query, Resource, Sought, Target, Watched},
 };
-use crate::{
-    metrics::{self, Reading},
-    plan::Node,
-    sources::lvms::duty::Standings,
-};
+use crate::{model::Node, sources::lvms::duty::Standings};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Input {
@@ -61,6 +63,8 @@ pub struct Snapshot {
     answers: BTreeMap<Input, Option<Answer>>,
     /// How the chores on volume groups stand.
     pub standings: Standings,
+    /// Made when an expression first reads it, and shared by all until the Node changes.
+    node_status: OnceCell<NodeStatus>,
 }
 
 impl Snapshot {
@@ -102,6 +106,11 @@ impl Snapshot {
         })
     }
 
+    /// `node` must be this snapshot's own.
+    pub fn node_status(&self, node: &Node) -> &NodeStatus {
+        self.node_status.get_or_init(|| NodeStatus::of(node))
+    }
+
     /// Answers an agent's query for its own Node, and returns that.
     pub fn set_node(&mut self, name: &str, node: Node) -> Input {
         let stored = Stored { meta: Meta::default(), body: Ok(Arc::new(node)) };
@@ -111,10 +120,12 @@ impl Snapshot {
     }
 
     pub fn replace(&mut self, input: &Input, answer: Answer) {
+        self.touch(input);
         self.answers.insert(input.clone(), Some(answer));
     }
 
     pub fn put(&mut self, input: &Input, object: Stored) {
+        self.touch(input);
         if let Some(Some(Answer::Objects(objects))) = self.answers.get_mut(input) {
             objects.insert(object.meta.place(), object);
         }
@@ -133,5 +144,11 @@ impl Snapshot {
 
     pub fn forget(&mut self, input: &Input) {
         self.answers.remove(input);
+    }
+
+    fn touch(&mut self, input: &Input) {
+        if matches!(input, Input::Objects(query) if query.reads::<Node>()) {
+            self.node_status.take();
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::{any::TypeId, cmp::Ordering, fmt, path::PathBuf, sync::Arc};
 use serde::de::DeserializeOwned;
 
 use super::object::{Body, Meta, Stored, read};
-use crate::plan::{Node, OwnerId};
+use crate::model::{Node, OwnerId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Resource {

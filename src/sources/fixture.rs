@@ -7,16 +7,17 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Context, Enabled, Source};
+use super::{Context, Enabled, Source, lvms::duty::Standings};
 use crate::{
     config::Config,
-    metrics::Reading,
-    plan::{self, Key, Memory, Node, Plan, Situation, bookkeeping},
+    model::{Key, Node, bookkeeping},
+    plan,
+    plan::{Memory, Plan, Situation},
     snapshot::{
         Answer, Input, Meta, Query, Snapshot,
         facts::{Fact, Part},
+        metrics::Reading,
     },
-    sources::lvms::duty::Standings,
 };
 
 pub struct Fixture<S> {
@@ -178,5 +179,5 @@ pub fn younger(object: Value) -> Value {
 }
 
 pub fn reasons(plan: &Plan) -> Vec<&'static str> {
-    plan.problems.iter().map(|problem| problem.id.reason.0).collect()
+    plan.problems.iter().map(|problem| problem.id.reason.name).collect()
 }

@@ -9,7 +9,7 @@ pub mod lvms;
 mod node_selector;
 pub mod nvidia;
 pub mod policy;
-mod schema;
+pub mod schema;
 mod selector;
 pub mod tas;
 
@@ -20,10 +20,10 @@ use serde::{Deserialize, Serialize};
 use self::lvms::duty::Charge;
 use crate::{
     chores::Hold,
-    config::{Config, SourceMode},
-    metrics,
-    plan::{Family, Node, Owner, Rank, Report, Verdict, Views},
-    snapshot::{Input, Meta, Resource, Snapshot},
+    config::Config,
+    model::{Node, Owner, Rank, Verdict, settings::SourceMode},
+    plan::{Family, Report, Views},
+    snapshot::{Input, Meta, Resource, Snapshot, metrics},
 };
 
 macro_rules! register {

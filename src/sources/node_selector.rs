@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::plan::{Key, syntax};
+use crate::model::{Key, syntax};
 
 #[derive(Debug, Deserialize)]
 #[serde(from = "Wire")]

@@ -6,7 +6,10 @@ use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::schema;
-use crate::plan::{Key, OwnerId, Views, excerpt, syntax};
+use crate::{
+    model::{Key, OwnerId, excerpt, syntax},
+    plan::Views,
+};
 
 /// Of each sort, in our own CRD.
 const MOST_REQUIREMENTS: usize = 64;

@@ -13,7 +13,7 @@ use tokio::{
 };
 
 use super::{service, stats::STATS};
-use crate::config::Address;
+use crate::model::settings::Address;
 
 /// With these, whoever can reach the port cannot use up the agent's memory or descriptors.
 const MOST_CONNECTIONS: usize = 64;

@@ -6,7 +6,10 @@ use std::sync::OnceLock;
 use tracing::Level;
 
 use super::stats::STATS;
-use crate::plan::{Change, Key, OwnerId, Problem, ProblemId, Wait};
+use crate::{
+    model::{Key, OwnerId, Problem, ProblemId, Wait},
+    plan::Change,
+};
 
 /// A message may quote a webhook or a broken owner, and those have no limit of their own.
 const LONGEST_TEXT: usize = 2000;
@@ -120,7 +123,7 @@ pub fn foreseen_chore(owner: &OwnerId, action: &'static str, message: &str) {
 }
 
 pub fn problem(problem: &Problem) {
-    STATS.problems.get_or_create(&[("reason", problem.id.reason.0)]).inc();
+    STATS.problems.get_or_create(&[("reason", problem.id.reason.name)]).inc();
     emit!(Problem, Level::WARN, (&problem.id).into(), &problem.message);
 }
 
@@ -132,7 +135,7 @@ pub fn foreseen_problem(problem: &Problem) {
 pub fn solved(id: &ProblemId) {
     let owner = id.owner.as_ref().map(|owner| format!(" of {owner}")).unwrap_or_default();
     let key = id.key.as_ref().map(|key| format!(" with {key}")).unwrap_or_default();
-    let message = format!("The {} problem{owner}{key} is over.", id.reason.0);
+    let message = format!("The {} problem{owner}{key} is over.", id.reason.name);
     emit!(Solved, Level::INFO, Fields { action: Some("solved"), ..id.into() }, &message);
 }
 
@@ -148,7 +151,7 @@ impl<'a> From<&'a ProblemId> for Fields<'a> {
         Self {
             owner: id.owner.as_ref(),
             key: id.key.as_ref(),
-            reason: Some(id.reason.0),
+            reason: Some(id.reason.name),
             ..Self::default()
         }
     }

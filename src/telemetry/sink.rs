@@ -13,7 +13,8 @@ use tracing_subscriber::{
 
 use super::journal::Journal;
 use crate::{
-    config::{Log, LogFormat, LogLevel},
+    config::Log,
+    model::settings::{LogFormat, LogLevel},
     platform,
 };
 

@@ -122,7 +122,8 @@ fn microshift_s_disks_are_wiped_with_the_documented_namespace_and_not_without(sc
     };
     assert_eq!(outcome(json!({"lvms": {"mode": "enforce"}})), ("ext4".into(), false, false));
 
-    let section = include_str!("../../docs/sources/lvms.md").split_once("### MicroShift").unwrap().1;
+    let section =
+        include_str!("../../docs/sources/lvms.md").split_once("### MicroShift").unwrap().1;
     let yaml = section.split_once("```yaml\n").unwrap().1.split_once("```").unwrap().0;
     let mut documented: Value = serde_saphyr::from_str(yaml).unwrap();
     assert_eq!(outcome(documented["sources"].take()), (String::new(), true, true));

@@ -16,7 +16,7 @@ use self::{
     server::{Sabotage, Server},
 };
 use super::Agent;
-use crate::{chores::Task, cluster::Cluster, config::Config};
+use crate::{cluster::Cluster, config::Config, runtime::Task};
 
 const QUICK_SHARE: u64 = 150;
 const STEPS: usize = 40;

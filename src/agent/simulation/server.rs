@@ -22,7 +22,7 @@ use super::{
     rules::Witness,
     scene::{LINKS, NODE},
 };
-use crate::plan::bookkeeping::LEDGER;
+use crate::model::bookkeeping::LEDGER;
 
 type Body = UnsyncBoxBody<Bytes, io::Error>;
 pub type Objects = BTreeMap<String, Value>;

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     cluster::Failure,
     host::wipe_record::{Record, State, Store, Unusable},
-    plan::OwnerId,
+    model::OwnerId,
     snapshot::{Meta, Watched},
     sources::lvms::api::{MARKER, VolumeGroup},
 };

@@ -17,10 +17,10 @@ use super::{
     wipe::{Attempt, Earned},
 };
 use crate::{
-    chores::Task,
     cluster::Backoff,
     host::wipe_record::{Record, State, Store},
-    plan::{OwnerId, Problem, Reason},
+    model::{OwnerId, Problem, Reason},
+    runtime::Task,
     snapshot::{Meta, Watched},
     sources::lvms::api::{MARKER, VolumeGroup},
     telemetry::log,

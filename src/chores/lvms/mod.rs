@@ -18,14 +18,13 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 use tokio::sync::watch;
 
 use self::{keeper::Keeper, sweeper::Roster};
-use super::Task;
 use crate::{
     cluster::Cluster,
-    config::DeviceGlob,
+    runtime::Task,
     sources::{
         Context,
         lvms::{
-            Lvms,
+            DeviceGlob, Lvms,
             duty::{Charge, Duty, Order, Outcome, Shared, Standing, Standings, Wiped},
         },
     },

@@ -3,7 +3,7 @@
 use std::{fmt::Display, path::Path};
 
 use crate::{
-    plan::{OwnerId, Problem, Reason},
+    model::{OwnerId, Problem, Reason},
     sources::lvms::api::TAG,
 };
 
@@ -39,7 +39,7 @@ impl Why {
     }
 
     pub fn reason(self) -> Reason {
-        Reason(match self {
+        Reason::local(match self {
             Self::Missing => "DeviceMissing",
             Self::NotAllowed => "DeviceNotAllowed",
             Self::Busy => "DeviceBusy",

@@ -16,7 +16,7 @@ use super::{Shared, Site};
 use crate::{
     chores::Departures,
     cluster::{Backoff, Failure, between},
-    plan::{Problem, Reason},
+    model::{Problem, Reason},
     snapshot::{Meta, Watched},
     sources::lvms::{Lvms, api::VolumeGroup},
     telemetry::log,

@@ -12,10 +12,12 @@ use super::{
 use crate::{
     host::{
         deadline::Deadline,
-        disk_tools::{self, Erasure},
-        wipe_record::{self, Locked, Record, State, Target},
+        disk_tools,
+        disk_tools::Erasure,
+        wipe_record,
+        wipe_record::{Locked, Record, State, Target},
     },
-    plan::{Node, Problem, Reason},
+    model::{Node, Problem, Reason},
     snapshot::Object,
     sources::lvms::api::VolumeGroup,
     telemetry::log,
@@ -289,7 +291,12 @@ impl Attempt<'_> {
                      Check the kernel's log.",
                     SLOW.as_secs()
                 );
-                log::problem(&Problem::new(Some(owner), Reason("DeviceSlow"), None, message));
+                log::problem(&Problem::new(
+                    Some(owner),
+                    Reason::local("DeviceSlow"),
+                    None,
+                    message,
+                ));
                 task.await
             }
         };

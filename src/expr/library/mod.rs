@@ -123,7 +123,7 @@ pub fn find(name: &str, style: Style, arguments: usize) -> Result<&'static Funct
     }
     let special = MACROS.iter().chain(&LAZY).filter(|it| it.0 == name).map(|it| it.1.to_owned());
     let usages: Vec<_> = named().map(Function::usage).chain(special).collect();
-    Err(match crate::spelling::nearest(name, names()) {
+    Err(match crate::model::spelling::nearest(name, names()) {
         _ if !usages.is_empty() => format!("'{name}' is written {}", usages.join(" or ")),
         Some(near) => format!("unknown function {}; did you mean '{near}'?", quoted(name)),
         None => format!("unknown function {}", quoted(name)),

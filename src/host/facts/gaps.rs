@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{Fact, HOST_UNREADABLE, Part, UNCERTAIN};
-use crate::plan::Problem;
+use crate::model::Problem;
 
 /// What could be read of a part, or of one device.
 pub struct Reading {

@@ -1,25 +1,23 @@
 //! Reads the `host` input. Each [`Part`] is read by itself under `hostRoot`, so one that a
 //! deployment cannot see costs no other.
 
-mod bootc;
+pub mod bootc;
 mod cpu;
 mod devices;
-mod feed;
-mod folder;
+pub mod folder;
 mod gaps;
-mod local;
+pub mod local;
 mod system;
 #[cfg(test)]
 mod tests;
 mod tree;
-mod uevents;
+pub mod uevents;
 
 use std::path::Path;
 
 use anyhow::Result;
 use serde_json::Value;
 
-pub use self::feed::follow;
 use self::gaps::Reading;
 use crate::snapshot::facts::{Fact, HOST_UNREADABLE, Part, UNCERTAIN};
 

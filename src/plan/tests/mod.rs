@@ -13,7 +13,8 @@ mod unknown_keys;
 
 use std::{cmp::Reverse, sync::Arc};
 
-use super::{key::Keys, *};
+use super::*;
+use crate::model::*;
 
 const KINDS: [&str; 2] = ["A", "B"];
 

@@ -13,17 +13,18 @@ use super::{
     selector::{LabelSelector, Selector},
 };
 use crate::{
-    chores::{self, Hold},
-    config::{SourceMode, Timeout},
-    plan::{
-        Claim, Doubt, Key, Leftovers, Listing, Mode, Owner, OwnerId, Problem, Reason, Report,
-        Taints, Verdict, Views, Wish,
+    chores,
+    chores::Hold,
+    model::{
+        Claim, Doubt, Key, Mode, Owner, OwnerId, Problem, Reason, Taints, Verdict, Wish,
+        settings::{SourceMode, Timeout},
     },
+    plan::{Leftovers, Listing, Report, Views},
     snapshot::{Input, Object, Query, Resource, Watched},
 };
 
 const MANAGED: &str = "bootc.dev/managed";
-const POOL_OVERLAP: Reason = Reason("PoolOverlap");
+const POOL_OVERLAP: Reason = Reason::local("PoolOverlap");
 
 #[derive(Deserialize)]
 struct Pool {

@@ -33,7 +33,7 @@ fn bootc_node(uid: &str, controller: bool) -> Value {
 
 /// The pools that the ledger gives the label to.
 fn holders(fixture: &Fixture<Bootc>) -> Vec<String> {
-    let ledger = fixture.node.get(&crate::plan::bookkeeping::ledger()).unwrap_or("{}");
+    let ledger = fixture.node.get(&crate::model::bookkeeping::ledger()).unwrap_or("{}");
     let ledger: Value = serde_json::from_str(ledger).unwrap();
     let owners = ledger["owners"].as_object().into_iter().flatten();
     owners
@@ -97,7 +97,7 @@ fn membership() {
         let plan = fixture.pass(objects);
         let ids = plan.problems.iter().map(|problem| &problem.id);
         let found: String =
-            ids.map(|id| format!("{} {}", id.owner.as_ref().unwrap(), id.reason.0)).collect();
+            ids.map(|id| format!("{} {}", id.owner.as_ref().unwrap(), id.reason.name)).collect();
         assert_eq!(
             (fixture.label(MANAGED), &*holders(&fixture).concat(), &*found),
             (label, holder, problems),

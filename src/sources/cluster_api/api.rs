@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::{
-    plan::{Effect, syntax::is_dns_name},
+    model::{Effect, syntax::is_dns_name},
     snapshot::{Query, Resource, Sought, Target, Watched},
 };
 

@@ -13,15 +13,15 @@ use super::{
     upstream,
 };
 use crate::{
-    plan::{Key, Node, OwnerId, Problem, Reason, syntax::is_dns_name},
+    model::{Key, Node, OwnerId, Problem, Reason, syntax::is_dns_name},
     snapshot::{Meta, Object, Query, Snapshot, Sought, Watched},
 };
 
-const NO_CLUSTER: Reason = Reason("NoCluster");
-const NO_INFRASTRUCTURE: Reason = Reason("NoInfrastructure");
-const NO_MACHINE: Reason = Reason("NoMachine");
-const NO_PROVIDER_ID: Reason = Reason("NoProviderID");
-const PAUSED: Reason = Reason("OwnerPaused");
+const NO_CLUSTER: Reason = Reason::local("NoCluster");
+const NO_INFRASTRUCTURE: Reason = Reason::local("NoInfrastructure");
+const NO_MACHINE: Reason = Reason::local("NoMachine");
+const NO_PROVIDER_ID: Reason = Reason::local("NoProviderID");
+const PAUSED: Reason = Reason::local("OwnerPaused");
 
 pub enum Found<'a> {
     Machine { meta: &'a Meta, machine: &'a Machine, interruptible: bool },

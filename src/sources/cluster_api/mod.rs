@@ -20,11 +20,12 @@ use self::{
 };
 use super::{Context, Source};
 use crate::{
-    config::{DnsName, Pattern, SourceMode, TaintName},
-    plan::{
-        Claim, Effect, Key, Listing, Mode, Node, Report, Taints, Verdict, Views, Wish,
+    model::{
+        Claim, Effect, Key, Mode, Node, Taints, Verdict, Wish,
+        settings::{DnsName, Pattern, SourceMode, TaintName},
         syntax::is_within,
     },
+    plan::{Listing, Report, Views},
     snapshot::{Input, Meta, Resource, Watched},
 };
 

@@ -10,8 +10,9 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
 use crate::{
-    plan::{Key, Node, bookkeeping},
-    snapshot::{self, Resource, Watched},
+    model::{Key, Node, bookkeeping},
+    snapshot,
+    snapshot::{Resource, Watched},
     sources::node_selector::NodeSelector,
 };
 

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Lvms, api::Listed};
-use crate::{plan::Problem, snapshot::Meta};
+use crate::{model::Problem, snapshot::Meta};
 
 /// What the source asks for.
 pub struct Charge<'a> {

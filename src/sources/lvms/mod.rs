@@ -3,6 +3,7 @@
 //! markers and disks, and this source reads how that stands.
 
 pub mod api;
+mod device_glob;
 pub mod duty;
 #[cfg(test)]
 mod tests;
@@ -11,17 +12,18 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::device_glob::DeviceGlob;
 use self::{
     api::{Spec, VolumeGroup},
     duty::{Charge, Duty, Order, Outcome, Shared, Standing, Standings, Wiped},
 };
 use super::{Context, Source};
 use crate::{
-    config::{DeviceGlob, DnsName, SourceMode, Timeout},
-    plan::{
-        Claim, Doubt, Effect, Key, Listing, Mode, Owner, OwnerId, Problem, Reason, Report, Taints,
-        Verdict, Views, Wish,
+    model::{
+        Claim, Doubt, Effect, Key, Mode, Owner, OwnerId, Problem, Reason, Taints, Verdict, Wish,
+        settings::{DnsName, SourceMode, Timeout},
     },
+    plan::{Listing, Report, Views},
     snapshot::{Input, Meta, Object, Query, Resource, Watched},
 };
 

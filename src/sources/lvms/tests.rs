@@ -19,7 +19,7 @@ fn marked(mut group: Value) -> Value {
 }
 
 fn examined(generation: i64, reasons: &[&'static str]) -> Outcome {
-    let problem = |&reason| Problem::new(None, Reason(reason), None, String::new());
+    let problem = |&reason| Problem::new(None, Reason::local(reason), None, String::new());
     Outcome::Examined { generation, problems: reasons.iter().map(problem).collect() }
 }
 

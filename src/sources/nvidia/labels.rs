@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::api::Spec;
-use crate::plan::{Key, Node};
+use crate::model::{Key, Node};
 
 pub const DRA_DRIVER: &str = "dra-driver";
 const MIG_MANAGER: &str = "mig-manager";

@@ -16,18 +16,18 @@ use self::{
 };
 use super::{Context, Source};
 use crate::{
-    config::{Detect, SourceMode},
-    plan::{
-        Claim, Doubt, Key, Listing, Mode, Node, Owner, OwnerId, Problem, Reason, Report, Taints,
-        Verdict, Views, Wish,
+    model::{
+        Claim, Doubt, Key, Mode, Node, Owner, OwnerId, Problem, Reason, Taints, Verdict, Wish,
+        settings::{SourceMode, choices},
     },
+    plan::{Listing, Report, Views},
     snapshot::{Input, Query, Resource, Watched, facts::Part},
 };
 
 const ALL_DISABLED: &str = "all-disabled";
-const TWO_SINGLETONS: Reason = Reason("TwoSingletons");
-const PODS_UNKNOWN: Reason = Reason("PodsUnknown");
-const DEVICES_IN_USE: Reason = Reason("DevicesInUse");
+const TWO_SINGLETONS: Reason = Reason::fleet_wide("TwoSingletons");
+const PODS_UNKNOWN: Reason = Reason::local("PodsUnknown");
+const DEVICES_IN_USE: Reason = Reason::local("DevicesInUse");
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -35,6 +35,17 @@ pub struct Nvidia {
     pub mode: SourceMode,
     pub detect: Detect,
 }
+
+/// How a node knows that it has a GPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Detect {
+    #[default]
+    Labels,
+    Pci,
+}
+
+choices!(Detect);
 
 /// A terminating one still counts: its finalizer needs the operands while it drains.
 enum Singleton<'a> {

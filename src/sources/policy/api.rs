@@ -11,8 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rules;
 use crate::{
-    config::Timeout,
-    plan::Effect,
+    model::{Effect, settings::Timeout},
     sources::{schema, selector::LabelSelector},
 };
 

@@ -6,10 +6,10 @@ use std::{
 };
 
 use crate::{
-    expr::{self, Budget, Error, Expression, Input, Inputs, Path},
-    metrics,
-    plan::{Claim, Key, Mode, Node, Wish},
-    snapshot::facts::Part,
+    expr,
+    expr::{Budget, Error, Expression, Input, Inputs, Path},
+    model::{Claim, Key, Mode, Node, Wish},
+    snapshot::{facts::Part, metrics},
 };
 
 /// Twice what a label's value may have, so a longer one stays as invalid as it was.

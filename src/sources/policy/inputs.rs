@@ -7,10 +7,10 @@ use serde_json::json;
 use super::{node_input, pods};
 use crate::{
     expr::{Input, Inputs, Path, Value},
-    metrics::{self, Reading},
-    plan::{OwnerId, Reason, Views},
+    model::{OwnerId, Reason},
+    plan::Views,
     snapshot,
-    snapshot::facts::Part,
+    snapshot::{facts::Part, metrics, metrics::Reading},
     sources::Context,
 };
 
@@ -63,16 +63,17 @@ impl<'a> Demand<'a> {
         paths: &[Path],
         views: &Views<'_>,
         owner: &OwnerId,
-        hidden: &BTreeSet<crate::plan::Key>,
+        hidden: &BTreeSet<crate::model::Key>,
     ) -> Result<Inputs, Gap> {
+        let status = || self.context.snapshot.node_status(views.node());
         let mut inputs = Inputs::default();
         for paths in paths.chunk_by(|a, b| a.input == b.input) {
             let input = paths[0].input;
             inputs.set(
                 input,
                 match input {
-                    Input::Node => node_input::of(paths, views, owner, hidden),
-                    Input::Conditions => views.node().details.status().conditions.clone(),
+                    Input::Node => node_input::of(paths, views, status, owner, hidden),
+                    Input::Conditions => status().conditions.clone(),
                     Input::ReadyDaemonSets => self.ready_daemon_sets()?,
                     Input::Metrics => self.metrics(paths)?,
                     Input::Host => self.host(paths)?,
@@ -86,7 +87,7 @@ impl<'a> Demand<'a> {
         if !self.may_read_pods {
             let why =
                 "it reads readyDaemonSets. Set sources.policy.pods in the agent's configuration";
-            return Err(Gap::Unusable(Reason("InputDisabled"), why.into()));
+            return Err(Gap::Unusable(Reason::fleet_wide("InputDisabled"), why.into()));
         }
         let ready = pods::ready_daemon_sets(self.context);
         Ok((&json!(ready.ok_or_else(|| Gap::Unanswered("this node's pods".into()))?)).into())

@@ -9,7 +9,8 @@ use super::{
     parse::{Policy, Terms},
 };
 use crate::{
-    plan::{Claim, Doubt, Key, Ledger, OwnerId, Problem, Reason, Taints, Verdict, Views, excerpt},
+    model::{Claim, Doubt, Key, OwnerId, Problem, Reason, Taints, Verdict, excerpt},
+    plan::{Ledger, Views},
     snapshot::{Meta, facts::HOST_UNREADABLE},
 };
 
@@ -67,7 +68,7 @@ impl Judge<'_, '_> {
         let decide = || condition.decide(&inputs, &terms.claim, terms.mode);
         let fails = |cause: &str| {
             let why = format!("an expression fails on this node ({cause}). Correct it");
-            Gap::Unusable(Reason("ExpressionFailed"), why)
+            Gap::Unusable(Reason::local("ExpressionFailed"), why)
         };
         match self.views.meter(self.id).run(&inputs, decide) {
             Some(Ok(claim)) => Ok(claim),

@@ -22,10 +22,15 @@ use serde::{Deserialize, Serialize};
 use self::{inputs::Demand, judge::Judge, parse::Policy, place::Place};
 use super::{Context, Source, selector::Selector};
 use crate::{
-    chores::{self, Hold},
-    config::{SourceMode, Timeout},
-    plan::{Key, Kind, Listing, Owner, OwnerId, Pace, Report, Revision, Taints, Verdict, Views},
-    snapshot::{self, Input, Meta, Object, Query, Resource, Watched},
+    chores,
+    chores::Hold,
+    model::{
+        Key, Kind, Owner, OwnerId, Pace, Revision, Taints, Verdict,
+        settings::{SourceMode, Timeout},
+    },
+    plan::{Listing, Report, Views},
+    snapshot,
+    snapshot::{Input, Meta, Object, Query, Resource, Watched},
 };
 
 pub fn crd() -> CustomResourceDefinition {

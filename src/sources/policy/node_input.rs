@@ -7,7 +7,9 @@ use serde_json::{Map, json};
 
 use crate::{
     expr::{Path, Value},
-    plan::{Key, Kind, OwnerId, Views},
+    model::{Key, Kind, OwnerId},
+    plan::Views,
+    snapshot::NodeStatus,
 };
 
 /// What is read of one map.
@@ -37,9 +39,15 @@ impl<'a> Reach<'a> {
     }
 }
 
-pub fn of(paths: &[Path], views: &Views<'_>, owner: &OwnerId, hidden: &BTreeSet<Key>) -> Value {
+pub fn of<'s>(
+    paths: &[Path],
+    views: &Views<'_>,
+    status: impl Fn() -> &'s NodeStatus,
+    owner: &OwnerId,
+    hidden: &BTreeSet<Key>,
+) -> Value {
     let reach = Reach(paths.iter().map(|path| path.keys.as_slice()).collect());
-    let details = &views.node().details;
+    let other = &views.node().other;
     let seen = |key: &Key| views.seen_by(owner, key).filter(|_| !hidden.contains(key));
     let texts = |kind: Kind, reach: Reach<'_>| {
         let keys: BTreeSet<_> = if reach.is_whole() {
@@ -61,16 +69,14 @@ pub fn of(paths: &[Path], views: &Views<'_>, owner: &OwnerId, hidden: &BTreeSet<
     let metadata = reach.member("metadata").map(|reach| {
         let maps = [("labels", Kind::Label), ("annotations", Kind::Annotation)].into_iter();
         let maps = maps.filter_map(|(name, kind)| Some((name, texts(kind, reach.member(name)?))));
-        Value::map(reach.plain(&details.metadata).chain(maps))
+        Value::map(reach.plain(&other.metadata).chain(maps))
     });
     let spec = reach.member("spec").map(|reach| {
         let taints = reach.member("taints").map(|_| ("taints", taints()));
-        Value::map(reach.plain(&details.spec).chain(taints))
+        Value::map(reach.plain(&other.spec).chain(taints))
     });
     let status = reach.member("status").map(|reach| {
-        Value::map(
-            details.status().whole.members().filter(|(name, _)| reach.member(name).is_some()),
-        )
+        Value::map(status().whole.members().filter(|(name, _)| reach.member(name).is_some()))
     });
     let parts = [("metadata", metadata), ("spec", spec), ("status", status)].into_iter();
     Value::map(parts.filter_map(|(name, part)| Some((name, part?))))

@@ -17,8 +17,7 @@ use super::{
     rules::{CANARY_RULE, MOST_ANNOTATION_BYTES, MOST_KEYS},
 };
 use crate::{
-    config::Timeout,
-    plan::{Claim, Effect, Key, Mode, Taints, Wish},
+    model::{Claim, Effect, Key, Mode, Taints, Wish, settings::Timeout},
     snapshot,
     sources::selector::{LabelSelector, Selector},
 };

@@ -5,7 +5,10 @@ use serde_json::json;
 
 use crate::{
     expr::MOST_BYTES,
-    sources::schema::{self, each, present, rule, set, size_of},
+    sources::{
+        schema,
+        schema::{each, present, rule, set, size_of},
+    },
 };
 
 pub const TIME_RULE: &str = "a time is from 0s to 24h, and is written like 90s, 5m or 1h30m";

@@ -12,10 +12,10 @@ use super::{
     rules::{CANARY_RULE, MOST_ANNOTATION_BYTES, MOST_KEYS, TIME_RULE},
 };
 use crate::{
-    config::Timeout,
-    manifests::schema::{self, Flaw, member},
-    plan::{Effect, Guard, Key, Kind, bookkeeping, syntax},
+    model::{Effect, Key, Kind, bookkeeping, settings::Timeout, spelling::member, syntax},
+    plan::Guard,
     snapshot::Watched,
+    sources::schema::{check, check::Flaw},
 };
 
 static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
@@ -68,7 +68,7 @@ pub fn is_meant(object: &Value) -> bool {
 
 pub fn validate(object: &Value, guard: &Guard) -> Verdict {
     let mut verdict = Verdict::default();
-    schema::check(&SCHEMA, object, "", &mut verdict.errors);
+    check::check(&SCHEMA, object, "", &mut verdict.errors);
     metadata(&object["metadata"], &mut verdict.errors);
     let spec = &object["spec"];
     if spec.is_object() {

@@ -12,18 +12,20 @@ use serde::{Deserialize, Serialize};
 use self::strategy::{Policy, Values};
 use super::{Context, Source};
 use crate::{
-    config::{DnsName, SourceMode},
-    metrics::{self, AMBIGUOUS, MOST_NAMES, Reading, ambiguity},
-    plan::{
-        Claim, Doubt, Key, Leftovers, Listing, Mode, Node, OwnerId, Problem, Reason, Report,
-        Taints, Verdict, Views, Wish,
+    model::{
+        Claim, Doubt, Key, Mode, Node, OwnerId, Problem, Reason, Taints, Verdict, Wish,
+        settings::{DnsName, SourceMode},
     },
-    snapshot::{Input, Object, Query, Resource, Watched},
+    plan::{Leftovers, Listing, Report, Views},
+    snapshot::{
+        Input, Object, Query, Resource, Watched, metrics,
+        metrics::{AMBIGUOUS, MOST_NAMES, Reading, ambiguity},
+    },
 };
 
 const VIOLATING: &str = "violating";
 const PREFIX: &str = "telemetry.aware.scheduling.";
-const BAD_LABELING: Reason = Reason("BadLabeling");
+const BAD_LABELING: Reason = Reason::fleet_wide("BadLabeling");
 
 impl Watched for Policy {
     const RESOURCE: Resource = Resource {

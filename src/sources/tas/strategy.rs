@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, btree_map::Entry};
 
 use serde::Deserialize;
 
-use crate::metrics::Quantity;
+use crate::model::Quantity;
 
 #[derive(Deserialize)]
 pub struct Policy {

@@ -5,12 +5,12 @@ use tokio::sync::mpsc::{self, Receiver};
 
 use super::*;
 use crate::{
-    chores::Task,
-    feed::{Outlet, Update},
-    host::facts::{
-        feed::{WRITING, follow, set_aside},
-        local::Files,
+    feeds::{
+        Outlet, Update,
+        facts::{WRITING, follow, set_aside},
     },
+    host::facts::local::Files,
+    runtime::Task,
     snapshot::Answer,
 };
 

@@ -2,9 +2,11 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    metrics::Reading,
-    plan::Problem,
-    snapshot::facts::{Fact, Part},
+    model::Problem,
+    snapshot::{
+        facts::{Fact, Part},
+        metrics::Reading,
+    },
     sources::fixture::{reasons, with},
 };
 
@@ -116,7 +118,7 @@ fn beside_a_bad_file_a_missing_fact_is_unknown_and_the_others_stand() {
     ] {
         let mut fixture = fixture();
         fixture.pass(&[when("true")]);
-        let problem = Problem::new(None, Reason("BadFacts"), None, String::new());
+        let problem = Problem::new(None, Reason::local("BadFacts"), None, String::new());
         fixture.host.insert(Part::Local, Fact::new(json!({"rack": "r1"}), vec![problem]));
         fixture.pass(&[when(expression)]);
         assert_eq!(fixture.label("k").is_some(), stays, "{expression}");
@@ -136,7 +138,7 @@ fn a_field_that_cannot_be_read_holds_only_the_policies_that_need_it() {
         for (part, value) in
             [(Part::Pci, json!([{"vendor": "10de"}])), (Part::Cpu, json!({"threads": 8}))]
         {
-            let problem = Problem::new(None, Reason("HostUnreadable"), None, String::new());
+            let problem = Problem::new(None, Reason::local("HostUnreadable"), None, String::new());
             fixture.host.insert(part, Fact::incomplete(part, value, problem));
         }
         let plan = fixture.pass(&[when(expression)]);

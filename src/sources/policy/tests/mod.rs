@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Policies;
 use crate::{
-    plan::{Effect, Key, Reason},
+    model::{Effect, Key, Reason},
     sources::fixture::{Fixture, object, terminating},
 };
 

@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use super::*;
 use crate::{
-    plan::{Plan, bookkeeping},
+    model::bookkeeping,
+    plan::Plan,
     sources::{fixture::with, policy::Place},
 };
 

@@ -5,11 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Map, Value, json, value::RawValue};
 
-use super::{
-    bookkeeping,
-    details::Details,
-    key::{Effect, Key, Keys, Kind},
-};
+use super::{Effect, Key, Keys, Kind, bookkeeping};
 
 /// New values by key. `None` removes the key.
 pub type Edits = BTreeMap<Key, Option<String>>;
@@ -21,10 +17,21 @@ pub struct Node {
     pub resource_version: String,
     pub provider_id: String,
     pub keys: Keys,
-    pub details: Arc<Details>,
+    pub other: Arc<OtherFields>,
     /// The list as the server sent it, because a patch replaces all of it.
     taints: Vec<Taint>,
     managers: BTreeMap<Key, String>,
+}
+
+/// The parts of a Node that only expressions read.
+#[derive(Debug, Default, PartialEq)]
+pub struct OtherFields {
+    /// Without the keys, the version and the field managers.
+    pub metadata: Map<String, Value>,
+    /// Without the taints.
+    pub spec: Map<String, Value>,
+    /// It is most of a Node and changes with every heartbeat, so it stays JSON until it is read.
+    pub status: Box<str>,
 }
 
 impl Node {
@@ -188,12 +195,11 @@ impl From<Wire> for Node {
             keys: labels.chain(annotations).chain(taints).collect(),
             managers: managers.collect(),
             taints: spec.taints,
-            details: Details::new(
-                metadata.rest,
-                spec.rest,
-                status.map(Into::into).unwrap_or_default(),
-            )
-            .into(),
+            other: Arc::new(OtherFields {
+                metadata: metadata.rest,
+                spec: spec.rest,
+                status: status.map(Into::into).unwrap_or_default(),
+            }),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Kubernetes' syntax for keys, values and object names.
 
-use super::key::{Key, Kind};
+use super::{Key, Kind};
 
 pub const KEY_RULE: &str = "a key is an optional lower-case DNS name and '/', then 1 to 63 \
     letters, digits, '-', '_' or '.' that start and end with a letter or digit";

@@ -10,7 +10,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{key::Key, problem::Problem, timers::Pace, views::Views};
+use super::{Key, Pace, Problem};
 
 /// `Kind.group/name` or `Kind.group/namespace/name`. It has no UID, so that an owner restored
 /// from a backup is still the same owner.
@@ -186,46 +186,4 @@ impl Owner {
         let (rank, revision, orphan, marked, dry_run, pace) = Default::default();
         Self { id, rank, verdict, revision, orphan, marked, dry_run, pace }
     }
-}
-
-/// Keys that go if no owner claims or holds them, each with the reason: "no pool selects it".
-pub type Leftovers = BTreeMap<Key, String>;
-
-/// Keys that must not be removed now, each with a problem to log if one would have been.
-pub type Pins = BTreeMap<Key, Option<Problem>>;
-
-#[derive(Default)]
-pub struct Listing {
-    /// The source's owners are exactly these. Any other in the ledger was deleted.
-    pub owners: Vec<Owner>,
-    pub leftovers: Leftovers,
-    pub pins: Pins,
-    /// Start-up taints that stay for now, because an owner's work is under way.
-    pub delayed_lifts: BTreeSet<Key>,
-}
-
-pub enum Report {
-    Listed(Listing),
-    /// The source cannot say who its owners are, so every one is held. A `remark` is logged.
-    Unlisted {
-        could_name: Taints,
-        remark: Option<Problem>,
-    },
-}
-
-impl Report {
-    /// For a missing input, whose feed logs why.
-    pub fn unlisted(could_name: Taints) -> Self {
-        Self::Unlisted { could_name, remark: None }
-    }
-}
-
-/// An enabled source, as the planner sees it.
-pub struct Family<'a> {
-    /// The `Kind.group` of each kind of owner that it answers for.
-    pub kinds: Vec<String>,
-    /// Its report only counts in a rehearsal.
-    pub observe: bool,
-    /// Called until the answers settle, because selectors see other owners' claims.
-    pub ask: Box<dyn Fn(&Views<'_>) -> Report + 'a>,
 }

@@ -1,9 +1,15 @@
 //! A feed is a task that keeps the answer to one input current, and says so whenever it is not.
 
+pub mod facts;
+mod metrics;
+mod objects;
+mod running;
+
 use tokio::sync::mpsc::Sender;
 
+pub use self::running::Inputs;
 use crate::{
-    plan::{Problem, Reason},
+    model::{Problem, Reason},
     snapshot::{Answer, Meta, Stored},
 };
 

@@ -2,8 +2,10 @@
 
 use serde::Deserialize;
 
-use super::{Query, Reading, Readings};
-use crate::cluster::{Cluster, Failure};
+use crate::{
+    cluster::{Cluster, Failure},
+    snapshot::metrics::{Query, Reading, Readings},
+};
 
 const GROUP: &str = "custom.metrics.k8s.io";
 
@@ -39,7 +41,7 @@ impl CustomApi {
         Ok(readings)
     }
 
-    /// `name` has passed [`super::is_name`], so it is one path segment as it stands.
+    /// `name` has passed `is_name`, so it is one path segment as it stands.
     async fn reading(&mut self, node: &str, name: &str) -> Result<Reading, Failure> {
         let (version, was_missing) = match self.last.take() {
             Some(last) => last,

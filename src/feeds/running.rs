@@ -7,13 +7,12 @@ use std::{
 
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
+use super::{Fault, Outlet, Update, facts, metrics, objects};
 use crate::{
-    chores::Task,
-    clock,
-    cluster::{self, Cluster},
-    feed::{Fault, Outlet, Update},
-    host, metrics,
-    plan::Reason,
+    cluster::Cluster,
+    model::Reason,
+    runtime,
+    runtime::Task,
     snapshot::{Answer, Input, Snapshot, facts::Part},
     telemetry::log,
 };
@@ -84,17 +83,15 @@ impl Inputs {
         let outlet = Outlet { tag, updates: self.sender.clone() };
         let (task, patience) = match input.clone() {
             Input::Objects(query) => {
-                (Task::spawn(cluster::follow(cluster, query, outlet)), PATIENCE)
+                (Task::spawn(objects::follow(cluster, query, outlet)), PATIENCE)
             }
-            Input::Host(root, part) => {
-                (Task::spawn(host::facts::follow(root, part, outlet)), PATIENCE)
-            }
+            Input::Host(root, part) => (Task::spawn(facts::follow(root, part, outlet)), PATIENCE),
             Input::Metrics(query) => {
                 let patience = if self.starting { METRICS_PATIENCE } else { Duration::ZERO };
                 (Task::spawn(metrics::follow(cluster, query, self.starting, outlet)), patience)
             }
         };
-        let health = Health::Pending { until: clock::now() + patience };
+        let health = Health::Pending { until: runtime::now() + patience };
         self.snapshot.await_answer(&input);
         self.running.insert(tag, Running { input, health, _task: task });
         self.next_tag += 1;
@@ -160,7 +157,7 @@ impl Inputs {
             Update::Pending => {
                 snapshot.await_answer(input);
                 if *health == Health::Current {
-                    *health = Health::Pending { until: clock::now() + PATIENCE };
+                    *health = Health::Pending { until: runtime::now() + PATIENCE };
                 }
             }
             Update::Failed(Fault { culprit, problem }) => {

@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::BTreeMap};
 use regex_lite::Regex;
 use serde_json::Value;
 
-use crate::spelling::nearest;
+use crate::model::spelling::{member, suggest};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Flaw {
@@ -16,18 +16,6 @@ pub struct Flaw {
 impl Flaw {
     pub fn new(field: &str, message: impl Into<String>) -> Self {
         Self { field: field.to_owned(), message: message.into() }
-    }
-}
-
-pub fn member(field: &str, name: &str) -> String {
-    if field.is_empty() { name.to_owned() } else { format!("{field}.{name}") }
-}
-
-/// "; did you mean X?", or else all the choices.
-pub fn suggest<'a>(given: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
-    match nearest(given, known.clone()) {
-        Some(best) => format!("; did you mean {best}?"),
-        None => format!("; it can be {}", known.collect::<Vec<_>>().join(", ")),
     }
 }
 

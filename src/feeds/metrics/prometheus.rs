@@ -5,8 +5,12 @@ use std::{cmp::Ordering, collections::BTreeMap};
 use futures::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 use http::Uri;
 
-use super::{Quantity, Query, Reading, Readings};
-use crate::cluster::{self, Failure};
+use crate::{
+    cluster,
+    cluster::Failure,
+    model::Quantity,
+    snapshot::metrics::{Query, Reading, Readings},
+};
 
 const LARGEST_PAGE: usize = 16 << 20;
 const LONGEST_LINE: u64 = 64 << 10;
@@ -112,7 +116,7 @@ mod tests {
     use futures::FutureExt;
 
     use super::*;
-    use crate::metrics::Settings;
+    use crate::snapshot::metrics::Settings;
 
     fn load(page: &str) -> Result<Reading, String> {
         let settings = Settings { prefix: "node_".into(), ..Settings::default() };

@@ -4,13 +4,10 @@ use std::{convert::Infallible, sync::OnceLock, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-use super::{
-    Backoff, Cluster, Credentials, Detail, Failure, Role, between,
-    watch::{Event, Selection},
-};
+use super::{Fault, Outlet, Update};
 use crate::{
-    feed::{Fault, Outlet, Update},
-    plan::Reason,
+    cluster::{Backoff, Cluster, Credentials, Detail, Event, Failure, Role, Selection, between},
+    model::Reason,
     snapshot::{Query, Resource, Target},
 };
 
@@ -62,7 +59,7 @@ pub async fn follow(own: Cluster, query: Query, outlet: Outlet) {
                 let (cause, attempt) = (format!("{error:#}"), format!("watch {query}"));
                 let fault = Fault::new(
                     cause.clone(),
-                    Reason("NoCredentials"),
+                    Reason::NO_CREDENTIALS,
                     &attempt,
                     &cause,
                     "Correct that file.",

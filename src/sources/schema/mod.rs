@@ -3,10 +3,12 @@
 //! The API server accepts a validation rule only if it can bound its cost, so whatever a rule
 //! walks has a largest size.
 
+pub mod check;
+
 use schemars::{Schema, transform::transform_subschemas};
 use serde_json::{Value, json};
 
-use crate::plan::{
+use crate::model::{
     bookkeeping::{LEDGER, MARKER_PREFIX, PAUSED, STATE},
     syntax::{KEY_RULE, VALUE_RULE},
 };

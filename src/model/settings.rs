@@ -3,16 +3,15 @@
 use std::{
     fmt,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-    path::Path,
     time::Duration,
 };
 
 use clap::ValueEnum;
 use jiff::SignedDuration;
-use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::plan::{Effect, Key, syntax};
+use super::{Effect, Key, syntax};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -22,15 +21,6 @@ pub enum SourceMode {
     Observe,
     #[default]
     Disabled,
-}
-
-/// How a node knows that it has a GPU.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Detect {
-    #[default]
-    Labels,
-    Pci,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ValueEnum)]
@@ -54,19 +44,22 @@ pub enum LogLevel {
     Debug,
 }
 
+/// Reads each of these enums in any letter case, and names the choices in an error.
 macro_rules! choices {
     ($($choice:ty),*) => {$(
-        impl<'de> Deserialize<'de> for $choice {
-            fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-                choose(&Value::deserialize(input)?).map_err(D::Error::custom)
+        impl<'de> serde::Deserialize<'de> for $choice {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                let value = serde_json::Value::deserialize(input)?;
+                $crate::model::settings::choose(&value).map_err(serde::de::Error::custom)
             }
         }
     )*};
 }
+pub(crate) use choices;
 
-choices!(SourceMode, Detect, LogFormat, LogLevel);
+choices!(SourceMode, LogFormat, LogLevel);
 
-fn choose<T: ValueEnum>(value: &Value) -> Result<T, String> {
+pub fn choose<T: ValueEnum>(value: &Value) -> Result<T, String> {
     value.as_str().and_then(|text| T::from_str(text.trim(), true).ok()).ok_or_else(|| {
         let choices = T::value_variants().iter().filter_map(T::to_possible_value);
         let names: Vec<_> = choices.map(|choice| choice.get_name().to_owned()).collect();
@@ -283,37 +276,5 @@ impl TryFrom<Value> for TaintName {
 impl From<TaintName> for String {
     fn from(TaintName(key): TaintName) -> Self {
         String::from(key).replacen("taint:", "", 1)
-    }
-}
-
-/// A shell pattern over the host's device paths. No wildcard matches a `/`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct DeviceGlob(glob::Pattern);
-
-impl DeviceGlob {
-    pub fn matches(&self, path: &Path) -> bool {
-        let options =
-            glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
-        self.0.matches_path_with(path, options)
-    }
-}
-
-impl TryFrom<String> for DeviceGlob {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        // A shell's `[^a]` would read here as "^ or a", and so allow the very disk that it excludes.
-        let plain =
-            text.starts_with('/') && !text.contains(['{', ',', ' ']) && !text.contains("[^");
-        glob::Pattern::new(&text).ok().filter(|_| plain).map(Self).ok_or_else(|| {
-            format!("{text:?} is no pattern for a device; write one absolute path, with *, ?, [b-d] or [!a]")
-        })
-    }
-}
-
-impl From<DeviceGlob> for String {
-    fn from(glob: DeviceGlob) -> Self {
-        glob.0.as_str().to_owned()
     }
 }

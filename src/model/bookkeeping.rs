@@ -1,6 +1,6 @@
 //! The keys that nodeward uses for itself. No owner can claim one and no selector sees one.
 
-use super::{key::Key, owner::OwnerId};
+use super::{Key, OwnerId};
 
 pub const LEDGER: &str = "nodeward.dev/ledger";
 pub const STATE: &str = "nodeward.dev/state";

@@ -12,16 +12,20 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{
-    Fact, HOST_UNREADABLE, Part, bootc,
-    folder::{Changes, Folder},
-    local::{self, Files},
-    uevents::Uevents,
-};
+use super::{Fault, Outlet, Update};
 use crate::{
-    feed::{Fault, Outlet, Update},
-    plan::Problem,
-    snapshot::Answer,
+    host::facts::{
+        bootc,
+        folder::{Changes, Folder},
+        local,
+        local::Files,
+        uevents::Uevents,
+    },
+    model::Problem,
+    snapshot::{
+        Answer,
+        facts::{Fact, HOST_UNREADABLE, Part},
+    },
     telemetry::log,
 };
 
@@ -36,7 +40,7 @@ const BURST: Duration = Duration::from_millis(500);
 /// Spans the gap in which an editor or a script has removed a file and not yet made the new one.
 const SETTLE: Duration = Duration::from_millis(100);
 /// How long a file may be half written before that is a problem.
-pub(super) const WRITING: Duration = Duration::from_secs(10);
+pub const WRITING: Duration = Duration::from_secs(10);
 
 pub async fn follow(root: PathBuf, part: Part, outlet: Outlet) {
     let feed = Feed { root, part, outlet, last: None, problems: Vec::new() };
@@ -208,7 +212,7 @@ async fn wait(folder: &mut Option<Folder>, most: Duration) {
 }
 
 /// A file that has been changing for `age` counts as it was before, for a while.
-pub(super) fn set_aside(files: &mut Files, before: Option<&Files>, name: &str, age: Duration) {
+pub fn set_aside(files: &mut Files, before: Option<&Files>, name: &str, age: Duration) {
     let content = match before {
         Some(before) if age < WRITING => before.get(name).cloned(),
         _ => Some(Err("a program has begun to write it, and has not closed it".into())),

@@ -1,0 +1,94 @@
+//! The node's own metrics, fetched at an interval by a feed that no pass depends on.
+
+mod custom_api;
+mod prometheus;
+
+use std::{pin::pin, time::Duration};
+
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use self::{custom_api::CustomApi, prometheus::Page};
+use super::{Fault, Outlet, Update};
+use crate::{
+    cluster::{Cluster, Failure, between},
+    model::{Reason, settings::Timeout},
+    snapshot::{
+        Answer,
+        metrics::{Query, Readings, Settings},
+    },
+};
+
+const DEADLINE: Duration = Duration::from_secs(5);
+/// A new policy reaches every node at once, and their first requests should not.
+const FIRST_SPREAD: Duration = Duration::from_secs(5);
+
+enum Backend {
+    Api(CustomApi),
+    Page(Result<Page, Failure>),
+}
+
+impl Backend {
+    async fn fetch(&mut self, query: &Query) -> Result<Readings, Failure> {
+        match self {
+            Self::Api(api) => api.fetch(query).await,
+            Self::Page(page) => page.as_ref().map_err(Failure::clone)?.fetch(query).await,
+        }
+    }
+}
+
+/// `at_once` is for an agent's start, which is not in step with any other's.
+pub async fn follow(cluster: Cluster, query: Query, at_once: bool, outlet: Outlet) {
+    let Settings { url, interval: Timeout(interval), max_age: Timeout(max_age), .. } =
+        &query.settings;
+    let mut backend = url.as_ref().map_or_else(
+        || Backend::Api(CustomApi::new(cluster)),
+        |url| Backend::Page(Page::new(&url.uri())),
+    );
+    let mut delay = between(
+        Duration::ZERO,
+        if at_once || url.is_some() { Duration::ZERO } else { FIRST_SPREAD.min(*interval) },
+    );
+    // While fetches fail, the last readings stand until this time.
+    let mut expiry = Instant::now();
+    let mut last_failure = None;
+    loop {
+        let backend = &mut backend;
+        let query = &query;
+        let mut fetch = pin!(async move {
+            sleep(delay).await;
+            let late =
+                |_| Failure::Transport(format!("no whole answer within {} s", DEADLINE.as_secs()));
+            timeout(DEADLINE, backend.fetch(query)).await.map_err(late)?
+        });
+        let result = match last_failure.take() {
+            None => fetch.await,
+            Some(failure) => match timeout_at(expiry, &mut fetch).await {
+                Ok(result) => result,
+                Err(_) => {
+                    outlet.send(Update::Failed(fault(query, &failure))).await;
+                    fetch.await
+                }
+            },
+        };
+        match result {
+            Ok(readings) => {
+                expiry = Instant::now() + *max_age;
+                outlet.send(Update::Answer(Answer::Metrics(readings))).await;
+            }
+            Err(failure) => last_failure = Some(failure),
+        }
+        delay = between(interval.mul_f64(0.9), interval.mul_f64(1.1));
+    }
+}
+
+fn fault(query: &Query, failure: &Failure) -> Fault {
+    let (place, cure) = match &query.settings.url {
+        Some(url) => (String::from(url.clone()), "Check that endpoint, and metrics.url."),
+        None => (
+            "the custom metrics API".into(),
+            "Check the metrics adapter and the agent's permissions, or set metrics.url.",
+        ),
+    };
+    let attempt = format!("read this node's metrics from {place}");
+    Fault::new(place, Reason::local("MetricsUnavailable"), &attempt, &failure.to_string(), cure)
+}

@@ -1,0 +1,26 @@
+//! The data that every layer shares.
+//!
+//! A [`Node`] has *keys*: labels, annotations and taints. An [`Owner`] is an object of the cluster
+//! that asks for keys. Its [`Verdict`] says where it stands on this node. If it selects the node,
+//! it has a [`Claim`], with one [`Wish`] for each key. A [`Problem`] is something that a person
+//! has to put right.
+
+pub mod bookkeeping;
+mod key;
+mod node;
+mod owner;
+mod problem;
+mod quantity;
+pub mod settings;
+pub mod spelling;
+pub mod syntax;
+mod timer;
+
+pub use self::{
+    key::{Effect, Key, Keys, Kind, excerpt, put},
+    node::{Edits, Node},
+    owner::{Claim, Doubt, Mode, Owner, OwnerId, Rank, Revision, Taints, Verdict, Wish},
+    problem::{Problem, ProblemId, Reason},
+    quantity::Quantity,
+    timer::{Pace, Timer, Wait},
+};

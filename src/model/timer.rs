@@ -1,0 +1,48 @@
+//! The timers that delay an owner's changes.
+
+use std::{
+    fmt,
+    time::{Duration, Instant},
+};
+
+use jiff::SignedDuration;
+
+/// How slowly an owner acts on this node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Pace {
+    /// From a creation, an edit or a deletion until this node follows.
+    pub turn: Duration,
+    /// How long a claim must have been active before it counts.
+    pub set_after: Duration,
+    /// How long it must have been idle.
+    pub clear_after: Duration,
+}
+
+/// A timer that is running.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Wait {
+    pub timer: Timer,
+    pub length: Duration,
+    pub until: Instant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Timer {
+    Turn,
+    SetAfter,
+    ClearAfter,
+}
+
+/// Completes "it waits".
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let time = SignedDuration::from_secs_f64(self.length.as_secs_f64().ceil());
+        match self.timer {
+            Timer::Turn => {
+                write!(f, "for this node's turn in its spread, {time:#} after the change")
+            }
+            Timer::SetAfter => write!(f, "until `when` has been true for {time:#} (setAfter)"),
+            Timer::ClearAfter => write!(f, "until `when` has been false for {time:#} (clearAfter)"),
+        }
+    }
+}
