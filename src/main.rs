@@ -23,6 +23,8 @@ mod runtime;
 mod snapshot;
 mod sources;
 mod telemetry;
+#[cfg(test)]
+mod tests;
 
 fn main() -> std::process::ExitCode {
     #[cfg(target_os = "linux")]

@@ -34,17 +34,18 @@ impl Reporter {
         plan.changes.iter().for_each(log::change);
         self.pause(plan);
         STATS.set_waiting(plan.ledger().is_waiting());
-        let waits = &plan.sight.waits;
+        let waits: BTreeMap<_, _> =
+            plan.owners.waits().map(|(id, wait)| (id.clone(), wait)).collect();
         let begun = waits.iter().filter(|(owner, wait)| self.waits.get(owner) != Some(wait));
         begun.for_each(|(owner, wait)| log::wait(owner, wait));
-        self.waits.clone_from(waits);
+        self.waits = waits;
         for problem in &plan.problems {
             if self.problems.insert(problem.id.clone()) {
                 log::problem(problem);
             }
         }
         let standing = ids(&plan.problems);
-        let over = |id: &ProblemId| !standing.contains(id) && in_sight(plan, complete, &id.owner);
+        let over = |id: &ProblemId| !standing.contains(id) && would_show(plan, complete, &id.owner);
         self.problems.extract_if(.., over).for_each(|id| log::solved(&id));
     }
 
@@ -63,9 +64,9 @@ impl Reporter {
         }
         let (changes, problems) = (BTreeSet::from_iter(&plan.changes), ids(&plan.problems));
         self.foreseen_changes
-            .retain(|c| changes.contains(c) || !in_sight(plan, complete, &c.owner));
+            .retain(|c| changes.contains(c) || !would_show(plan, complete, &c.owner));
         self.foreseen_problems
-            .retain(|id| problems.contains(id) || !in_sight(plan, complete, &id.owner));
+            .retain(|id| problems.contains(id) || !would_show(plan, complete, &id.owner));
     }
 
     pub fn longest_wait(&self) -> Option<(&OwnerId, &Wait)> {
@@ -99,10 +100,11 @@ impl Reporter {
     }
 }
 
-/// Whether the plan would show something of `owner`, or of the node, if it were still there.
-fn in_sight(plan: &Plan, complete: bool, owner: &Option<OwnerId>) -> bool {
+/// Whether the plan would have a problem or a change of `owner`, or of the node, that still stood.
+/// If not, its absence from the plan does not mean that it is over.
+fn would_show(plan: &Plan, complete: bool, owner: &Option<OwnerId>) -> bool {
     plan.standstill.is_none()
-        && (complete || owner.as_ref().is_some_and(|owner| plan.sight.covers(owner)))
+        && (complete || owner.as_ref().is_some_and(|owner| plan.owners.follows(owner)))
 }
 
 fn ids(problems: &[Problem]) -> BTreeSet<ProblemId> {

@@ -1,13 +1,60 @@
-//! Writes other than the Node patch. Each runs as its own task and never delays a pass.
+//! Writes other than the Node patch. A source asks for a [chore](crate::snapshot::Chore), and a
+//! [`Worker`] does it in tasks of its own, so that it never delays a pass.
 
-mod departures;
-mod hold;
-mod holder;
+pub mod finalizer;
 #[cfg(target_os = "linux")]
-pub mod lvms;
+mod lvms;
+pub mod lvms_departures;
+#[cfg(target_os = "linux")]
+mod running;
 
-pub use self::{
-    departures::Departures,
-    hold::{CLEANUP_TIMEOUT, Hold},
-    holder::Holder,
+use std::path::PathBuf;
+
+use futures::future::{LocalBoxFuture, ok};
+use tokio::sync::watch;
+
+#[cfg(target_os = "linux")]
+pub use self::running::Workers;
+use crate::{
+    cluster::Cluster,
+    model::Node,
+    snapshot::{ChoreResult, Chores},
 };
+
+/// Each enabled source has one worker of each type. It is idle until the source asks for its chore.
+trait Worker {
+    /// Called before every pass. Starts and stops tasks, and returns the result so far.
+    fn sync(
+        &mut self,
+        workplace: &Workplace,
+        chores: &Chores,
+        node: Option<&Node>,
+    ) -> Option<ChoreResult>;
+
+    /// Why `run --once` may not exit yet, as of the last [`Self::sync`].
+    fn unfinished(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// What `run --once` does last.
+    fn finish<'a>(&'a self, _: &'a Workplace) -> LocalBoxFuture<'a, anyhow::Result<()>> {
+        Box::pin(ok(()))
+    }
+}
+
+/// What a worker has of the agent.
+#[derive(Clone)]
+pub struct Workplace {
+    pub cluster: Cluster,
+    pub node_name: String,
+    pub host_root: PathBuf,
+    pub state_dir: PathBuf,
+    /// The source only logs what it would do.
+    pub observe: bool,
+    /// The agent exits once the Node is up to date, so a task that waits for minutes is of no use.
+    pub once: bool,
+    /// Whether every owner is known and has its labels on the Node, so that a selector can be trusted.
+    pub node_is_current: watch::Sender<bool>,
+    /// A task sends on this when its result has changed, which makes a pass.
+    pub news: watch::Sender<()>,
+}

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     cluster::Cluster,
     config::Config,
-    fleet::{cleanup, cleanup::Cleaned, count, departed, departed::Swept, some},
+    fleet::{cleanup, cleanup::Cleaned, count, lvms_departures, lvms_departures::Swept, some},
     model::settings::DnsName,
 };
 
@@ -81,7 +81,8 @@ impl Cleanup {
                 let (absent, grace) = (count(absent, "absent node"), settings.departed_grace);
                 output::progress(&format!("Waiting {grace} in case any of {absent} returns."));
             };
-            return departed::sweep(cluster, settings, dry_run, &mut report.departed, waits).await;
+            return lvms_departures::sweep(cluster, settings, dry_run, &mut report.departed, waits)
+                .await;
         }
         let nodes = (!self.all).then_some(&*self.nodes);
         let cleanup = cleanup::Cleanup { cluster, config, nodes, orphan, dry_run };
@@ -97,8 +98,9 @@ impl Cleanup {
         }
         report.nodes = cleanup.release(&targets).await;
         let left = targets.into_iter().zip(&report.nodes).filter(|(_, node)| node.error.is_some());
-        let holds = cleanup.end_holds(&left.map(|((_, node), _)| node).collect::<Vec<_>>()).await;
-        (report.finalizers, report.errors) = (holds.ended, holds.errors);
+        let finalizers =
+            cleanup.remove_finalizers(&left.map(|((_, node), _)| node).collect::<Vec<_>>()).await;
+        (report.finalizers, report.errors) = (finalizers.removed, finalizers.errors);
         Ok(())
     }
 }

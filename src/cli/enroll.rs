@@ -14,7 +14,7 @@ use crate::{
     cluster::{AGENTS, Cluster, Detail},
     fleet::{
         enrolment,
-        enrolment::{Enrolment, Outcome},
+        enrolment::{Enrolment, GrantChange},
     },
     model::{Node, settings::DnsName},
     snapshot::Watched,
@@ -87,12 +87,12 @@ impl Enroll {
             let mut page = Page::default();
             let rows = outcomes.iter().map(|(name, outcome)| {
                 let (style, result) = match (outcome, self.dry_run) {
-                    (Ok(Outcome::Enrolled), false) => (GOOD, "enrolled".into()),
-                    (Ok(Outcome::Enrolled), true) => (GOOD, "would be enrolled".into()),
-                    (Ok(Outcome::Revoked), false) => (GOOD, "revoked".into()),
-                    (Ok(Outcome::Revoked), true) => (GOOD, "would be revoked".into()),
-                    (Ok(Outcome::Unchanged), _) if revoke => (PLAIN, "was not enrolled".into()),
-                    (Ok(Outcome::Unchanged), _) => (PLAIN, "already enrolled".into()),
+                    (Ok(GrantChange::Enrolled), false) => (GOOD, "enrolled".into()),
+                    (Ok(GrantChange::Enrolled), true) => (GOOD, "would be enrolled".into()),
+                    (Ok(GrantChange::Revoked), false) => (GOOD, "revoked".into()),
+                    (Ok(GrantChange::Revoked), true) => (GOOD, "would be revoked".into()),
+                    (Ok(GrantChange::Unchanged), _) if revoke => (PLAIN, "was not enrolled".into()),
+                    (Ok(GrantChange::Unchanged), _) => (PLAIN, "already enrolled".into()),
                     (Err(why), _) => (BAD, format!("failed: {why}")),
                 };
                 (style, [name.clone(), result])

@@ -12,8 +12,8 @@ use super::{
 use crate::{
     fleet::{
         explain::{Explanation, KeyStory, explain},
-        survey::Surveyor,
-        world::Proposal,
+        forecast::Forecaster,
+        objects::Proposal,
     },
     model::{Effect, Key, Kind, Node, excerpt, settings::DnsName},
     snapshot::Watched,
@@ -43,10 +43,10 @@ impl Explain {
             json.context("cannot read the Node")?.context(format!("there is no Node/{node}"))?;
         let (name, kind) = self.key.as_deref().map(parse_key).unzip();
         let proposal = Proposal::default();
-        let mut surveyor = Surveyor::new(&config, Some(&cluster), &proposal, true);
-        surveyor.key = name.as_deref();
-        let at = surveyor.assess(node, &json).await?;
-        let explanation = explain(&at, name.as_deref(), kind.flatten(), surveyor.notes());
+        let mut forecaster = Forecaster::new(&config, Some(&cluster), &proposal, true);
+        forecaster.key = name.as_deref();
+        let at = forecaster.forecast(node, &json).await?;
+        let explanation = explain(&at, name.as_deref(), kind.flatten(), forecaster.notes());
         self.output.print(&explanation, |explanation| match &name {
             Some(name) => one_key(explanation, name),
             None => whole_node(explanation),
@@ -123,11 +123,11 @@ fn one_key(explanation: &Explanation, name: &str) -> Page {
     }
     if explanation.keys.is_empty() {
         page.line(STRONG, &format!("Node/{node} has no key {name}."));
-        if explanation.gates.is_empty() {
+        if explanation.why_unclaimed.is_empty() {
             page.line(PLAIN, "  No owner that could be read names it.");
         }
     }
-    explanation.gates.iter().for_each(|gate| page.line(PLAIN, &format!("  {gate}")));
+    explanation.why_unclaimed.iter().for_each(|why| page.line(PLAIN, &format!("  {why}")));
     if explanation.paused {
         page.line(NOTABLE, "The Node is paused.");
     }

@@ -31,7 +31,7 @@ use crate::{
     cluster::{Cluster, Credentials, Role},
     config,
     config::{Config, Origins},
-    fleet::world::OwnerName,
+    fleet::objects::OwnerName,
     model::settings::DnsName,
 };
 

@@ -18,10 +18,10 @@ use crate::{
     config::Config,
     fleet::{
         count,
+        forecast::Forecaster,
+        objects::{OwnerName, Proposal},
         preview::{Collector, Preview, Summary},
         some,
-        survey::Surveyor,
-        world::{OwnerName, Proposal},
     },
     manifests::{
         Document,
@@ -81,7 +81,7 @@ impl Plan {
             None => (Dump::default(), Some(common.cluster(&config).await?)),
         };
         proposal.saved = dump.others;
-        let mut surveyor = Surveyor::new(&config, cluster.as_ref(), &proposal, false);
+        let mut forecaster = Forecaster::new(&config, cluster.as_ref(), &proposal, false);
         for (name, json) in dump.nodes {
             let context = || {
                 format!(
@@ -89,17 +89,17 @@ impl Plan {
                     self.nodes.clone().unwrap_or_default().display()
                 )
             };
-            collector.add(surveyor.assess(&name, &json).await.with_context(context)?);
+            collector.add(forecaster.forecast(&name, &json).await.with_context(context)?);
         }
         if let Some(cluster) = &cluster {
-            surveyor.each_node(cluster, |at| collector.add(at)).await?;
+            forecaster.each_node(cluster, |at| collector.add(at)).await?;
         }
-        let unread = others.iter().filter(|document| !surveyor.world.reads(&document.value));
+        let unread = others.iter().filter(|document| !forecaster.objects.reads(&document.value));
         notes.extend(
-            unread.map(|document| format!("{}.", skip(document, ""))).chain(surveyor.notes()),
+            unread.map(|document| format!("{}.", skip(document, ""))).chain(forecaster.notes()),
         );
         for name in &self.delete {
-            let mut met = collector.owners.iter().chain(&surveyor.world.deleted);
+            let mut met = collector.owners.iter().chain(&forecaster.objects.deleted);
             if !met.any(|id| name.names(id)) {
                 bail!("{}", super::absence(name, &config));
             }

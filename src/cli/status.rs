@@ -12,9 +12,10 @@ use super::{
 };
 use crate::{
     fleet::{
-        count, some,
+        count,
+        objects::OwnerName,
+        some,
         status::{Inquiry, OwnerStatus, State, Status},
-        world::OwnerName,
     },
     model::settings::Timeout,
 };

@@ -12,8 +12,8 @@ pub use self::layers::{Flaws, Origins, check_document, load};
 use crate::{
     model::settings::{Address, DnsName, LogFormat, LogLevel},
     plan::Guard,
-    snapshot::metrics,
-    sources::Sources,
+    snapshot::{Snapshot, metrics},
+    sources::{Context, Sources},
 };
 
 /// In place of a kubeconfig's path: that of this host's kubelet.
@@ -68,6 +68,10 @@ impl Config {
             return Err("stateDir must be an absolute path");
         }
         self.sources.enabled(false).iter().try_for_each(|enabled| enabled.source.check())
+    }
+
+    pub fn context<'a>(&'a self, node_name: &'a str, snapshot: &'a Snapshot) -> Context<'a> {
+        Context { node_name, host_root: &self.host_root, metrics: &self.metrics, snapshot }
     }
 
     pub fn uses_kubelet(&self) -> bool {

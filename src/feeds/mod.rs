@@ -7,7 +7,7 @@ mod running;
 
 use tokio::sync::mpsc::Sender;
 
-pub use self::running::Inputs;
+pub use self::running::Feeds;
 use crate::{
     model::{Problem, Reason},
     snapshot::{Answer, Meta, Stored},

@@ -22,8 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 /// Only the agent's first pass waits for metrics, and only for an endpoint that is well.
 const METRICS_PATIENCE: Duration = Duration::from_secs(1);
 
-pub struct Inputs {
-    pub snapshot: Snapshot,
+pub struct Feeds {
     /// Whether the first pass is still to come.
     pub starting: bool,
     cluster: Cluster,
@@ -49,11 +48,10 @@ enum Health {
     Current,
 }
 
-impl Inputs {
+impl Feeds {
     pub fn new(cluster: Cluster) -> Self {
         let (sender, receiver) = mpsc::channel(256);
         Self {
-            snapshot: Snapshot::default(),
             starting: true,
             cluster,
             running: BTreeMap::new(),
@@ -64,21 +62,12 @@ impl Inputs {
         }
     }
 
-    /// Runs the feeds of exactly these inputs, and says whether that stopped any.
-    pub fn want(&mut self, mut inputs: BTreeSet<Input>) -> bool {
-        let mut stopped_any = false;
-        for (_, stopped) in self.running.extract_if(.., |_, running| !inputs.remove(&running.input))
-        {
-            self.snapshot.forget(&stopped.input);
-            stopped_any = true;
-        }
-        for input in inputs {
-            self.start(input);
-        }
-        stopped_any
+    pub fn stop_unasked(&mut self, snapshot: &Snapshot) {
+        self.running.retain(|_, running| snapshot.asks_for(&running.input));
     }
 
-    fn start(&mut self, input: Input) {
+    pub fn start(&mut self, input: Input) {
+        self.running.retain(|_, running| running.input != input);
         let (cluster, tag) = (self.cluster.clone(), self.next_tag);
         let outlet = Outlet { tag, updates: self.sender.clone() };
         let (task, patience) = match input.clone() {
@@ -90,18 +79,18 @@ impl Inputs {
                 let patience = if self.starting { METRICS_PATIENCE } else { Duration::ZERO };
                 (Task::spawn(metrics::follow(cluster, query, self.starting, outlet)), patience)
             }
+            Input::Chore(_) => return,
         };
         let health = Health::Pending { until: runtime::now() + patience };
-        self.snapshot.await_answer(&input);
         self.running.insert(tag, Running { input, health, _task: task });
         self.next_tag += 1;
     }
 
     /// Waits for an update, and takes along those that are queued behind it.
-    pub async fn changed(&mut self) {
+    pub async fn changed(&mut self, snapshot: &mut Snapshot) {
         let mut next = self.receiver.recv().await;
         while let Some((tag, update)) = next {
-            self.apply(tag, update);
+            self.apply(snapshot, tag, update);
             next = self.receiver.try_recv().ok();
         }
     }
@@ -131,37 +120,36 @@ impl Inputs {
         failed.map(|running| &running.input)
     }
 
-    pub fn problems(&self) -> impl Iterator<Item = Reason> {
-        let facts = self.snapshot.host(Part::Local).into_iter().flat_map(|fact| &fact.problems);
+    pub fn problems<'a>(&'a self, snapshot: &'a Snapshot) -> impl Iterator<Item = Reason> + 'a {
+        let facts = snapshot.host(Part::Local).into_iter().flat_map(|fact| &fact.problems);
         self.logged.iter().map(|(_, reason)| *reason).chain(facts.map(|problem| problem.id.reason))
     }
 
-    fn apply(&mut self, tag: u64, update: Update) {
+    fn apply(&mut self, snapshot: &mut Snapshot, tag: u64, update: Update) {
         let Some(Running { input, health, .. }) = self.running.get_mut(&tag) else { return };
-        let snapshot = &mut self.snapshot;
         let mut recovered = None;
         match update {
             Update::Put(object) => return snapshot.put(input, object),
             Update::Gone(meta) => return snapshot.remove(input, &meta),
             Update::Answer(answer) => {
-                snapshot.replace(input, answer);
+                snapshot.set(input.clone(), Some(answer));
                 if let Health::Failed(fault) = std::mem::replace(health, Health::Current) {
                     recovered = Some((fault, format!("Watching {input} again.")));
                 }
             }
             Update::Undefined => {
-                snapshot.replace(input, Answer::from_iter([]));
+                snapshot.set(input.clone(), Some(Answer::from_iter([])));
                 *health = Health::Current;
                 log::status(&format!("The cluster has no CRD for {input}. Waiting for it."));
             }
             Update::Pending => {
-                snapshot.await_answer(input);
+                snapshot.set(input.clone(), None);
                 if *health == Health::Current {
                     *health = Health::Pending { until: runtime::now() + PATIENCE };
                 }
             }
             Update::Failed(Fault { culprit, problem }) => {
-                snapshot.await_answer(input);
+                snapshot.set(input.clone(), None);
                 let fault = (culprit, problem.id.reason);
                 if self.logged.insert(fault.clone()) {
                     log::problem(&problem);

@@ -1,7 +1,10 @@
 //! Takes back what agents left, once they have stopped. A Node's keys and ledger go in one patch,
 //! so a run that is interrupted leaves each Node either done or with all that the next one needs.
 
-use std::{collections::BTreeSet, time::Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
@@ -11,14 +14,17 @@ use super::{
     probe::{ANSWER_TIME, PROBE, running_agents},
 };
 use crate::{
-    chores::Hold,
+    chores::finalizer::Requests,
     cluster::{Cluster, Detail},
     config::Config,
     model::{Node, Reason, bookkeeping, settings::DnsName},
     plan,
     plan::{Change, Guard, Plan, Standstill},
     snapshot,
-    snapshot::{Meta, Watched},
+    snapshot::{
+        Meta, Watched,
+        finalizer::{self, Finalizer},
+    },
 };
 
 const MOST_CONFLICTS: usize = 10;
@@ -96,7 +102,7 @@ impl Cleanup<'_> {
         for _ in 0..MOST_CONFLICTS {
             let (meta, node) = self.read(name).await?.context("it no longer exists")?;
             let plan = self.plan(&node)?;
-            // Without the probe's marker, nothing says that its agent has stopped.
+            // Without the probe's label, nothing says that its agent has stopped.
             let probed = node.keys.keys().any(|key| key.name().starts_with(PROBE));
             ensure!(probed, "it refused the check for a running agent, or an agent has started");
             let patch = node.patch(&plan.edits);
@@ -121,44 +127,47 @@ impl Cleanup<'_> {
         }))
     }
 
-    /// Ends the holds that no node needs. While only some nodes are cleaned, the others' agents
-    /// still want their holds on live owners. `left` are the Nodes that were not cleaned.
-    pub async fn end_holds(&self, left: &[Node]) -> Holds {
-        let mut holds = Holds::default();
-        for hold in self.holds(&mut holds.errors).await {
-            let (owner, marker) = (hold.owner(), bookkeeping::marker(&hold.owner()));
+    /// Removes the finalizers that no node needs. While only some nodes are cleaned, the others' agents
+    /// still want their finalizers on live owners. `left` are the Nodes that were not cleaned.
+    pub async fn remove_finalizers(&self, left: &[Node]) -> Finalizers {
+        let mut finalizers = Finalizers::default();
+        for finalizer in &self.finalizers(&mut finalizers.errors).await {
+            let (owner, label) = (finalizer.owner(), bookkeeping::owner_label(&finalizer.owner()));
+            let requests = Requests { cluster: self.cluster, finalizer, since: None };
             let kept = if self.dry_run {
                 let is_needed =
-                    self.nodes.is_some() || left.iter().any(|n| n.get(&marker).is_some());
+                    self.nodes.is_some() || left.iter().any(|n| n.get(&label).is_some());
                 Ok(is_needed.then(|| "a node that is not cleaned".to_owned()))
             } else {
-                hold.end_if_clean(self.cluster, None).await
+                requests.remove_if_clean().await
             };
             match kept {
-                Ok(None) => holds.ended.push(owner.to_string()),
+                Ok(None) => finalizers.removed.push(owner.to_string()),
                 Ok(Some(_)) if self.nodes.is_some() => {}
                 Ok(Some(nodes)) => {
-                    holds.errors.push(format!("{owner} keeps its finalizer for {nodes}."))
+                    finalizers.errors.push(format!("{owner} keeps its finalizer for {nodes}."))
                 }
-                Err(failure) => holds.errors.push(hold.failed(&failure).message),
+                Err(failure) => finalizers.errors.push(requests.failed(&failure).message),
             }
         }
-        if !self.dry_run && self.nodes.is_none() && !holds.ended.is_empty() {
+        if !self.dry_run && self.nodes.is_none() && !finalizers.removed.is_empty() {
             tokio::time::sleep(ANSWER_TIME).await;
-            for owner in self.holds(&mut Vec::new()).await.iter().map(|h| h.owner().to_string()) {
-                if holds.ended.contains(&owner) {
-                    holds.errors.push(format!(
+            for owner in
+                self.finalizers(&mut Vec::new()).await.iter().map(|h| h.owner().to_string())
+            {
+                if finalizers.removed.contains(&owner) {
+                    finalizers.errors.push(format!(
                         "An agent still runs, and has put the finalizer back on {owner}."
                     ));
                 }
             }
         }
-        holds
+        finalizers
     }
 
-    async fn holds(&self, errors: &mut Vec<String>) -> Vec<Hold> {
-        let mut holds = Vec::new();
-        for resource in self.config.sources.held_kinds() {
+    async fn finalizers(&self, errors: &mut Vec<String>) -> Vec<Finalizer> {
+        let mut finalizers = Vec::new();
+        for resource in self.config.sources.finalized_kinds() {
             let owners = match self.cluster.select(resource, Detail::Metadata).metadata().await {
                 Ok(owners) => owners,
                 // A 403 also comes for a kind that is not installed.
@@ -173,22 +182,23 @@ impl Cleanup<'_> {
                 }
             };
             let due = owners.into_iter().filter(|m| self.nodes.is_none() || m.is_terminating());
-            holds.extend(due.filter_map(|meta| Hold::existing(resource, meta)));
+            let at_once = |meta| Finalizer { resource, meta, timeout: Duration::ZERO };
+            finalizers.extend(due.filter(finalizer::is_on).map(at_once));
         }
-        holds
+        finalizers
     }
 }
 
 #[derive(Default)]
-pub struct Holds {
+pub struct Finalizers {
     /// The owners that lost our finalizer.
-    pub ended: Vec<String>,
+    pub removed: Vec<String>,
     pub errors: Vec<String>,
 }
 
 /// What an agent would do if every owner were deleted.
 fn release(node: &Node, guard: &Guard, orphan: bool) -> Result<Plan> {
-    let plan = plan::farewell(node, guard, orphan, Instant::now());
+    let plan = plan::cleanup(node, guard, orphan, Instant::now());
     match plan.standstill {
         Some(Standstill::Paused) => bail!("it is paused; remove its {}", bookkeeping::paused()),
         Some(_) => bail!("its ledger is of a newer release; run that release's cleanup"),

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{departed::absent, in_parallel};
+use super::{absent, in_parallel};
 use crate::{
     cluster::{AGENTS, Cluster, Detail, ENROLLED, Failure},
     model::syntax,
@@ -56,7 +56,7 @@ pub fn objects(node: &str) -> [(Resource, Value); 2] {
 
 #[derive(Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Outcome {
+pub enum GrantChange {
     Enrolled,
     Revoked,
     Unchanged,
@@ -92,12 +92,12 @@ impl<'a> Enrolment<'a> {
         nodes: BTreeSet<String>,
         revoke: bool,
         dry_run: bool,
-    ) -> BTreeMap<String, Result<Outcome, Failure>> {
+    ) -> BTreeMap<String, Result<GrantChange, Failure>> {
         let change = async |node: String| {
             let outcome = match (revoke, self.present.get(&node)) {
-                (true, Some(_)) => Outcome::Revoked,
-                (false, None | Some(1)) => Outcome::Enrolled,
-                _ => Outcome::Unchanged,
+                (true, Some(_)) => GrantChange::Revoked,
+                (false, None | Some(1)) => GrantChange::Enrolled,
+                _ => GrantChange::Unchanged,
             };
             let written = if dry_run { Ok(()) } else { self.write(&node, revoke).await };
             (node, written.map(|()| outcome))

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::survey::Assessment;
+use super::forecast::Forecast;
 use crate::{
-    model::{Key, Kind, OwnerId, Verdict, bookkeeping},
+    model::{Claim, HoldReason, Key, Kind, OwnerId, bookkeeping},
     plan::{Change, Note, Record},
 };
 
@@ -18,7 +18,8 @@ pub struct Explanation {
     pub paused: bool,
     pub keys: Vec<KeyStory>,
     /// Owners that name the key, but do not come to claim it here.
-    pub gates: Vec<String>,
+    #[serde(rename = "gates")]
+    pub why_unclaimed: Vec<String>,
     pub problems: Vec<String>,
     /// What its agent has yet to do.
     pub pending: Vec<Change>,
@@ -40,7 +41,7 @@ pub struct KeyStory {
 
 /// Without a `name`, every key that an owner has a stake in. `kind` narrows a name down.
 pub fn explain(
-    at: &Assessment,
+    at: &Forecast,
     name: Option<&str>,
     kind: Option<Kind>,
     mut notes: Vec<String>,
@@ -51,14 +52,10 @@ pub fn explain(
     notes.extend(
         idle.map(|(owner, _)| format!("{owner} selects the node, but its `when` is false.")),
     );
-    // Those of an owner that cannot be evaluated here belong to no change.
-    let unheard = |id: &OwnerId| at.owners.get(id).is_some_and(|o| o.verdict == Verdict::Unheard);
-    let waits = at.plan.sight.waits.iter().filter(|(owner, _)| unheard(owner));
+    // The timer of an owner that cannot be evaluated here belongs to no change.
+    let waits = at.plan.owners.waits().filter(|(owner, _)| !at.plan.owners.follows(owner));
     notes.extend(waits.map(|(owner, wait)| format!("{owner} waits {wait}.")));
-    let claims = at.owners.values().filter_map(|owner| match &owner.verdict {
-        Verdict::Claims(claim) => Some(claim),
-        _ => None,
-    });
+    let claims = claims(at).map(|(_, claim)| claim);
     let on = |key: &&Key| name.is_some() || at.node.get(key).is_some();
     let claimed =
         claims.flat_map(|claim| claim.keys.keys().chain(claim.startup_taints.iter().filter(on)));
@@ -81,14 +78,14 @@ pub fn explain(
         state: at.node.get(&bookkeeping::state()).map(str::to_owned),
         paused: at.paused,
         keys: keys.into_iter().map(|key| story(at, key)).collect(),
-        gates: at.gates.clone(),
+        why_unclaimed: at.why_unclaimed.clone(),
         problems: problems.filter(|_| name.is_none()).collect(),
         pending: at.plan.changes.iter().filter(|change| is_asked(&change.key)).cloned().collect(),
         notes,
     }
 }
 
-fn story(at: &Assessment, key: &Key) -> KeyStory {
+fn story(at: &Forecast, key: &Key) -> KeyStory {
     let (mut owners, mut reasons) = (Vec::new(), Vec::new());
     for (owner, entry) in &at.ledger.owners {
         match entry.records().find(|(recorded, _)| *recorded == key) {
@@ -107,15 +104,17 @@ fn story(at: &Assessment, key: &Key) -> KeyStory {
         reasons.push("It is nodeward's own bookkeeping.".into());
     }
     reasons.extend(obstacles(at, |_, about| about == Some(key)));
-    for owner in at.owners.values().filter(|owner| owner.dry_run) {
-        if matches!(&owner.verdict, Verdict::Claims(claim) if claim.names(key)) {
-            reasons.push(format!("{} names it, but has dryRun.", owner.id));
+    for (owner, _) in claims(at).filter(|(_, claim)| claim.names(key)) {
+        if at.plan.owners.hold_reason(owner) == Some(&HoldReason::DryRun) {
+            reasons.push(format!("{owner} names it, but has dryRun."));
         }
     }
     match at.plan.changes.iter().find(|change| change.key == *key) {
         Some(_) if at.paused => reasons.push("A change is due, but the Node is paused.".into()),
-        Some(Change { owner: Some(owner), .. }) if at.plan.sight.waits.contains_key(owner) => {
-            reasons.push(format!("{owner} waits {}.", at.plan.sight.waits[owner]));
+        Some(Change { owner: Some(owner), .. })
+            if let Some(HoldReason::Timer(wait)) = at.plan.owners.hold_reason(owner) =>
+        {
+            reasons.push(format!("{owner} waits {wait}."));
         }
         Some(_) if reasons.is_empty() => {
             reasons.push(
@@ -124,7 +123,7 @@ fn story(at: &Assessment, key: &Key) -> KeyStory {
         }
         Some(_) => {}
         None if at.node.get(key).is_some() => reasons.extend(waits(at, key)),
-        None if at.owners.values().any(|owner| lifts(&owner.verdict, key)) => {
+        None if claims(at).any(|(_, claim)| claim.startup_taints.contains(key)) => {
             reasons.push("It is a start-up taint that has been lifted, or was never on.".into());
         }
         None => {}
@@ -143,12 +142,13 @@ fn story(at: &Assessment, key: &Key) -> KeyStory {
     }
 }
 
-fn lifts(verdict: &Verdict, taint: &Key) -> bool {
-    matches!(verdict, Verdict::Claims(claim) if claim.startup_taints.contains(taint))
+/// Also those that do not count yet.
+fn claims(at: &Forecast) -> impl Iterator<Item = (&OwnerId, &Claim)> {
+    at.plan.owners.all().filter_map(|owner| Some((&owner.id, owner.verdict.ungated().claim()?)))
 }
 
 /// Why a start-up taint is still on.
-fn waits(at: &Assessment, taint: &Key) -> Vec<String> {
+fn waits(at: &Forecast, taint: &Key) -> Vec<String> {
     let entries = at.ledger.owners.iter().chain(&at.plan.ledger().owners);
     let waiting: BTreeSet<_> = entries
         .filter(|(_, entry)| entry.waiting.contains(taint))
@@ -156,14 +156,15 @@ fn waits(at: &Assessment, taint: &Key) -> Vec<String> {
         .collect();
     let mut reasons = Vec::new();
     for &owner in &waiting {
-        if at.plan.ledger().owners.get(owner).is_some_and(|entry| entry.idle) && at.gates.is_empty()
+        if at.plan.ledger().owners.get(owner).is_some_and(|entry| entry.idle)
+            && at.why_unclaimed.is_empty()
         {
             reasons.push(format!("It waits for {owner}, whose `when` is false."));
         }
         let own = obstacles(at, |of, about| of == Some(owner) && about != Some(taint));
         reasons.extend(own.into_iter().map(|why| format!("It waits for {owner}: {why}")));
     }
-    if reasons.is_empty() && at.gates.is_empty() && !waiting.is_empty() {
+    if reasons.is_empty() && at.why_unclaimed.is_empty() && !waiting.is_empty() {
         let names: Vec<_> = waiting.iter().map(ToString::to_string).collect();
         reasons.push(format!(
             "{} would lift it, but not while another owner or a source that could name it is \
@@ -176,7 +177,7 @@ fn waits(at: &Assessment, taint: &Key) -> Vec<String> {
 
 /// The messages of the problems, recorded or foreseen, for which `fits` holds.
 fn obstacles(
-    at: &Assessment,
+    at: &Forecast,
     fits: impl Fn(Option<&OwnerId>, Option<&Key>) -> bool,
 ) -> BTreeSet<String> {
     let recorded = at.ledger.problems.iter().filter(|n| fits(n.owner.as_ref(), n.key.as_ref()));
@@ -185,7 +186,7 @@ fn obstacles(
 }
 
 /// A ledger keeps no message, so it is worked out again where that can be done.
-fn message(at: &Assessment, note: &Note) -> String {
+fn message(at: &Forecast, note: &Note) -> String {
     let Note { owner, reason, key, .. } = note;
     let known = at.plan.problems.iter().find(|problem| note.is(&problem.id));
     known.map_or_else(

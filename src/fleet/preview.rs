@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::survey::Assessment;
+use super::forecast::Forecast;
 use crate::{
-    model::{Effect, Key, Kind, Owner, OwnerId, Problem, Reason, Timer, Verdict},
+    model::{Effect, HoldReason, Key, Kind, Owner, OwnerId, Problem, Reason, Timer, Verdict},
     plan::{Change, Standstill},
     sources::policy,
 };
@@ -61,7 +61,7 @@ pub struct Collector {
     left_out: BTreeMap<String, usize>,
     dry_runs: BTreeSet<OwnerId>,
     /// On how many nodes each owner's wishes are unknown.
-    unheard: BTreeMap<OwnerId, usize>,
+    unknown: BTreeMap<OwnerId, usize>,
     /// Those that may concern some node.
     selecting: BTreeSet<OwnerId>,
     /// Every owner that was met.
@@ -69,27 +69,27 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub fn add(&mut self, at: Assessment) {
-        let Assessment { name, mut node, paused, ledger, plan, owners, .. } = at;
+    pub fn add(&mut self, at: Forecast) {
+        let Forecast { name, mut node, paused, ledger, plan, .. } = at;
         self.nodes += 1;
-        self.owners.extend(owners.keys().chain(ledger.mentioned()).cloned());
-        self.dry_runs.extend(owners.values().filter(|o| o.dry_run).map(|o| o.id.clone()));
+        self.owners.extend(plan.owners.all().map(|o| &o.id).chain(ledger.mentioned()).cloned());
+        self.dry_runs.extend(plan.owners.all().filter(|o| o.dry_run).map(|o| o.id.clone()));
         let mut leave_out = |why: String| *self.left_out.entry(why).or_default() += 1;
         let mut is_uncertain = at.lacks_owners || plan.standstill.is_some();
-        for Owner { id, verdict, .. } in owners.values() {
-            if *verdict == Verdict::Unheard {
+        for owner @ Owner { id, verdict, .. } in plan.owners.all() {
+            if lacks_an_answer(owner) {
                 leave_out(format!(
                     "What {id} wants is unknown here, so its keys count as they are"
                 ));
-                *self.unheard.entry(id.clone()).or_default() += 1;
+                *self.unknown.entry(id.clone()).or_default() += 1;
                 is_uncertain = true;
             }
-            if *verdict != Verdict::Unselected {
+            if *verdict.ungated() != Verdict::Unselected {
                 self.selecting.insert(id.clone());
             }
         }
         self.uncertain_nodes += usize::from(is_uncertain);
-        for (owner, wait) in &plan.sight.waits {
+        for (owner, wait) in plan.owners.waits() {
             leave_out(match wait.timer {
                 Timer::Turn => {
                     format!("What {owner} changes waits for each node's turn in its spread")
@@ -113,16 +113,14 @@ impl Collector {
             let is_new =
                 |problem: &Problem| !ledger.problems.iter().any(|note| note.is(&problem.id));
             for Problem { id, mut message } in plan.problems.into_iter().filter(is_new) {
-                let holders = id.key.iter().flat_map(|key| ledger.owners_of(key));
-                let is_unheard = |rival| {
-                    owners
+                let mut holders = id.key.iter().flat_map(|key| ledger.owners_of(key));
+                let is_unknown = |rival: &&OwnerId| {
+                    plan.owners
                         .get(rival)
-                        .is_some_and(|o| o.verdict == Verdict::Unheard && o.revision.is_none())
+                        .is_some_and(|o| lacks_an_answer(o) && o.revision.is_none())
                 };
-                if let Some(rival) = holders
-                    .into_iter()
-                    .find(|rival| is_unheard(*rival))
-                    .filter(|_| id.reason == Reason::CONFLICT)
+                if let Some(rival) =
+                    holders.find(is_unknown).filter(|_| id.reason == Reason::CONFLICT)
                 {
                     message += &format!(
                         " But {rival} is not known here: if it ranks lower or no longer wants the key, that changes instead."
@@ -152,7 +150,7 @@ impl Collector {
             if self.owners.contains(&id) && !self.selecting.contains(&id) {
                 notes.push(format!("{id} selects no node."));
             }
-            let Some(&nodes) = self.unheard.get(&id) else { continue };
+            let Some(&nodes) = self.unknown.get(&id) else { continue };
             for taint in &taints {
                 warnings.extend(warn(taint, "may", nodes == self.nodes, nodes));
             }
@@ -201,6 +199,10 @@ impl Collector {
             problems.map(|((reason, message), nodes)| Foreseen { reason, message, nodes });
         Preview { groups, problems: problems.collect(), warnings, notes, summary }
     }
+}
+
+fn lacks_an_answer(owner: &Owner) -> bool {
+    owner.verdict.ungated().hold_reason().is_some_and(HoldReason::lacks_an_answer)
 }
 
 /// For a key that `nodes` would get.

@@ -11,13 +11,13 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep_until};
 
 use super::{
-    survey::{Assessment, Surveyor},
-    world::{OwnerName, Proposal},
+    forecast::{Forecast, Forecaster},
+    objects::{OwnerName, Proposal},
 };
 use crate::{
     cluster::{Cluster, Detail, Event},
     config::Config,
-    model::{Key, Node, OwnerId, Timer, Verdict},
+    model::{HoldReason, Key, Node, OwnerId, Timer, Wait},
     plan::{Record, Standstill},
     snapshot::Watched,
 };
@@ -64,7 +64,7 @@ pub struct Status {
 }
 
 /// None if the owner does not concern the node.
-fn judge(at: &Assessment, id: &OwnerId) -> Option<(State, String)> {
+fn judge(at: &Forecast, id: &OwnerId) -> Option<(State, String)> {
     let unknown = at.ledger.unknown_keys().find(|(_, owner)| *owner == Some(id.as_str()));
     match (judge_known_keys(at, id), unknown) {
         (judgement @ Some((State::Problem, _)), _) | (judgement, None) => judgement,
@@ -74,33 +74,32 @@ fn judge(at: &Assessment, id: &OwnerId) -> Option<(State, String)> {
     }
 }
 
-fn judge_known_keys(at: &Assessment, id: &OwnerId) -> Option<(State, String)> {
-    let (owner, entry) = (at.owners.get(id), at.ledger.owners.get(id));
+fn judge_known_keys(at: &Forecast, id: &OwnerId) -> Option<(State, String)> {
+    let (owner, entry) = (at.plan.owners.get(id), at.ledger.owners.get(id));
     let pending = |why: &str| {
         Some((State::Pending, if at.paused { "the Node is paused" } else { why }.to_owned()))
     };
+    let note = at.ledger.problems.iter().find(|note| note.owner.as_ref() == Some(id));
+    let claims = owner.is_some_and(|owner| owner.claim().is_some());
+    let hold = at.plan.owners.hold_reason(id);
+    let is_unknown = hold.is_some_and(HoldReason::lacks_an_answer);
+    // Whether the agent is to record the owner's generation. One that cannot use it records a
+    // problem with no key in its place.
+    let acts = match hold {
+        // Each node has a turn of its own, and nodes are shown together.
+        Some(HoldReason::Timer(Wait { timer: Timer::Turn, .. })) => {
+            return pending("it waits for its turn in the spread");
+        }
+        Some(HoldReason::Timer(wait)) => return pending(&format!("it waits {wait}")),
+        Some(HoldReason::Problem { selects, .. }) => *selects && note.is_none(),
+        Some(_) => is_unknown && note.is_none_or(|note| note.key.is_some()),
+        None => claims,
+    };
     let is_recorded = at.ledger.mentioned().any(|mentioned| mentioned == id);
     let is_due = |id| at.plan.ledger().mentioned().any(|mentioned| mentioned == id);
-    let wait = at.plan.sight.waits.get(id).map(|wait| match wait.timer {
-        // Each node has a turn of its own, and nodes are shown together.
-        Timer::Turn => "it waits for its turn in the spread".to_owned(),
-        _ => format!("it waits {wait}"),
-    });
-    if let Some(wait) = wait {
-        return pending(&wait);
-    }
     if is_recorded && !is_due(id) {
         return pending("it still has what the owner no longer wants there");
     }
-    let verdict = owner.filter(|owner| !owner.dry_run).map(|owner| &owner.verdict);
-    let note = at.ledger.problems.iter().find(|note| note.owner.as_ref() == Some(id));
-    let acts = match verdict {
-        Some(Verdict::Claims(_)) => true,
-        // An agent that cannot use a generation records a problem in its place.
-        Some(Verdict::Unheard) => note.is_none_or(|note| note.key.is_some()),
-        Some(Verdict::Unknown(doubt)) => doubt.selects && note.is_none(),
-        _ => false,
-    };
     if let Some(revision) = owner.and_then(|owner| owner.revision.as_ref()).filter(|_| acts)
         && entry.is_none_or(|entry| !entry.is_of(revision))
     {
@@ -120,14 +119,15 @@ fn judge_known_keys(at: &Assessment, id: &OwnerId) -> Option<(State, String)> {
     let has_drifted = |(key, record): &(&Key, Record)| {
         !matches!(record, Record::Wanted(_)) && !record.wishes(at.node.get(key))
     };
-    if let (Some(Verdict::Unheard), Some((key, _))) = (verdict, records.find(has_drifted)) {
+    if is_unknown && let Some((key, _)) = records.find(has_drifted) {
         return pending(&format!("its agent has yet to repair {key}"));
     }
-    match verdict {
-        _ if !is_recorded && is_due(id) => pending("its agent has not acted on it"),
-        Some(Verdict::Unheard) if !is_recorded => Some((State::Unknown, String::new())),
-        Some(Verdict::Claims(_)) => Some((State::Current, String::new())),
-        _ => is_recorded.then_some((State::Current, String::new())),
+    if !is_recorded && is_due(id) {
+        pending("its agent has not acted on it")
+    } else if is_recorded || claims {
+        Some((State::Current, String::new()))
+    } else {
+        is_unknown.then_some((State::Unknown, String::new()))
     }
 }
 
@@ -143,19 +143,21 @@ struct Tally {
 }
 
 impl Tally {
-    fn add(&mut self, at: &Assessment, only: Option<&OwnerName>) {
-        let ids: BTreeSet<_> = at.owners.keys().chain(at.ledger.mentioned()).collect();
+    fn add(&mut self, at: &Forecast, only: Option<&OwnerName>) {
+        let recorded = at.ledger.mentioned().map(|id| (id, None));
+        let all: BTreeMap<_, _> =
+            recorded.chain(at.plan.owners.all().map(|it| (&it.id, Some(it)))).collect();
         let mut states = Vec::new();
-        for id in ids.into_iter().filter(|id| only.is_none_or(|name| name.names(id))) {
-            let owner = at.owners.get(id);
+        for (id, owner) in all.into_iter().filter(|(id, _)| only.is_none_or(|name| name.names(id)))
+        {
             // Sharing one copy of the name matters over 250,000 states.
             let id = self.owners.get_key_value(id).map_or(id, |(known, _)| known).clone();
             let (dry_run, error) = self.owners.entry(id.clone()).or_default();
             *dry_run |= owner.is_some_and(|owner| owner.dry_run);
-            if let Some(Verdict::Unknown(doubt)) = owner.map(|owner| &owner.verdict)
-                && !doubt.selects
+            if let Some(HoldReason::Problem { problem, selects: false }) =
+                owner.and_then(|owner| owner.verdict.ungated().hold_reason())
             {
-                error.get_or_insert_with(|| doubt.problem.message.clone());
+                error.get_or_insert_with(|| problem.message.clone());
             }
             states.extend(judge(at, &id).map(|(state, detail)| (id, state, detail)));
         }
@@ -222,12 +224,12 @@ impl Inquiry<'_> {
     /// returns when an owner changes or a watch ends, after which every node needs a new look.
     pub async fn follow(&self, mut hear: impl FnMut(Status) -> bool) -> Result<()> {
         let (proposal, mut tally) = (Proposal::default(), Tally::default());
-        let mut surveyor = Surveyor::new(self.config, Some(self.cluster), &proposal, false);
-        let version = surveyor.each_node(self.cluster, |at| tally.add(&at, self.only)).await?;
-        if !hear(tally.status(surveyor.notes())) {
+        let mut forecaster = Forecaster::new(self.config, Some(self.cluster), &proposal, false);
+        let version = forecaster.each_node(self.cluster, |at| tally.add(&at, self.only)).await?;
+        if !hear(tally.status(forecaster.notes())) {
             return Ok(());
         }
-        let outdated = surveyor.world.outdated();
+        let outdated = forecaster.objects.outdated();
         let nodes = async {
             let selection = self.cluster.select(Node::RESOURCE, Detail::Whole);
             let (mut watch, mut due) = (selection.watch(version).await?, None);
@@ -238,7 +240,7 @@ impl Inquiry<'_> {
                         event = &mut next => break event?,
                         () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
                             due = None;
-                            if !hear(tally.status(surveyor.notes())) {
+                            if !hear(tally.status(forecaster.notes())) {
                                 return Ok(());
                             }
                         }
@@ -246,7 +248,7 @@ impl Inquiry<'_> {
                 };
                 match event {
                     Event::Put(meta, json) => {
-                        tally.add(&surveyor.assess(&meta.name, json.get()).await?, self.only);
+                        tally.add(&forecaster.forecast(&meta.name, json.get()).await?, self.only);
                     }
                     Event::Gone(meta) => tally.remove(&meta.name),
                 }

@@ -5,14 +5,14 @@ use super::{Key, OwnerId};
 pub const LEDGER: &str = "nodeward.dev/ledger";
 pub const STATE: &str = "nodeward.dev/state";
 pub const PAUSED: &str = "nodeward.dev/paused";
-pub const MARKER_PREFIX: &str = "owner.nodeward.dev/";
+pub const OWNER_LABEL_PREFIX: &str = "owner.nodeward.dev/";
 
 /// The name under which the API server records the agent's writes.
 pub const FIELD_MANAGER: &str = "nodeward";
 
 pub fn contains(key: &Key) -> bool {
     let name = key.name();
-    [LEDGER, STATE, PAUSED].contains(&name) || name.starts_with(MARKER_PREFIX)
+    [LEDGER, STATE, PAUSED].contains(&name) || name.starts_with(OWNER_LABEL_PREFIX)
 }
 
 pub fn ledger() -> Key {
@@ -27,9 +27,9 @@ pub fn paused() -> Key {
     Key::annotation(PAUSED)
 }
 
-/// The label by which a deletion hold finds the nodes that still have this owner's keys.
-pub fn marker(owner: &OwnerId) -> Key {
-    Key::label(&format!("{MARKER_PREFIX}{}", &sha256(owner.as_str())[..32]))
+/// The label by which the cleanup finalizer finds the nodes that still have this owner's keys.
+pub fn owner_label(owner: &OwnerId) -> Key {
+    Key::label(&format!("{OWNER_LABEL_PREFIX}{}", &sha256(owner.as_str())[..32]))
 }
 
 pub fn sha256(text: &str) -> String {

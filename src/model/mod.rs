@@ -2,10 +2,12 @@
 //!
 //! A [`Node`] has *keys*: labels, annotations and taints. An [`Owner`] is an object of the cluster
 //! that asks for keys. Its [`Verdict`] says where it stands on this node. If it selects the node,
-//! it has a [`Claim`], with one [`Wish`] for each key. A [`Problem`] is something that a person
-//! has to put right.
+//! it has a [`Claim`], with one [`Wish`] for each key. If its claim is not known, or is not to
+//! count yet, it has a [`Hold`] instead. A [`Problem`] is something that a person has to put right.
 
 pub mod bookkeeping;
+mod claim;
+mod hold;
 mod key;
 mod node;
 mod owner;
@@ -17,9 +19,11 @@ pub mod syntax;
 mod timer;
 
 pub use self::{
+    claim::{Claim, Mode, Wish},
+    hold::{Hold, HoldReason, Taints},
     key::{Effect, Key, Keys, Kind, excerpt, put},
     node::{Edits, Node},
-    owner::{Claim, Doubt, Mode, Owner, OwnerId, Rank, Revision, Taints, Verdict, Wish},
+    owner::{Owner, OwnerId, Rank, Revision, Verdict},
     problem::{Problem, ProblemId, Reason},
     quantity::Quantity,
     timer::{Pace, Timer, Wait},

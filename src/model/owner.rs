@@ -1,16 +1,11 @@
-//! What a source tells the planner: its owners, and what each wants on this node.
+//! An object of the cluster that asks for keys, and where it stands on this node.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    sync::Arc,
-};
+use std::{cmp::Reverse, fmt, sync::Arc};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Key, Pace, Problem};
+use super::{Claim, Hold, HoldReason, Pace, Problem, Taints};
 
 /// `Kind.group/name` or `Kind.group/namespace/name`. It has no UID, so that an owner restored
 /// from a backup is still the same owner.
@@ -49,112 +44,42 @@ pub struct Rank {
     pub name: Arc<str>,
 }
 
-/// How a claim treats a key that was there first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    /// Leave it. A different value is a problem.
-    Keep,
-    /// Overwrite it, and put it back on release.
-    Replace,
-    /// Overwrite it, and remove it on release.
-    Adopt,
-    /// Take it over if it is equal or empty. Any other value stays, even an edit of ours.
-    Fill,
-    /// Write it where it is absent or empty, and never own it.
-    Seed,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Wish {
-    Set { value: String, mode: Mode },
-    Absent,
-}
-
-impl Wish {
-    pub fn value(&self) -> Option<&str> {
-        match self {
-            Self::Set { value, .. } => Some(value),
-            Self::Absent => None,
-        }
-    }
-
-    pub fn mode(&self) -> Option<Mode> {
-        match self {
-            Self::Set { mode, .. } => Some(*mode),
-            Self::Absent => None,
-        }
-    }
-
-    /// Completes "the owner wants".
-    pub fn describe(&self, key: &Key) -> String {
-        key.as_wished(self.value())
-    }
-}
-
-/// What one owner wants on a node that it selects.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Claim {
-    pub keys: BTreeMap<Key, Wish>,
-    /// Lifted once `keys` are all as wished and there is no problem.
-    pub startup_taints: BTreeSet<Key>,
-    /// What the source itself found wrong.
-    pub problems: Vec<Problem>,
-    /// How this kind of owner is told to overwrite a key that was there first.
-    pub how_to_replace: Option<&'static str>,
-    /// Seeds that count only when the owner first comes to the node.
-    pub initial: BTreeMap<Key, Wish>,
-    /// Keys that are not claimed, but that stay, unowned, if the owner had them.
-    pub disowned: BTreeSet<Key>,
-    /// Whether a guarded key is no problem once someone else has made it as wished.
-    pub content_with_guarded: bool,
-    /// The owner selects the node, but its condition is false. Its start-up taints stay.
-    pub idle: bool,
-}
-
-impl Claim {
-    pub fn names(&self, key: &Key) -> bool {
-        self.keys.contains_key(key) || self.startup_taints.contains(key)
-    }
-}
-
-/// The start-up taints that someone we cannot hear clearly might name.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Taints {
-    Any,
-    Only(BTreeSet<Key>),
-}
-
-impl Taints {
-    pub const NONE: Self = Self::Only(BTreeSet::new());
-
-    pub fn contains(&self, taint: &Key) -> bool {
-        match self {
-            Self::Any => true,
-            Self::Only(taints) => taints.contains(taint),
-        }
-    }
-}
-
-/// Why an owner's wishes are unknown, and what is known all the same.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Doubt {
-    pub problem: Problem,
-    /// Whether the owner is known to concern this node. If not, its problem is worth no
-    /// write, or one bad owner would write every Node in the cluster.
-    pub selects: bool,
-    pub startup_taints: Taints,
-}
-
+/// Where an owner stands on this node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Claims(Arc<Claim>),
     Unselected,
     /// Terminating, or gone.
     Deleted,
-    /// Its keys are held: neither released nor repaired.
-    Unknown(Doubt),
-    /// Held too, because an input of its own is missing. That is worth no write.
-    Unheard,
+    Held(Box<Hold>),
+}
+
+impl Verdict {
+    pub fn held(reason: HoldReason, startup_taints: Taints) -> Self {
+        Self::Held(Box::new(Hold { reason, startup_taints, deferred: None }))
+    }
+
+    /// Held because of `problem`. [`HoldReason::Problem`] explains `selects`.
+    pub fn broken(problem: Problem, selects: bool, startup_taints: Taints) -> Self {
+        Self::held(HoldReason::Problem { problem, selects }, startup_taints)
+    }
+
+    pub fn claim(&self) -> Option<&Claim> {
+        if let Self::Claims(claim) = self { Some(claim) } else { None }
+    }
+
+    pub fn hold(&self) -> Option<&Hold> {
+        if let Self::Held(hold) = self { Some(hold) } else { None }
+    }
+
+    pub fn hold_reason(&self) -> Option<&HoldReason> {
+        self.hold().map(|hold| &hold.reason)
+    }
+
+    /// What the source said, before a gate put that off.
+    pub fn ungated(&self) -> &Self {
+        self.hold().and_then(|hold| hold.deferred.as_ref()).map_or(self, Self::ungated)
+    }
 }
 
 /// The version of an owner that the ledger says was acted on.
@@ -167,15 +92,17 @@ pub struct Revision {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Owner {
     pub id: OwnerId,
-    pub rank: Rank,
+    /// None if it is not known. That sorts first, because such an owner might outrank anyone.
+    pub rank: Option<Rank>,
     pub verdict: Verdict,
     /// Only for owners whose every edit is worth a write.
     pub revision: Option<Revision>,
-    /// Whether its keys outlive it. Without an answer the ledger's last one stands.
+    /// Whether its keys outlive it. If the source cannot say, the ledger's last word stands.
     pub orphan: Option<bool>,
-    /// Whether a node that has its keys carries its marker label.
-    pub marked: bool,
-    /// It holds what it has, and its verdict only counts in a rehearsal.
+    /// Whether a node that has its keys also gets its owner label. It must while the owner has the
+    /// cleanup finalizer, which would otherwise be removed too early.
+    pub labels_its_nodes: bool,
+    /// Its verdict counts only in a rehearsal.
     pub dry_run: bool,
     pub pace: Pace,
 }
@@ -183,7 +110,20 @@ pub struct Owner {
 impl Owner {
     /// One of which nothing but the name is known.
     pub fn unranked(id: OwnerId, verdict: Verdict) -> Self {
-        let (rank, revision, orphan, marked, dry_run, pace) = Default::default();
-        Self { id, rank, verdict, revision, orphan, marked, dry_run, pace }
+        let (rank, revision, orphan, labels_its_nodes, dry_run, pace) = Default::default();
+        Self { id, rank, verdict, revision, orphan, labels_its_nodes, dry_run, pace }
+    }
+
+    pub fn claim(&self) -> Option<&Claim> {
+        self.verdict.claim()
+    }
+
+    pub fn hold(&self) -> Option<&Hold> {
+        self.verdict.hold()
+    }
+
+    /// Whether it is held because it cannot be read or evaluated.
+    pub fn has_problem(&self) -> bool {
+        matches!(self.verdict.hold_reason(), Some(HoldReason::Problem { .. }))
     }
 }

@@ -19,14 +19,14 @@ pub struct Pace {
 }
 
 /// A timer that is running.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Wait {
     pub timer: Timer,
     pub length: Duration,
     pub until: Instant,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Timer {
     Turn,
     SetAfter,

@@ -1,7 +1,7 @@
 //! Counts how often we undo another writer, and stands back when it is a fight.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     time::{Duration, Instant},
 };
 
@@ -31,6 +31,13 @@ struct BackOff {
 
 /// The keys that are fought over, each with the other field manager if the server names one.
 pub type Rivals = BTreeMap<Key, Option<String>>;
+
+/// Where the fights stand in one pass.
+pub struct ActiveFights {
+    /// Keys that stay as the other writer has them, until their back-off ends.
+    pub ceded: BTreeSet<Key>,
+    pub rivals: Rivals,
+}
 
 impl Fights {
     pub fn forget_old(&mut self, now: Instant) {

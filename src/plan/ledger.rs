@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::unknown_keys::UnknownKeys;
-use crate::model::{Key, Node, OwnerId, ProblemId, Reason, Revision, bookkeeping};
+use crate::model::{Key, Node, Owner, OwnerId, ProblemId, Reason, Revision, bookkeeping};
 
 const VERSION: u64 = 1;
 /// The longest value that is written out. No label or taint value is longer.
@@ -46,10 +46,11 @@ pub struct Entry {
     /// Its condition is false.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub idle: bool,
-    /// How long after its deletion this node follows. By then only the ledger can say.
+    /// How long after the owner's deletion this node takes its keys back. It is recorded because
+    /// a deleted owner can no longer say.
     #[serde(rename = "turnMillis", skip_serializing_if = "Option::is_none")]
     pub turn_millis: Option<u32>,
-    /// What counts until that turn.
+    /// The priority of the recorded generation. It counts while an edit waits for this node's turn.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority: Option<i32>,
     /// Keys that the owner gives only at first, and that could not be written yet.
@@ -247,11 +248,11 @@ impl Ledger {
         Self { unknown: self.unknown.clone(), rest: self.rest.clone(), ..Self::default() }
     }
 
-    /// The notes for `problems`, and the present notes of the owners that are `unheard`.
+    /// The notes for `problems`, and the present notes of the owners whose entries are frozen.
     pub fn notes<'a>(
         &self,
         problems: impl Iterator<Item = &'a ProblemId>,
-        unheard: impl Fn(&OwnerId) -> bool,
+        is_frozen: impl Fn(&OwnerId) -> bool,
     ) -> Vec<Note> {
         let present: BTreeMap<_, _> = self.problems.iter().map(|note| (note.id(), note)).collect();
         let mut notes: Vec<Note> = problems
@@ -260,7 +261,9 @@ impl Ledger {
                 let note = Note { owner, reason: id.reason.name.into(), key, rest: Map::new() };
                 present.get(&note.id()).map(|&known| known.clone()).unwrap_or(note)
             })
-            .chain(self.problems.iter().filter(|n| n.owner.as_ref().is_some_and(&unheard)).cloned())
+            .chain(
+                self.problems.iter().filter(|n| n.owner.as_ref().is_some_and(&is_frozen)).cloned(),
+            )
             .collect();
         notes.sort_by(|a, b| a.id().cmp(&b.id()));
         notes.dedup();
@@ -317,6 +320,17 @@ impl Entry {
             absent: BTreeSet::new(),
             ..self.clone()
         }
+    }
+
+    /// Records the version of `owner` that this pass acts on, or none if it claims nothing here.
+    pub fn follow(&mut self, owner: &Owner) {
+        let revision = owner.claim().and(owner.revision.as_ref());
+        self.uid = revision.map(|revision| revision.uid.clone());
+        self.generation = revision.map(|revision| revision.generation);
+        self.idle = owner.claim().is_some_and(|claim| claim.idle);
+        let millis = revision.and(owner.pace.turn.as_millis().try_into().ok());
+        self.turn_millis = millis.filter(|&millis| millis > 0);
+        self.priority = self.turn_millis.and(owner.rank.as_ref()).map(|rank| rank.priority.0);
     }
 
     pub fn is_of(&self, revision: &Revision) -> bool {

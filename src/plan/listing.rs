@@ -1,8 +1,8 @@
 //! What a source tells the planner.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use super::Views;
+use super::NodeView;
 use crate::model::{Key, Owner, Problem, Taints};
 
 /// Keys that go if no owner claims or holds them, each with the reason: "no pool selects it".
@@ -17,8 +17,6 @@ pub struct Listing {
     pub owners: Vec<Owner>,
     pub leftovers: Leftovers,
     pub pins: Pins,
-    /// Start-up taints that stay for now, because an owner's work is under way.
-    pub delayed_lifts: BTreeSet<Key>,
 }
 
 pub enum Report {
@@ -38,11 +36,11 @@ impl Report {
 }
 
 /// An enabled source, as the planner sees it.
-pub struct Family<'a> {
+pub struct Lister<'a> {
     /// The `Kind.group` of each kind of owner that it answers for.
     pub kinds: Vec<String>,
-    /// Its report only counts in a rehearsal.
+    /// Its report counts only in a rehearsal.
     pub observe: bool,
-    /// Called until the answers settle, because selectors see other owners' claims.
-    pub ask: Box<dyn Fn(&Views<'_>) -> Report + 'a>,
+    /// Called until the reports settle, because selectors see other owners' claims.
+    pub list: Box<dyn Fn(&NodeView<'_>) -> Report + 'a>,
 }

@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, sync::Arc, time::Instant};
 
 use super::{
-    census::Sight,
     fights::Fights,
+    gates::Gated,
     ledger::{Ledger, Unreadable},
     refusals::Refusals,
     timers::{Clock, Clocks},
@@ -25,30 +25,23 @@ pub struct Memory {
     pub(super) fights: Fights,
     pub refusals: Refusals,
     pub clocks: Clocks,
-    /// Whether to plan as if every timer had run out.
-    pub(super) impatient: bool,
 }
 
 impl Memory {
-    /// For a person's command, which asks where things end up.
-    pub fn impatient() -> Self {
-        Self { impatient: true, ..Self::default() }
-    }
-
-    /// For a time in which conditions are not looked at.
+    /// Starts every `setAfter` and `clearAfter` again, after a time in which no `when` was evaluated.
     pub fn interrupt(&mut self) {
         self.clocks.values_mut().for_each(Clock::interrupt);
     }
 
-    /// An owner that is out of sight keeps its turn, or each new list would put that off.
-    pub(super) fn keep_time(&mut self, mut clocks: Clocks, sight: &Sight) {
-        self.clocks.retain(|owner, _| !sight.covers(owner));
+    /// An owner whose source has not listed keeps its clock, or each new list would put off its turn.
+    pub(super) fn keep_clocks(&mut self, gated: &mut Gated) {
+        self.clocks.retain(|owner, _| !gated.follows(owner));
         self.interrupt();
-        self.clocks.append(&mut clocks);
+        self.clocks.append(&mut gated.clocks);
     }
 
     /// Forgets everything if `node` is not the Node that was seen last: it registered again.
-    pub fn attend(&mut self, node: &Node) {
+    pub fn reset_for(&mut self, node: &Node) {
         if self.uid != node.uid {
             *self = Self { uid: node.uid.clone(), ..Self::default() };
         }

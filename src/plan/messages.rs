@@ -76,6 +76,17 @@ pub fn fight(owner: Option<&OwnerId>, key: &Key, rival: Option<&str>) -> Problem
     Problem::new(owner, Reason::FIGHT, Some(key), message)
 }
 
+pub fn cycle(owner: &OwnerId, members: &[OwnerId]) -> Problem {
+    const SHOWN: usize = 5;
+    let names: Vec<_> = members.iter().take(SHOWN).map(ToString::to_string).collect();
+    let names = names.join(", ") + if members.len() > SHOWN { " and more" } else { "" };
+    let message = format!(
+        "{owner} keeps its keys as they are, because these owners select on one another's labels \
+         and never settle: {names}. Change one of their selectors or conditions."
+    );
+    Problem::new(Some(owner), Reason::SELECTOR_CYCLE, None, message)
+}
+
 pub fn ledger_damaged(error: &serde_json::Error, remembered: bool) -> Problem {
     let outcome = if remembered {
         "The agent's last copy takes its place."

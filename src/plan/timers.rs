@@ -7,17 +7,27 @@
 use std::{collections::BTreeMap, time::Instant};
 
 use super::ledger::Entry;
-use crate::model::{OwnerId, Pace, Revision, Timer, Wait};
+use crate::model::{Owner, OwnerId, Pace, Revision, Timer, Verdict, Wait};
 
 /// What an owner wants now, as far as timers care.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Phase {
     /// None once it is deleted.
-    pub revision: Option<Revision>,
+    revision: Option<Revision>,
     /// None unless it makes a claim.
-    pub idle: Option<bool>,
+    idle: Option<bool>,
 }
 
+impl Phase {
+    pub fn of(owner: &Owner) -> Self {
+        Self {
+            revision: owner.revision.clone().filter(|_| owner.verdict != Verdict::Deleted),
+            idle: owner.claim().map(|claim| claim.idle),
+        }
+    }
+}
+
+/// When an owner was last edited, and when its condition last changed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Clock {
     phase: Phase,

@@ -1,24 +1,34 @@
 //! What is known right now of the cluster, the host and the node's metrics. Sources say what
-//! they need as inputs, the agent's feeds fill in the answers, and nothing here does I/O.
+//! they need as inputs, feeds and chores fill in the answers, and nothing here does I/O.
 
+mod chore;
 pub mod facts;
+pub mod finalizer;
 pub mod metrics;
 mod node_status;
 mod object;
 mod query;
 
-use std::{cell::OnceCell, collections::BTreeMap, fmt, path::PathBuf, sync::Arc};
-
-use self::{
-    facts::{Fact, Part},
-    metrics::Reading,
+use std::{
+    any::{Any, TypeId},
+    cell::OnceCell,
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    path::PathBuf,
+    sync::Arc,
 };
+
 pub use self::{
+    chore::{Chore, ChoreResult, Chores},
     node_status::NodeStatus,
     object::{Meta, Object, Place, Stored, read},
     query::{Query, Resource, Sought, Target, Watched},
 };
-use crate::{model::Node, sources::lvms::duty::Standings};
+use self::{
+    facts::{Fact, Part},
+    metrics::Reading,
+};
+use crate::model::Node;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Input {
@@ -26,12 +36,21 @@ pub enum Input {
     Metrics(metrics::Query),
     /// A part of the facts of the host whose root is here.
     Host(PathBuf, Part),
+    /// The result of a chore, by its type.
+    Chore(TypeId),
 }
 
 pub enum Answer {
     Objects(BTreeMap<Place, Stored>),
     Metrics(BTreeMap<String, Reading>),
     Host(Fact),
+    Chore(ChoreResult),
+}
+
+impl Input {
+    pub fn node(name: &str) -> Self {
+        Query::all::<Node>().named(name).into()
+    }
 }
 
 impl From<Query> for Input {
@@ -46,6 +65,7 @@ impl fmt::Display for Input {
             Self::Objects(query) => query.fmt(f),
             Self::Metrics(_) => f.write_str("this node's metrics"),
             Self::Host(_, part) => part.fmt(f),
+            Self::Chore(_) => f.write_str("the result of a chore"),
         }
     }
 }
@@ -61,13 +81,38 @@ impl FromIterator<Stored> for Answer {
 pub struct Snapshot {
     /// Every input that is asked for, with its answer while that is complete and current.
     answers: BTreeMap<Input, Option<Answer>>,
-    /// How the chores on volume groups stand.
-    pub standings: Standings,
     /// Made when an expression first reads it, and shared by all until the Node changes.
     node_status: OnceCell<NodeStatus>,
 }
 
 impl Snapshot {
+    /// Asks for exactly the inputs that are `wanted`, which depends on what is answered so far.
+    /// `fetch` hears of each new one, and gives its answer if it has that at hand.
+    pub async fn gather<E>(
+        &mut self,
+        wanted: impl Fn(&Self) -> BTreeSet<Input>,
+        mut fetch: impl AsyncFnMut(&Input) -> Result<Option<Answer>, E>,
+    ) -> Result<(), E> {
+        loop {
+            let (mut new, known) = (wanted(self), self.answers.len());
+            self.retain(|input| matches!(input, Input::Chore(_)) || new.remove(input));
+            // An answer that is dropped may have been the reason for another input.
+            let mut has_changed = self.answers.len() < known;
+            for input in new {
+                let answer = fetch(&input).await?;
+                has_changed |= answer.is_some();
+                self.set(input, answer);
+            }
+            if !has_changed {
+                return Ok(());
+            }
+        }
+    }
+
+    pub fn asks_for(&self, input: &Input) -> bool {
+        self.answers.contains_key(input)
+    }
+
     pub fn all<T: Watched>(&self) -> Option<Vec<Object<'_, T>>> {
         self.objects(Query::all::<T>())
     }
@@ -106,22 +151,43 @@ impl Snapshot {
         })
     }
 
+    /// The Node, if it is known, exists and can be read, for a caller that outlasts this borrow.
+    pub fn shared_node(&self, name: &str) -> Option<(Meta, Arc<Node>)> {
+        let Answer::Objects(nodes) = self.answers.get(&Input::node(name))?.as_ref()? else {
+            return None;
+        };
+        let Stored { meta, body } = nodes.values().next()?.clone();
+        Some((meta, body.ok()?.downcast().ok()?))
+    }
+
     /// `node` must be this snapshot's own.
     pub fn node_status(&self, node: &Node) -> &NodeStatus {
         self.node_status.get_or_init(|| NodeStatus::of(node))
     }
 
-    /// Answers an agent's query for its own Node, and returns that.
-    pub fn set_node(&mut self, name: &str, node: Node) -> Input {
-        let stored = Stored { meta: Meta::default(), body: Ok(Arc::new(node)) };
-        let input = Query::all::<Node>().named(name).into();
-        self.replace(&input, Answer::from_iter([stored]));
-        input
+    pub fn chore_result<R: Any>(&self) -> Option<&R> {
+        match self.answers.get(&Input::Chore(TypeId::of::<R>()))?.as_ref()? {
+            Answer::Chore(result) => result.downcast_ref(),
+            _ => None,
+        }
     }
 
-    pub fn replace(&mut self, input: &Input, answer: Answer) {
-        self.touch(input);
-        self.answers.insert(input.clone(), Some(answer));
+    pub fn set_chore_results(&mut self, results: Vec<ChoreResult>) {
+        for result in results {
+            self.set(Input::Chore((*result).type_id()), Some(Answer::Chore(result)));
+        }
+    }
+
+    /// Answers the query that the agent of this Node has for it.
+    pub fn set_node(&mut self, name: &str, node: Node) {
+        let stored = Stored { meta: Meta::default(), body: Ok(Arc::new(node)) };
+        self.set(Input::node(name), Some(Answer::from_iter([stored])));
+    }
+
+    /// Without an answer, the input is still asked for.
+    pub fn set(&mut self, input: Input, answer: Option<Answer>) {
+        self.touch(&input);
+        self.answers.insert(input, answer);
     }
 
     pub fn put(&mut self, input: &Input, object: Stored) {
@@ -137,13 +203,8 @@ impl Snapshot {
         }
     }
 
-    /// It is asked for, and has no answer.
-    pub fn await_answer(&mut self, input: &Input) {
-        self.answers.insert(input.clone(), None);
-    }
-
-    pub fn forget(&mut self, input: &Input) {
-        self.answers.remove(input);
+    pub fn retain(&mut self, mut keep: impl FnMut(&Input) -> bool) {
+        self.answers.retain(|input, _| keep(input));
     }
 
     fn touch(&mut self, input: &Input) {

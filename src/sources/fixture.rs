@@ -1,20 +1,22 @@
 //! Runs one source through the planner, on objects written as YAML.
 
 use std::{
+    cell::RefCell,
     collections::{BTreeMap, BTreeSet},
     time::Instant,
 };
 
+use futures::FutureExt;
 use serde_json::{Value, json};
 
-use super::{Context, Enabled, Source, lvms::duty::Standings};
+use super::{Enabled, Source};
 use crate::{
     config::Config,
     model::{Key, Node, bookkeeping},
     plan,
-    plan::{Memory, Plan, Situation},
+    plan::{Memory, Plan, Purpose, Situation},
     snapshot::{
-        Answer, Input, Meta, Query, Snapshot,
+        Answer, ChoreResult, Input, Meta, Query, Snapshot,
         facts::{Fact, Part},
         metrics::Reading,
     },
@@ -31,8 +33,8 @@ pub struct Fixture<S> {
     /// A metric that is not here cannot be fetched.
     pub metrics: BTreeMap<String, Reading>,
     pub host: BTreeMap<Part, Fact>,
-    pub standings: Standings,
-    /// What the last pass asked for on its way, and what it ended with.
+    pub chore_results: Vec<ChoreResult>,
+    /// What the last pass read each time that changed, and what it read in the end.
     pub asked: BTreeSet<Input>,
     pub inputs: BTreeSet<Input>,
 }
@@ -49,7 +51,7 @@ impl<S: Source> Fixture<S> {
             unreadable: Vec::new(),
             metrics: BTreeMap::new(),
             host: BTreeMap::new(),
-            standings: Standings::new(),
+            chore_results: Vec::new(),
             asked: BTreeSet::new(),
             inputs: BTreeSet::new(),
         }
@@ -64,30 +66,26 @@ impl<S: Source> Fixture<S> {
 
     /// The same for an agent that is running.
     pub fn carry_on(&mut self, objects: &[Value]) -> Plan {
-        self.asked.clear();
-        let snapshot = loop {
-            let snapshot = self.answer(objects);
-            let inputs = BTreeSet::from_iter(self.source.inputs(&Context::new(
-                "n",
-                &self.config,
-                &snapshot,
-            )));
-            if inputs == self.inputs {
-                break snapshot;
-            }
-            self.asked.extend(inputs.clone());
-            self.inputs = inputs;
+        let sources = [Enabled { name: "", source: &self.source, observe: false }];
+        let sets = RefCell::new(vec![self.inputs.clone()]);
+        let wanted = |snapshot: &Snapshot| {
+            let context = self.config.context("n", snapshot);
+            sets.borrow_mut().push(self.source.inputs(&context).into_iter().collect());
+            context.inputs(&sources)
         };
-        let context = Context::new("n", &self.config, &snapshot);
-        let plan = plan::plan(&Situation {
-            node: &self.node,
-            families: &[Enabled { name: "", source: &self.source, observe: false }.family(context)],
-            guard: &self.config.guard,
-            memory: &self.memory,
-            now: self.now,
-            rehearsal: false,
-            withheld: &BTreeSet::new(),
-        });
+        let fetch = async |input: &Input| anyhow::Ok(self.fetch(input, objects));
+        let mut snapshot = self.answer(objects);
+        snapshot.gather(wanted, fetch).now_or_never().unwrap().unwrap();
+        let mut sets = sets.into_inner();
+        sets.dedup();
+        (self.asked, self.inputs) =
+            (sets[1..].iter().flatten().cloned().collect(), sets.pop().unwrap());
+
+        let context = self.config.context("n", &snapshot);
+        let Self { node, config, memory, now, .. } = &*self;
+        let listers = sources.map(|source| source.lister(context));
+        let situation = Situation::new(node, &listers, &config.guard, memory, *now, Purpose::Write);
+        let plan = plan::plan(&situation);
         self.node.apply(&plan.edits);
         self.memory.clocks.clone_from(&plan.memory.clocks);
         plan
@@ -95,26 +93,26 @@ impl<S: Source> Fixture<S> {
 
     pub fn answer(&self, objects: &[Value]) -> Snapshot {
         let mut snapshot = Snapshot::default();
-        snapshot.standings.clone_from(&self.standings);
+        snapshot.set_chore_results(self.chore_results.clone());
         snapshot.set_node("n", self.node.clone());
         for input in &self.inputs {
-            let answer = match input {
-                Input::Objects(query) => {
-                    (!self.unreadable.contains(&query.kind())).then(|| list(query, objects))
-                }
-                Input::Host(_, part) => self.host.get(part).cloned().map(Answer::Host),
-                Input::Metrics(query) => {
-                    let readings = query
-                        .names
-                        .iter()
-                        .map(|name| Some((name.clone(), self.metrics.get(name)?.clone())));
-                    readings.collect::<Option<_>>().map(Answer::Metrics)
-                }
-            };
-            snapshot.await_answer(input);
-            answer.into_iter().for_each(|answer| snapshot.replace(input, answer));
+            snapshot.set(input.clone(), self.fetch(input, objects));
         }
         snapshot
+    }
+
+    fn fetch(&self, input: &Input, objects: &[Value]) -> Option<Answer> {
+        match input {
+            Input::Objects(query) => {
+                (!self.unreadable.contains(&query.kind())).then(|| list(query, objects))
+            }
+            Input::Host(_, part) => self.host.get(part).cloned().map(Answer::Host),
+            Input::Metrics(query) => {
+                let reading = |name: &String| Some((name.clone(), self.metrics.get(name)?.clone()));
+                query.names.iter().map(reading).collect::<Option<_>>().map(Answer::Metrics)
+            }
+            Input::Chore(_) => None,
+        }
     }
 
     pub fn label(&self, name: &str) -> Option<&str> {

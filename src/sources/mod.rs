@@ -1,5 +1,5 @@
-//! The families of owners. A source is pure: it says what it needs to read, and what its
-//! owners claim. Its type is also its section of the configuration.
+//! A source stands for one system's kinds of owner. It is pure: it says what it needs to read, which
+//! chores it needs done, and what its owners claim. Its type is also its section of the configuration.
 
 pub mod bootc;
 pub mod cluster_api;
@@ -13,17 +13,14 @@ pub mod schema;
 mod selector;
 pub mod tas;
 
-use std::{cmp::Reverse, path::Path};
+use std::{cmp::Reverse, collections::BTreeSet, path::Path};
 
 use serde::{Deserialize, Serialize};
 
-use self::lvms::duty::Charge;
 use crate::{
-    chores::Hold,
-    config::Config,
     model::{Node, Owner, Rank, Verdict, settings::SourceMode},
-    plan::{Family, Report, Views},
-    snapshot::{Input, Meta, Resource, Snapshot, metrics},
+    plan::{Lister, NodeView, Report},
+    snapshot::{Chores, Input, Meta, Resource, Snapshot, metrics},
 };
 
 macro_rules! register {
@@ -65,24 +62,18 @@ pub trait Source {
     /// What it needs to read, given what is known so far.
     fn inputs(&self, context: &Context<'_>) -> Vec<Input>;
 
-    fn report(&self, context: &Context<'_>, views: &Views<'_>) -> Report;
+    fn report(&self, context: &Context<'_>, view: &NodeView<'_>) -> Report;
 
     /// For each owner that could have a say on a key called `name` but has none here, a sentence
     /// on the first thing in its way.
-    fn gates(&self, context: &Context<'_>, views: &Views<'_>, name: &str) -> Vec<String>;
+    fn why_unclaimed(&self, context: &Context<'_>, view: &NodeView<'_>, name: &str) -> Vec<String>;
 
-    /// The kind of owner that it may put a deletion hold on.
-    fn held_kind(&self) -> Option<Resource> {
-        None
+    fn chores(&self, _: &Context<'_>) -> Chores {
+        Chores::default()
     }
 
-    /// The deletion holds that are due on its owners, or `None` if those are unknown.
-    fn holds(&self, _: &Context<'_>) -> Option<Vec<Hold>> {
-        None
-    }
-
-    /// The objects whose markers and devices need looking after, or `None` if those are unknown.
-    fn volume_groups(&self, _: &Context<'_>) -> Option<Charge<'_>> {
+    /// The kind of owner that it may put the cleanup finalizer on.
+    fn finalized_kind(&self) -> Option<Resource> {
         None
     }
 }
@@ -91,20 +82,20 @@ pub trait Source {
 pub struct Context<'a> {
     pub node_name: &'a str,
     pub host_root: &'a Path,
-    pub state_dir: &'a Path,
     pub metrics: &'a metrics::Settings,
     pub snapshot: &'a Snapshot,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(node_name: &'a str, config: &'a Config, snapshot: &'a Snapshot) -> Self {
-        let Config { host_root, state_dir, metrics, .. } = config;
-        Self { node_name, host_root, state_dir, metrics, snapshot }
-    }
-
     /// The Node as it is stored, if it exists and is known.
     pub fn node(&self) -> Option<&'a Node> {
         self.snapshot.named(self.node_name)??.body.ok()
+    }
+
+    /// All that this node's agent reads with these sources.
+    pub fn inputs(&self, sources: &[Enabled<'_>]) -> BTreeSet<Input> {
+        let inputs = sources.iter().flat_map(|enabled| enabled.source.inputs(self));
+        inputs.chain([Input::node(self.node_name)]).collect()
     }
 }
 
@@ -118,8 +109,8 @@ pub struct Enabled<'a> {
 
 impl Sources {
     /// Whatever the sources' modes are now.
-    pub fn held_kinds(&self) -> Vec<Resource> {
-        self.all().into_iter().filter_map(|(_, source)| source.held_kind()).collect()
+    pub fn finalized_kinds(&self) -> Vec<Resource> {
+        self.all().into_iter().filter_map(|(_, source)| source.finalized_kind()).collect()
     }
 
     /// The name of the source whose owners are of this kind, whatever its mode.
@@ -148,11 +139,11 @@ impl Sources {
 }
 
 impl<'a> Enabled<'a> {
-    pub fn family(self, context: Context<'a>) -> Family<'a> {
-        Family {
+    pub fn lister(self, context: Context<'a>) -> Lister<'a> {
+        Lister {
             kinds: self.source.kinds().iter().map(|r| format!("{}.{}", r.kind, r.group)).collect(),
             observe: self.observe,
-            ask: Box::new(move |views| self.source.report(&context, views)),
+            list: Box::new(move |view| self.source.report(&context, view)),
         }
     }
 }
@@ -161,7 +152,7 @@ impl<'a> Enabled<'a> {
 fn owner(resource: &Resource, meta: &Meta, verdict: Verdict) -> Owner {
     let created = meta.creation_timestamp.unwrap_or_default();
     Owner {
-        rank: Rank { priority: Reverse(0), created, name: meta.name.clone() },
+        rank: Some(Rank { priority: Reverse(0), created, name: meta.name.clone() }),
         ..Owner::unranked(resource.owner(meta), verdict)
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::schema;
 use crate::{
     model::{Key, OwnerId, excerpt, syntax},
-    plan::Views,
+    plan::NodeView,
 };
 
 /// Of each sort, in our own CRD.
@@ -113,12 +113,12 @@ impl Selector {
         self.0.is_empty()
     }
 
-    pub fn selects(&self, views: &Views<'_>, owner: &OwnerId) -> bool {
+    pub fn selects(&self, views: &NodeView<'_>, owner: &OwnerId) -> bool {
         self.unmet(|key| views.seen_by(owner, key)).is_none()
     }
 
     /// Why it does not select the node, if it does not.
-    pub fn gate(&self, views: &Views<'_>, owner: &OwnerId) -> Option<String> {
+    pub fn gate(&self, views: &NodeView<'_>, owner: &OwnerId) -> Option<String> {
         let (key, operator, values) = self.unmet(|key| views.seen_by(owner, key))?;
         let need = match operator {
             Operator::In => format!("{key} to be {}", values.join(" or ")),

@@ -10,8 +10,8 @@ use anyhow::Result;
 use ring::digest::{Context, SHA256};
 
 use super::{
+    devices,
     refusal::{Refusal, Why},
-    survey,
 };
 use crate::host::{
     block::{self, Device, Lookup},
@@ -47,9 +47,9 @@ pub fn take(path: &str, device: &Device, signatures: Vec<Signature>) -> Result<T
 
 /// The device that the target's path leads to now, if it is unchanged and free.
 pub fn verify(root: &Path, target: &Target) -> Result<Verified, Refusal> {
-    let name = survey::describe(&target.path, &target.device);
+    let name = devices::describe(&target.path, &target.device);
     let changed = |how| Why::Changed.because(format!("{name} {how} since the wipe was decided"));
-    let unreadable = |error| survey::unreadable(&name, &error);
+    let unreadable = |error| devices::unreadable(&name, &error);
 
     let Lookup::Block(device) = block::find(root, Path::new(&target.path)).map_err(unreadable)?
     else {
@@ -64,7 +64,7 @@ pub fn verify(root: &Path, target: &Target) -> Result<Verified, Refusal> {
     let mut rereads = 0;
     loop {
         // A user that is waited for may write, so the reading comes after the wait.
-        let lock = survey::lock_if_free(&device, &name)?;
+        let lock = devices::lock_if_free(&device, &name)?;
         if digest(target, read).map_err(unreadable)? != target.sha256
             || !disk_tools::signatures(&device).map_err(unreadable)?.iter().all(known)
         {
@@ -73,7 +73,7 @@ pub fn verify(root: &Path, target: &Target) -> Result<Verified, Refusal> {
         // The reading may have been slow, and few programs heed the lock.
         match disk_use::find(&device).map_err(unreadable)? {
             None => return Ok(Verified { device, lock }),
-            Some(found) if rereads == MOST_REREADS => return Err(survey::busy(&name, &found)),
+            Some(found) if rereads == MOST_REREADS => return Err(devices::busy(&name, &found)),
             Some(_) => rereads += 1,
         }
     }

@@ -64,17 +64,17 @@ impl Group {
     /// As the API server has it at this moment.
     pub async fn is_marked(&self, site: &Site) -> Result<bool, Failure> {
         let Meta { namespace, name, .. } = &self.meta;
-        let stored = site.cluster.read::<VolumeGroup>(namespace.as_deref(), name).await?;
+        let stored = site.agent.cluster.read::<VolumeGroup>(namespace.as_deref(), name).await?;
         let group = stored.as_ref().and_then(|stored| stored.object::<VolumeGroup>()?.body.ok());
-        Ok(group.is_some_and(|group| group.marked.contains(&site.node_name)))
+        Ok(group.is_some_and(|group| group.marked.contains(&site.agent.node_name)))
     }
 
     /// The value is short, because all nodes' markers share 256 KiB.
     pub async fn mark(&self, site: &Site, state: State, dry_run: bool) -> Result<(), Setback> {
         let value = if state == State::Seen { json!("restored") } else { json!(state) };
-        let marker = format!("{MARKER}{}", site.node_name);
+        let marker = format!("{MARKER}{}", site.agent.node_name);
         let patch = json!({"metadata": {"uid": self.meta.uid, "annotations": {marker: value}}});
-        match site.cluster.patch(&VolumeGroup::RESOURCE, &self.meta, &patch, dry_run).await {
+        match site.agent.cluster.patch(&VolumeGroup::RESOURCE, &self.meta, &patch, dry_run).await {
             Ok(_) => Ok(()),
             Err(failure) if failure.is_stale() => Err(Setback::Withdrawn),
             Err(failure) if failure.is_refusal() => {

@@ -1,126 +1,106 @@
 //! The work behind the lvms source. Without its marker, upstream wipes a node's disks again, so
 //! every step here errs towards a marker that stays and a disk that is left alone.
 //!
-//! - One [`keeper`] for each object keeps this node's marker, and decides whether to [`wipe`].
-//! - [`survey`] checks the devices, and [`evidence`] tells whether one is still as it was.
-//! - One [`sweeper`] chooses nodes to check, and [`super::Departures`] removes what absent ones left.
+//! - One [`marker`] task for each object keeps this node's marker, and decides whether to [`wipe`].
+//! - [`devices`] checks the devices, and [`evidence`] tells whether one is still as it was.
+//! - One [`sweeper`] chooses nodes to check, and [`super::lvms_departures`] removes what absent
+//!   ones left.
 
+mod devices;
 mod evidence;
 mod group;
-mod keeper;
+mod marker;
 mod refusal;
-mod survey;
 mod sweeper;
 mod wipe;
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use tokio::sync::watch;
 
-use self::{keeper::Keeper, sweeper::Roster};
+use self::{marker::MarkerTask, sweeper::Watchlist};
+use super::{Worker, Workplace};
 use crate::{
-    cluster::Cluster,
+    model::Node,
     runtime::Task,
-    sources::{
-        Context,
-        lvms::{
-            DeviceGlob, Lvms,
-            duty::{Charge, Duty, Order, Outcome, Shared, Standing, Standings, Wiped},
+    snapshot::{ChoreResult, Chores},
+    sources::lvms::{
+        DeviceGlob,
+        chore::{
+            LocalGroup, MarkedGroup, MarkerStatus, MarkerStatuses, Markers, Phase, WipeRequest,
+            Wiped,
         },
     },
 };
 
-/// What all tasks of one agent share.
+/// What the tasks share.
 struct Site {
-    cluster: Cluster,
-    node_name: String,
-    host_root: PathBuf,
-    state_dir: PathBuf,
+    agent: Workplace,
     allow: Vec<DeviceGlob>,
-    observe: bool,
-    /// Whether every owner is known and has its labels on the Node, so that a selector can be trusted.
-    settled: watch::Sender<bool>,
-    standings: watch::Sender<Standings>,
+    statuses: watch::Sender<MarkerStatuses>,
 }
 
-/// Runs the tasks that a charge calls for.
-pub struct Steward {
-    site: Arc<Site>,
-    keepers: BTreeMap<String, (keeper::Handle, Task)>,
-    sweeper: Option<(watch::Sender<Roster>, Task)>,
-    standings: watch::Receiver<Standings>,
+#[derive(Default)]
+pub struct MarkerWorker {
+    site: Option<Arc<Site>>,
+    /// By the object's UID.
+    tasks: BTreeMap<String, (marker::Handle, Task)>,
+    sweeper: Option<(watch::Sender<Watchlist>, Task)>,
+    is_busy: bool,
 }
 
-impl Steward {
-    pub fn new(cluster: &Cluster, context: &Context<'_>, settings: &Lvms, observe: bool) -> Self {
-        let site = Arc::new(Site {
-            cluster: cluster.clone(),
-            node_name: context.node_name.to_owned(),
-            host_root: context.host_root.to_owned(),
-            state_dir: context.state_dir.to_owned(),
-            allow: settings.wipe.allow.clone(),
-            observe,
-            settled: watch::Sender::new(false),
-            standings: watch::Sender::default(),
+impl Worker for MarkerWorker {
+    /// While the objects are unknown, the markers that were known are still looked after.
+    fn sync(
+        &mut self,
+        workplace: &Workplace,
+        chores: &Chores,
+        _: Option<&Node>,
+    ) -> Option<ChoreResult> {
+        match chores.get::<Markers>() {
+            Some(markers) => self.follow(workplace, markers),
+            // A broken watch may mean an outage, in which no host could register. So every
+            // departed node's grace starts again.
+            None => self.sweeper = None,
+        }
+        let statuses = self.site.as_ref()?.statuses.borrow().clone();
+        self.is_busy = self.tasks.iter().any(|(uid, (handle, _))| {
+            statuses.get(uid).is_none_or(|status| status.done != Some(handle.local()))
         });
-        Self {
-            standings: site.standings.subscribe(),
-            site,
-            keepers: BTreeMap::new(),
-            sweeper: None,
-        }
+        Some(Arc::new(statuses))
     }
 
-    /// Runs a keeper for exactly these objects.
-    pub fn keep(&mut self, charge: &Charge<'_>) {
-        let mut old = std::mem::take(&mut self.keepers);
-        for (Shared { meta, .. }, duty) in &charge.groups {
-            let running = old
-                .remove(&meta.uid)
-                .unwrap_or_else(|| Keeper::spawn(self.site.clone(), meta, duty.clone()));
-            running.0.assign(duty);
-            self.keepers.insert(meta.uid.clone(), running);
-        }
-        for uid in old.keys() {
-            self.site.standings.send_modify(|standings| drop(standings.remove(uid)));
-        }
+    fn unfinished(&self) -> Option<&'static str> {
+        self.is_busy.then_some("the work on LVMVolumeGroups is not finished")
     }
+}
 
-    /// Looks after departed nodes from now on. `node_is_gone` is about our own.
-    pub fn sweep(&mut self, charge: Charge<'_>, node_is_gone: bool) {
-        let objects = charge.groups.into_iter().map(|(shared, _)| shared).collect();
-        let (roster, _) = self.sweeper.get_or_insert_with(|| {
-            let (sender, receiver) = watch::channel(Roster::default());
-            (
-                sender,
-                Task::spawn(sweeper::run(self.site.clone(), charge.settings.clone(), receiver)),
-            )
+impl MarkerWorker {
+    fn follow(
+        &mut self,
+        workplace: &Workplace,
+        Markers { settings, groups, node_is_gone }: &Markers,
+    ) {
+        let site = self.site.get_or_insert_with(|| {
+            let (agent, allow) = (workplace.clone(), settings.wipe.allow.clone());
+            Arc::new(Site { agent, allow, statuses: watch::Sender::default() })
         });
-        roster.send_replace(Roster { objects, node_is_gone });
-    }
+        let mut old = std::mem::take(&mut self.tasks);
+        for (MarkedGroup { meta, .. }, local) in groups {
+            let spawn = || MarkerTask::spawn(site.clone(), meta, local.clone());
+            let running = old.remove(&meta.uid).unwrap_or_else(spawn);
+            running.0.assign(local);
+            self.tasks.insert(meta.uid.clone(), running);
+        }
+        site.statuses.send_modify(|statuses| statuses.retain(|uid, _| !old.contains_key(uid)));
 
-    /// A broken watch may mean an outage, in which no host could register. Every grace starts again.
-    pub fn stop_sweeping(&mut self) {
-        self.sweeper = None;
-    }
-
-    pub fn set_settled(&self, settled: bool) {
-        self.site.settled.send_if_modified(|old| std::mem::replace(old, settled) != settled);
-    }
-
-    pub fn standings(&mut self) -> Standings {
-        self.standings.borrow_and_update().clone()
-    }
-
-    pub async fn changed(&mut self) {
-        // We hold the sender too.
-        let _ = self.standings.changed().await;
-    }
-
-    /// Whether there was nothing left to do when `standings` were taken.
-    pub fn was_idle(&self, standings: &Standings) -> bool {
-        self.keepers.iter().all(|(uid, (handle, _))| {
-            standings.get(uid).is_some_and(|standing| standing.done == Some(handle.duty()))
-        })
+        if !workplace.once && !workplace.observe {
+            let (watchlist, _) = self.sweeper.get_or_insert_with(|| {
+                let (sender, receiver) = watch::channel(Watchlist::default());
+                (sender, Task::spawn(sweeper::run(site.clone(), settings.clone(), receiver)))
+            });
+            let objects = groups.iter().map(|(group, _)| group.clone()).collect();
+            watchlist.send_replace(Watchlist { objects, node_is_gone: *node_is_gone });
+        }
     }
 }

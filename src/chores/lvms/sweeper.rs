@@ -12,9 +12,9 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 
-use super::{Shared, Site};
+use super::{MarkedGroup, Site};
 use crate::{
-    chores::Departures,
+    chores::lvms_departures::Departures,
     cluster::{Backoff, Failure, between},
     model::{Problem, Reason},
     snapshot::{Meta, Watched},
@@ -23,8 +23,8 @@ use crate::{
 };
 
 #[derive(Clone, Default)]
-pub struct Roster {
-    pub objects: Vec<Shared>,
+pub struct Watchlist {
+    pub objects: Vec<MarkedGroup>,
     /// Whether the watch says that our own Node does not exist.
     pub node_is_gone: bool,
 }
@@ -44,17 +44,17 @@ enum Step {
     Remove,
 }
 
-pub async fn run(site: Arc<Site>, settings: Lvms, mut roster: watch::Receiver<Roster>) {
+pub async fn run(site: Arc<Site>, settings: Lvms, mut watchlist: watch::Receiver<Watchlist>) {
     let interval = settings.sweep_interval.0;
     let mut sweeper = Sweeper {
-        departures: Departures::new(site.cluster.clone(), settings.departed_grace.0),
+        departures: Departures::new(site.agent.cluster.clone(), settings.departed_grace.0),
         site,
         interval,
         next_walk: settings.sweep.then(|| Instant::now() + between(Duration::ZERO, interval)),
     };
     let (mut backoff, mut complaints) = (Backoff::default(), BTreeMap::<Step, Reason>::new());
     loop {
-        let current = roster.borrow_and_update().clone();
+        let current = watchlist.borrow_and_update().clone();
         match sweeper.act(&current).await {
             None => {}
             Some((step, Ok(()))) => {
@@ -77,22 +77,23 @@ pub async fn run(site: Arc<Site>, settings: Lvms, mut roster: watch::Receiver<Ro
             }
         }
         match sweeper.next_walk.into_iter().chain(sweeper.departures.next_due()).min() {
-            Some(due) => drop(timeout_at(due, roster.changed()).await),
-            None => drop(roster.changed().await),
+            Some(due) => drop(timeout_at(due, watchlist.changed()).await),
+            None => drop(watchlist.changed().await),
         }
     }
 }
 
 impl Sweeper {
     /// Does one thing that is due, if any is.
-    async fn act(&mut self, roster: &Roster) -> Option<(Step, Result<(), Failure>)> {
+    async fn act(&mut self, watchlist: &Watchlist) -> Option<(Step, Result<(), Failure>)> {
         let site = self.site.clone();
-        let own = site.node_name.as_str();
-        let names: BTreeSet<_> = roster.objects.iter().flat_map(Shared::nodes).collect();
-        self.departures.retain(|node| names.contains(node) && (node != own || roster.node_is_gone));
+        let own = site.agent.node_name.as_str();
+        let names: BTreeSet<_> = watchlist.objects.iter().flat_map(MarkedGroup::nodes).collect();
+        self.departures
+            .retain(|node| names.contains(node) && (node != own || watchlist.node_is_gone));
 
         let mut acted = None;
-        if roster.node_is_gone && names.contains(own) && !self.departures.suspects(own) {
+        if watchlist.node_is_gone && names.contains(own) && !self.departures.suspects(own) {
             match self.departures.is_absent(own).await {
                 Ok(absent) => self.departures.suspect(absent.then(|| own.to_owned())),
                 Err(failure) => return Some((Step::Check, Err(failure))),
@@ -101,7 +102,7 @@ impl Sweeper {
         }
         if self.departures.next_due().is_some_and(|due| due <= Instant::now()) {
             // The walk has its turn once the watch shows what is left.
-            let removed = self.departures.remove_due(&roster.objects, &mut report).await;
+            let removed = self.departures.remove_due(&watchlist.objects, &mut report).await;
             return Some((Step::Remove, removed));
         }
         if self.next_walk.is_some_and(|due| due <= Instant::now()) {

@@ -3,11 +3,11 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use super::{
-    Order, Site,
+    Site, WipeRequest, Workplace,
+    devices::{self, Probe, Wipeable},
     evidence::{self, Verified},
     group::{Group, Setback},
     refusal::{Refusal, Why},
-    survey::{self, Lot, Survey},
 };
 use crate::{
     host::{
@@ -44,37 +44,37 @@ pub struct Attempt<'a> {
     pub site: &'a Arc<Site>,
     pub group: &'a Group,
     pub generation: i64,
-    pub order: &'a Order,
+    pub request: &'a WipeRequest,
     /// What an observing agent would do.
     pub foreseen: Vec<(&'static str, String)>,
 }
 
 impl Attempt<'_> {
     pub async fn run(&mut self) -> Result<Earned, Setback> {
-        let Self { site, group, order, .. } = *self;
-        if site.node_name.len() > LONGEST_NAME {
+        let Self { site, group, request, .. } = *self;
+        if site.agent.node_name.len() > LONGEST_NAME {
             let cause = format!("a marker's key has room for a name of {LONGEST_NAME} characters");
             return Err(Why::LongName.because(cause).into());
         }
-        let (name, asked) = (group.meta.name.clone(), order.clone());
-        let survey = self.block(move |site| survey::survey(&site.host_root, &name, &asked));
-        let inventory = match survey.await?? {
-            Survey::Member(device) => return Ok(self.adopt(&device)),
-            Survey::Strangers(inventory) => inventory,
+        let (name, asked) = (group.meta.name.clone(), request.clone());
+        let probe = self.block(move |site| devices::probe(&site.agent.host_root, &name, &asked));
+        let found = match probe.await?? {
+            Probe::Member(device) => return Ok(self.adopt(&device)),
+            Probe::NoMember(found) => found,
         };
-        if order.paused {
+        if request.paused {
             return Ok(Earned::Paused);
         }
-        if !site.observe && !*site.settled.borrow() {
+        if !site.agent.observe && !*site.agent.node_is_current.borrow() {
             return Err(Setback::Unsettled);
         }
 
-        let asked = order.clone();
-        let check = self.block(move |site| inventory.check(site, &asked));
-        if site.observe {
-            let mut lot = check.await??;
+        let asked = request.clone();
+        let check = self.block(move |site| found.check(site, &asked));
+        if site.agent.observe {
+            let mut wipeable = check.await??;
             let intent = group.record()?;
-            for target in self.choose(&mut lot, intent.as_ref())? {
+            for target in self.choose(&mut wipeable, intent.as_ref())? {
                 let message = format!("Would wipe {} for {}.", describe(&target), group.owner);
                 self.foreseen.push(("wipe", message));
             }
@@ -92,18 +92,18 @@ impl Attempt<'_> {
         {
             return Ok(Earned::Marker(record.state));
         }
-        let lot = check.await??;
-        if lot.targets.is_empty() && !matches!(intent, Ok(Some(_))) {
+        let wipeable = check.await??;
+        if wipeable.targets.is_empty() && !matches!(intent, Ok(Some(_))) {
             return Ok(Earned::NoNeed);
         }
         let (lock, intent) = (lock?.ok_or(Setback::Locked)?, intent?);
-        self.wipe(Arc::new(lock), lot, intent).await
+        self.wipe(Arc::new(lock), wipeable, intent).await
     }
 
     fn adopt(&mut self, device: &str) -> Earned {
         let owner = &self.group.owner;
         let why = format!("{device} is in its volume group already, so nothing is wiped.");
-        if self.site.observe {
+        if self.site.agent.observe {
             self.foreseen.push(("adopt", format!("Would adopt the devices of {owner}: {why}")));
             return Earned::NoNeed;
         }
@@ -112,13 +112,17 @@ impl Attempt<'_> {
     }
 
     /// The devices to erase. Those of an interrupted wipe are compared with how they were then.
-    fn choose(&self, lot: &mut Lot, intent: Option<&Record>) -> Result<Vec<Target>, Refusal> {
-        let present = std::mem::take(&mut lot.targets);
+    fn choose(
+        &self,
+        wipeable: &mut Wipeable,
+        intent: Option<&Record>,
+    ) -> Result<Vec<Target>, Refusal> {
+        let present = std::mem::take(&mut wipeable.targets);
         let Some(intent) = intent else {
             return Ok(present.into_iter().map(|(target, _)| target).collect());
         };
         let (mut targets, mut unlisted): (Vec<_>, Vec<_>) = (intent.devices.iter().cloned())
-            .partition(|then| self.order.paths.iter().any(|now| now.path == then.path));
+            .partition(|then| self.request.paths.iter().any(|now| now.path == then.path));
         let mut others = Vec::new();
         for (now, optional) in present {
             if targets.iter().any(|then| then.path == now.path || then.identity == now.identity) {
@@ -132,10 +136,11 @@ impl Attempt<'_> {
             }
         }
         for Target { path, .. } in &targets {
-            if let Some((_, refusal)) = lot.skipped.iter().find(|(skipped, _)| skipped == path) {
+            if let Some((_, refusal)) = wipeable.skipped.iter().find(|(skipped, _)| skipped == path)
+            {
                 return Err(refusal.clone());
             }
-            if lot.opaque.contains(path) {
+            if wipeable.opaque.contains(path) {
                 return Err(Why::Changed.because(format!(
                     "{path} holds volumes, which may have been written to since the wipe was decided"
                 )));
@@ -146,7 +151,7 @@ impl Attempt<'_> {
         for (now, optional) in others {
             if optional && resumes {
                 let cause = format!("{} was not part of the wipe that is resumed", now.path);
-                lot.skipped.push((now.path, Why::Changed.because(cause)));
+                wipeable.skipped.push((now.path, Why::Changed.because(cause)));
             } else {
                 targets.push(now);
             }
@@ -157,11 +162,11 @@ impl Attempt<'_> {
     async fn wipe(
         &self,
         lock: Arc<Locked>,
-        mut lot: Lot,
+        mut wipeable: Wipeable,
         intent: Option<Record>,
     ) -> Result<Earned, Setback> {
         let Group { owner, .. } = self.group;
-        let targets = self.choose(&mut lot, intent.as_ref())?;
+        let targets = self.choose(&mut wipeable, intent.as_ref())?;
         if targets.is_empty() {
             return Ok(Earned::NoNeed);
         }
@@ -181,7 +186,7 @@ impl Attempt<'_> {
         let erase_all = async {
             self.consent().await?;
             self.verify(&targets).await?;
-            for (_, refusal) in lot.skipped {
+            for (_, refusal) in wipeable.skipped {
                 let message = format!("Skipped an optional device of {owner}: {}.", refusal.cause);
                 log::chore(owner, "skip", &message);
             }
@@ -213,11 +218,12 @@ impl Attempt<'_> {
         backups: &Path,
         lock: &Arc<Locked>,
     ) -> Result<(), Setback> {
-        let (owner, name) = (&self.group.owner, survey::describe(&target.path, &target.device));
+        let (owner, name) = (&self.group.owner, devices::describe(&target.path, &target.device));
         // A slow device may need a consent for each signature.
         for _ in 0..MOST_LAPSES + target.signatures.len() {
             let checked = target.clone();
-            let verified = self.block(move |site| evidence::verify(&site.host_root, &checked));
+            let verified =
+                self.block(move |site| evidence::verify(&site.agent.host_root, &checked));
             let verified = verified.await??;
             let deadline = self.consent().await?;
 
@@ -245,7 +251,7 @@ impl Attempt<'_> {
     async fn verify(&self, targets: &[Target]) -> Result<(), Setback> {
         let targets = targets.to_vec();
         let verify = self.block(move |site| {
-            targets.iter().try_for_each(|t| evidence::verify(&site.host_root, t).map(drop))
+            targets.iter().try_for_each(|t| evidence::verify(&site.agent.host_root, t).map(drop))
         });
         Ok(verify.await??)
     }
@@ -253,7 +259,7 @@ impl Attempt<'_> {
     /// Asks the API server itself whether the wipe is still wanted. A watch may be behind.
     /// The answer holds until the deadline, which counts from the question.
     async fn consent(&self) -> Result<Deadline, Setback> {
-        let (Site { cluster, node_name, .. }, known) = (&**self.site, &self.group.meta);
+        let (Workplace { cluster, node_name, .. }, known) = (&self.site.agent, &self.group.meta);
         let deadline =
             Deadline::after(CONSENT_LASTS).map_err(|error| Why::Failed.because(error))?;
         let (node, group) = tokio::try_join!(
@@ -337,5 +343,5 @@ fn describe(target: &Target) -> String {
     let mut types: Vec<_> = target.signatures.iter().map(|found| found.r#type.as_str()).collect();
     types.dedup();
     let types = if types.is_empty() { "no signature".to_owned() } else { types.join(", ") };
-    format!("{}, with {types},", survey::describe(&target.path, &target.device))
+    format!("{}, with {types},", devices::describe(&target.path, &target.device))
 }

@@ -92,7 +92,7 @@ fn a_second_agent_that_is_ahead_is_not_contradicted() {
     let mut ahead = behind.clone();
     ahead.apply([owner("p").keeps("k=1")]);
     behind.node = ahead.node.clone();
-    let plan = behind.plan(false);
+    let plan = behind.plan(Purpose::Write);
     assert_eq!((plan.edits.len(), plan.standstill), (0, Some(Standstill::Yielding)));
     assert_eq!(behind.apply(ahead.owners).edits, Edits::new());
 }
@@ -107,7 +107,7 @@ fn a_refused_value_is_retried_later_and_another_value_at_once() {
         world.assert("k=1 j=1", &["p KeyRefused"]);
         assert_eq!(plan.deadline, Some(world.now + seconds * SECOND));
         world.now += seconds * SECOND;
-        assert_eq!(world.plan(false).changes.len(), 1);
+        assert_eq!(world.plan(Purpose::Write).changes.len(), 1);
     }
     world.memory.refusals.add(key("k"), Some("2".into()), "no".into(), world.now);
     world.apply([owner("p").keeps("k=3")]);
@@ -121,7 +121,7 @@ fn a_refused_release_keeps_its_record_and_its_marker() {
     world.memory.refusals.add(key("k"), None, "no".into(), world.now);
     world.delete("p");
     world.assert("k=1", &["p KeyRefused"]);
-    assert!(world.node.get(&bookkeeping::marker(&owner("p").id())).is_some());
+    assert!(world.node.get(&bookkeeping::owner_label(&owner("p").id())).is_some());
     world.restart();
     world.settle();
     assert_eq!(world.node.keys, keys(""));

@@ -186,8 +186,8 @@ impl World {
         for _ in 0..=2 * 5 {
             // A write can start a timer, which the agent learns in the pass that follows it.
             self.settle();
-            let plan = self.plan(false);
-            if plan.sight.waits.is_empty() {
+            let plan = self.plan(Purpose::Write);
+            if plan.owners.waits().next().is_none() {
                 return;
             }
             self.now = plan.deadline.expect("a timer needs a deadline");

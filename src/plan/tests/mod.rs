@@ -11,7 +11,7 @@ mod startup;
 mod timers;
 mod unknown_keys;
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 use super::*;
 use crate::model::*;
@@ -99,18 +99,18 @@ impl Model {
         OwnerId::new("test", KINDS[self.source], None, &self.name)
     }
 
-    fn report(&self, views: &Views<'_>) -> Owner {
+    fn report(&self, view: &NodeView<'_>) -> Owner {
         let id = self.id();
         let selects = self.selector.iter().all(|(label, present, value)| {
             *present
-                == views.seen_by(&id, label).is_some_and(|seen| value.is_empty() || seen == value)
+                == view.seen_by(&id, label).is_some_and(|seen| value.is_empty() || seen == value)
         });
         let verdict = match (self.broken, selects) {
-            (true, _) => Verdict::Unknown(Doubt {
-                problem: Problem::new(Some(&id), Reason::INVALID_OWNER, None, String::new()),
+            (true, _) => Verdict::broken(
+                Problem::new(Some(&id), Reason::INVALID_OWNER, None, String::new()),
                 selects,
-                startup_taints: Taints::Only(self.claim.startup_taints.clone()),
-            }),
+                Taints::Only(self.claim.startup_taints.clone()),
+            ),
             (false, true) if self.idle => Verdict::Claims(Arc::new(Claim {
                 startup_taints: self.claim.startup_taints.clone(),
                 idle: true,
@@ -122,18 +122,18 @@ impl Model {
         let created = jiff::Timestamp::from_second(self.created).unwrap();
         Owner {
             id,
-            rank: Rank {
+            rank: Some(Rank {
                 priority: Reverse(self.priority),
                 created,
                 name: self.name.as_str().into(),
-            },
+            }),
             verdict,
             revision: Some(Revision {
                 uid: format!("{}{}", self.name, self.created),
                 generation: self.generation,
             }),
             orphan: Some(self.orphan),
-            marked: self.marked,
+            labels_its_nodes: self.marked,
             dry_run: self.dry_run,
             pace: self.pace,
         }
@@ -145,6 +145,7 @@ impl Model {
 struct Extras {
     leftovers: BTreeSet<Key>,
     pins: BTreeSet<Key>,
+    /// Those of an owner whose chore is under way.
     delayed_lifts: BTreeSet<Key>,
 }
 
@@ -177,43 +178,38 @@ fn world(text: &str) -> World {
 }
 
 impl World {
-    fn plan(&self, rehearsal: bool) -> Plan {
-        let families = [0, 1].map(|source| Family {
+    fn plan(&self, purpose: Purpose) -> Plan {
+        let sources = [0, 1].map(|source| Lister {
             kinds: vec![format!("{}.test", KINDS[source])],
             observe: self.observe[source],
-            ask: Box::new(move |views| {
+            list: Box::new(move |view| {
                 if !self.listed[source] {
                     return Report::unlisted([Taints::Any, Taints::NONE][source].clone());
                 }
                 let owners = self.owners.iter().filter(|owner| owner.source == source);
                 let Extras { leftovers, pins, delayed_lifts } = self.extras[source].clone();
+                let busy = Owner::unranked(
+                    OwnerId::new("test", KINDS[source], None, "busy"),
+                    Verdict::held(HoldReason::Chore, Taints::Only(delayed_lifts)),
+                );
                 Report::Listed(Listing {
-                    owners: owners.map(|owner| owner.report(views)).collect(),
+                    owners: owners.map(|owner| owner.report(view)).chain([busy]).collect(),
                     leftovers: leftovers.into_iter().map(|key| (key, String::new())).collect(),
                     pins: pins.into_iter().map(|key| (key, None)).collect(),
-                    delayed_lifts,
                 })
             }),
         });
         let Self { node, guard, memory, now, .. } = self;
-        plan(&Situation {
-            node,
-            families: &families,
-            guard,
-            memory,
-            now: *now,
-            rehearsal,
-            withheld: &BTreeSet::new(),
-        })
+        plan(&Situation::new(node, &sources, guard, memory, *now, purpose))
     }
 
     /// Plans and writes once.
     fn pass(&mut self) -> Plan {
-        self.memory.attend(&self.node);
-        let mut plan = self.plan(false);
+        self.memory.reset_for(&self.node);
+        let mut plan = self.plan(Purpose::Write);
         if plan.standstill == Some(Standstill::Yielding) {
             (self.now, self.memory) = (plan.deadline.unwrap(), plan.memory);
-            plan = self.plan(false);
+            plan = self.plan(Purpose::Write);
         }
         self.node.apply(&plan.edits);
         self.memory = plan.memory.clone();

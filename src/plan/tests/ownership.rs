@@ -199,8 +199,9 @@ fn a_dry_run_writes_nothing_and_shows_in_the_rehearsal() {
     let plan =
         world.apply([Model { dry_run: true, ..owner("p").keeps("k=1").lifts("t:NoSchedule") }]);
     assert_eq!(plan.edits, Edits::new());
-    assert!(plan.sight.has_dry_run);
-    let foreseen: Vec<_> = world.plan(true).changes.iter().map(Change::foreseen).collect();
+    assert!(plan.owners.hold_reasons().any(|(_, reason)| *reason == HoldReason::DryRun));
+    let foreseen: Vec<_> =
+        world.plan(Purpose::Rehearse).changes.iter().map(Change::foreseen).collect();
     assert_eq!(
         foreseen,
         ["Would set label k=1 for A/p.", "Would lift taint t:NoSchedule for A/p."]
@@ -233,7 +234,7 @@ fn a_key_that_became_guarded_is_not_released() {
 fn a_marker_comes_and_goes_with_the_keys() {
     let mut world = world("theirs=1");
     let marked = |text| Model { marked: true, ..owner("p").keeps(text) };
-    let marker = bookkeeping::marker(&marked("").id());
+    let marker = bookkeeping::owner_label(&marked("").id());
     for (claimed, expected) in [("theirs=1", None), ("k=1", Some("")), ("", None)] {
         world.apply([marked(claimed)]);
         assert_eq!(world.node.get(&marker), expected, "{claimed}");

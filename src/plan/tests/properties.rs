@@ -12,9 +12,9 @@ proptest! {
         for events in &history {
             world.undergo(events);
             world.pass();
-            prop_assert_eq!(world.plan(false).edits, Edits::new());
+            prop_assert_eq!(world.plan(Purpose::Write).edits, Edits::new());
             let restarted = World { memory: Memory::default(), ..world.clone() };
-            prop_assert_eq!(restarted.plan(false).edits, Edits::new());
+            prop_assert_eq!(restarted.plan(Purpose::Write).edits, Edits::new());
         }
     }
 

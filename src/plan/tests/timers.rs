@@ -89,7 +89,7 @@ proptest! {
             world.undergo(events);
             let before = Ledger::of(&world.node);
             let plan = world.pass();
-            for owner in plan.sight.waits.keys() {
+            for (owner, _) in plan.owners.waits() {
                 let followed = |ledger: &Ledger| ledger.owners.get(owner).map(|e| (e.generation, e.idle));
                 prop_assert_eq!(followed(plan.ledger()), followed(&before));
                 prop_assert!(plan.changes.iter().all(|change| change.owner.as_ref() != Some(owner)));
@@ -101,7 +101,7 @@ proptest! {
     fn timers_end_and_leave_nothing_undone(mut world in nodes(), history in histories(all_events())) {
         world.live_through(&history);
         world.wait_for_timers();
-        let impatient = World { memory: Memory::impatient(), ..world };
-        prop_assert_eq!(impatient.plan(false).edits, Edits::new());
+        world.restart();
+        prop_assert_eq!(world.plan(Purpose::Forecast).edits, Edits::new());
     }
 }

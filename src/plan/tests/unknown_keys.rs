@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::*;
+use super::{ledger::Unreadable, *};
 
 const LEDGER: &str = "@nodeward.dev/ledger";
 const UNKNOWN: [&str; 2] = ["condition:GPUUnhealthy", "taint:example.com/t:NoAdmit"];
@@ -76,7 +76,7 @@ fn an_unknown_key_costs_no_write_and_outlasts_an_edit_damage_and_its_owner() {
 #[test]
 fn an_owner_that_has_only_an_unknown_key_keeps_its_marker_and_its_wish_to_orphan() {
     let (mut world, policy) = (world(""), Model { marked: true, orphan: true, ..owner("p") });
-    let marker = bookkeeping::marker(&policy.id());
+    let marker = bookkeeping::owner_label(&policy.id());
     world.apply([policy]);
     let mut later = world.ledger();
     later["owners"][P]["set"] = json!({UNKNOWN[0]: "True"});

@@ -13,14 +13,15 @@ use super::{
     selector::{LabelSelector, Selector},
 };
 use crate::{
-    chores,
-    chores::Hold,
     model::{
-        Claim, Doubt, Key, Mode, Owner, OwnerId, Problem, Reason, Taints, Verdict, Wish,
+        Claim, HoldReason, Key, Mode, Owner, OwnerId, Problem, Reason, Taints, Verdict, Wish,
         settings::{SourceMode, Timeout},
     },
-    plan::{Leftovers, Listing, Report, Views},
-    snapshot::{Input, Object, Query, Resource, Watched},
+    plan::{Leftovers, Listing, NodeView, Report},
+    snapshot::{
+        Chores, Input, Object, Query, Resource, Watched,
+        finalizer::{self, Finalizers},
+    },
 };
 
 const MANAGED: &str = "bootc.dev/managed";
@@ -89,7 +90,7 @@ impl Default for Bootc {
         Self {
             mode: SourceMode::Disabled,
             hold_deletion: true,
-            cleanup_timeout: chores::CLEANUP_TIMEOUT,
+            cleanup_timeout: finalizer::DEFAULT_TIMEOUT,
         }
     }
 }
@@ -110,30 +111,32 @@ impl Source for Bootc {
         [Query::all::<Pool>()].into_iter().chain(own).map(Input::from).collect()
     }
 
-    fn report(&self, context: &Context<'_>, views: &Views<'_>) -> Report {
-        self.membership(context, views).unwrap_or(Report::unlisted(Taints::NONE))
+    fn report(&self, context: &Context<'_>, view: &NodeView<'_>) -> Report {
+        self.membership(context, view).unwrap_or(Report::unlisted(Taints::NONE))
     }
 
-    fn gates(&self, context: &Context<'_>, views: &Views<'_>, name: &str) -> Vec<String> {
+    fn why_unclaimed(&self, context: &Context<'_>, view: &NodeView<'_>, name: &str) -> Vec<String> {
         let pools = context.snapshot.all::<Pool>().filter(|_| name == MANAGED).unwrap_or_default();
-        let gate = |pool: &Object<'_, Pool>| {
-            pool.body.ok()?.spec.node_selector.gate(views, &Pool::RESOURCE.owner(pool.meta))
+        let why = |pool: &Object<'_, Pool>| {
+            pool.body.ok()?.spec.node_selector.gate(view, &Pool::RESOURCE.owner(pool.meta))
         };
-        pools.iter().filter_map(gate).collect()
+        pools.iter().filter_map(why).collect()
     }
 
-    fn held_kind(&self) -> Option<Resource> {
+    fn finalized_kind(&self) -> Option<Resource> {
         Some(Pool::RESOURCE)
     }
 
-    fn holds(&self, context: &Context<'_>) -> Option<Vec<Hold>> {
-        Hold::due::<Pool>(context.snapshot, self.hold_deletion, self.cleanup_timeout)
+    fn chores(&self, context: &Context<'_>) -> Chores {
+        let due =
+            Finalizers::due::<Pool>(context.snapshot, self.hold_deletion, self.cleanup_timeout);
+        Chores::default().with(due)
     }
 }
 
 impl Bootc {
     /// `None` if the answer depends on something unknown.
-    fn membership(&self, context: &Context<'_>, views: &Views<'_>) -> Option<Report> {
+    fn membership(&self, context: &Context<'_>, view: &NodeView<'_>) -> Option<Report> {
         let label = Key::label(MANAGED);
         let mut pools = context.snapshot.all::<Pool>()?;
         pools.sort_by_key(|pool| (pool.meta.creation_timestamp, &pool.meta.name));
@@ -141,11 +144,11 @@ impl Bootc {
         let selecting: Vec<usize> = (0..pools.len())
             .filter(|&i| is_live(&pools[i]))
             .filter(|&i| {
-                pools[i].body.is_ok_and(|p| p.spec.node_selector.selects(views, &owners[i].id))
+                pools[i].body.is_ok_and(|p| p.spec.node_selector.selects(view, &owners[i].id))
             })
             .collect();
 
-        match (selecting.as_slice(), views.node().get(&label)) {
+        match (selecting.as_slice(), view.node().get(&label)) {
             ([], None) => {}
             // Upstream may be in mid-drain, and never labels again. So what is there is kept,
             // but what someone removes is not put back.
@@ -172,10 +175,10 @@ impl Bootc {
         Some(Report::Listed(Listing { owners, leftovers, ..Listing::default() }))
     }
 
-    /// A pool's standing if it neither selects the node nor controls its BootcNode.
+    /// The pool as an owner, if it neither selects the node nor controls its BootcNode.
     fn bystander(&self, pool: &Object<'_, Pool>) -> Owner {
         let mut owner = super::owner(&Pool::RESOURCE, pool.meta, Verdict::Deleted);
-        owner.marked = Hold::marks(pool.meta, self.hold_deletion);
+        owner.labels_its_nodes = self.hold_deletion || finalizer::is_on(pool.meta);
         if is_live(pool) {
             owner.verdict =
                 pool.body.map_or_else(|why| invalid(&owner.id, why), |_| Verdict::Unselected);
@@ -212,8 +215,8 @@ fn claims(label: &Key, value: &str, problems: Vec<Problem>) -> Verdict {
 }
 
 fn keeps(pool: &Owner, label: &Key, value: &str) -> Verdict {
-    let problems = match &pool.verdict {
-        Verdict::Unknown(doubt) => vec![doubt.problem.clone()],
+    let problems = match pool.verdict.hold_reason() {
+        Some(HoldReason::Problem { problem, .. }) => vec![problem.clone()],
         _ => Vec::new(),
     };
     claims(label, value, problems)
@@ -233,5 +236,5 @@ fn invalid(pool: &OwnerId, why: &str) -> Verdict {
         "{pool} cannot be read, so label {MANAGED} stays as it is: {why}. Correct the pool's selector."
     );
     let problem = Problem::new(Some(pool), Reason::INVALID_OWNER, None, message);
-    Verdict::Unknown(Doubt { problem, selects: false, startup_taints: Taints::NONE })
+    Verdict::broken(problem, false, Taints::NONE)
 }

@@ -25,7 +25,7 @@ use crate::{
         settings::{DnsName, Pattern, SourceMode, TaintName},
         syntax::is_within,
     },
-    plan::{Listing, Report, Views},
+    plan::{Listing, NodeView, Report},
     snapshot::{Input, Meta, Resource, Watched},
 };
 
@@ -73,7 +73,7 @@ impl Source for ClusterApi {
     }
 
     /// Never lists no owner: a Machine that is gone or unknown keeps its keys and its taints.
-    fn report(&self, context: &Context<'_>, views: &Views<'_>) -> Report {
+    fn report(&self, context: &Context<'_>, view: &NodeView<'_>) -> Report {
         // The Node as it is stored, which is the one that the inputs were chosen for.
         let found = context
             .node()
@@ -82,7 +82,7 @@ impl Source for ClusterApi {
             Ok(Found::Machine { meta, machine, interruptible }) => (
                 Machine::RESOURCE,
                 meta,
-                self.of_machine(meta, machine, interruptible, views.node()),
+                self.of_machine(meta, machine, interruptible, view.node()),
             ),
             Ok(Found::Pool { meta, pool }) => (
                 Pool::RESOURCE,
@@ -101,10 +101,10 @@ impl Source for ClusterApi {
         Report::Listed(Listing { owners: vec![owner], ..Listing::default() })
     }
 
-    fn gates(&self, context: &Context<'_>, _: &Views<'_>, name: &str) -> Vec<String> {
+    fn why_unclaimed(&self, context: &Context<'_>, _: &NodeView<'_>, name: &str) -> Vec<String> {
         let ours = domain(name).ends_with("cluster.x-k8s.io")
             || self.lifted().iter().any(|taint| taint.name() == name);
-        let gate = || {
+        let why = || {
             let found = Finder::new(self, context.snapshot, context.node()?).find();
             let metadata = match found {
                 Ok(Found::Machine { machine, .. }) => &machine.metadata,
@@ -115,7 +115,7 @@ impl Source for ClusterApi {
                 || metadata.annotations.contains_key(name) && !self.copies_annotation(name);
             left.then(|| "Its Cluster API owner has it, but it matches no pattern to copy.".into())
         };
-        Vec::from_iter(gate())
+        Vec::from_iter(why())
     }
 }
 

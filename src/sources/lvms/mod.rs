@@ -3,8 +3,8 @@
 //! markers and disks, and this source reads how that stands.
 
 pub mod api;
+pub mod chore;
 mod device_glob;
-pub mod duty;
 #[cfg(test)]
 mod tests;
 
@@ -15,16 +15,17 @@ use serde::{Deserialize, Serialize};
 pub use self::device_glob::DeviceGlob;
 use self::{
     api::{Spec, VolumeGroup},
-    duty::{Charge, Duty, Order, Outcome, Shared, Standing, Standings, Wiped},
+    chore::{LocalGroup, MarkedGroup, MarkerStatus, MarkerStatuses, Markers, Phase, WipeRequest},
 };
 use super::{Context, Source};
 use crate::{
     model::{
-        Claim, Doubt, Effect, Key, Mode, Owner, OwnerId, Problem, Reason, Taints, Verdict, Wish,
+        Claim, Effect, HoldReason, Key, Mode, Node, Owner, OwnerId, Problem, Reason, Taints,
+        Verdict, Wish,
         settings::{DnsName, SourceMode, Timeout},
     },
-    plan::{Listing, Report, Views},
-    snapshot::{Input, Meta, Object, Query, Resource, Watched},
+    plan::{Listing, NodeView, Report},
+    snapshot::{Chores, Input, Meta, Object, Query, Resource, Watched},
 };
 
 const NOT_READY: &str = "nodeward.dev/storage-not-ready";
@@ -79,20 +80,19 @@ impl Source for Lvms {
         vec![self.query().into()]
     }
 
-    fn report(&self, context: &Context<'_>, views: &Views<'_>) -> Report {
+    fn report(&self, context: &Context<'_>, view: &NodeView<'_>) -> Report {
         let Some(groups) = context.snapshot.objects::<VolumeGroup>(self.query()) else {
             return Report::unlisted(only_ours());
         };
-        let mut owners: Vec<_> = groups.iter().map(|group| select(group, context, views)).collect();
+        let mut owners: Vec<_> = groups.iter().map(|group| select(group, context, view)).collect();
         // The annotation is one text for all groups, so each that was wiped claims all of it.
         let wiped: BTreeMap<_, _> = (groups.iter().zip(&owners))
-            .filter(|(_, owner)| matches!(owner.verdict, Verdict::Claims(_) | Verdict::Unknown(_)))
+            .filter(|(_, owner)| owner.claim().is_some() || owner.has_problem())
             .filter_map(|(Object { meta, .. }, _)| {
-                Some((&meta.name, context.snapshot.standings.get(&meta.uid)?.wiped.as_ref()?))
+                Some((&meta.name, status(context, meta)?.wiped.as_ref()?))
             })
             .collect();
 
-        let mut listing = Listing::default();
         for (group, owner) in groups.iter().zip(&mut owners) {
             let Verdict::Claims(claim) = &mut owner.verdict else { continue };
             let claim = Arc::make_mut(claim);
@@ -103,19 +103,15 @@ impl Source for Lvms {
             }
             match obstacles(group, context) {
                 Some(problems) => claim.problems = problems.to_vec(),
-                None => {
-                    listing.delayed_lifts.insert(not_ready());
-                    // The answer is on its way, and only that is worth a write.
-                    if claim.keys.is_empty() {
-                        owner.verdict = Verdict::Unheard;
-                    }
-                }
+                None if !claim.keys.is_empty() => claim.awaits_chore = true,
+                // The result is on its way, and only that is worth a write.
+                None => owner.verdict = Verdict::held(HoldReason::Chore, only_ours()),
             }
         }
-        Report::Listed(Listing { owners, ..listing })
+        Report::Listed(Listing { owners, ..Listing::default() })
     }
 
-    fn gates(&self, context: &Context<'_>, views: &Views<'_>, name: &str) -> Vec<String> {
+    fn why_unclaimed(&self, context: &Context<'_>, view: &NodeView<'_>, name: &str) -> Vec<String> {
         let groups = context.snapshot.objects::<VolumeGroup>(self.query());
         let Some(groups) = groups.filter(|_| [NOT_READY, WIPED_DEVICES].contains(&name)) else {
             return Vec::new();
@@ -123,7 +119,7 @@ impl Source for Lvms {
         if groups.is_empty() {
             return vec![format!("{} has no LVMVolumeGroup.", self.namespace.as_str())];
         }
-        let gate = |group| match select(group, context, views) {
+        let why = |group| match select(group, context, view) {
             Owner { id, verdict: Verdict::Unselected, .. } => {
                 Some(format!("{id} does not select this node."))
             }
@@ -132,54 +128,50 @@ impl Source for Lvms {
                 .then(|| format!("{id} has no marker for this node, so its wipe is not done.")),
             _ => None,
         };
-        groups.iter().filter_map(gate).collect()
+        groups.iter().filter_map(why).collect()
     }
 
-    fn volume_groups(&self, context: &Context<'_>) -> Option<Charge<'_>> {
-        let groups = context.snapshot.objects::<VolumeGroup>(self.query())?;
-        let live = || groups.iter().map(|group| group.meta).filter(|meta| !meta.is_terminating());
-        let duty = |meta: &Meta, group: &VolumeGroup| {
-            let order = context.node().zip(group.spec.as_ref().ok()).and_then(|(node, spec)| {
-                (!meta.is_terminating() && spec.wipes_on(context.node_name, node)).then(|| Order {
-                    paths: spec.to_wipe.0.clone(),
-                    other_groups: live()
-                        .map(|m| m.name.clone())
-                        .filter(|n| *n != meta.name)
-                        .collect(),
-                    paused: node.is_paused(),
-                })
-            });
-            Duty {
-                generation: meta.generation,
-                marked: group.marked.contains(context.node_name),
-                node_exists: context.node().is_some(),
-                order,
-            }
-        };
-        let duties = groups.iter().filter_map(|&Object { meta, body }| {
-            let group = body.ok()?;
-            Some((Shared { meta: meta.clone(), marked: group.marked.clone() }, duty(meta, group)))
-        });
-        Some(Charge { settings: self, groups: duties.collect() })
+    fn chores(&self, context: &Context<'_>) -> Chores {
+        Chores::default().with(self.markers(context))
     }
 }
 
 impl Lvms {
-    /// What the markers and the Node show of the chores, for someone who is not on the node.
-    pub fn evident_standings(&self, context: &Context<'_>) -> Standings {
-        let annotation = context.node().and_then(|node| node.get(&Key::annotation(WIPED_DEVICES)));
-        let mut wiped: BTreeMap<String, Wiped> =
-            annotation.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-        let groups = context.snapshot.objects::<VolumeGroup>(self.query()).unwrap_or_default();
-        let standing = |Object { meta, body }: Object<'_, VolumeGroup>| {
-            let marked = body.is_ok_and(|group| group.marked.contains(context.node_name));
-            let outcome = if marked { Outcome::Marked } else { Outcome::Pending };
-            (meta.uid.clone(), Standing { outcome, wiped: wiped.remove(&*meta.name), done: None })
+    fn markers(&self, context: &Context<'_>) -> Option<Markers> {
+        let groups = context.snapshot.objects::<VolumeGroup>(self.query())?;
+        let live = || groups.iter().map(|group| group.meta).filter(|meta| !meta.is_terminating());
+        let local = |meta: &Meta, group: &VolumeGroup| {
+            let request = context.node().zip(group.spec.as_ref().ok()).and_then(|(node, spec)| {
+                (!meta.is_terminating() && spec.wipes_on(context.node_name, node)).then(|| {
+                    WipeRequest {
+                        paths: spec.to_wipe.0.clone(),
+                        other_groups: live()
+                            .map(|m| m.name.clone())
+                            .filter(|n| *n != meta.name)
+                            .collect(),
+                        paused: node.is_paused(),
+                    }
+                })
+            });
+            LocalGroup {
+                generation: meta.generation,
+                marked: group.marked.contains(context.node_name),
+                node_exists: context.node().is_some(),
+                request,
+            }
         };
-        groups.into_iter().map(standing).collect()
+        let groups_here = groups.iter().filter_map(|&Object { meta, body }| {
+            let group = body.ok()?;
+            Some((
+                MarkedGroup { meta: meta.clone(), marked: group.marked.clone() },
+                local(meta, group),
+            ))
+        });
+        let node_is_gone = matches!(context.snapshot.named::<Node>(context.node_name), Some(None));
+        Some(Markers { settings: self.clone(), groups: groups_here.collect(), node_is_gone })
     }
 
-    pub fn query(&self) -> Query {
+    fn query(&self) -> Query {
         Query::all::<VolumeGroup>().within(None, Some(self.namespace.as_str()))
     }
 }
@@ -188,12 +180,12 @@ fn spec<'a>(group: &Object<'a, VolumeGroup>) -> Result<&'a Spec, &'a str> {
     group.body?.spec.as_ref().map_err(String::as_str)
 }
 
-fn select(group: &Object<'_, VolumeGroup>, context: &Context<'_>, views: &Views<'_>) -> Owner {
+fn select(group: &Object<'_, VolumeGroup>, context: &Context<'_>, view: &NodeView<'_>) -> Owner {
     let mut owner = super::owner(&VolumeGroup::RESOURCE, group.meta, Verdict::Deleted);
     if group.meta.is_terminating() {
         return owner;
     }
-    let label = |key: &Key| views.seen_by(&owner.id, key);
+    let label = |key: &Key| view.seen_by(&owner.id, key);
     owner.verdict = match spec(group).and_then(|spec| spec.selects(context.node_name, label)) {
         Ok(true) => Verdict::Claims(Arc::new(Claim {
             startup_taints: [not_ready()].into(),
@@ -211,13 +203,17 @@ fn obstacles<'a>(group: &Object<'_, VolumeGroup>, context: &Context<'a>) -> Opti
         return Some(&[]);
     }
     let marked = group.body.ok()?.marked.contains(context.node_name);
-    match (&context.snapshot.standings.get(&group.meta.uid)?.outcome, marked) {
-        (Outcome::Marked, true) => Some(&[]),
-        (Outcome::Examined { generation, problems }, false) => {
+    match (&status(context, group.meta)?.phase, marked) {
+        (Phase::Marked, true) => Some(&[]),
+        (Phase::Examined { generation, problems }, false) => {
             (*generation == group.meta.generation).then_some(problems)
         }
         _ => None,
     }
+}
+
+fn status<'a>(context: &Context<'a>, group: &Meta) -> Option<&'a MarkerStatus> {
+    context.snapshot.chore_result::<MarkerStatuses>()?.get(&group.uid)
 }
 
 fn not_ready() -> Key {
@@ -234,5 +230,5 @@ fn invalid(group: &OwnerId, why: &str) -> Verdict {
          Correct its spec."
     );
     let problem = Problem::new(Some(group), Reason::INVALID_OWNER, None, message);
-    Verdict::Unknown(Doubt { problem, selects: false, startup_taints: only_ours() })
+    Verdict::broken(problem, false, only_ours())
 }

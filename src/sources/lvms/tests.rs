@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{api::MARKER, *};
+use super::{api::MARKER, chore::Wiped, *};
 use crate::sources::fixture::{Fixture, object, reasons, terminating, with, yaml};
 
 const TAINTED: &str = "{metadata: {labels: {disk: big}}, \
@@ -18,14 +18,15 @@ fn marked(mut group: Value) -> Value {
     group
 }
 
-fn examined(generation: i64, reasons: &[&'static str]) -> Outcome {
+fn examined(generation: i64, reasons: &[&'static str]) -> Phase {
     let problem = |&reason| Problem::new(None, Reason::local(reason), None, String::new());
-    Outcome::Examined { generation, problems: reasons.iter().map(problem).collect() }
+    Phase::Examined { generation, problems: reasons.iter().map(problem).collect() }
 }
 
-fn fixture(outcome: Outcome) -> Fixture<Lvms> {
+fn fixture(phase: Phase) -> Fixture<Lvms> {
     let mut fixture = Fixture::new(Lvms::default(), TAINTED);
-    fixture.standings.insert("a".into(), Standing { outcome, ..Standing::default() });
+    let status = MarkerStatus { phase, ..MarkerStatus::default() };
+    fixture.chore_results = vec![Arc::new(MarkerStatuses::from([("a".into(), status)]))];
     fixture
 }
 
@@ -36,23 +37,23 @@ fn the_taint_goes_once_each_selecting_group_has_its_marker_or_nothing_to_wipe() 
     let pathless = group("a", "deviceSelector: {forceWipeDevicesAndDestroyAllData: true}");
     let broken = group("b", "deviceSelector: {paths: 1}");
     let elsewhere = |name| group(name, &format!("{WIPE}, {ELSEWHERE}"));
-    for (case, groups, outcome, lifted) in [
-        ("no group", vec![], Outcome::Pending, false),
-        ("none selects", vec![elsewhere("a")], Outcome::Pending, false),
-        ("terminating", vec![terminating(marked(wipe()))], Outcome::Marked, false),
-        ("no flag", vec![unforced], Outcome::Pending, true),
-        ("no paths", vec![pathless], Outcome::Pending, true),
-        ("under way", vec![wipe()], Outcome::Pending, false),
-        ("marked", vec![marked(wipe())], Outcome::Marked, true),
-        ("marker just lost", vec![wipe()], Outcome::Marked, false),
+    for (case, groups, phase, lifted) in [
+        ("no group", vec![], Phase::Pending, false),
+        ("none selects", vec![elsewhere("a")], Phase::Pending, false),
+        ("terminating", vec![terminating(marked(wipe()))], Phase::Marked, false),
+        ("no flag", vec![unforced], Phase::Pending, true),
+        ("no paths", vec![pathless], Phase::Pending, true),
+        ("under way", vec![wipe()], Phase::Pending, false),
+        ("marked", vec![marked(wipe())], Phase::Marked, true),
+        ("marker just lost", vec![wipe()], Phase::Marked, false),
         ("only absent devices", vec![wipe()], examined(1, &[]), true),
         ("of an older spec", vec![wipe()], examined(0, &[]), false),
         ("refused", vec![wipe()], examined(1, &["DeviceBusy"]), false),
-        ("another under way", vec![marked(wipe()), group("b", WIPE)], Outcome::Marked, false),
-        ("another unreadable", vec![marked(wipe()), broken], Outcome::Marked, false),
-        ("another elsewhere", vec![marked(wipe()), elsewhere("b")], Outcome::Marked, true),
+        ("another under way", vec![marked(wipe()), group("b", WIPE)], Phase::Marked, false),
+        ("another unreadable", vec![marked(wipe()), broken], Phase::Marked, false),
+        ("another elsewhere", vec![marked(wipe()), elsewhere("b")], Phase::Marked, true),
     ] {
-        let mut fixture = fixture(outcome);
+        let mut fixture = fixture(phase);
         fixture.pass(&groups);
         assert_eq!(fixture.node.get(&not_ready()).is_none(), lifted, "{case}");
     }
@@ -60,19 +61,19 @@ fn the_taint_goes_once_each_selecting_group_has_its_marker_or_nothing_to_wipe() 
 
 #[test]
 fn work_under_way_costs_no_write_and_a_refusal_is_a_problem() {
-    assert_eq!(fixture(Outcome::Pending).pass(&[group("a", WIPE)]).edits, [].into());
+    assert_eq!(fixture(Phase::Pending).pass(&[group("a", WIPE)]).edits, [].into());
     let plan = fixture(examined(1, &["DeviceBusy"])).pass(&[group("a", WIPE)]);
     assert_eq!(reasons(&plan), ["DeviceBusy"]);
 }
 
 #[test]
 fn one_annotation_shows_every_wipe_and_goes_with_the_last_group() {
-    let mut fixture = fixture(Outcome::Pending);
-    for name in ["a", "b"] {
+    let mut fixture = fixture(Phase::Pending);
+    let statuses = ["a", "b"].map(|name| {
         let wiped = Some(Wiped { devices: vec![format!("/dev/{name}")], time: Default::default() });
-        let standing = Standing { outcome: Outcome::Marked, wiped, done: None };
-        fixture.standings.insert(name.into(), standing);
-    }
+        (name.into(), MarkerStatus { phase: Phase::Marked, wiped, done: None })
+    });
+    fixture.chore_results = vec![Arc::new(MarkerStatuses::from(statuses))];
     let groups = ["a", "b"].map(|name| marked(group(name, WIPE)));
     let entry = |name| format!("{name}: {{devices: [/dev/{name}], time: '1970-01-01T00:00:00Z'}}");
     for (left, expected) in
@@ -102,11 +103,11 @@ fn only_a_live_selecting_and_forced_group_orders_a_wipe() {
         (with(group("a", WIPE), flag, "'true'"), false),
         (with(group("a", WIPE), "spec/deviceSelector/paths", &many), false),
     ] {
-        let mut fixture = fixture(Outcome::Pending);
+        let mut fixture = fixture(Phase::Pending);
         fixture.pass(std::slice::from_ref(&group));
         fixture.write(Key::label("nodeward.dev/state"), Some("ok"));
         let snapshot = fixture.answer(std::slice::from_ref(&group));
-        let charge = fixture.source.volume_groups(&Context::new("n", &fixture.config, &snapshot));
-        assert_eq!(charge.unwrap().groups[0].1.order.is_some(), ordered, "{group}");
+        let markers = fixture.source.markers(&fixture.config.context("n", &snapshot));
+        assert_eq!(markers.unwrap().groups[0].1.request.is_some(), ordered, "{group}");
     }
 }

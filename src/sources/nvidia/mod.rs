@@ -17,10 +17,10 @@ use self::{
 use super::{Context, Source};
 use crate::{
     model::{
-        Claim, Doubt, Key, Mode, Node, Owner, OwnerId, Problem, Reason, Taints, Verdict, Wish,
+        Claim, Key, Mode, Node, Owner, OwnerId, Problem, Reason, Taints, Verdict, Wish,
         settings::{SourceMode, choices},
     },
-    plan::{Listing, Report, Views},
+    plan::{Ledger, Listing, NodeView, Report},
     snapshot::{Input, Query, Resource, Watched, facts::Part},
 };
 
@@ -71,23 +71,24 @@ impl Source for Nvidia {
             (self.detect == Detect::Pci).then(|| Input::Host(context.host_root.into(), Part::Pci)),
         );
         let at_stake = context.node().is_some_and(|node| {
-            self.drops_dra_driver(context, node, |key| crate::plan::owners_of(node, key))
+            let owners_of =
+                |key: &Key| Ledger::of(node).owners_of(key).into_iter().cloned().collect();
+            self.drops_dra_driver(context, node, owners_of)
         });
         inputs.extend(at_stake.then(|| pods(context).into()));
         inputs
     }
 
-    fn report(&self, context: &Context<'_>, views: &Views<'_>) -> Report {
-        let (Some(singleton), Some(gpu)) =
-            (singleton(context), self.has_gpu(context, views.node()))
+    fn report(&self, context: &Context<'_>, view: &NodeView<'_>) -> Report {
+        let (Some(singleton), Some(gpu)) = (singleton(context), self.has_gpu(context, view.node()))
         else {
             return Report::unlisted(Taints::NONE);
         };
         let mut listing = match singleton {
             Singleton::None => Listing::default(),
-            Singleton::GpuCluster(owner) => labelled(owner, gpu, None, views),
+            Singleton::GpuCluster(owner) => labelled(owner, gpu, None, view),
             Singleton::ClusterPolicy(owner, Ok(policy)) => {
-                labelled(owner, gpu, Some(&policy.spec), views)
+                labelled(owner, gpu, Some(&policy.spec), view)
             }
             Singleton::ClusterPolicy(owner, Err(why)) => {
                 let cause = format!("it cannot be read: {why}. Correct it");
@@ -98,7 +99,7 @@ impl Source for Nvidia {
                 held(*owners, gpu, TWO_SINGLETONS, &cause)
             }
         };
-        if self.drops_dra_driver(context, views.node(), |key| views.owners_of(key))
+        if self.drops_dra_driver(context, view.node(), |key| view.owners_of(key))
             && let Some(problem) = devices_in_use(context)
         {
             listing.pins.entry(deploy(DRA_DRIVER)).or_insert(Some(problem));
@@ -106,10 +107,10 @@ impl Source for Nvidia {
         Report::Listed(listing)
     }
 
-    fn gates(&self, context: &Context<'_>, views: &Views<'_>, name: &str) -> Vec<String> {
+    fn why_unclaimed(&self, context: &Context<'_>, view: &NodeView<'_>, name: &str) -> Vec<String> {
         let ours =
-            name.starts_with("nvidia.com/gpu.") && views.node().get(&Key::label(name)).is_none();
-        let why = match (singleton(context), self.has_gpu(context, views.node())) {
+            name.starts_with("nvidia.com/gpu.") && view.node().get(&Key::label(name)).is_none();
+        let why = match (singleton(context), self.has_gpu(context, view.node())) {
             (Some(Singleton::None), _) => "There is neither a ClusterPolicy nor a GPUCluster.",
             (_, Some(false)) => "No label of Node Feature Discovery says that the node has a GPU.",
             (_, None) => "Only the node's agent can tell whether it has a GPU.",
@@ -190,8 +191,8 @@ fn singleton<'a>(context: &Context<'a>) -> Option<Singleton<'a>> {
 }
 
 /// `spec` is none for a GPUCluster.
-fn labelled(mut owner: Owner, gpu: bool, spec: Option<&Spec>, views: &Views<'_>) -> Listing {
-    let node = views.node();
+fn labelled(mut owner: Owner, gpu: bool, spec: Option<&Spec>, view: &NodeView<'_>) -> Listing {
+    let node = view.node();
     let mut claim = Claim::default();
     let mut set = |key: Key, value: &str, mode| {
         claim.keys.insert(key, Wish::Set { value: value.into(), mode })
@@ -200,7 +201,7 @@ fn labelled(mut owner: Owner, gpu: bool, spec: Option<&Spec>, views: &Views<'_>)
     let present = key("gpu.present");
     if gpu
         || node.get(&present) == Some("true")
-        || views.owners_of(&present).iter().any(is_singleton)
+        || view.owners_of(&present).iter().any(is_singleton)
     {
         set(present, &gpu.to_string(), Mode::Adopt);
     }
@@ -211,7 +212,7 @@ fn labelled(mut owner: Owner, gpu: bool, spec: Option<&Spec>, views: &Views<'_>)
     };
     // A tolerated `true` is ours, so that it goes with the singleton, unless it is another source's.
     let kept = tolerated.filter(|name| {
-        let owners = views.owners_of(&deploy(name));
+        let owners = view.owners_of(&deploy(name));
         node.get(&deploy(name)) == Some("true")
             && (owners.is_empty() || owners.iter().any(is_singleton))
     });
@@ -237,17 +238,11 @@ fn held(
     reason: Reason,
     cause: &str,
 ) -> Listing {
-    let doubt = |id: &OwnerId| {
+    let verdict = |id: &OwnerId| {
         let message = format!("The nvidia.com labels of {id} stay as they are, because {cause}.");
-        Doubt {
-            problem: Problem::new(Some(id), reason, None, message),
-            selects: gpu,
-            startup_taints: Taints::NONE,
-        }
+        Verdict::broken(Problem::new(Some(id), reason, None, message), gpu, Taints::NONE)
     };
-    let owners = owners
-        .into_iter()
-        .map(|owner| Owner { verdict: Verdict::Unknown(doubt(&owner.id)), ..owner });
+    let owners = owners.into_iter().map(|owner| Owner { verdict: verdict(&owner.id), ..owner });
     let keys = labels::known().into_iter().map(deploy).chain([key("gpu.present")]);
     Listing {
         owners: owners.collect(),

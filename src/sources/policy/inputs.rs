@@ -8,7 +8,7 @@ use super::{node_input, pods};
 use crate::{
     expr::{Input, Inputs, Path, Value},
     model::{OwnerId, Reason},
-    plan::Views,
+    plan::NodeView,
     snapshot,
     snapshot::{facts::Part, metrics, metrics::Reading},
     sources::Context,
@@ -61,18 +61,18 @@ impl<'a> Demand<'a> {
     pub fn answer(
         &self,
         paths: &[Path],
-        views: &Views<'_>,
+        view: &NodeView<'_>,
         owner: &OwnerId,
         hidden: &BTreeSet<crate::model::Key>,
     ) -> Result<Inputs, Gap> {
-        let status = || self.context.snapshot.node_status(views.node());
+        let status = || self.context.snapshot.node_status(view.node());
         let mut inputs = Inputs::default();
         for paths in paths.chunk_by(|a, b| a.input == b.input) {
             let input = paths[0].input;
             inputs.set(
                 input,
                 match input {
-                    Input::Node => node_input::of(paths, views, status, owner, hidden),
+                    Input::Node => node_input::of(paths, view, status, owner, hidden),
                     Input::Conditions => status().conditions.clone(),
                     Input::ReadyDaemonSets => self.ready_daemon_sets()?,
                     Input::Metrics => self.metrics(paths)?,

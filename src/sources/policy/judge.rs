@@ -9,13 +9,13 @@ use super::{
     parse::{Policy, Terms},
 };
 use crate::{
-    model::{Claim, Doubt, Key, OwnerId, Problem, Reason, Taints, Verdict, excerpt},
-    plan::{Ledger, Views},
+    model::{Claim, HoldReason, Key, OwnerId, Problem, Reason, Taints, Verdict, excerpt},
+    plan::{Ledger, NodeView},
     snapshot::{Meta, facts::HOST_UNREADABLE},
 };
 
 pub struct Judge<'a, 'b> {
-    pub views: &'a Views<'b>,
+    pub view: &'a NodeView<'b>,
     pub demand: &'a Demand<'a>,
     pub id: &'a OwnerId,
     pub policy: &'a Policy,
@@ -29,16 +29,15 @@ pub fn unreadable(id: &OwnerId, why: &str, selects: bool, startup_taints: Taints
          Correct the policy, or upgrade nodeward if the policy is meant for a later release."
     );
     let problem = Problem::new(Some(id), Reason::INVALID_OWNER, None, message);
-    Verdict::Unknown(Doubt { problem, selects, startup_taints })
+    Verdict::broken(problem, selects, startup_taints)
 }
 
 impl Judge<'_, '_> {
     pub fn verdict(&self) -> Verdict {
-        let Self { views, id, policy, .. } = *self;
+        let Self { view, id, policy, .. } = *self;
         let taints = || policy.startup_taints.clone();
-        let selects = |selector: &super::Selector| {
-            self.place <= policy.percent && selector.selects(views, id)
-        };
+        let selects =
+            |selector: &super::Selector| self.place <= policy.percent && selector.selects(view, id);
         let terms = match (policy.selector.as_ref().map(selects), &policy.terms) {
             (Ok(true), Ok(terms)) => terms,
             (Ok(false), Ok(_)) => return Verdict::Unselected,
@@ -49,13 +48,13 @@ impl Judge<'_, '_> {
         match self.evaluate(terms) {
             Ok(Some(claim)) => Verdict::Claims(claim),
             Ok(None) => Verdict::Claims(
-                condition::idle(&terms.claim, &terms.continuous, views.node()).into(),
+                condition::idle(&terms.claim, &terms.continuous, view.node()).into(),
             ),
-            Err(Gap::Unanswered(_)) => Verdict::Unheard,
+            Err(Gap::Unanswered(_)) => Verdict::held(HoldReason::Input, taints()),
             Err(Gap::Unusable(reason, why)) => {
                 let message = format!("{id} keeps its keys as they are, because {why}.");
                 let problem = Problem::new(Some(id), reason, None, message);
-                Verdict::Unknown(Doubt { problem, selects: true, startup_taints: taints() })
+                Verdict::broken(problem, true, taints())
             }
         }
     }
@@ -64,13 +63,13 @@ impl Judge<'_, '_> {
         let Some(condition) = &terms.condition else { return Ok(Some(terms.claim.clone())) };
         // A lift leaves no trace, so a policy that saw its start-up taints would see its own doing.
         let hidden = &terms.claim.startup_taints;
-        let inputs = self.demand.answer(&condition.paths, self.views, self.id, hidden)?;
+        let inputs = self.demand.answer(&condition.paths, self.view, self.id, hidden)?;
         let decide = || condition.decide(&inputs, &terms.claim, terms.mode);
         let fails = |cause: &str| {
             let why = format!("an expression fails on this node ({cause}). Correct it");
             Gap::Unusable(Reason::local("ExpressionFailed"), why)
         };
-        match self.views.meter(self.id).run(&inputs, decide) {
+        match self.view.meter(self.id).run(&inputs, decide) {
             Some(Ok(claim)) => Ok(claim),
             Some(Err(Failure { field, error })) if error.needs_unknown() => {
                 let why = format!(
@@ -85,8 +84,8 @@ impl Judge<'_, '_> {
     }
 
     /// The first thing that keeps the policy from claiming a key called `name`, if it names one.
-    pub fn gate(&self, name: &str, meta: &Meta) -> Option<String> {
-        let Self { views, id, policy, place, .. } = *self;
+    pub fn why_unclaimed(&self, name: &str, meta: &Meta) -> Option<String> {
+        let Self { view, id, policy, place, .. } = *self;
         let terms = policy.terms.as_ref().ok()?;
         let computed = terms.condition.iter().flat_map(Condition::labels);
         let mut named = terms.claim.keys.keys().chain(&terms.claim.startup_taints).chain(computed);
@@ -94,8 +93,8 @@ impl Judge<'_, '_> {
         if meta.is_terminating() {
             return Some(format!("{id} is being deleted."));
         }
-        if let Some(gate) = policy.selector.as_ref().ok()?.gate(views, id) {
-            return Some(gate);
+        if let Some(why) = policy.selector.as_ref().ok()?.gate(view, id) {
+            return Some(why);
         }
         if place > policy.percent {
             let percent = policy.percent;
@@ -109,7 +108,7 @@ impl Judge<'_, '_> {
             }
             Ok(None) => Some(format!("{id} has a `when` that is false here: {when}")),
             Err(Gap::Unusable(_, why)) => Some(format!("{id} is held, because {why}.")),
-            Err(Gap::Unanswered(input)) => match Ledger::of(views.node()).owners.get(id) {
+            Err(Gap::Unanswered(input)) => match Ledger::of(view.node()).owners.get(id) {
                 Some(entry) if entry.generation != Some(meta.generation) => Some(format!(
                     "{id} depends on {input}, and the node's agent has not acted on its last edit."
                 )),

@@ -22,15 +22,16 @@ use serde::{Deserialize, Serialize};
 use self::{inputs::Demand, judge::Judge, parse::Policy, place::Place};
 use super::{Context, Source, selector::Selector};
 use crate::{
-    chores,
-    chores::Hold,
     model::{
         Key, Kind, Owner, OwnerId, Pace, Revision, Taints, Verdict,
         settings::{SourceMode, Timeout},
     },
-    plan::{Listing, Report, Views},
+    plan::{Listing, NodeView, Report},
     snapshot,
-    snapshot::{Input, Meta, Object, Query, Resource, Watched},
+    snapshot::{
+        Chores, Input, Meta, Object, Query, Resource, Watched,
+        finalizer::{self, Finalizers},
+    },
 };
 
 pub fn crd() -> CustomResourceDefinition {
@@ -71,7 +72,7 @@ impl Default for Policies {
             mode: SourceMode::Enforce,
             pods: false,
             hold_deletion: false,
-            cleanup_timeout: chores::CLEANUP_TIMEOUT,
+            cleanup_timeout: finalizer::DEFAULT_TIMEOUT,
         }
     }
 }
@@ -92,43 +93,34 @@ impl Source for Policies {
         inputs
     }
 
-    fn report(&self, context: &Context<'_>, views: &Views<'_>) -> Report {
+    fn report(&self, context: &Context<'_>, view: &NodeView<'_>) -> Report {
         let Some(policies) = context.snapshot.all::<Policy>() else {
             return Report::unlisted(Taints::Any);
         };
-        let (demand, mut listing) = (self.demand(context, &policies), Listing::default());
-        for policy in &policies {
-            let owner = self.owner(context, policy, views, &demand);
-            if let (
-                Verdict::Unheard,
-                false,
-                Ok(Policy { startup_taints: Taints::Only(taints), .. }),
-            ) = (&owner.verdict, owner.dry_run, policy.body)
-            {
-                listing.delayed_lifts.extend(taints.iter().cloned());
-            }
-            listing.owners.push(owner);
-        }
-        Report::Listed(listing)
+        let demand = self.demand(context, &policies);
+        let owners = policies.iter().map(|policy| self.owner(context, policy, view, &demand));
+        Report::Listed(Listing { owners: owners.collect(), ..Listing::default() })
     }
 
-    fn gates(&self, context: &Context<'_>, views: &Views<'_>, name: &str) -> Vec<String> {
+    fn why_unclaimed(&self, context: &Context<'_>, view: &NodeView<'_>, name: &str) -> Vec<String> {
         let policies = context.snapshot.all::<Policy>().unwrap_or_default();
         let demand = &self.demand(context, &policies);
-        let gate = |&Object { meta, body }: &Object<'_, Policy>| {
+        let why = |&Object { meta, body }: &Object<'_, Policy>| {
             let (id, policy) = (&Policy::RESOURCE.owner(meta), body.ok()?);
             let place = Place::new(&meta.name, context.node_name).percent();
-            Judge { views, demand, id, policy, place }.gate(name, meta)
+            Judge { view, demand, id, policy, place }.why_unclaimed(name, meta)
         };
-        policies.iter().filter_map(gate).collect()
+        policies.iter().filter_map(why).collect()
     }
 
-    fn held_kind(&self) -> Option<Resource> {
+    fn finalized_kind(&self) -> Option<Resource> {
         Some(Policy::RESOURCE)
     }
 
-    fn holds(&self, context: &Context<'_>) -> Option<Vec<Hold>> {
-        Hold::due::<Policy>(context.snapshot, self.hold_deletion, self.cleanup_timeout)
+    fn chores(&self, context: &Context<'_>) -> Chores {
+        let due =
+            Finalizers::due::<Policy>(context.snapshot, self.hold_deletion, self.cleanup_timeout);
+        Chores::default().with(due)
     }
 }
 
@@ -147,7 +139,7 @@ impl Policies {
         &self,
         context: &Context<'_>,
         &Object { meta, body }: &Object<'_, Policy>,
-        views: &Views<'_>,
+        view: &NodeView<'_>,
         demand: &Demand<'_>,
     ) -> Owner {
         let mut owner = super::owner(&Policy::RESOURCE, meta, Verdict::Deleted);
@@ -158,11 +150,11 @@ impl Policies {
         let place = rollout.map_or(1, |(place, _)| place.percent());
         owner.verdict = match body {
             _ if meta.is_terminating() => Verdict::Deleted,
-            Ok(policy) => Judge { views, demand, id, policy, place }.verdict(),
+            Ok(policy) => Judge { view, demand, id, policy, place }.verdict(),
             Err(why) => judge::unreadable(id, why, false, Taints::Any),
         };
         // A priority that cannot be read may be the highest.
-        owner.rank.priority =
+        owner.rank.get_or_insert_default().priority =
             Reverse(policy.and_then(|policy| policy.priority).unwrap_or(i32::MAX));
         let terms = policy.and_then(|policy| policy.terms.as_ref().ok());
         let (set_after, clear_after) =
@@ -171,7 +163,7 @@ impl Policies {
         Owner {
             revision: Some(Revision { uid: meta.uid.clone(), generation: meta.generation }),
             orphan: policy.and_then(|policy| policy.orphan),
-            marked: Hold::marks(meta, self.hold_deletion),
+            labels_its_nodes: self.hold_deletion || finalizer::is_on(meta),
             dry_run: policy.is_some_and(|policy| policy.dry_run),
             pace: Pace { turn, set_after, clear_after },
             ..owner

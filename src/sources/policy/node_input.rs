@@ -8,7 +8,7 @@ use serde_json::{Map, json};
 use crate::{
     expr::{Path, Value},
     model::{Key, Kind, OwnerId},
-    plan::Views,
+    plan::NodeView,
     snapshot::NodeStatus,
 };
 
@@ -41,17 +41,17 @@ impl<'a> Reach<'a> {
 
 pub fn of<'s>(
     paths: &[Path],
-    views: &Views<'_>,
+    view: &NodeView<'_>,
     status: impl Fn() -> &'s NodeStatus,
     owner: &OwnerId,
     hidden: &BTreeSet<Key>,
 ) -> Value {
     let reach = Reach(paths.iter().map(|path| path.keys.as_slice()).collect());
-    let other = &views.node().other;
-    let seen = |key: &Key| views.seen_by(owner, key).filter(|_| !hidden.contains(key));
+    let other = &view.node().other;
+    let seen = |key: &Key| view.seen_by(owner, key).filter(|_| !hidden.contains(key));
     let texts = |kind: Kind, reach: Reach<'_>| {
         let keys: BTreeSet<_> = if reach.is_whole() {
-            views.keys().filter(|key| key.kind() == kind).cloned().collect()
+            view.keys().filter(|key| key.kind() == kind).cloned().collect()
         } else {
             reach.0.iter().map(|keys| Key::new(kind, &keys[0])).collect()
         };
@@ -62,7 +62,7 @@ pub fn of<'s>(
             let Kind::Taint(effect) = key.kind() else { return None };
             Some(json!({"key": key.name(), "value": seen(key)?, "effect": effect}))
         };
-        let keys = BTreeSet::from_iter(views.keys());
+        let keys = BTreeSet::from_iter(view.keys());
         Value::from(&serde_json::Value::from_iter(keys.into_iter().filter_map(taint)))
     };
 

@@ -9,7 +9,7 @@ use schemars::{Schema, transform::transform_subschemas};
 use serde_json::{Value, json};
 
 use crate::model::{
-    bookkeeping::{LEDGER, MARKER_PREFIX, PAUSED, STATE},
+    bookkeeping::{LEDGER, OWNER_LABEL_PREFIX, PAUSED, STATE},
     syntax::{KEY_RULE, VALUE_RULE},
 };
 
@@ -102,7 +102,7 @@ fn is_key(key: &str) -> String {
 
 fn is_free(key: &str) -> String {
     format!(
-        "!({key} in ['{LEDGER}', '{STATE}', '{PAUSED}'] || {key}.startsWith('{MARKER_PREFIX}'))"
+        "!({key} in ['{LEDGER}', '{STATE}', '{PAUSED}'] || {key}.startsWith('{OWNER_LABEL_PREFIX}'))"
     )
 }
 

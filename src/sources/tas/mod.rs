@@ -13,10 +13,10 @@ use self::strategy::{Policy, Values};
 use super::{Context, Source};
 use crate::{
     model::{
-        Claim, Doubt, Key, Mode, Node, OwnerId, Problem, Reason, Taints, Verdict, Wish,
+        Claim, HoldReason, Key, Mode, Node, OwnerId, Problem, Reason, Taints, Verdict, Wish,
         settings::{DnsName, SourceMode},
     },
-    plan::{Leftovers, Listing, Report, Views},
+    plan::{Leftovers, Listing, NodeView, Report},
     snapshot::{
         Input, Object, Query, Resource, Watched, metrics,
         metrics::{AMBIGUOUS, MOST_NAMES, Reading, ambiguity},
@@ -60,7 +60,7 @@ impl Source for Tas {
         inputs
     }
 
-    fn report(&self, context: &Context<'_>, views: &Views<'_>) -> Report {
+    fn report(&self, context: &Context<'_>, view: &NodeView<'_>) -> Report {
         let Some(policies) = context.snapshot.objects::<Policy>(self.query()) else {
             return Report::unlisted(Taints::NONE);
         };
@@ -77,7 +77,7 @@ impl Source for Tas {
                         &policy.meta.name,
                         body,
                         &values,
-                        views.node(),
+                        view.node(),
                     ))),
                     Err(verdict) => {
                         unknown.insert(&policy.meta.name);
@@ -90,29 +90,29 @@ impl Source for Tas {
         for Object { meta, body } in &policies {
             if unknown.contains(&meta.name) {
                 listing.pins.extend(
-                    stale(&meta.name, true, views.node()).into_keys().map(|key| (key, None)),
+                    stale(&meta.name, true, view.node()).into_keys().map(|key| (key, None)),
                 );
             } else if !meta.is_terminating() {
                 let deschedules = body.is_ok_and(|body| body.spec.strategies.deschedule.is_some());
-                listing.leftovers.extend(stale(&meta.name, deschedules, views.node()));
+                listing.leftovers.extend(stale(&meta.name, deschedules, view.node()));
             }
         }
         Report::Listed(listing)
     }
 
-    fn gates(&self, context: &Context<'_>, _: &Views<'_>, name: &str) -> Vec<String> {
+    fn why_unclaimed(&self, context: &Context<'_>, _: &NodeView<'_>, name: &str) -> Vec<String> {
         let policies = context.snapshot.objects::<Policy>(self.query()).unwrap_or_default();
         let gives = |policy: &&Object<'_, Policy>| {
             name == &*policy.meta.name
                 || name.starts_with(&format!("{PREFIX}{}/", policy.meta.name))
         };
-        let gate = |policy: &Object<'_, Policy>| {
+        let why = |policy: &Object<'_, Policy>| {
             let id = Policy::RESOURCE.owner(policy.meta);
             format!(
                 "{id} gives it only while the node's metrics violate a rule, which its agent checks."
             )
         };
-        policies.iter().filter(gives).map(gate).collect()
+        policies.iter().filter(gives).map(why).collect()
     }
 }
 
@@ -151,11 +151,7 @@ fn values<'a>(
             None,
             format!("The labels of {id} stay as they are, because {cause}."),
         );
-        Verdict::Unknown(Doubt {
-            problem,
-            selects: reason == AMBIGUOUS,
-            startup_taints: Taints::NONE,
-        })
+        Verdict::broken(problem, reason == AMBIGUOUS, Taints::NONE)
     };
     let invalid = |cause| unknown(Reason::INVALID_OWNER, cause);
     let policy =
@@ -172,7 +168,8 @@ fn values<'a>(
     }
     let mut values = Values::new();
     for name in policy.metrics() {
-        match context.snapshot.metric(name).ok_or(Verdict::Unheard)? {
+        let unread = || Verdict::held(HoldReason::Input, Taints::NONE);
+        match context.snapshot.metric(name).ok_or_else(unread)? {
             Reading::Value(value) => drop(values.insert(name, value)),
             Reading::Missing => {}
             Reading::Ambiguous => {

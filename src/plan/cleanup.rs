@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeSet, time::Instant};
 
-use super::{Family, Guard, Ledger, Listing, Memory, Plan, Report, Situation, plan};
+use super::{Guard, Ledger, Lister, Listing, Memory, Plan, Purpose, Report, Situation, plan};
 use crate::model::{Node, Owner, OwnerId, Verdict, bookkeeping};
 
 /// As if every owner in the ledger were deleted, also one of a kind that this release lacks.
-pub fn farewell(node: &Node, guard: &Guard, orphan: bool, now: Instant) -> Plan {
+pub fn cleanup(node: &Node, guard: &Guard, orphan: bool, now: Instant) -> Plan {
     let ledger = Ledger::of(node);
     let owners: BTreeSet<_> = ledger.mentioned().collect();
     let deleted = |id: &&OwnerId| Owner {
@@ -14,25 +14,18 @@ pub fn farewell(node: &Node, guard: &Guard, orphan: bool, now: Instant) -> Plan 
         orphan: orphan.then_some(true),
         ..Owner::unranked((*id).clone(), Verdict::Deleted)
     };
-    let family = Family {
+    let source = Lister {
         kinds: owners.iter().map(|id| id.kind().to_owned()).collect(),
         observe: false,
-        ask: Box::new(|_| {
+        list: Box::new(|_| {
             Report::Listed(Listing {
                 owners: owners.iter().map(deleted).collect(),
                 ..Listing::default()
             })
         }),
     };
-    let mut plan = plan(&Situation {
-        node,
-        families: &[family],
-        guard,
-        memory: &Memory::impatient(),
-        now,
-        rehearsal: false,
-        withheld: &BTreeSet::new(),
-    });
+    let (sources, memory) = ([source], Memory::default());
+    let mut plan = plan(&Situation::new(node, &sources, guard, &memory, now, Purpose::Forecast));
     if orphan && plan.standstill.is_none() {
         // A plan keeps the records of unknown keys. A key that is to stay unowned needs none.
         let carried = node.keys.keys().filter(|key| bookkeeping::contains(key));

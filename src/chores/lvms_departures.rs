@@ -11,11 +11,11 @@ use tokio::time::Instant;
 
 use crate::{
     cluster::{Cluster, Failure},
-    model::{Node, syntax},
+    model::Node,
     snapshot::{Meta, Object, Watched},
     sources::lvms::{
         api::{FINALIZER, MARKER, VolumeGroup},
-        duty::Shared,
+        chore::MarkedGroup,
     },
 };
 
@@ -24,14 +24,6 @@ const BATCH: usize = 25;
 /// A last check that is older than this at the patch does not count.
 const FRESH: Duration = Duration::from_secs(10);
 const MOST_CONFLICTS: usize = 10;
-
-impl Shared {
-    /// The nodes that have a marker or a finalizer here. What cannot be a Node's name is left alone.
-    pub fn nodes(&self) -> impl Iterator<Item = &str> {
-        let finalizers = self.meta.finalizers.iter().filter_map(|f| f.strip_prefix(FINALIZER));
-        self.marked.iter().map(String::as_str).chain(finalizers).filter(|n| syntax::is_dns_name(n))
-    }
-}
 
 pub struct Departures {
     cluster: Cluster,
@@ -81,7 +73,7 @@ impl Departures {
     /// Clears `objects` of the nodes whose grace is over, and tells `removed` of each patch.
     pub async fn remove_due(
         &mut self,
-        objects: &[Shared],
+        objects: &[MarkedGroup],
         removed: &mut (impl FnMut(&Meta, &[String]) + Send),
     ) -> Result<(), Failure> {
         let now = Instant::now();
@@ -135,13 +127,13 @@ impl Departures {
         Ok(())
     }
 
-    async fn read(&self, known: &Meta) -> Result<Option<Shared>, Failure> {
+    async fn read(&self, known: &Meta) -> Result<Option<MarkedGroup>, Failure> {
         let stored =
             self.cluster.read::<VolumeGroup>(known.namespace.as_deref(), &known.name).await?;
         Ok(stored.and_then(|stored| {
             let Object { meta, body } = stored.object::<VolumeGroup>()?;
             let marked = body.ok()?.marked.clone();
-            (meta.uid == known.uid).then(|| Shared { meta: meta.clone(), marked })
+            (meta.uid == known.uid).then(|| MarkedGroup { meta: meta.clone(), marked })
         }))
     }
 
@@ -159,7 +151,7 @@ impl Departures {
 }
 
 /// A patch that names single markers, so that it cannot undo another node's.
-fn removal(Shared { meta, marked }: &Shared, nodes: &[String]) -> serde_json::Value {
+fn removal(MarkedGroup { meta, marked }: &MarkedGroup, nodes: &[String]) -> serde_json::Value {
     let mut metadata = json!({"uid": meta.uid});
     for node in nodes.iter().filter(|node| marked.contains(*node)) {
         metadata["annotations"][format!("{MARKER}{node}")] = json!(null);
@@ -184,7 +176,7 @@ mod tests {
     fn a_patch_names_only_what_goes_and_needs_the_version_only_for_finalizers() {
         let finalizers = [format!("{FINALIZER}a"), "other/b".into(), format!("{FINALIZER}ab")];
         let metadata = json!({"uid": "u", "resourceVersion": "7", "finalizers": finalizers});
-        let object = Shared {
+        let object = MarkedGroup {
             meta: serde_json::from_value(metadata).unwrap(),
             marked: BTreeSet::from(["ab", "b", "No_Node"].map(String::from)).into(),
         };

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::Path};
 
 use super::{
-    Order, Site, evidence,
+    Site, WipeRequest, evidence,
     refusal::{Refusal, Why},
 };
 use crate::{
@@ -18,15 +18,15 @@ use crate::{
 
 const PHYSICAL_VOLUME: &str = "LVM2_member";
 
-pub enum Survey {
+pub enum Probe {
     /// The device of this name is in the volume group already.
     Member(String),
-    Strangers(Inventory),
+    NoMember(Devices),
 }
 
 /// The listed paths, none of which leads to a member.
 #[derive(Default)]
-pub struct Inventory {
+pub struct Devices {
     devices: Vec<Present>,
     refused: Vec<(Listed, Refusal)>,
 }
@@ -47,7 +47,7 @@ struct Present {
 }
 
 /// What may be wiped. With no targets there is nothing to do.
-pub struct Lot {
+pub struct Wipeable {
     /// Each with whether it is optional.
     pub targets: Vec<(Target, bool)>,
     /// The optional paths that are there, but refused.
@@ -56,21 +56,21 @@ pub struct Lot {
     pub opaque: BTreeSet<String>,
 }
 
-pub fn survey(root: &Path, group: &str, order: &Order) -> Result<Survey, Vec<Refusal>> {
+pub fn probe(root: &Path, group: &str, request: &WipeRequest) -> Result<Probe, Vec<Refusal>> {
     block::ensure_visible(root).map_err(|error| vec![Why::Unreadable.because(error)])?;
-    let (mut inventory, mut refusals) = (Inventory::default(), Vec::new());
-    for listed in &order.paths {
-        if let Err(error) = inventory.add(root, listed, group) {
+    let (mut found, mut refusals) = (Devices::default(), Vec::new());
+    for listed in &request.paths {
+        if let Err(error) = found.add(root, listed, group) {
             let cause = error.context(format!("{} cannot be probed", listed.path));
             refusals.push(Why::Unreadable.because(cause));
         }
         let is_member =
             |present: &&Present| present.groups.iter().any(|g| belongs_to_object(g, group));
-        if let Some(member) = inventory.devices.last().filter(is_member) {
-            return Ok(Survey::Member(member.name()));
+        if let Some(member) = found.devices.last().filter(is_member) {
+            return Ok(Probe::Member(member.name()));
         }
     }
-    for present in &inventory.devices {
+    for present in &found.devices {
         if present.groups.iter().any(|found| found.name == group) {
             refusals.push(Why::Untagged.because(format!(
                 "{} is in a volume group {group} that lacks the tag {TAG}, so LVM Storage did not \
@@ -81,7 +81,7 @@ pub fn survey(root: &Path, group: &str, order: &Order) -> Result<Survey, Vec<Ref
     }
     // Even an optional device stops the wipe. An unreadable one may be the member that says to wipe
     // nothing, and beside an untagged group upstream cannot make its own of the same name.
-    if refusals.is_empty() { Ok(Survey::Strangers(inventory)) } else { Err(refusals) }
+    if refusals.is_empty() { Ok(Probe::NoMember(found)) } else { Err(refusals) }
 }
 
 /// Whether upstream takes `found` for the volume group of the object called `name`.
@@ -89,7 +89,7 @@ fn belongs_to_object(found: &VolumeGroup, name: &str) -> bool {
     found.name == name && found.tags.iter().any(|tag| tag == TAG)
 }
 
-impl Inventory {
+impl Devices {
     fn add(&mut self, root: &Path, listed: &Listed, group: &str) -> anyhow::Result<()> {
         let path = &listed.path;
         let refusal = match block::find(root, Path::new(path))? {
@@ -108,11 +108,11 @@ impl Inventory {
         Ok(())
     }
 
-    pub fn check(self, site: &Site, order: &Order) -> Result<Lot, Vec<Refusal>> {
+    pub fn check(self, site: &Site, request: &WipeRequest) -> Result<Wipeable, Vec<Refusal>> {
         let Self { devices, mut refused } = self;
         let mut accepted = Vec::new();
         for present in devices {
-            match present.check(site, order) {
+            match present.check(site, request) {
                 Ok(target) => accepted.push((present, target)),
                 Err(refusal) => refused.push((present.listed, refusal)),
             }
@@ -141,7 +141,7 @@ impl Inventory {
             return Err(named.map(|(_, refusal)| refusal).collect());
         }
         let skipped = skipped.into_iter().map(|(listed, why)| (listed.path, why)).collect();
-        Ok(Lot { targets, skipped, opaque })
+        Ok(Wipeable { targets, skipped, opaque })
     }
 }
 
@@ -181,14 +181,14 @@ impl Present {
         describe(&self.listed.path, &self.device.name)
     }
 
-    fn check(&self, site: &Site, order: &Order) -> Result<Target, Refusal> {
+    fn check(&self, site: &Site, request: &WipeRequest) -> Result<Target, Refusal> {
         let name = self.name();
         let mut names = self.aliases.iter().map(Path::new).chain([self.device.name.as_path()]);
         if !names.any(|name| site.allow.iter().any(|glob| glob.matches(name))) {
             return Err(Why::NotAllowed.because(format!("{name} matches nothing in wipe.allow")));
         }
         let mut groups = self.groups.iter().map(|group| group.name.as_str());
-        if let Some(other) = groups.find(|&name| order.other_groups.contains(name)) {
+        if let Some(other) = groups.find(|&name| request.other_groups.contains(name)) {
             return Err(Why::Unfit.because(format!("{name} belongs to LVMVolumeGroup {other}")));
         }
         drop(lock_if_free(&self.device, &name)?);

@@ -5,40 +5,19 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::in_parallel;
+use super::absent;
 use crate::{
-    chores::Departures,
+    chores::lvms_departures::Departures,
     cluster::{Cluster, Detail},
-    model::Node,
     snapshot,
     snapshot::{Meta, Watched},
-    sources::lvms::{Lvms, api::VolumeGroup, duty::Shared},
+    sources::lvms::{Lvms, api::VolumeGroup, chore::MarkedGroup},
 };
 
 #[derive(Serialize)]
 pub struct Swept {
     pub owner: String,
     pub nodes: Vec<String>,
-}
-
-/// Those of `names` that have no Node. The list only spares the live ones a request of their own.
-pub async fn absent<'a>(
-    cluster: &Cluster,
-    names: impl Iterator<Item = &'a str>,
-) -> Result<BTreeSet<String>> {
-    let live = cluster.select(Node::RESOURCE, Detail::Metadata).metadata().await;
-    let live: BTreeSet<_> =
-        live.context("cannot list the Nodes")?.into_iter().map(|meta| meta.name).collect();
-    let unlisted: BTreeSet<_> = names.filter(|name| !live.contains(*name)).collect();
-    let check = async |name: &str| {
-        let exists = cluster.exists(Node::RESOURCE, name).await;
-        Ok((!exists.with_context(|| format!("cannot read Node/{name}"))?).then(|| name.to_owned()))
-    };
-    in_parallel(unlisted.into_iter().map(check))
-        .await
-        .into_iter()
-        .flat_map(Result::transpose)
-        .collect()
 }
 
 /// Adds to `swept` what it removes, also if it fails later. `waits` hears how many nodes are absent.
@@ -52,8 +31,9 @@ pub async fn sweep(
     let (resource, namespace) = (VolumeGroup::RESOURCE, settings.namespace.as_str());
     let mut groups = Vec::new();
     let keep = |meta, json: &str| {
-        groups
-            .extend(snapshot::read(json).map(|VolumeGroup { marked, .. }| Shared { meta, marked }));
+        groups.extend(
+            snapshot::read(json).map(|VolumeGroup { marked, .. }| MarkedGroup { meta, marked }),
+        );
     };
     let selection = cluster.select(resource, Detail::Whole).within(resource, namespace);
     selection.list(keep).await.context("cannot list the LVMVolumeGroups")?;
@@ -61,7 +41,7 @@ pub async fn sweep(
         !groups.is_empty(),
         "the namespace {namespace} has no LVMVolumeGroup; check sources.lvms.namespace"
     );
-    let gone = absent(cluster, groups.iter().flat_map(Shared::nodes)).await?;
+    let gone = absent(cluster, groups.iter().flat_map(MarkedGroup::nodes)).await?;
 
     let mut note = |group: &Meta, nodes: &[String]| {
         let owner = resource.owner(group).to_string();

@@ -1,48 +1,45 @@
-//! The fate of one key: whose wish wins, what is written, and what comes back afterwards.
+//! Decides one key: whose wish wins, what is written, and what comes back afterwards.
 
 use super::{
-    census::Party,
     change::Action,
     ledger::{Earlier, Fingerprint, Record},
 };
-use crate::model::{Kind, Mode, OwnerId, Wish};
+use crate::model::{Kind, Mode, Owner, OwnerId, Wish};
 
-/// An owner's stake in a key.
+/// An owner that claims a key, or that is held while the ledger records the key under it.
 #[derive(Clone, Copy)]
-pub struct Bid<'a> {
-    pub owner: &'a OwnerId,
-    pub party: &'a Party,
-    /// None for a hold, which stands for what the ledger records.
+pub struct Stake<'a> {
+    pub owner: &'a Owner,
+    /// None for a held owner, which counts as wishing for what the ledger records.
     pub wish: Option<&'a Wish>,
 }
 
 /// What the ledger says about a key.
-pub struct Past<'a> {
+pub struct Recorded<'a> {
     pub record: Record,
-    /// In order.
-    pub holders: Vec<&'a OwnerId>,
+    /// Those under whom it is recorded, sorted.
+    pub owners: Vec<&'a OwnerId>,
     pub earlier: Option<&'a Earlier>,
-    /// One of the holders has let go of the key, and asked that it stay.
+    /// One of the owners has let go of the key, and asked that it stay.
     pub orphaned: bool,
 }
 
-impl Past<'_> {
-    pub fn held_by(&self, owner: &OwnerId) -> bool {
-        self.holders.binary_search(&owner).is_ok()
+impl Recorded<'_> {
+    pub fn is_under(&self, owner: &OwnerId) -> bool {
+        self.owners.binary_search(&owner).is_ok()
     }
 }
 
-pub struct Contest<'a> {
+/// All that bears on one key.
+pub struct KeyState<'a> {
     pub kind: Kind,
     /// The value on the Node.
     pub actual: Option<&'a str>,
-    pub past: Option<&'a Past<'a>>,
+    pub recorded: Option<&'a Recorded<'a>>,
     /// Best rank first.
-    pub bids: Vec<Bid<'a>>,
+    pub stakes: Vec<Stake<'a>>,
     /// Why the key goes if no one has a stake in it.
     pub leftover: Option<&'a str>,
-    /// The key may not be removed now.
-    pub pinned: bool,
     /// A selecting owner names it as a start-up taint.
     pub awaits_lift: bool,
 }
@@ -56,64 +53,66 @@ pub struct Before<'a> {
     pub removed: bool,
 }
 
-pub struct Outcome<'a> {
+pub struct Decision<'a> {
     pub value: Option<&'a str>,
-    /// What the ledger records under each of `holders`.
+    /// What the ledger records under each of `owners`.
     pub record: Option<Record>,
-    pub holders: Vec<&'a OwnerId>,
+    pub owners: Vec<&'a OwnerId>,
     pub before: Option<Before<'a>>,
     /// What a change to `value` is, and for whom.
     pub action: Action,
-    pub owner: Option<&'a OwnerId>,
-    /// The bids whose wish won, and those whose wish lost to the first holder's.
-    pub winners: Vec<Bid<'a>>,
-    pub losers: Vec<Bid<'a>>,
+    pub made_for: Option<&'a OwnerId>,
+    /// The stakes whose wish won, and those whose wish lost to the first owner's.
+    pub winners: Vec<Stake<'a>>,
+    pub losers: Vec<Stake<'a>>,
 }
 
-impl<'a> Contest<'a> {
-    /// Whether the pin is what keeps `outcome` from happening.
-    pub fn is_pinned_against(&self, outcome: &Outcome<'_>) -> bool {
-        self.pinned && self.actual.is_some() && outcome.value.is_none()
-    }
-
-    pub fn decide(&self) -> Outcome<'a> {
-        let (seeds, bids): (Vec<Bid<'a>>, Vec<Bid<'a>>) =
-            self.bids.iter().partition(|bid| bid.wish.and_then(Wish::mode) == Some(Mode::Seed));
-        let Some(first) = bids.first() else {
+impl<'a> KeyState<'a> {
+    pub fn decide(&self) -> Decision<'a> {
+        let (seeds, stakes): (Vec<Stake<'a>>, Vec<Stake<'a>>) = self
+            .stakes
+            .iter()
+            .partition(|stake| stake.wish.and_then(Wish::mode) == Some(Mode::Seed));
+        let Some(first) = stakes.first() else {
             // An empty value counts as absent, so any other seed would overwrite it.
             let seed = seeds.iter().min_by_key(|seed| seed.wish.and_then(Wish::value) == Some(""));
             return self.unclaimed(seed);
         };
 
-        let (agreeing, others): (Vec<Bid<'a>>, Vec<Bid<'a>>) =
-            bids.iter().partition(|bid| self.agree(first, bid));
-        let winners: Vec<_> = agreeing.iter().copied().filter(|bid| bid.wish.is_some()).collect();
+        let (agreeing, others): (Vec<Stake<'a>>, Vec<Stake<'a>>) =
+            stakes.iter().partition(|stake| self.agree(first, stake));
+        let winners: Vec<_> =
+            agreeing.iter().copied().filter(|stake| stake.wish.is_some()).collect();
         let shared_with_a_hold = winners.len() < agreeing.len();
-        let outcome = match winners.first().and_then(|bid| bid.wish) {
+        let decision = match winners.first().and_then(|stake| stake.wish) {
             None => self.unchanged(),
             Some(Wish::Absent) => self.remove(),
             Some(Wish::Set { value, .. }) => self.set(value, &winners, shared_with_a_hold),
         };
-        Outcome {
-            holders: agreeing.iter().map(|bid| bid.owner).collect(),
-            owner: winners.first().map(|bid| bid.owner),
+        Decision {
+            owners: agreeing.iter().map(|stake| &stake.owner.id).collect(),
+            made_for: winners.first().map(|stake| &stake.owner.id),
             winners,
-            losers: others.into_iter().filter(|bid| bid.wish.is_some()).collect(),
-            ..outcome
+            losers: others.into_iter().filter(|stake| stake.wish.is_some()).collect(),
+            ..decision
         }
     }
 
     /// Whether the key is ours, and no one claims or holds it any longer.
     pub fn is_let_go(&self) -> bool {
-        self.bids.is_empty() && self.owned().is_some() && self.is_our_doing()
+        self.stakes.is_empty() && self.owned().is_some() && self.is_our_doing()
     }
 
     /// The Node and the ledger as they are.
-    pub fn unchanged(&self) -> Outcome<'a> {
-        Outcome {
-            holders: self.past.map(|past| past.holders.clone()).unwrap_or_default(),
+    pub fn unchanged(&self) -> Decision<'a> {
+        Decision {
+            owners: self.recorded.map(|recorded| recorded.owners.clone()).unwrap_or_default(),
             before: self.before(),
-            ..outcome(self.actual, self.past.map(|past| past.record.clone()), Action::Set)
+            ..decision(
+                self.actual,
+                self.recorded.map(|recorded| recorded.record.clone()),
+                Action::Set,
+            )
         }
     }
 
@@ -124,23 +123,23 @@ impl<'a> Contest<'a> {
 
     /// Whether the Node has the key as we left it.
     fn is_our_doing(&self) -> bool {
-        self.past.is_some_and(|past| {
-            !matches!(past.record, Record::Wanted(_)) && past.record.wishes(self.actual)
+        self.recorded.is_some_and(|recorded| {
+            !matches!(recorded.record, Record::Wanted(_)) && recorded.record.wishes(self.actual)
         })
     }
 
-    /// The past, if it says that the key is ours.
-    fn owned(&self) -> Option<&'a Past<'a>> {
-        self.past.filter(|past| matches!(past.record, Record::Set(_)))
+    /// The ledger's record, if that says that the key is ours.
+    fn owned(&self) -> Option<&'a Recorded<'a>> {
+        self.recorded.filter(|recorded| matches!(recorded.record, Record::Set(_)))
     }
 
     fn before(&self) -> Option<Before<'a>> {
         match (self.owned(), self.actual) {
             // An orphaned key counts as having been there first.
-            (Some(past), Some(value)) if past.orphaned && self.is_our_doing() => {
+            (Some(recorded), Some(value)) if recorded.orphaned && self.is_our_doing() => {
                 Some(Before { value, restore: true, removed: false })
             }
-            _ => self.past?.earlier.map(|e| Before {
+            _ => self.recorded?.earlier.map(|e| Before {
                 value: &e.value,
                 restore: e.restore,
                 removed: e.removed,
@@ -148,40 +147,40 @@ impl<'a> Contest<'a> {
         }
     }
 
-    fn agree(&self, a: &Bid<'_>, b: &Bid<'_>) -> bool {
+    fn agree(&self, a: &Stake<'_>, b: &Stake<'_>) -> bool {
         match (a.wish, b.wish) {
             (Some(a), Some(b)) => a.value() == b.value(),
             (Some(wish), None) | (None, Some(wish)) => {
-                self.past.is_some_and(|past| past.record.wishes(wish.value()))
+                self.recorded.is_some_and(|recorded| recorded.record.wishes(wish.value()))
             }
             (None, None) => true,
         }
     }
 
-    fn unclaimed(&self, seed: Option<&Bid<'a>>) -> Outcome<'a> {
-        let mut result = outcome(self.actual, None, Action::Release);
-        if let Some(past) = self.owned().filter(|_| self.is_our_doing()) {
+    fn unclaimed(&self, seed: Option<&Stake<'a>>) -> Decision<'a> {
+        let mut result = decision(self.actual, None, Action::Release);
+        if let Some(recorded) = self.owned().filter(|_| self.is_our_doing()) {
             // A start-up taint that we adopted is the kubelet's again, and only a lift ends it.
             let returns = |before: &Before<'_>| before.restore || self.awaits_lift;
             result.value = self.before().filter(returns).map(|before| before.value);
             result.action = if result.value.is_some() { Action::Restore } else { Action::Release };
-            result.owner = past.holders.first().copied();
+            result.made_for = recorded.owners.first().copied();
         }
         match (seed, self.leftover) {
-            (Some(seed), _) if result.value.is_none_or(str::is_empty) => Outcome {
-                owner: Some(seed.owner),
+            (Some(seed), _) if result.value.is_none_or(str::is_empty) => Decision {
+                made_for: Some(&seed.owner.id),
                 winners: vec![*seed],
-                ..outcome(seed.wish.and_then(Wish::value), None, Action::Set)
+                ..decision(seed.wish.and_then(Wish::value), None, Action::Set)
             },
             (None, Some(why)) if result.value.is_some() => {
-                outcome(None, None, Action::Sweep(why.to_owned()))
+                decision(None, None, Action::Sweep(why.to_owned()))
             }
             _ => result,
         }
     }
 
-    fn remove(&self) -> Outcome<'a> {
-        Outcome {
+    fn remove(&self) -> Decision<'a> {
+        Decision {
             // Selectors go on seeing a removed label, or a policy that renames one would
             // deselect itself. Nothing reads the rest, so it is not kept.
             before: self.original().filter(|_| self.kind == Kind::Label).map(|value| Before {
@@ -189,35 +188,37 @@ impl<'a> Contest<'a> {
                 restore: false,
                 removed: true,
             }),
-            ..outcome(None, Some(Record::Absent), Action::Remove)
+            ..decision(None, Some(Record::Absent), Action::Remove)
         }
     }
 
-    /// The boldest mode among the `winners` acts for them all.
-    fn set(&self, value: &'a str, winners: &[Bid<'a>], shared_with_a_hold: bool) -> Outcome<'a> {
+    /// If the `winners` have different modes, the one that overwrites most acts for them all.
+    fn set(&self, value: &'a str, winners: &[Stake<'a>], shared_with_a_hold: bool) -> Decision<'a> {
         let any = |modes: &[Mode]| {
-            winners.iter().filter_map(|bid| bid.wish?.mode()).any(|mode| modes.contains(&mode))
+            winners.iter().filter_map(|stake| stake.wish?.mode()).any(|mode| modes.contains(&mode))
         };
         let restore = any(&[Mode::Keep, Mode::Replace])
             || shared_with_a_hold && self.before().is_some_and(|before| before.restore);
-        let ours = |before: Option<Before<'a>>, action| Outcome {
+        let ours = |before: Option<Before<'a>>, action| Decision {
             before: before.map(|before| Before { restore: restore && !before.removed, ..before }),
-            ..outcome(Some(value), Some(Record::Set(Fingerprint::of(value))), action)
+            ..decision(Some(value), Some(Record::Set(Fingerprint::of(value))), action)
         };
         let theirs =
-            |found| outcome(found, Some(Record::Wanted(Fingerprint::of(value))), Action::Restore);
+            |found| decision(found, Some(Record::Wanted(Fingerprint::of(value))), Action::Restore);
         let fills = |found: &str| found.is_empty() || found == value;
 
-        let still_ours = self.owned().filter(|past| {
-            winners.iter().any(|bid| past.held_by(bid.owner))
-                || !past.orphaned && self.is_our_doing() && past.record.wishes(Some(value))
+        // A key that is ours stays so, unless every winner is content with another writer's edit.
+        let still_ours = self.owned().filter(|recorded| {
+            winners.iter().any(|stake| recorded.is_under(&stake.owner.id))
+                || !recorded.orphaned && self.is_our_doing() && recorded.record.wishes(Some(value))
         });
-        if let Some(past) = still_ours {
+        if let Some(recorded) = still_ours {
             let edited = !self.is_our_doing() && !self.actual.is_none_or(fills);
             if edited && !any(&[Mode::Keep, Mode::Replace, Mode::Adopt]) {
                 return theirs(self.actual);
             }
-            let action = if past.record.wishes(Some(value)) { Action::Repair } else { Action::Set };
+            let action =
+                if recorded.record.wishes(Some(value)) { Action::Repair } else { Action::Set };
             return ours(self.before(), action);
         }
 
@@ -226,8 +227,9 @@ impl<'a> Contest<'a> {
             actual => actual.map(|value| Before { value, restore, removed: false }),
         };
         // What was removed, or adopted by an owner that has left, is in no one's way.
-        let contested =
-            self.past.is_some_and(|past| self.bids.iter().any(|bid| past.held_by(bid.owner)));
+        let contested = self.recorded.is_some_and(|recorded| {
+            self.stakes.iter().any(|stake| recorded.is_under(&stake.owner.id))
+        });
         let found = before
             .filter(|before| {
                 !before.removed && (!self.is_our_doing() || before.restore || contested)
@@ -243,14 +245,14 @@ impl<'a> Contest<'a> {
     }
 }
 
-fn outcome(value: Option<&str>, record: Option<Record>, action: Action) -> Outcome<'_> {
-    Outcome {
+fn decision(value: Option<&str>, record: Option<Record>, action: Action) -> Decision<'_> {
+    Decision {
         value,
         record,
-        holders: Vec::new(),
+        owners: Vec::new(),
         before: None,
         action,
-        owner: None,
+        made_for: None,
         winners: Vec::new(),
         losers: Vec::new(),
     }

@@ -60,12 +60,12 @@ pub struct Proposal {
     pub facts: BTreeMap<Part, Fact>,
 }
 
-pub struct World<'a> {
+pub struct Objects<'a> {
     /// Without one, only the kinds in the proposal are known.
     pub cluster: Option<&'a Cluster>,
     pub proposal: &'a Proposal,
     /// Each source's kinds of owner.
-    families: Vec<&'static [Resource]>,
+    owner_kinds: Vec<&'static [Resource]>,
     /// For a single node, whose own queries are cheaper than whole lists.
     narrow: bool,
     collections: BTreeMap<Query, Option<Collection>>,
@@ -80,15 +80,15 @@ struct Collection {
     listed: Option<(Cluster, Listed)>,
 }
 
-impl<'a> World<'a> {
+impl<'a> Objects<'a> {
     pub fn new(
         cluster: Option<&'a Cluster>,
         proposal: &'a Proposal,
-        families: Vec<&'static [Resource]>,
+        owner_kinds: Vec<&'static [Resource]>,
         narrow: bool,
     ) -> Self {
         let (collections, gaps, deleted) = Default::default();
-        Self { cluster, proposal, families, narrow, collections, gaps, deleted }
+        Self { cluster, proposal, owner_kinds, narrow, collections, gaps, deleted }
     }
 
     /// None if it is unknown. That is an error for the owners of a cluster.
@@ -96,7 +96,7 @@ impl<'a> World<'a> {
         let (wide, handle) = query.widen(self.narrow);
         if !self.collections.contains_key(&wide) {
             let collection = match self.collect(&wide, query).await {
-                Err(error) if self.family(query).is_none() => {
+                Err(error) if self.kinds_of_source(query).is_none() => {
                     self.gaps.insert(format!("{error:#}"));
                     None
                 }
@@ -111,7 +111,8 @@ impl<'a> World<'a> {
 
     /// Ends when an owner may have changed.
     pub fn outdated(&self) -> impl Future<Output = ()> + use<> {
-        let owners = self.collections.iter().filter(|(query, _)| self.family(query).is_some());
+        let owners =
+            self.collections.iter().filter(|(query, _)| self.kinds_of_source(query).is_some());
         let watches = owners.filter_map(|(query, collection)| {
             let (query, (cluster, listed)) = (query.clone(), collection.as_ref()?.listed.clone()?);
             Some(async move { cluster.outdated(&query, &listed).await }.boxed_local())
@@ -135,9 +136,9 @@ impl<'a> World<'a> {
         self.collections.keys().any(|query| is_of_kind(object, query))
     }
 
-    fn family(&self, query: &Query) -> Option<&'static [Resource]> {
+    fn kinds_of_source(&self, query: &Query) -> Option<&'static [Resource]> {
         let Target::Known(resource) = &query.target else { return None };
-        self.families.iter().copied().find(|kinds| kinds.contains(resource))
+        self.owner_kinds.iter().copied().find(|kinds| kinds.contains(resource))
     }
 
     async fn collect(&mut self, wide: &Query, sample: &Query) -> Result<Option<Collection>> {
@@ -145,7 +146,7 @@ impl<'a> World<'a> {
         let mut proposed = matching(objects, wide)?;
         proposed.append(&mut matching(companions, wide)?);
         let is_proposed = !proposed.is_empty();
-        let complete = self.proposal.prune && is_proposed && self.family(wide).is_some();
+        let complete = self.proposal.prune && is_proposed && self.kinds_of_source(wide).is_some();
         let mut collection = Collection { by_handle: BTreeMap::new(), listed: None };
         let mut deleted_now = Vec::new();
         let mut keep = |meta: Meta, json: &str| {
@@ -177,13 +178,14 @@ impl<'a> World<'a> {
             let end = cluster.fetch(wide, each).await.context(format!("cannot list {wide}"))?;
             listed = end.map(|end| (cluster, end));
         } else {
-            let kinds = self.family(wide).into_iter().flatten().map(|resource| resource.kind);
+            let kinds =
+                self.kinds_of_source(wide).into_iter().flatten().map(|resource| resource.kind);
             let is_given = |kind: &str| {
                 objects.iter().chain(saved).any(|object| object["kind"] == kind)
                     || deleted.iter().any(|name| name.is_of_kind(kind))
             };
             if !is_proposed && !kinds.chain([wide.kind()]).any(is_given) {
-                anyhow::ensure!(self.family(wide).is_some(), "no file has {wide}");
+                anyhow::ensure!(self.kinds_of_source(wide).is_some(), "no file has {wide}");
                 return Ok(None);
             }
             for object in matching(saved, wide)?.into_values() {

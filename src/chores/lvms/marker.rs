@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use super::{
-    Duty, Order, Outcome, Site, Standing, Wiped,
+    LocalGroup, MarkerStatus, Phase, Site, WipeRequest, Wiped,
     group::{Group, Setback, finish_record},
     refusal::{self, Why},
     wipe::{Attempt, Earned},
@@ -35,12 +35,12 @@ pub struct Handle(watch::Sender<Assignment>);
 
 #[derive(Clone)]
 struct Assignment {
-    duty: Duty,
-    /// The marker may come and go again while the keeper is busy.
+    local: LocalGroup,
+    /// The marker may come and go again while the task is busy.
     was_marked: bool,
 }
 
-pub struct Keeper {
+pub struct MarkerTask {
     site: Arc<Site>,
     group: Group,
     assignment: watch::Receiver<Assignment>,
@@ -57,27 +57,27 @@ pub struct Keeper {
 }
 
 impl Handle {
-    pub fn assign(&self, duty: &Duty) {
+    pub fn assign(&self, local: &LocalGroup) {
         self.0.send_if_modified(|assignment| {
-            assignment.was_marked |= duty.marked;
-            std::mem::replace(&mut assignment.duty, duty.clone()) != *duty
+            assignment.was_marked |= local.marked;
+            std::mem::replace(&mut assignment.local, local.clone()) != *local
         });
     }
 
-    pub fn duty(&self) -> Duty {
-        self.0.borrow().duty.clone()
+    pub fn local(&self) -> LocalGroup {
+        self.0.borrow().local.clone()
     }
 }
 
-impl Keeper {
-    pub fn spawn(site: Arc<Site>, meta: &Meta, duty: Duty) -> (Handle, Task) {
-        let marked = duty.marked;
-        let (sender, assignment) = watch::channel(Assignment { duty, was_marked: marked });
-        let keeper = Self {
+impl MarkerTask {
+    pub fn spawn(site: Arc<Site>, meta: &Meta, local: LocalGroup) -> (Handle, Task) {
+        let marked = local.marked;
+        let (sender, assignment) = watch::channel(Assignment { local, was_marked: marked });
+        let task = Self {
             group: Group {
                 meta: meta.clone(),
                 owner: VolumeGroup::RESOURCE.owner(meta),
-                store: Store::new(&site.state_dir, &meta.uid),
+                store: Store::new(&site.agent.state_dir, &meta.uid),
             },
             site,
             assignment,
@@ -90,20 +90,20 @@ impl Keeper {
             foreseen: Vec::new(),
         };
         // Read now, so that the very next pass has it and needs no second write.
-        keeper.publish(if marked { Outcome::Marked } else { Outcome::Pending });
-        (Handle(sender), Task::spawn(keeper.run()))
+        task.publish(if marked { Phase::Marked } else { Phase::Pending });
+        (Handle(sender), Task::spawn(task.run()))
     }
 
     async fn run(mut self) {
         loop {
-            let Assignment { duty, was_marked } = self.assignment.borrow_and_update().clone();
+            let Assignment { local, was_marked } = self.assignment.borrow_and_update().clone();
             let recorded = self.group.record().ok().flatten().filter(Record::is_finished);
             self.earned = (recorded.map(|record| record.state))
                 .or(self.earned)
                 .or(was_marked.then_some(State::Seen));
 
-            let result = self.attend(&duty).await;
-            let (site, rest) = (self.site.clone(), self.conclude(duty, result));
+            let result = self.attend(&local).await;
+            let (site, rest) = (self.site.clone(), self.conclude(local, result));
             let owner = self.group.owner.clone();
             let wait = async {
                 match rest {
@@ -120,25 +120,25 @@ impl Keeper {
         }
     }
 
-    async fn attend(&mut self, duty: &Duty) -> Result<Wait, Setback> {
-        if duty.marked {
+    async fn attend(&mut self, local: &LocalGroup) -> Result<Wait, Setback> {
+        if local.marked {
             self.unconfirmed = false;
-            self.publish(Outcome::Marked);
+            self.publish(Phase::Marked);
             return Ok(self.remember().await);
         }
-        match (self.earned, &duty.order) {
-            (Some(state), _) if duty.node_exists => self.put_back(state).await,
-            (None, Some(order)) => self.earn(duty.generation, order).await,
+        match (self.earned, &local.request) {
+            (Some(state), _) if local.node_exists => self.put_back(state).await,
+            (None, Some(request)) => self.earn(local.generation, request).await,
             _ => {
-                self.publish(Outcome::Pending);
+                self.publish(Phase::Pending);
                 Ok(self.remember().await)
             }
         }
     }
 
-    async fn earn(&mut self, generation: i64, order: &Order) -> Result<Wait, Setback> {
+    async fn earn(&mut self, generation: i64, request: &WipeRequest) -> Result<Wait, Setback> {
         let (site, group) = (&self.site, &self.group);
-        let mut attempt = Attempt { site, group, generation, order, foreseen: Vec::new() };
+        let mut attempt = Attempt { site, group, generation, request, foreseen: Vec::new() };
         let (earned, foreseen) = (attempt.run().await, attempt.foreseen);
         self.foresee(foreseen);
         match earned? {
@@ -147,7 +147,7 @@ impl Keeper {
                 self.put(state, "Set").await
             }
             Earned::NoNeed => {
-                self.publish(Outcome::Examined { generation, problems: Vec::new() });
+                self.publish(Phase::Examined { generation, problems: Vec::new() });
                 Ok(self.later())
             }
             Earned::Paused => Ok(self.later()),
@@ -155,8 +155,8 @@ impl Keeper {
     }
 
     async fn put_back(&mut self, state: State) -> Result<Wait, Setback> {
-        let (owner, node) = (&self.group.owner, &self.site.node_name);
-        if self.site.observe {
+        let (owner, node) = (&self.group.owner, &self.site.agent.node_name);
+        if self.site.agent.observe {
             self.foresee(vec![(
                 "mark",
                 format!("Would put back marker {MARKER}{node} on {owner}."),
@@ -182,18 +182,20 @@ impl Keeper {
         let written = self.group.mark(&self.site, state, false).await;
         self.remember().await;
         written?;
-        let (owner, node) = (&self.group.owner, &self.site.node_name);
+        let (owner, node) = (&self.group.owner, &self.site.agent.node_name);
         log::chore(owner, "mark", &format!("{verb} marker {MARKER}{node} on {owner}."));
         self.puts.push(Instant::now());
         // Other nodes' writes may come down the watch before ours.
-        let shown = timeout(SECOND * 2, self.assignment.wait_for(|now| now.duty.marked));
+        let shown = timeout(SECOND * 2, self.assignment.wait_for(|now| now.local.marked));
         self.unconfirmed = shown.await.is_err();
         Ok(Wait::Again)
     }
 
     /// Makes the record say that the marker is due, if it is.
     async fn remember(&mut self) -> Wait {
-        let Some(state) = self.earned.filter(|_| !self.site.observe) else { return Wait::Change };
+        let Some(state) = self.earned.filter(|_| !self.site.agent.observe) else {
+            return Wait::Change;
+        };
         let (store, name) = (self.group.store.clone(), self.group.name());
         let written = tokio::task::spawn_blocking(move || finish_record(&store, &name, state));
         match written.await.map_err(Into::into).flatten() {
@@ -211,18 +213,18 @@ impl Keeper {
         }
     }
 
-    fn conclude(&mut self, duty: Duty, result: Result<Wait, Setback>) -> Wait {
+    fn conclude(&mut self, local: LocalGroup, result: Result<Wait, Setback>) -> Wait {
         let wait = match result {
             Ok(Wait::Again) => return Wait::Again,
             Ok(wait) => wait,
             Err(Setback::Refused(refusals)) => {
                 let problems =
                     refusal::problems(&self.group.owner, refusals, &self.group.store.path());
-                if duty.order.is_none() {
+                if local.request.is_none() {
                     // No claim carries these to the ledger and the log.
                     problems.iter().for_each(|p| self.complain(p.id.reason, p.message.clone()));
                 }
-                self.publish(Outcome::Examined { generation: duty.generation, problems });
+                self.publish(Phase::Examined { generation: local.generation, problems });
                 self.later()
             }
             Err(Setback::Unanswered(failure)) => {
@@ -240,7 +242,7 @@ impl Keeper {
         if matches!(wait, Wait::Change) && self.puts.len() < FIGHT {
             self.complaint = None;
         }
-        self.update(|standing| standing.done = Some(duty));
+        self.update(|status| status.done = Some(local));
         wait
     }
 
@@ -249,25 +251,26 @@ impl Keeper {
         Wait::Time(self.rest)
     }
 
-    fn publish(&self, outcome: Outcome) {
+    fn publish(&self, phase: Phase) {
         let record = self.group.record().ok().flatten();
         let wiped = record.filter(|record| record.state == State::Wiped).map(|record| Wiped {
             devices: record.devices.into_iter().map(|target| target.path).collect(),
             time: record.time,
         });
-        self.update(|standing| {
-            standing.outcome = outcome;
-            standing.wiped = wiped.or(standing.wiped.take());
+        self.update(|status| {
+            status.phase = phase;
+            status.wiped = wiped.or(status.wiped.take());
         });
     }
 
-    fn update(&self, change: impl FnOnce(&mut Standing)) {
-        self.site.standings.send_if_modified(|standings| {
-            let standing = standings.entry(self.group.meta.uid.clone()).or_default();
-            let before = standing.clone();
-            change(standing);
-            *standing != before
+    fn update(&self, change: impl FnOnce(&mut MarkerStatus)) {
+        let has_changed = self.site.statuses.send_if_modified(|statuses| {
+            let status = statuses.entry(self.group.meta.uid.clone()).or_default();
+            let before = status.clone();
+            change(status);
+            *status != before
         });
+        self.site.agent.news.send_if_modified(|()| has_changed);
     }
 
     fn complain(&mut self, reason: Reason, message: String) {
@@ -285,7 +288,7 @@ impl Keeper {
 }
 
 async fn await_settled(site: &Site, owner: &OwnerId) {
-    let mut settled = site.settled.subscribe();
+    let mut settled = site.agent.node_is_current.subscribe();
     if timeout(SECOND * 5, settled.wait_for(|&yes| yes)).await.is_err() {
         log::status(&format!(
             "The wipe for {owner} waits until every source can be read and the Node is up to \
@@ -295,7 +298,7 @@ async fn await_settled(site: &Site, owner: &OwnerId) {
     }
 }
 
-/// What to wait for besides a new duty.
+/// What to wait for besides a change of the object or the Node.
 enum Wait {
     Change,
     Time(Duration),

@@ -1,0 +1,57 @@
+//! Keeps every source's workers in step with what that source asks for.
+
+use super::{Worker, Workplace, finalizer, lvms};
+use crate::{
+    snapshot::ChoreResult,
+    sources::{Context, Enabled, Source},
+};
+
+fn one_of_each() -> Vec<Box<dyn Worker>> {
+    vec![Box::new(finalizer::FinalizerWorker::default()), Box::new(lvms::MarkerWorker::default())]
+}
+
+pub struct Workers<'a> {
+    shared: Workplace,
+    by_source: Vec<(&'a dyn Source, Workplace, Vec<Box<dyn Worker>>)>,
+}
+
+impl<'a> Workers<'a> {
+    pub fn new(shared: Workplace, sources: &[Enabled<'a>]) -> Self {
+        let staff = |&Enabled { source, observe, .. }: &Enabled<'a>| {
+            (source, Workplace { observe, ..shared.clone() }, one_of_each())
+        };
+        Self { by_source: sources.iter().map(staff).collect(), shared }
+    }
+
+    pub fn sync(&mut self, context: &Context<'_>) -> Vec<ChoreResult> {
+        let mut results = Vec::new();
+        for (source, workplace, workers) in &mut self.by_source {
+            let (chores, node) = (source.chores(context), context.node());
+            results.extend(workers.iter_mut().filter_map(|it| it.sync(workplace, &chores, node)));
+        }
+        results
+    }
+
+    /// Ends at the first new result after this call.
+    pub fn news(&self) -> impl Future<Output = ()> + use<> {
+        let mut news = self.shared.news.subscribe();
+        async move { drop(news.changed().await) }
+    }
+
+    pub fn set_node_is_current(&self, is: bool) {
+        self.shared.node_is_current.send_if_modified(|was| std::mem::replace(was, is) != is);
+    }
+
+    pub fn unfinished(&self) -> Option<&'static str> {
+        self.by_source.iter().flat_map(|(.., workers)| workers).find_map(|it| it.unfinished())
+    }
+
+    pub async fn finish(&self) -> anyhow::Result<()> {
+        for (_, workplace, workers) in &self.by_source {
+            for worker in workers {
+                worker.finish(workplace).await?;
+            }
+        }
+        Ok(())
+    }
+}

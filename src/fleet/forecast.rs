@@ -1,0 +1,198 @@
+//! Runs the agent's own sources and planner for any node, from outside it.
+
+use std::{collections::BTreeSet, time::Instant};
+
+use anyhow::{Context as _, Result};
+
+use super::objects::{Objects, Proposal};
+use crate::{
+    cluster::{Cluster, Detail},
+    config::Config,
+    model::{HoldReason, Node, Owner, Taints, Verdict, bookkeeping},
+    plan::{self, Ledger, Lister, Listing, Memory, NodeView, Plan, Purpose, Report, Situation},
+    snapshot::{self, Answer, Input, Snapshot, Watched},
+    sources::Enabled,
+};
+
+pub struct Forecaster<'a> {
+    config: &'a Config,
+    sources: Vec<Enabled<'a>>,
+    pub objects: Objects<'a>,
+    snapshot: Snapshot,
+    /// The kinds of owner that ledgers name, but that no source here enforces.
+    foreign_kinds: BTreeSet<String>,
+    /// The key for which to find out why owners do not claim it.
+    pub key: Option<&'a str>,
+}
+
+/// One node, and what its agent would do if it were not paused.
+pub struct Forecast {
+    pub name: String,
+    pub node: Node,
+    pub paused: bool,
+    pub ledger: Ledger,
+    pub plan: Plan,
+    /// For each owner that names the key and does not claim it here, a sentence on why not.
+    pub why_unclaimed: Vec<String>,
+    /// Whether there may be owners that were not seen.
+    pub lacks_owners: bool,
+}
+
+impl<'a> Forecaster<'a> {
+    /// `one_node` says that only one will be forecast.
+    pub fn new(
+        config: &'a Config,
+        cluster: Option<&'a Cluster>,
+        proposal: &'a Proposal,
+        one_node: bool,
+    ) -> Self {
+        let sources = config.sources.enforcing();
+        let kinds = sources.iter().map(|enabled| enabled.source.kinds()).collect();
+        Self {
+            config,
+            sources,
+            objects: Objects::new(cluster, proposal, kinds, one_node),
+            snapshot: Snapshot::default(),
+            foreign_kinds: BTreeSet::new(),
+            key: None,
+        }
+    }
+
+    /// Forecasts every Node, a page at a time, and returns the version to watch them from.
+    pub async fn each_node(
+        &mut self,
+        cluster: &Cluster,
+        mut take: impl FnMut(Forecast),
+    ) -> Result<String> {
+        let (selection, mut token) = (cluster.select(Node::RESOURCE, Detail::Whole), None);
+        loop {
+            let page = selection.page(token).await.context("cannot list the Nodes")?;
+            for item in page.items() {
+                let (meta, json) = item?;
+                take(self.forecast(&meta.name, json).await?);
+            }
+            token = page.next();
+            if token.is_none() {
+                return Ok(page.version());
+            }
+        }
+    }
+
+    pub async fn forecast(&mut self, name: &str, json: &str) -> Result<Forecast> {
+        let node = snapshot::read(json).map_err(anyhow::Error::msg);
+        let mut node: Node = node.with_context(|| format!("Node/{name}"))?;
+        let paused = node.keys.remove(&bookkeeping::paused()).is_some();
+        self.gather(name, &node).await?;
+
+        let (context, ledger) = (self.config.context(name, &self.snapshot), Ledger::of(&node));
+        let listers =
+            self.sources.iter().map(|source| self.filled_in(source.lister(context), &ledger));
+        let (listers, memory): (Vec<_>, _) = (listers.collect(), Memory::default());
+        let (guard, now) = (&self.config.guard, Instant::now());
+        let situation = Situation::new(&node, &listers, guard, &memory, now, Purpose::Forecast);
+        let plan = plan::plan(&situation);
+        let ask = |key, view: &NodeView<'_>| {
+            self.sources
+                .iter()
+                .flat_map(|it| it.source.why_unclaimed(&context, view, key))
+                .collect()
+        };
+        let why_unclaimed = self.key.map(|key| situation.inspect(|view| ask(key, view)));
+        drop(listers);
+
+        let foreign = plan.owners.hold_reasons().filter(|(_, it)| **it == HoldReason::NotEnforced);
+        self.foreign_kinds.extend(foreign.map(|(id, _)| id.kind().to_owned()));
+        Ok(Forecast {
+            name: name.to_owned(),
+            why_unclaimed: why_unclaimed.unwrap_or_default(),
+            lacks_owners: !self.objects.is_whole(),
+            node,
+            paused,
+            ledger,
+            plan,
+        })
+    }
+
+    /// Makes the snapshot that this node's agent would have, as far as that can be known here.
+    async fn gather(&mut self, name: &str, node: &Node) -> Result<()> {
+        let Self { config, sources, objects, snapshot, .. } = self;
+        // An earlier node's answers would look like watches that this one's agent has running.
+        snapshot.retain(|input| match input {
+            Input::Objects(query) => query.is_shared(),
+            other => matches!(other, Input::Host(..)),
+        });
+        snapshot.set_node(name, node.clone());
+        let facts = &objects.proposal.facts;
+        let fetch = async |input: &Input| match input {
+            Input::Objects(query) => objects.answer(query).await,
+            Input::Host(_, part) if facts.contains_key(part) => {
+                Ok(facts.get(part).cloned().map(Answer::Host))
+            }
+            _ => {
+                objects.gaps.insert(format!("only a node's agent can read {input}"));
+                Ok(None)
+            }
+        };
+        snapshot.gather(|snapshot| config.context(name, snapshot).inputs(sources), fetch).await?;
+        for Enabled { source, .. } in sources {
+            let chores = source.chores(&config.context(name, snapshot));
+            snapshot.set_chore_results(chores.evident_results(node));
+        }
+        Ok(())
+    }
+
+    fn filled_in<'s>(&'s self, source: Lister<'s>, ledger: &'s Ledger) -> Lister<'s> {
+        if self.objects.cluster.is_some() || self.objects.has_saved(&source.kinds) {
+            return source;
+        }
+        let kinds = source.kinds.clone();
+        let list = move |view: &NodeView<'_>| {
+            let mut report = (source.list)(view);
+            if let Report::Listed(listing) = &mut report {
+                self.fill_in(listing, ledger, &kinds);
+            }
+            report
+        };
+        Lister { list: Box::new(list), ..source }
+    }
+
+    /// Without a cluster, an owner that no file has may well exist, and one that a file has is
+    /// the one in the ledger.
+    fn fill_in(&self, listing: &mut Listing, ledger: &Ledger, kinds: &[String]) {
+        for Owner { id, revision, .. } in &mut listing.owners {
+            let recorded = ledger.owners.get(id).and_then(|entry| entry.uid.as_ref());
+            if let (Some(revision), Some(uid)) = (revision, recorded) {
+                revision.uid.clone_from(uid);
+            }
+        }
+        let Proposal { deleted, prune, .. } = self.objects.proposal;
+        if !prune {
+            listing.leftovers.clear();
+            let given: BTreeSet<_> = listing.owners.iter().map(|owner| owner.id.clone()).collect();
+            let others = BTreeSet::from_iter(ledger.mentioned()).into_iter().filter(|id| {
+                kinds.iter().any(|kind| kind == id.kind())
+                    && !given.contains(id)
+                    && !deleted.iter().any(|name| name.names(id))
+            });
+            let held = || Verdict::held(HoldReason::NotInFiles, Taints::NONE);
+            listing.owners.extend(others.map(|id| Owner::unranked(id.clone(), held())));
+        }
+    }
+
+    /// What the forecasts so far could not know, as sentences.
+    pub fn notes(&self) -> Vec<String> {
+        let kinds = self.foreign_kinds.iter().map(|kind| {
+            format!(
+                "No source in this configuration enforces {kind}, so only the ledgers speak for \
+                 those owners. Give the agents' configuration with --config."
+            )
+        });
+        let ages = self.objects.cluster.is_none() && self.objects.proposal.saved.is_empty();
+        let kinds = kinds.chain(ages.then(|| match self.objects.is_whole() {
+            true => "Owners that tie on priority go by name, as their ages are unknown.".into(),
+            false => "The cluster may have owners that no file has. Save them with the Nodes, or give --prune if there are none.".into(),
+        }));
+        let gaps = self.objects.gaps.iter();
+        kinds.chain(gaps.map(|gap| format!("Some owners' wishes are unknown: {gap}."))).collect()
+    }
+}

@@ -1,0 +1,74 @@
+//! What an owner wants on a node that it selects.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Key, Problem};
+
+/// How a claim treats a key that was there first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Leave it. A different value is a problem.
+    Keep,
+    /// Overwrite it, and put it back on release.
+    Replace,
+    /// Overwrite it, and remove it on release.
+    Adopt,
+    /// Take it over if it is equal or empty. Any other value stays, even an edit of ours.
+    Fill,
+    /// Write it where it is absent or empty, and never own it.
+    Seed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Wish {
+    Set { value: String, mode: Mode },
+    Absent,
+}
+
+impl Wish {
+    pub fn value(&self) -> Option<&str> {
+        match self {
+            Self::Set { value, .. } => Some(value),
+            Self::Absent => None,
+        }
+    }
+
+    pub fn mode(&self) -> Option<Mode> {
+        match self {
+            Self::Set { mode, .. } => Some(*mode),
+            Self::Absent => None,
+        }
+    }
+
+    /// Completes "the owner wants".
+    pub fn describe(&self, key: &Key) -> String {
+        key.as_wished(self.value())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Claim {
+    pub keys: BTreeMap<Key, Wish>,
+    /// Lifted once `keys` are all as wished and there is no problem.
+    pub startup_taints: BTreeSet<Key>,
+    /// What the source itself found wrong.
+    pub problems: Vec<Problem>,
+    /// How this kind of owner is told to overwrite a key that was there first.
+    pub how_to_replace: Option<&'static str>,
+    /// Seeds that count only when the owner first comes to the node.
+    pub initial: BTreeMap<Key, Wish>,
+    /// Keys that are not claimed, but that stay, unowned, if the owner had them.
+    pub disowned: BTreeSet<Key>,
+    /// Whether a guarded key is no problem once someone else has made it as wished.
+    pub content_with_guarded: bool,
+    /// The owner selects the node, but its condition is false. Its start-up taints stay.
+    pub idle: bool,
+    /// A chore that the owner needs is still under way. Its start-up taints stay.
+    pub awaits_chore: bool,
+}
+
+impl Claim {
+    pub fn names(&self, key: &Key) -> bool {
+        self.keys.contains_key(key) || self.startup_taints.contains(key)
+    }
+}

@@ -1,0 +1,282 @@
+//! Turns the owners' settled claims into the Node's next keys and ledger.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    change::Action,
+    fights::ActiveFights,
+    key_index::{Barrier, KeyIndex},
+    ledger::{Earlier, Entry, Ledger},
+    messages,
+    ownership::Decision,
+};
+use crate::model::{
+    Edits, HoldReason, Key, Keys, Kind, Mode, OwnerId, Problem, Wish, bookkeeping, put,
+};
+
+/// The ledger annotation and the state label are not yet among its keys.
+pub struct DesiredNode {
+    pub keys: Keys,
+    pub ledger: Ledger,
+    /// What each change is, and for whom.
+    pub causes: BTreeMap<Key, (Action, Option<OwnerId>)>,
+    /// The keys that change or are newly recorded.
+    pub asked: Edits,
+    /// For the ledger and the log.
+    pub problems: Vec<Problem>,
+    /// For the log alone.
+    pub remarks: Vec<Problem>,
+}
+
+pub struct Builder<'a> {
+    pub index: &'a KeyIndex<'a>,
+    pub old: &'a Ledger,
+    fights: &'a ActiveFights,
+    pub desired: DesiredNode,
+    /// Owners with a wish that is not met. Their start-up taints stay.
+    pub unsatisfied: BTreeSet<&'a OwnerId>,
+    /// The owners whose wish for each key has won.
+    pub winners: BTreeMap<&'a Key, Vec<&'a OwnerId>>,
+}
+
+impl DesiredNode {
+    pub fn build<'a>(index: &'a KeyIndex<'a>, old: &'a Ledger, fights: &'a ActiveFights) -> Self {
+        let (causes, asked, problems, unsatisfied, winners) = Default::default();
+        let (keys, remarks) = (index.node.keys.clone(), index.gated.remarks.clone());
+        let desired = Self { keys, ledger: old.successor(), causes, asked, problems, remarks };
+        let mut builder = Builder { index, old, fights, desired, unsatisfied, winners };
+        builder.open_entries();
+        for key in index.keys() {
+            builder.decide_key(key);
+        }
+        builder.note_initial_keys();
+        builder.lift_startup_taints();
+        builder.report_broken_owners();
+        builder.report_fights();
+        builder.set_owner_labels();
+        builder.close_ledger()
+    }
+
+    pub fn put(&mut self, key: &Key, value: Option<&str>) {
+        put(&mut self.keys, key, value);
+    }
+}
+
+impl<'a> Builder<'a> {
+    fn open_entries(&mut self) {
+        let gated = self.index.gated;
+        for (id, owner) in &gated.owners {
+            let mut entry = self.old.owners.get(id).map(Entry::without_records).unwrap_or_default();
+            entry.orphan = owner.orphan == Some(true);
+            if owner.hold().is_none() {
+                entry.follow(owner);
+            }
+            if !gated.is_frozen(id) {
+                entry.waiting.clear();
+            }
+            self.desired.ledger.owners.insert(id.clone(), entry);
+        }
+        for (id, claim) in gated.claims() {
+            self.unsatisfied.extend((claim.idle || claim.awaits_chore).then_some(id));
+            claim.problems.iter().for_each(|problem| self.fail(id, problem.clone()));
+        }
+        for &(owner, key, wish, veto) in &self.index.vetoed {
+            self.fail(owner, messages::vetoed(owner, key, &wish.describe(key), veto));
+        }
+    }
+
+    fn decide_key(&mut self, key: &'a Key) {
+        let state = self.index.state(key);
+        if let Some(decision) = self.keep_until_lifted(key, &state) {
+            return self.record(key, decision);
+        }
+        let decision = state.decide();
+        self.report_unmet_wishes(key, &decision);
+        let winners: Vec<_> = decision.winners.iter().map(|stake| &stake.owner.id).collect();
+        let concerned =
+            if winners.is_empty() { Vec::from_iter(decision.made_for) } else { winners.clone() };
+        self.winners.insert(key, winners);
+
+        // A new record needs room on the Node, and can be refused, even if the key stays as it is.
+        let is_new = |owner: &&OwnerId| !state.recorded.is_some_and(|it| it.is_under(owner));
+        if decision.value == state.actual && !decision.owners.iter().any(is_new) {
+            return self.record(key, decision);
+        }
+        match self.write(key, decision.value, decision.action.clone(), &concerned) {
+            Written::Yes => self.record(key, decision),
+            Written::Later => self.record(key, state.unchanged()),
+            // Its record goes, or the owner's bookkeeping would stay for ever.
+            Written::Never => {}
+        }
+    }
+
+    fn report_unmet_wishes(&mut self, key: &Key, decision: &Decision<'a>) {
+        for stake in &decision.losers {
+            if let (Some(wish), Some(winner)) = (stake.wish, decision.owners.first()) {
+                self.fail(&stake.owner.id, messages::outranked(&stake.owner.id, key, wish, winner));
+            }
+        }
+        for stake in &decision.winners {
+            if let (Some(wish @ Wish::Set { value, mode: Mode::Keep }), Some(found)) =
+                (stake.wish, decision.value)
+                && value != found
+            {
+                let hint = stake.owner.claim().and_then(|claim| claim.how_to_replace);
+                let (id, manager) = (&stake.owner.id, self.index.node.manager(key));
+                self.fail(id, messages::taken(id, key, wish, found, manager, hint));
+            }
+        }
+    }
+
+    /// Changes `key` for `owners`, unless something stands in the way.
+    pub fn write(
+        &mut self,
+        key: &Key,
+        value: Option<&str>,
+        action: Action,
+        owners: &[&'a OwnerId],
+    ) -> Written {
+        let refused =
+            |words| each_or_none(owners).map(move |o| messages::refused(o, key, value, words));
+        let is_withheld = self.index.situation.withheld.contains(key);
+        let is_ceded = self.fights.ceded.contains(key);
+        match self.index.barrier(key, value) {
+            // Wishes have passed the guard, so this is the release of a key that is now guarded.
+            Some(Barrier::Guard(veto)) => {
+                self.desired.remarks.push(messages::left_behind(
+                    owners.first().copied(),
+                    key,
+                    veto,
+                ));
+                return Written::Never;
+            }
+            Some(Barrier::Pin) => self.desired.remarks.extend(self.index.gated.pins[key].clone()),
+            Some(Barrier::Refusal(words)) => self.desired.problems.extend(refused(words)),
+            // A withheld key has the problem of a refused one, but leaves its owners satisfied,
+            // so that a trial patch differs from the real one in nothing else.
+            None if is_withheld => {
+                self.desired.problems.extend(refused(""));
+                self.unsatisfied.extend(owners.iter().filter(|_| is_ceded));
+                return Written::Later;
+            }
+            None if is_ceded => {}
+            None => {
+                self.desired.put(key, value);
+                self.desired.asked.insert(key.clone(), value.map(str::to_owned));
+                if value != self.index.node.get(key) {
+                    let cause = (action, owners.first().copied().cloned());
+                    self.desired.causes.insert(key.clone(), cause);
+                }
+                return Written::Yes;
+            }
+        }
+        self.unsatisfied.extend(owners);
+        Written::Later
+    }
+
+    fn record(&mut self, key: &Key, decision: Decision<'_>) {
+        let Some(record) = decision.record else { return };
+        for owner in decision.owners {
+            self.entry(owner).record(key.clone(), record.clone());
+        }
+        if let Some(before) = decision.before {
+            let earlier = Earlier {
+                value: before.value.to_owned(),
+                restore: before.restore,
+                removed: before.removed,
+                rest: self.old.earlier.get(key).map(|e| e.rest.clone()).unwrap_or_default(),
+            };
+            self.desired.ledger.earlier.insert(key.clone(), earlier);
+        }
+    }
+
+    /// Notes the keys that an owner gives only at first, and that could not be written yet.
+    fn note_initial_keys(&mut self) {
+        for (id, claim) in self.index.gated.claims() {
+            // One that lost to another owner is not given later, to a node that is in use.
+            let lost =
+                |key: &Key| self.winners.get(key).is_some_and(|all| all.iter().any(|&o| o != id));
+            let due = claim.initial.keys().filter(|key| {
+                self.old.is_due_from(id, key) && !self.desired.keys.contains_key(key) && !lost(key)
+            });
+            self.entry(id).due = due.cloned().collect();
+        }
+    }
+
+    fn report_broken_owners(&mut self) {
+        for (id, hold) in self.index.gated.holds() {
+            let HoldReason::Problem { problem, selects } = &hold.reason else { continue };
+            if *selects || !self.entry(id).is_blank() {
+                self.desired.problems.push(problem.clone());
+            } else {
+                self.desired.remarks.push(problem.clone());
+            }
+        }
+    }
+
+    fn report_fights(&mut self) {
+        for (key, rival) in &self.fights.rivals {
+            let winners = self.winners.get(key).map(Vec::as_slice).unwrap_or_default();
+            if !winners.is_empty()
+                || bookkeeping::contains(key)
+                || self.index.gated.leftovers.contains_key(key)
+            {
+                let problems = each_or_none(winners)
+                    .map(|owner| messages::fight(owner, key, rival.as_deref()));
+                self.desired.problems.extend(problems);
+            }
+        }
+    }
+
+    fn set_owner_labels(&mut self) {
+        let node = self.index.node;
+        let present = node.keys.keys().filter(|key| {
+            key.kind() == Kind::Label && key.name().starts_with(bookkeeping::OWNER_LABEL_PREFIX)
+        });
+        let mut labels: BTreeMap<_, _> = present.map(|key| (key.clone(), None)).collect();
+        for (id, owner) in &self.index.gated.owners {
+            if self.entry(id).owns_keys() {
+                let label = bookkeeping::owner_label(id);
+                let wished = owner.labels_its_nodes.then_some("");
+                let value = if owner.claim().is_some() { wished } else { node.get(&label) };
+                labels.insert(label, value);
+            }
+        }
+        for (label, value) in labels {
+            if !self.fights.ceded.contains(&label) {
+                self.desired.put(&label, value);
+            }
+        }
+    }
+
+    fn close_ledger(self) -> DesiredNode {
+        let mut desired = self.desired;
+        let is_frozen = |id: &OwnerId| self.index.gated.is_frozen(id);
+        desired.ledger.owners.retain(|id, entry| {
+            is_frozen(id) && self.old.owners.contains_key(id) || !entry.is_blank()
+        });
+        desired.ledger.problems =
+            self.old.notes(desired.problems.iter().map(|problem| &problem.id), is_frozen);
+        desired
+    }
+
+    pub fn entry(&mut self, owner: &OwnerId) -> &mut Entry {
+        self.desired.ledger.owners.entry(owner.clone()).or_default()
+    }
+
+    pub fn fail(&mut self, owner: &'a OwnerId, problem: Problem) {
+        self.unsatisfied.insert(owner);
+        self.desired.problems.push(problem);
+    }
+}
+
+pub enum Written {
+    Yes,
+    Later,
+    Never,
+}
+
+/// A problem belongs to each of `owners`, or to the node if there are none.
+fn each_or_none<'a>(owners: &[&'a OwnerId]) -> impl Iterator<Item = Option<&'a OwnerId>> {
+    owners.iter().copied().map(Some).chain(owners.is_empty().then_some(None))
+}

@@ -1,0 +1,109 @@
+//! What a source may know of the Node, and the Node as each owner's selector sees it.
+
+use std::{
+    cell::{Cell, RefCell, RefMut},
+    collections::BTreeMap,
+};
+
+use super::{
+    gates::Gated,
+    key_index::KeyIndex,
+    ledger::Record,
+    ownership::{Recorded, Stake},
+};
+use crate::{
+    expr::Meter,
+    model::{Key, Node, Owner, OwnerId, Wish, bookkeeping},
+};
+
+/// What each owner's expressions have cost. One meter counts over all the rounds in which owners
+/// settle, so that a long chain cannot multiply a policy's budget.
+pub type Meters = RefCell<BTreeMap<OwnerId, Meter>>;
+
+pub struct NodeView<'a> {
+    index: &'a KeyIndex<'a>,
+    meters: &'a Meters,
+    /// What every owner with no stake in a key sees of it. Working that out for each would
+    /// cost the number of selectors times the number of claims.
+    common: RefCell<BTreeMap<Key, Option<&'a str>>>,
+    /// Whether an answer has depended on more than `common`.
+    has_looked_further: Cell<bool>,
+}
+
+impl<'a> NodeView<'a> {
+    pub(super) fn new(index: &'a KeyIndex<'a>, meters: &'a Meters) -> Self {
+        Self { index, meters, common: RefCell::default(), has_looked_further: Cell::default() }
+    }
+
+    pub fn meter(&self, owner: &OwnerId) -> RefMut<'a, Meter> {
+        RefMut::map(self.meters.borrow_mut(), |meters| meters.entry(owner.clone()).or_default())
+    }
+
+    /// The real Node. Not for selectors.
+    pub fn node(&self) -> &'a Node {
+        self.index.node
+    }
+
+    /// Whether this is the first round, and `next` has no stake in anything that was looked at.
+    /// Then a second round, with the claims of `next` in view, would give the same answers.
+    pub(super) fn is_blind_to(&self, next: &Gated) -> bool {
+        let seen = self.common.borrow();
+        let claimed = next.claims().flat_map(|(_, it)| it.keys.keys().chain(it.initial.keys()));
+        *self.index.gated == Gated::default()
+            && !self.has_looked_further.get()
+            && seen.keys().all(|key| self.index.recorded(key).is_none())
+            && claimed.chain(next.leftovers.keys()).all(|key| !seen.contains_key(key))
+    }
+
+    /// Every key that a selector might see, some more than once.
+    pub fn keys(&self) -> impl Iterator<Item = &'a Key> + use<'a> {
+        self.has_looked_further.set(true);
+        self.index.node.keys.keys().chain(self.index.keys())
+    }
+
+    /// The owners that the ledger gives `key` to.
+    pub fn owners_of(&self, key: &Key) -> Vec<OwnerId> {
+        let owned = self.index.recorded(key).filter(|it| matches!(it.record, Record::Set(_)));
+        owned.into_iter().flat_map(|it| it.owners.iter().copied().cloned()).collect()
+    }
+
+    /// `key` as it would be had we never written for `owner`, with what the others claim or
+    /// hold. No owner sees its own doing, so none can select or deselect itself.
+    pub fn seen_by(&self, owner: &OwnerId, key: &Key) -> Option<&'a str> {
+        let gated = self.index.gated;
+        let claim = gated.get(owner).and_then(Owner::claim);
+        if claim.is_some_and(|c| c.keys.contains_key(key) || c.initial.contains_key(key))
+            || self.index.recorded(key).is_some_and(|recorded| recorded.is_under(owner))
+            || gated.leftovers.contains_key(key)
+        {
+            self.has_looked_further.set(true);
+            return self.decide_without(owner, key);
+        }
+        let mut common = self.common.borrow_mut();
+        *common.entry(key.clone()).or_insert_with(|| self.decide_without(owner, key))
+    }
+
+    fn decide_without(&self, owner: &OwnerId, key: &Key) -> Option<&'a str> {
+        if bookkeeping::contains(key) {
+            return None;
+        }
+        let (gated, mut state) = (self.index.gated, self.index.state(key));
+        // If this owner removes the key, another's removal of it is just as much its own doing.
+        let removes = |stake: &Stake<'_>| stake.wish == Some(&Wish::Absent);
+        let is_remover = state.stakes.iter().any(|it| it.owner.id == *owner && removes(it));
+        state.stakes.retain(|it| it.owner.id != *owner && !(is_remover && removes(it)));
+        // So is a sweep by its own source.
+        let sweepers = gated.leftovers.get(key).map_or(&[][..], |(_, kinds)| kinds);
+        state.leftover.take_if(|_| sweepers.iter().any(|kind| kind == owner.kind()));
+
+        // Before the first round no one has a claim, or has given one up.
+        let is_first_round = gated.owners.is_empty();
+        let is_undone = |it: &Recorded<'_>| it.is_under(owner) || is_remover || is_first_round;
+        if state.stakes.is_empty() && state.recorded.is_some_and(is_undone) {
+            return state.original();
+        }
+        let value = state.decide().value;
+        let is_barred = value != state.actual && self.index.barrier(key, value).is_some();
+        if is_barred { state.actual } else { value }
+    }
+}
