@@ -1,7 +1,11 @@
-//! Every example in the README, the docs and `examples/` works.
+//! Every example and every link in the README, the docs and `examples/` works.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
+use regex_lite::Regex;
 use serde_json::{Value, json};
 
 use testbed::files;
@@ -14,14 +18,22 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const DAEMONSET_PAGE: &str = include_str!("../../docs/guides/daemonset.md");
 /// The first line of a block that has the chart's values.
 const VALUES: &str = "# values.yaml\n";
+/// Its steps build on one another, so they get a test of their own.
+const TUTORIAL: &str = include_str!("../../docs/tutorial.md");
 
-/// The code blocks in one language, README first.
-fn blocks(language: &str) -> Vec<String> {
+/// The README, and then the manual.
+fn pages() -> impl Iterator<Item = PathBuf> {
     let root = Path::new(ROOT);
     let manual = walkdir::WalkDir::new(root.join("docs")).sort_by_file_name().into_iter();
-    let manual = manual.map(|entry| entry.unwrap().into_path()).filter(|path| path.is_file());
-    let pages = [root.join("README.md")].into_iter().chain(manual);
-    blocks_in(&pages.map(|page| fs::read_to_string(page).unwrap()).collect::<String>(), language)
+    let manual = manual.map(|entry| entry.unwrap().into_path());
+    let manual = manual.filter(|path| path.extension().is_some_and(|end| end == "md"));
+    [root.join("README.md")].into_iter().chain(manual)
+}
+
+/// The code blocks in one language, README first, other than the tutorial's.
+fn blocks(language: &str) -> Vec<String> {
+    let texts = pages().map(|page| fs::read_to_string(page).unwrap());
+    blocks_in(&texts.filter(|text| text != TUTORIAL).collect::<String>(), language)
 }
 
 pub fn blocks_in(text: &str, language: &str) -> Vec<String> {
@@ -147,5 +159,96 @@ fn the_commands_to_install_and_uninstall_work_and_leave_nothing() {
         // Its last command fails if an earlier one has deleted the CRD.
         cluster.shell(folder.path(), uninstall).expect(uninstall);
         assert_eq!(cluster.kubectl(&ours, "").unwrap(), "", "{uninstall}");
+    }
+}
+
+/// The words of a command's output. Left out are a Node's age, and the note that asks for
+/// `--config`, because the testbed always gives that flag.
+fn words(output: &str) -> Vec<&str> {
+    let age = Regex::new(r"^(\d+[smh])+$").unwrap();
+    let lines = output.lines().filter(|line| !line.ends_with("with --config."));
+    lines.flat_map(str::split_whitespace).filter(|word| !age.is_match(word)).collect()
+}
+
+#[test]
+fn the_tutorial_prints_what_it_shows() {
+    // The scene that `scripts/demo --keep` leaves.
+    let cluster = Cluster::new();
+    let _agents = [("node-a", "storage"), ("node-b", "storage"), ("node-c", "compute")].map(
+        |(node, pool)| {
+            cluster.register(node, &format!("{{example.com/pool: {pool}}}"), "[]");
+            cluster.run(node, "")
+        },
+    );
+    cluster.shell(Path::new(ROOT), "kubectl apply -f examples/fast-storage.yaml").unwrap();
+
+    let folder = tempfile::tempdir().unwrap();
+    let mut commands = 0;
+    for block in TUTORIAL.split("```").skip(1).step_by(2) {
+        if let Some(file) = block.strip_prefix("yaml\n# ") {
+            let (name, text) = file.split_once('\n').unwrap();
+            fs::write(folder.path().join(name), text).unwrap();
+        }
+        for step in block.strip_prefix("console").unwrap_or_default().split("\n$ ").skip(1) {
+            let (command, shown) = step.split_once('\n').unwrap();
+            // A reader is slower than the agents. This test is not, so it looks again.
+            let only_looks = command.starts_with("kubectl get") || command.starts_with("nodeward");
+            // Status 2 is how `plan` and `status` say that something has yet to change.
+            let script = format!("{command} || [ $? = 2 ]");
+            let mut printed = String::new();
+            let result = testbed::until(command, || {
+                printed = cluster.shell(folder.path(), &script)?;
+                Ok(!only_looks || words(&printed) == words(shown))
+            });
+            assert_eq!(words(&printed), words(shown), "{command}: {result:?}");
+            commands += 1;
+        }
+    }
+    assert_eq!(commands, TUTORIAL.matches("\n$ ").count());
+}
+
+/// A page without its code blocks, in which `#` starts a comment and not a heading.
+fn prose(page: &Path) -> String {
+    fs::read_to_string(page).unwrap().split("```").step_by(2).collect()
+}
+
+/// The anchors that GitHub makes of a page's headings.
+fn anchors(page: &Path) -> Vec<String> {
+    let anchor = |heading: &str| {
+        let title = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        title.chars().filter(|&c| c.is_alphanumeric() || c == '-' || c == '_').collect()
+    };
+    prose(page).lines().filter(|line| line.starts_with('#')).map(anchor).collect()
+}
+
+/// The targets of a page's relative links, each a file and perhaps an anchor in it.
+fn links(page: &Path) -> Vec<(PathBuf, Option<String>)> {
+    let (link, text) = (Regex::new(r"\]\(([^):]+)\)").unwrap(), prose(page));
+    let target = |link: &str| {
+        let (path, anchor) = link.split_once('#').map_or((link, None), |(p, a)| (p, Some(a)));
+        let file = if path.is_empty() { page.to_owned() } else { page.with_file_name(path) };
+        (file, anchor.map(str::to_owned))
+    };
+    link.captures_iter(&text).map(|found| target(&found[1])).collect()
+}
+
+#[test]
+fn every_relative_link_leads_to_a_file_and_a_heading() {
+    let mut broken = Vec::new();
+    for page in pages() {
+        for (file, anchor) in links(&page) {
+            if !file.exists() || anchor.as_ref().is_some_and(|a| !anchors(&file).contains(a)) {
+                broken.push(format!("{}: {} {anchor:?}", page.display(), file.display()));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{}", broken.join("\n"));
+}
+
+#[test]
+fn the_readme_links_to_every_page() {
+    let linked = links(&Path::new(ROOT).join("README.md"));
+    for page in pages().skip(1) {
+        assert!(linked.iter().any(|(file, _)| *file == page), "{}", page.display());
     }
 }
