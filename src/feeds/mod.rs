@@ -1,6 +1,6 @@
 //! A feed is a task that keeps the answer to one input current, and says so whenever it is not.
 
-pub mod facts;
+mod facts;
 mod metrics;
 mod objects;
 mod running;

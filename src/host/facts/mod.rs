@@ -4,6 +4,8 @@
 pub mod bootc;
 mod cpu;
 mod devices;
+#[cfg(test)]
+pub mod fixture;
 pub mod folder;
 mod gaps;
 pub mod local;

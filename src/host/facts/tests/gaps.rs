@@ -5,38 +5,6 @@ use serde_json::json;
 use super::*;
 use crate::expr::{self, Budget, Expression, Input, Inputs};
 
-const GPU: &str = "sys/bus/pci/devices/0000:01:00.0";
-const NIC: &str = "sys/bus/pci/devices/0000:02:00.0";
-const SDA_DEVICE: &str = "devices/pci0/ata1/host0/target0:0:0/0:0:0:0";
-const NIC_DEVICE: &str = "devices/pci0/0000:02:00.0";
-
-/// Each list has the device that the tests damage, and then a sound one.
-pub fn machine() -> Host {
-    let host = Host::with(&[("sys/class/dmi/id/sys_vendor", "Acme")]);
-    host.write("sys/class/dmi/id/board_name", "B1");
-    for (device, vendor, class) in [(GPU, "0x10de", "0x030200"), (NIC, "0x8086", "0x020000")] {
-        let ids = [("vendor", vendor), ("class", class), ("device", "0x1234")];
-        for (file, text) in ids.into_iter().chain([("numa_node", "1"), ("sriov_totalvfs", "8")]) {
-            host.write(&format!("{device}/{file}"), text);
-        }
-        host.link(&format!("{device}/driver"), "../drivers/vfio-pci");
-    }
-    for (disk, device) in [("sda", SDA_DEVICE), ("vda", "devices/pci0/virtio1")] {
-        for (file, text) in
-            [("size", "4"), ("hidden", "0"), ("removable", "0"), ("queue/rotational", "1")]
-        {
-            host.write(&format!("sys/block/{disk}/{file}"), text);
-        }
-        host.write(&format!("sys/{device}/model"), "Acme 9");
-        host.link(&format!("sys/block/{disk}/device"), format!("../../{device}"));
-    }
-    for (nic, device) in [("eth0", NIC_DEVICE), ("eth1", "devices/platform/soc")] {
-        host.link(&format!("sys/{device}/driver"), "../drivers/ice");
-        host.link(&format!("sys/class/net/{nic}/device"), format!("../../../{device}"));
-    }
-    host
-}
-
 #[test]
 fn a_damaged_attribute_is_left_out_and_named_and_the_rest_stands() {
     use Damage::*;

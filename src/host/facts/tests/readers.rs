@@ -6,7 +6,7 @@ use super::*;
 fn a_host_out_of_sight_is_unknown_in_every_part() {
     let host = Host::with(&[]);
     for part in Part::ALL {
-        assert!(host.why_unknown(part).contains(host.0.path().to_str().unwrap()), "{part}");
+        assert!(host.why_unknown(part).contains(host.root().to_str().unwrap()), "{part}");
     }
 }
 

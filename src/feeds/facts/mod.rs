@@ -1,5 +1,8 @@
 //! Keeps one part current: when it is read again, and what is worth an update.
 
+#[cfg(test)]
+mod tests;
+
 use std::{
     io,
     path::{Path, PathBuf},
@@ -40,7 +43,7 @@ const BURST: Duration = Duration::from_millis(500);
 /// Spans the gap in which an editor or a script has removed a file and not yet made the new one.
 const SETTLE: Duration = Duration::from_millis(100);
 /// How long a file may be half written before that is a problem.
-pub const WRITING: Duration = Duration::from_secs(10);
+const WRITING: Duration = Duration::from_secs(10);
 
 pub async fn follow(root: PathBuf, part: Part, outlet: Outlet) {
     let feed = Feed { root, part, outlet, last: None, problems: Vec::new() };
@@ -212,7 +215,7 @@ async fn wait(folder: &mut Option<Folder>, most: Duration) {
 }
 
 /// A file that has been changing for `age` counts as it was before, for a while.
-pub fn set_aside(files: &mut Files, before: Option<&Files>, name: &str, age: Duration) {
+fn set_aside(files: &mut Files, before: Option<&Files>, name: &str, age: Duration) {
     let content = match before {
         Some(before) if age < WRITING => before.get(name).cloned(),
         _ => Some(Err("a program has begun to write it, and has not closed it".into())),
@@ -221,18 +224,4 @@ pub fn set_aside(files: &mut Files, before: Option<&Files>, name: &str, age: Dur
         Some(content) => files.insert(name.into(), content),
         None => files.remove(name),
     };
-}
-
-#[tokio::test]
-async fn only_a_change_is_sent() {
-    let (updates, sent) = tokio::sync::mpsc::channel(8);
-    let (root, outlet) = (PathBuf::new(), Outlet { tag: 0, updates });
-    let mut feed = Feed { root, part: Part::Os, outlet, last: None, problems: Vec::new() };
-    for (value, all) in
-        [(Some(1), 1), (Some(1), 1), (None, 2), (None, 2), (Some(1), 3), (Some(2), 4)]
-    {
-        let reading = value.map(|n| Fact::from(serde_json::json!(n)));
-        feed.publish(reading.ok_or(anyhow::anyhow!("out of sight"))).await;
-        assert_eq!(sent.len(), all);
-    }
 }

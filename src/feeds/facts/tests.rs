@@ -1,31 +1,29 @@
-use std::{fs::File, io::Write, time::Duration};
+use std::{
+    fs::{self, File},
+    io::Write,
+};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::mpsc::{self, Receiver};
 
 use super::*;
 use crate::{
-    feeds::{
-        Outlet, Update,
-        facts::{WRITING, follow, set_aside},
-    },
-    host::facts::local::Files,
+    host::facts::fixture::{Damage, Host, STATUS, machine},
     runtime::Task,
-    snapshot::Answer,
 };
 
 const SITE: &str = "etc/nodeward/facts.d/site";
 
-struct Feed {
+struct Running {
     updates: Receiver<(u64, Update)>,
     _task: Task,
 }
 
-impl Feed {
+impl Running {
     fn new(host: &Host, part: Part) -> Self {
         let (sender, updates) = mpsc::channel(8);
         let outlet = Outlet { tag: 0, updates: sender };
-        Self { updates, _task: Task::spawn(follow(host.0.path().into(), part, outlet)) }
+        Self { updates, _task: Task::spawn(follow(host.root().into(), part, outlet)) }
     }
 
     /// The very next update: a value with no problem, or a message. It gives up before the
@@ -45,7 +43,7 @@ impl Feed {
 #[tokio::test]
 async fn facts_follow_a_folder_that_is_made_replaced_and_removed() {
     let host = Host::with(&[("etc/hostname", ""), ("next/site", "rack=r2")]);
-    let mut feed = Feed::new(&host, Part::Local);
+    let mut feed = Running::new(&host, Part::Local);
     assert_eq!(feed.next().await, json!({}));
     host.write(SITE, "rack=r1");
     assert_eq!(feed.next().await, json!({"rack": "r1"}));
@@ -70,7 +68,7 @@ async fn facts_follow_the_swap_of_a_volumes_link() {
             host.rename(&at("..data_tmp"), &at("..data"));
         };
         publish("r1");
-        let mut feed = Feed::new(&host, Part::Local);
+        let mut feed = Running::new(&host, Part::Local);
         assert_eq!(feed.next().await, json!({"rack": "r1"}));
         publish("r2");
         assert_eq!(feed.next().await, json!({"rack": "r2"}));
@@ -80,7 +78,7 @@ async fn facts_follow_the_swap_of_a_volumes_link() {
 #[tokio::test]
 async fn a_file_counts_as_it_was_until_its_writer_closes_it() {
     let host = Host::with(&[(SITE, "rack=r1\n")]);
-    let mut feed = Feed::new(&host, Part::Local);
+    let mut feed = Running::new(&host, Part::Local);
     assert_eq!(feed.next().await, json!({"rack": "r1"}));
     let mut file = File::create(host.path(SITE)).unwrap();
     for (row, piece) in [("1", ""), ("2", "rack=r2"), ("3", "2\n")] {
@@ -105,7 +103,7 @@ fn a_file_that_stays_half_written_or_was_never_whole_is_not_read() {
 #[tokio::test]
 async fn bootc_names_its_unit_until_the_status_comes_and_then_follows_it() {
     let host = Host::with(&[("proc/cmdline", "ostree=/ostree/boot.1")]);
-    let mut feed = Feed::new(&host, Part::Bootc);
+    let mut feed = Running::new(&host, Part::Bootc);
     assert!(feed.next().await.as_str().unwrap().contains("nodeward-bootc.service"));
     let save = |text: &str| {
         host.write("run/nodeward/.bootc.json", text);
@@ -120,19 +118,33 @@ async fn bootc_names_its_unit_until_the_status_comes_and_then_follows_it() {
 #[tokio::test]
 async fn what_lasts_a_boot_is_read_once() {
     let host = Host::with(&[("proc/sys/kernel/random/boot_id", "4f6c\n")]);
-    let mut feed = Feed::new(&host, Part::BootId);
+    let mut feed = Running::new(&host, Part::BootId);
     assert_eq!(feed.next().await, "4f6c");
     assert!(feed.updates.recv().await.is_none());
 }
 
 #[tokio::test]
 async fn what_lasts_a_boot_is_read_again_until_all_of_it_is_known() {
-    let (host, file) = (super::gaps::machine(), "sys/class/dmi/id/board_name");
+    let (host, file) = (machine(), "sys/class/dmi/id/board_name");
     host.damage(file, Damage::Unreadable);
-    let mut feed = Feed::new(&host, Part::Dmi);
+    let mut feed = Running::new(&host, Part::Dmi);
     assert!(feed.next().await.as_str().unwrap().contains("Cannot read all of host.dmi"));
     host.write("mended", "B2");
     host.rename("mended", file);
     assert_eq!(feed.next().await["boardName"], "B2");
     assert!(feed.updates.recv().await.is_none());
+}
+
+#[tokio::test]
+async fn only_a_change_is_sent() {
+    let (updates, sent) = tokio::sync::mpsc::channel(8);
+    let (root, outlet) = (PathBuf::new(), Outlet { tag: 0, updates });
+    let mut feed = Feed { root, part: Part::Os, outlet, last: None, problems: Vec::new() };
+    for (value, all) in
+        [(Some(1), 1), (Some(1), 1), (None, 2), (None, 2), (Some(1), 3), (Some(2), 4)]
+    {
+        let reading = value.map(|n| Fact::from(serde_json::json!(n)));
+        feed.publish(reading.ok_or(anyhow::anyhow!("out of sight"))).await;
+        assert_eq!(sent.len(), all);
+    }
 }
