@@ -10,7 +10,7 @@ use super::{
     Common,
     output::{self, Page},
 };
-use crate::{manifests::facts::INCOMPLETE, snapshot::facts::Part};
+use crate::{host::facts, manifests::facts::INCOMPLETE, snapshot::facts::Part};
 
 /// Print this host's `host` input, as JSON
 ///
@@ -28,7 +28,7 @@ impl Facts {
         let root = common.load(None)?.host_root;
         let (mut host, mut incomplete) = (BTreeMap::new(), Vec::new());
         for part in Part::ALL {
-            match part.read(&root) {
+            match facts::read(part, &root) {
                 Ok(fact) => {
                     fact.problems.iter().for_each(|problem| output::warning(&problem.message));
                     if !fact.problems.is_empty() {

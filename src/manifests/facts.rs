@@ -20,7 +20,7 @@ pub fn read(path: &Path) -> Result<BTreeMap<Part, Fact>> {
     let fact = |given: String, value: Value, incomplete: &Value| {
         let is_incomplete =
             incomplete.as_array().is_some_and(|names| names.contains(&given[..].into()));
-        let part = Part::ALL.into_iter().find(|part| part.name() == given);
+        let part = Part::named(&given);
         let hint = || suggest(&given, Part::ALL.into_iter().map(Part::name));
         let part = part.with_context(|| format!("host has no {given}{}", hint()))?;
         // The file does not keep the cause, and only a feed would report it.

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
+use self::{Needs::*, Refresh::*, Shape::*};
 use crate::{
     expr,
     model::{Problem, Reason},
@@ -12,27 +13,127 @@ use crate::{
 pub const HOST_UNREADABLE: Reason = Reason::local("HostUnreadable");
 /// The field that marks a device which may not belong in its list, such as a drive that may be empty.
 pub const UNCERTAIN: &str = "uncertain";
+/// Where `nodeward-bootc.service` saves bootc's status, under `hostRoot`.
+pub const BOOTC_FOLDER: &str = "run/nodeward";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Part {
-    Kernel,
-    Os,
-    Cpu,
-    MemoryBytes,
-    Dmi,
-    Pci,
-    Disks,
-    Nics,
-    BootId,
-    Bootc,
-    Local,
+/// Makes [`Part`] from rows of `Variant = "name in CEL", Shape, Needs, Refresh;`.
+macro_rules! parts {
+    ($($part:ident = $name:literal, $shape:expr, $needs:expr, $refresh:expr;)*) => {
+        /// One member of `host`. Each is read, kept current, and known or unknown by itself.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Part { $($part),* }
+
+        impl Part {
+            pub const NAMES: &[&str] = &[$($name),*];
+            pub const ALL: [Self; Self::NAMES.len()] = [$(Self::$part),*];
+            const ROWS: &[(Shape, Needs, Refresh)] = &[$(($shape, $needs, $refresh)),*];
+        }
+    };
 }
 
+// A new row also needs its reader, in `host::facts::read`.
+parts! {
+    Kernel = "kernel", Object(&["cmdline", "modules", "release"]), Proc, OnUevent("module");
+    Os = "os", Object(&["id", "idLike", "prettyName", "variantId", "versionId"]),
+        Mount("/etc/os-release"), Polled;
+    Cpu = "cpu",
+        Object(&["architecture", "cores", "flags", "model", "sockets", "threads", "vendor"]),
+        Mount("/proc and /sys"), OnUevent("cpu");
+    // A balloon driver changes the total all the time, and announces nothing.
+    MemoryBytes = "memoryBytes", Any, Proc, OnlyOnUevent("memory");
+    Dmi = "dmi",
+        Object(&["biosVendor", "biosVersion", "boardName", "boardVendor", "productName",
+            "sysVendor"]),
+        Mount("/sys"), Once;
+    Pci = "pci",
+        Devices(&["address", "class", "device", "driver", "numaNode", "sriovTotalVfs", "vendor"]),
+        Mount("/sys"), OnUevent("pci");
+    Disks = "disks",
+        Devices(&["model", "name", "removable", "rotational", "sizeBytes", "transport"]),
+        Mount("/sys"), OnUevent("block");
+    Nics = "nics", Devices(&["driver", "name", "pciAddress"]), Mount("/sys"), OnUevent("net");
+    BootId = "bootId", Any, Proc, Once;
+    Bootc = "bootc", Object(&["booted", "rollback", "staged"]), BootcUnit, OnChangeIn(BOOTC_FOLDER);
+    Local = "local", Any, Mount("/etc/nodeward, readable by the agent"), OnFactsFile;
+}
+
+/// The fields that a part always has, in alphabetical order.
+#[derive(Clone, Copy)]
+pub enum Shape {
+    Object(&'static [&'static str]),
+    /// A list of objects, each with these fields.
+    Devices(&'static [&'static str]),
+    /// A single value, or a map whose keys are not fixed.
+    Any,
+}
+
+/// What must be there for a part to be read. It gives the advice for one that cannot be.
+enum Needs {
+    Proc,
+    /// These paths of the host, which a pod sees only if the chart mounts them.
+    Mount(&'static str),
+    BootcUnit,
+}
+
+/// When the feed reads a part again.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Refresh {
+    /// Never, once all of it is known: it cannot change before the next boot.
+    Once,
+    Polled,
+    /// When the kernel announces a change in this subsystem, and at long intervals.
+    OnUevent(&'static str),
+    OnlyOnUevent(&'static str),
+    /// When a file changes in this folder under `hostRoot`.
+    OnChangeIn(&'static str),
+    /// When a file in `facts.d` has changed, and its writer has finished.
+    OnFactsFile,
+}
+
+impl Part {
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|part| part.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+
+    pub fn shape(self) -> Shape {
+        Self::ROWS[self as usize].0
+    }
+
+    pub fn refresh(self) -> Refresh {
+        Self::ROWS[self as usize].2
+    }
+
+    /// What a person can do when it cannot be read.
+    pub fn cure(self) -> String {
+        match Self::ROWS[self as usize].1 {
+            Proc => "Make hostRoot show /proc, as nodeward's image does at /host.".into(),
+            Mount(paths) => {
+                format!("Make hostRoot show the host's {paths}: in the chart, set facts.enabled.")
+            }
+            BootcUnit => "Check that the host has bootc, that nodeward-bootc.timer is enabled \
+                there, and that nodeward-bootc.service has run. A pod also needs the chart's \
+                facts.enabled."
+                .into(),
+        }
+    }
+}
+
+impl fmt::Display for Part {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "host.{}", self.name())
+    }
+}
+
+/// What was read of one part.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fact {
     /// A field that could not be read is left out.
     pub value: Value,
-    /// The same, ready for expressions. Such a field is there, as an unknown value.
+    /// `value` as expressions see it: a field that could not be read is there, as an unknown.
     pub input: expr::Value,
     /// Why some of it is missing. They have no owner, and the feed logs each as it begins.
     pub problems: Vec<Problem>,
@@ -50,38 +151,39 @@ impl Fact {
     /// A part that `problem` kept from being read in full. Each field that it lacks is unknown.
     pub fn incomplete(part: Part, mut value: Value, problem: Problem) -> Self {
         value.sort_all_objects();
-        let input = match (&value, part.fields(), part.device_fields()) {
-            (Value::Object(_), fields @ [_, ..], _) => {
+        let input = match (&value, part.shape()) {
+            (Value::Object(_), Object(fields)) => {
                 with_unknowns(&value, fields, |field| format!("{part}.{field}"))
             }
-            (Value::Array(devices), _, [_, ..]) => devices_with_unknowns(part, devices),
+            (Value::Array(devices), Devices(fields)) => {
+                devices_with_unknowns(part, devices, fields)
+            }
             _ => return Self::new(value, vec![problem]),
         };
         Self { value, input, problems: vec![problem], may_lack_keys: false }
     }
 
-    /// Whether `input` tells the truth about this key, or without one about all of them. A missing
-    /// key may only have been lost to a bad file.
+    /// Whether `input` can be trusted for `key`, or for all keys if none is given. It cannot when
+    /// a key is missing and a file that may have set it could not be read.
     pub fn is_sure_of(&self, key: Option<&str>) -> bool {
         !self.may_lack_keys || key.is_some_and(|key| self.value.get(key).is_some())
     }
 }
 
-/// `name` puts a field that `object` lacks into words.
+/// `object` with an unknown for each of `fields` that it lacks. `name` words it for messages.
 fn with_unknowns(object: &Value, fields: &[&str], name: impl Fn(&str) -> String) -> expr::Value {
     expr::Value::map(fields.iter().map(|&field| {
         (field, object.get(field).map_or_else(|| expr::Value::unknown(name(field)), Into::into))
     }))
 }
 
-fn devices_with_unknowns(part: Part, devices: &[Value]) -> expr::Value {
+fn devices_with_unknowns(part: Part, devices: &[Value], fields: &[&str]) -> expr::Value {
     let id = |device: &Value| {
         device["address"].as_str().or(device["name"].as_str()).unwrap_or("a device").to_owned()
     };
     let is_uncertain = |device: &Value| device[UNCERTAIN] == true;
     let inputs = devices.iter().map(|device| {
-        let name = |field: &str| format!("`{field}` of {} in {part}", id(device));
-        with_unknowns(device, part.device_fields(), name)
+        with_unknowns(device, fields, |field| format!("`{field}` of {} in {part}", id(device)))
     });
     match devices.iter().find(|device| is_uncertain(device)) {
         None => expr::Value::list(inputs),
@@ -95,97 +197,5 @@ fn devices_with_unknowns(part: Part, devices: &[Value]) -> expr::Value {
 impl From<Value> for Fact {
     fn from(value: Value) -> Self {
         Self::new(value, Vec::new())
-    }
-}
-
-impl Part {
-    pub const ALL: [Self; 11] = [
-        Self::Kernel,
-        Self::Os,
-        Self::Cpu,
-        Self::MemoryBytes,
-        Self::Dmi,
-        Self::Pci,
-        Self::Disks,
-        Self::Nics,
-        Self::BootId,
-        Self::Bootc,
-        Self::Local,
-    ];
-
-    /// Its field in `host`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Kernel => "kernel",
-            Self::Os => "os",
-            Self::Cpu => "cpu",
-            Self::MemoryBytes => "memoryBytes",
-            Self::Dmi => "dmi",
-            Self::Pci => "pci",
-            Self::Disks => "disks",
-            Self::Nics => "nics",
-            Self::BootId => "bootId",
-            Self::Bootc => "bootc",
-            Self::Local => "local",
-        }
-    }
-
-    /// Empty unless it is an object whose fields are always the same.
-    pub fn fields(self) -> &'static [&'static str] {
-        match self {
-            Self::Kernel => &["cmdline", "modules", "release"],
-            Self::Os => &["id", "idLike", "prettyName", "variantId", "versionId"],
-            Self::Cpu => {
-                &["architecture", "cores", "flags", "model", "sockets", "threads", "vendor"]
-            }
-            Self::Dmi => &[
-                "biosVendor",
-                "biosVersion",
-                "boardName",
-                "boardVendor",
-                "productName",
-                "sysVendor",
-            ],
-            Self::Bootc => &["booted", "rollback", "staged"],
-            _ => &[],
-        }
-    }
-
-    /// Those of each device. Empty unless it is a list of devices.
-    pub fn device_fields(self) -> &'static [&'static str] {
-        match self {
-            Self::Pci => {
-                &["address", "class", "device", "driver", "numaNode", "sriovTotalVfs", "vendor"]
-            }
-            Self::Disks => &["model", "name", "removable", "rotational", "sizeBytes", "transport"],
-            Self::Nics => &["driver", "name", "pciAddress"],
-            _ => &[],
-        }
-    }
-
-    /// What to do when it is unknown.
-    pub fn cure(self) -> String {
-        let shown = match self {
-            Self::Kernel | Self::MemoryBytes | Self::BootId => {
-                return "Make hostRoot show /proc, as nodeward's image does at /host.".into();
-            }
-            Self::Bootc => {
-                return "Check that the host has bootc, that nodeward-bootc.timer is enabled there, \
-                        and that nodeward-bootc.service has run. A pod also needs the chart's \
-                        facts.enabled."
-                    .into();
-            }
-            Self::Cpu => "/proc and /sys",
-            Self::Dmi | Self::Pci | Self::Disks | Self::Nics => "/sys",
-            Self::Os => "/etc/os-release",
-            Self::Local => "/etc/nodeward, readable by the agent",
-        };
-        format!("Make hostRoot show the host's {shown}: in the chart, set facts.enabled.")
-    }
-}
-
-impl fmt::Display for Part {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "host.{}", self.name())
     }
 }

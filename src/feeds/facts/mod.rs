@@ -18,7 +18,7 @@ use tokio::{
 use super::{Fault, Outlet, Update};
 use crate::{
     host::facts::{
-        bootc,
+        self,
         folder::{Changes, Folder},
         local,
         local::Files,
@@ -27,7 +27,7 @@ use crate::{
     model::Problem,
     snapshot::{
         Answer,
-        facts::{Fact, HOST_UNREADABLE, Part},
+        facts::{Fact, HOST_UNREADABLE, Part, Refresh},
     },
     telemetry::log,
 };
@@ -47,17 +47,12 @@ const WRITING: Duration = Duration::from_secs(10);
 
 pub async fn follow(root: PathBuf, part: Part, outlet: Outlet) {
     let feed = Feed { root, part, outlet, last: None, problems: Vec::new() };
-    match part {
-        Part::Dmi | Part::BootId => feed.once().await,
-        Part::Os => feed.on_uevents(None).await,
-        Part::Kernel => feed.on_uevents(Some("module")).await,
-        Part::Cpu => feed.on_uevents(Some("cpu")).await,
-        Part::MemoryBytes => feed.on_uevents(Some("memory")).await,
-        Part::Pci => feed.on_uevents(Some("pci")).await,
-        Part::Disks => feed.on_uevents(Some("block")).await,
-        Part::Nics => feed.on_uevents(Some("net")).await,
-        Part::Bootc => feed.bootc().await,
-        Part::Local => feed.local().await,
+    match part.refresh() {
+        Refresh::Once | Refresh::Polled => feed.poll().await,
+        Refresh::OnUevent(subsystem) => feed.on_uevents(subsystem, BACKSTOP).await,
+        Refresh::OnlyOnUevent(subsystem) => feed.on_uevents(subsystem, Duration::MAX).await,
+        Refresh::OnChangeIn(folder) => feed.on_changes_in(folder).await,
+        Refresh::OnFactsFile => feed.on_facts_files().await,
     }
 }
 
@@ -71,30 +66,24 @@ struct Feed {
 }
 
 impl Feed {
-    async fn once(mut self) {
+    async fn poll(mut self) {
         loop {
             let rest = self.refresh().await;
-            if self.is_complete() {
+            if self.part.refresh() == Refresh::Once && self.is_complete() {
                 return;
             }
             sleep(rest).await;
         }
     }
 
-    async fn on_uevents(mut self, subsystem: Option<&'static str>) {
-        let uevents = subsystem.and_then(|subsystem| self.or_polled(Uevents::new(subsystem)));
+    /// With no uevent, a part that is known in full is read again after `backstop`.
+    async fn on_uevents(mut self, subsystem: &'static str, backstop: Duration) {
+        let Some(uevents) = self.or_polled(Uevents::new(subsystem)) else {
+            return self.poll().await;
+        };
         loop {
             let rest = self.refresh().await;
-            let Some(uevents) = &uevents else {
-                sleep(rest).await;
-                continue;
-            };
-            let rest = match self.part {
-                _ if !self.is_complete() => rest,
-                // A balloon driver changes the total all the time, and announces nothing.
-                Part::MemoryBytes => Duration::MAX,
-                _ => BACKSTOP,
-            };
+            let rest = if self.is_complete() { backstop } else { rest };
             if timeout(rest, uevents.changed()).await.is_ok() {
                 sleep(BURST).await;
                 uevents.drain();
@@ -103,8 +92,8 @@ impl Feed {
     }
 
     /// Half of a JSON file does not parse, so this needs none of the care that `facts.d` does.
-    async fn bootc(mut self) {
-        let mut folder = self.or_polled(Folder::new(&self.root, bootc::FOLDER));
+    async fn on_changes_in(mut self, path: &'static str) {
+        let mut folder = self.or_polled(Folder::new(&self.root, path));
         loop {
             self.renew(&mut folder);
             let rest = self.refresh().await;
@@ -112,7 +101,7 @@ impl Feed {
         }
     }
 
-    async fn local(mut self) {
+    async fn on_facts_files(mut self) {
         let mut folder = self.or_polled(Folder::new(&self.root, local::FOLDER));
         let mut before = None;
         loop {
@@ -147,7 +136,7 @@ impl Feed {
 
     async fn refresh(&mut self) -> Duration {
         let part = self.part;
-        let reading = self.aside(move |root| part.read(root)).await;
+        let reading = self.aside(move |root| facts::read(part, root)).await;
         self.publish(reading).await
     }
 

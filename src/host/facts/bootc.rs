@@ -10,8 +10,8 @@ use super::{
     system::cmdline,
     tree::{bounded, found},
 };
+use crate::snapshot::facts::BOOTC_FOLDER;
 
-pub const FOLDER: &str = "run/nodeward";
 const MOST_KIB: u64 = 256;
 /// How bootc's two back ends name the deployment to boot. A pod can see no other sign of them.
 const ARGUMENTS: [&str; 3] = ["ostree=", "composefs=", "composefs.digest="];
@@ -48,7 +48,7 @@ struct Reference {
 }
 
 pub fn status(root: &Path) -> Result<Value> {
-    let file = Path::new(FOLDER).join("bootc.json");
+    let file = Path::new(BOOTC_FOLDER).join("bootc.json");
     let path = root.join(&file);
     let status = match found(&path, bounded(root, &file, MOST_KIB))? {
         Some(bytes) => {

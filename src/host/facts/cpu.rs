@@ -7,10 +7,10 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
-    gaps::{Gaps, Reading},
+    read_errors::ReadErrors,
     tree::{entries, field, flag, is_present, name, parsed, text},
 };
 
@@ -40,14 +40,14 @@ const FLAGS: [&str; 4] = [
 const SAME_CORE: [&str; 2] = ["thread_siblings_list", "core_cpus_list"];
 const SAME_SOCKET: [&str; 2] = ["core_siblings_list", "package_cpus_list"];
 
-pub fn read(root: &Path) -> Result<Reading> {
+pub fn read(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
     let folder = root.join("sys/devices/system/cpu");
-    let (entries, mut gaps) = (entries(&folder, &folder)?, Gaps::default());
-    let info = gaps.field(cpuinfo(root));
+    let entries = entries(&folder, &folder)?;
+    let info = errors.field(cpuinfo(root));
     let info = info.as_deref();
-    let online = gaps.field(online(&folder, entries));
-    let mut count = |files| gaps.field(count_groups(online.as_ref()?, files));
-    let cpu = json!({
+    let online = errors.field(online(&folder, entries));
+    let mut count = |files| errors.field(count_groups(online.as_ref()?, files));
+    Ok(json!({
         "architecture": architecture(),
         "vendor": info.map(|info| first(info, &VENDOR).unwrap_or("")),
         "model": info.map(|info| first(info, &MODEL).or_else(|| machine_type(info)).unwrap_or("")),
@@ -55,8 +55,7 @@ pub fn read(root: &Path) -> Result<Reading> {
         "sockets": count(SAME_SOCKET),
         "cores": count(SAME_CORE),
         "threads": online.as_ref().map(Vec::len),
-    });
-    Ok(gaps.finish(cpu))
+    }))
 }
 
 /// The binary's own, as the kubelet's `kubernetes.io/arch` is.

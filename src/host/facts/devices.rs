@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{
-    gaps::{Gaps, Reading},
+    read_errors::ReadErrors,
     tree::{entries, flag, found, is_present, name, number, number_or, optional, parsed, text},
 };
 use crate::host::block::SECTOR;
@@ -29,18 +29,18 @@ const TRANSPORTS: [(&str, &str); 7] = [
     ("virtio", "virtio"),
 ];
 
-pub fn pci(root: &Path) -> Result<Reading> {
+pub fn pci(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
     let devices = entries(&root.join("sys/bus/pci/devices"), &root.join("sys/bus"))?;
-    Ok(each(devices, |device, gaps| {
+    Ok(each(devices, errors, |device, errors| {
         Some(json!({
             "address": name(device),
-            "vendor": gaps.field(pci_id(&device.join("vendor"), 4)),
-            "device": gaps.field(pci_id(&device.join("device"), 4)),
-            "class": gaps.field(pci_id(&device.join("class"), 6)),
-            "driver": gaps.field(driver(device)),
+            "vendor": errors.field(pci_id(&device.join("vendor"), 4)),
+            "device": errors.field(pci_id(&device.join("device"), 4)),
+            "class": errors.field(pci_id(&device.join("class"), 6)),
+            "driver": errors.field(driver(device)),
             // These two files exist only where the kernel and the device have the feature.
-            "numaNode": gaps.field(number_or(&device.join("numa_node"), -1)),
-            "sriovTotalVfs": gaps.field(number_or(&device.join("sriov_totalvfs"), 0_u32)),
+            "numaNode": errors.field(number_or(&device.join("numa_node"), -1)),
+            "sriovTotalVfs": errors.field(number_or(&device.join("sriov_totalvfs"), 0_u32)),
         }))
     }))
 }
@@ -55,20 +55,20 @@ fn pci_id(path: &Path, digits: usize) -> Result<String> {
     })
 }
 
-pub fn disks(root: &Path) -> Result<Reading> {
-    Ok(each(entries(&root.join("sys/block"), &root.join("sys/class"))?, |disk, gaps| {
+pub fn disks(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
+    Ok(each(entries(&root.join("sys/block"), &root.join("sys/class"))?, errors, |disk, errors| {
         let (name, device) = (name(disk), disk.join("device"));
         // Optical and floppy drives, and the boot areas of an eMMC.
         let is_other = name.starts_with("sr") || name.starts_with("fd") || name.contains("boot");
         if is_other
-            || gaps.criterion(is_present(&device)) == Some(false)
-            || gaps.criterion(is_hidden(disk)) == Some(true)
+            || errors.criterion(is_present(&device)) == Some(false)
+            || errors.criterion(is_hidden(disk)) == Some(true)
         {
             return None;
         }
-        let way = gaps.criterion(way_to_disk(root, &device));
+        let way = errors.criterion(way_to_disk(root, &device));
         let passes = |start: &str| way.iter().flatten().any(|step| step.starts_with(start));
-        let sectors = gaps.criterion(number::<u64>(&disk.join("size")));
+        let sectors = errors.criterion(number::<u64>(&disk.join("size")));
         if sectors == Some(0) || REMOTE.into_iter().any(passes) {
             return None;
         }
@@ -79,9 +79,9 @@ pub fn disks(root: &Path) -> Result<Reading> {
         Some(json!({
             "name": name.replace('!', "/"),
             "sizeBytes": sectors.map(|sectors| sectors.saturating_mul(SECTOR)),
-            "rotational": gaps.field(flag(&disk.join("queue/rotational"))),
-            "removable": gaps.field(flag(&disk.join("removable"))),
-            "model": gaps.field(read_model(&device.join("model"))),
+            "rotational": errors.field(flag(&disk.join("queue/rotational"))),
+            "removable": errors.field(flag(&disk.join("removable"))),
+            "model": errors.field(read_model(&device.join("model"))),
             "transport": way.is_some().then_some(transport),
         }))
     }))
@@ -108,23 +108,27 @@ fn way_to_disk(root: &Path, device: &Path) -> Result<Vec<String>> {
     Ok(way)
 }
 
-pub fn nics(root: &Path) -> Result<Reading> {
-    Ok(each(entries(&root.join("sys/class/net"), &root.join("sys/class"))?, |nic, gaps| {
-        let device = nic.join("device");
-        if gaps.criterion(is_present(&device)) == Some(false) {
-            return None;
-        }
-        // Behind a link that leads nowhere, every attribute would look absent.
-        let way = gaps.criterion(way_to(root, &device));
-        if way.is_some() && gaps.criterion(is_present(&device.join("physfn"))) == Some(true) {
-            return None;
-        }
-        Some(json!({
-            "name": name(nic),
-            "driver": way.as_ref().and_then(|_| gaps.field(driver(&device))),
-            "pciAddress": way.and_then(|way| gaps.field(nearest_pci_device(root, way))),
-        }))
-    }))
+pub fn nics(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
+    Ok(each(
+        entries(&root.join("sys/class/net"), &root.join("sys/class"))?,
+        errors,
+        |nic, errors| {
+            let device = nic.join("device");
+            if errors.criterion(is_present(&device)) == Some(false) {
+                return None;
+            }
+            // Behind a link that leads nowhere, every attribute would look absent.
+            let way = errors.criterion(way_to(root, &device));
+            if way.is_some() && errors.criterion(is_present(&device.join("physfn"))) == Some(true) {
+                return None;
+            }
+            Some(json!({
+                "name": name(nic),
+                "driver": way.as_ref().and_then(|_| errors.field(driver(&device))),
+                "pciAddress": way.and_then(|way| errors.field(nearest_pci_device(root, way))),
+            }))
+        },
+    ))
 }
 
 /// Empty if there is none on the way.
@@ -138,13 +142,17 @@ fn nearest_pci_device(root: &Path, way: Vec<String>) -> Result<String> {
 }
 
 /// `read` gives nothing for a device that does not belong in the list.
-fn each(paths: Vec<PathBuf>, read: impl Fn(&Path, &mut Gaps) -> Option<Value>) -> Reading {
+fn each(
+    paths: Vec<PathBuf>,
+    errors: &mut ReadErrors,
+    read: impl Fn(&Path, &mut ReadErrors) -> Option<Value>,
+) -> Value {
     let read = |path: &PathBuf| {
-        let mut gaps = Gaps::default();
-        let device = read(path, &mut gaps)?;
+        let mut own = ReadErrors::default();
+        let device = read(path, &mut own)?;
         // One that was unplugged while it was read is simply gone.
         let is_gone = matches!(path.try_exists(), Ok(false));
-        (!is_gone).then(|| gaps.finish(device))
+        (!is_gone).then(|| errors.add_device(device, own))
     };
     paths.iter().filter_map(read).collect()
 }

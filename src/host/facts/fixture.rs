@@ -71,7 +71,7 @@ impl Host {
 
     #[track_caller]
     pub fn fact(&self, part: Part) -> Fact {
-        part.read(self.root()).unwrap()
+        super::read(part, self.root()).unwrap()
     }
 
     /// Of a part that is read in full.
@@ -84,7 +84,7 @@ impl Host {
 
     #[track_caller]
     pub fn why_unknown(&self, part: Part) -> String {
-        format!("{:#}", part.read(self.root()).unwrap_err())
+        format!("{:#}", super::read(part, self.root()).unwrap_err())
     }
 }
 

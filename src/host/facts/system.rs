@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{
-    gaps::{Gaps, Reading},
+    read_errors::ReadErrors,
     tree::{bounded, ensure_visible, field, found, optional, text},
 };
 
@@ -67,18 +67,16 @@ pub fn memory_bytes(root: &Path) -> Result<Value> {
 }
 
 /// Serial numbers and the UUID are root's alone, and a label would publish them.
-pub fn dmi(root: &Path) -> Result<Reading> {
+pub fn dmi(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
     ensure_visible(&root.join("sys/class"))?;
-    let mut gaps = Gaps::default();
     // The kernel makes no file for a string that the firmware lacks.
-    let mut field = |name: &str| gaps.field(optional(&root.join("sys/class/dmi/id").join(name)));
-    let dmi = json!({
+    let mut field = |name: &str| errors.field(optional(&root.join("sys/class/dmi/id").join(name)));
+    Ok(json!({
         "sysVendor": field("sys_vendor"),
         "productName": field("product_name"),
         "boardVendor": field("board_vendor"),
         "boardName": field("board_name"),
         "biosVendor": field("bios_vendor"),
         "biosVersion": field("bios_version"),
-    });
-    Ok(gaps.finish(dmi))
+    }))
 }

@@ -9,7 +9,10 @@ use crate::{
     expr,
     expr::{Budget, Error, Expression, Input, Inputs, Path},
     model::{Claim, Key, Mode, Node, Wish},
-    snapshot::{facts::Part, metrics},
+    snapshot::{
+        facts::{Part, Shape},
+        metrics,
+    },
 };
 
 /// Twice what a label's value may have, so a longer one stays as invalid as it was.
@@ -122,28 +125,25 @@ impl Condition {
 
 /// Under `has()` or `?`, a misspelt field would be false on every node without a word.
 fn check(Path { input, keys }: &Path) -> Result<(), String> {
-    let (within, fields): (_, &[&str]) = match (input, keys.first()) {
-        (Input::Metrics, Some(name)) if metrics::is_name(name) => return Ok(()),
+    let (place, key, fields): (_, _, &[&str]) = match (input, &keys[..]) {
+        (Input::Metrics, [name, ..]) if metrics::is_name(name) => return Ok(()),
         // Only those that are named get fetched.
         (Input::Metrics, _) => {
             return Err(
                 "name each metric in full, as in metrics.load1 or metrics['job:load1']".into()
             );
         }
-        (Input::Node, _) => (0, &["metadata", "spec", "status"]),
-        (Input::Host, Some(name)) => {
-            (1, Part::ALL.into_iter().find(|part| part.name() == name).map_or(&[], Part::fields))
-        }
+        (Input::Node, [key, ..]) => ("node".into(), key, &["metadata", "spec", "status"]),
+        (Input::Host, [name, key, ..]) => match Part::named(name).map(Part::shape) {
+            Some(Shape::Object(fields)) => (format!("host.{name}"), key, fields),
+            _ => return Ok(()),
+        },
         _ => return Ok(()),
     };
-    match keys.get(within).filter(|key| !fields.is_empty() && !fields.contains(&key.as_str())) {
-        Some(key) => {
-            let place =
-                keys[..within].iter().fold(input.name().to_owned(), |place, key| place + "." + key);
-            Err(expr::unknown(&format!("member of {place}"), key, fields))
-        }
-        None => Ok(()),
+    if fields.contains(&key.as_str()) {
+        return Ok(());
     }
+    Err(expr::unknown(&format!("member of {place}"), key, fields))
 }
 
 /// The claim while `when` is false: nothing but the `continuous` start-up taints.

@@ -8,7 +8,7 @@ use crate::host::facts::local::FOLDER;
 fn read(prepare: impl FnOnce(&Host)) -> (Value, String) {
     let host = Host::with(&[(&at("0-good"), "zone=a\n")]);
     prepare(&host);
-    let mut fact = Part::Local.read(host.root()).unwrap();
+    let mut fact = host.fact(Part::Local);
     let messages: Vec<_> = fact.problems.iter().map(|p| p.message.clone()).collect();
     assert_eq!(fact.is_sure_of(None), messages.is_empty());
     assert_eq!(fact.value.as_object_mut().unwrap().remove("zone"), Some(json!("a")));

@@ -1,8 +1,8 @@
 //! The readers, on trees made for the purpose.
 
 mod cpu;
-mod gaps;
 mod local;
+mod read_errors;
 mod readers;
 
 use serde_json::Value;

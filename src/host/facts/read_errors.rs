@@ -1,0 +1,62 @@
+//! Lets a reader go on past an attribute that it cannot read, and keeps the reason.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::{
+    model::Problem,
+    snapshot::facts::{Fact, HOST_UNREADABLE, Part, UNCERTAIN},
+};
+
+/// What has gone wrong so far in reading a part, or one device of it.
+#[derive(Default)]
+pub struct ReadErrors {
+    /// Each names a file.
+    causes: Vec<String>,
+    is_uncertain: bool,
+}
+
+impl ReadErrors {
+    /// For the value of a field. `None` means unknown.
+    pub fn field<T>(&mut self, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.causes.push(format!("{error:#}"))).ok()
+    }
+
+    /// For an attribute that decides whether a device belongs in its list at all.
+    pub fn criterion<T>(&mut self, result: Result<T>) -> Option<T> {
+        self.is_uncertain |= result.is_err();
+        self.field(result)
+    }
+
+    /// Takes over the errors of one `device` of a list, and marks it if it may not belong there.
+    pub fn add_device(&mut self, mut device: Value, errors: Self) -> Value {
+        if errors.is_uncertain {
+            device[UNCERTAIN] = true.into();
+        }
+        self.causes.extend(errors.causes);
+        without_nulls(device)
+    }
+
+    /// It has one problem at most, or a fault that all devices share would fill the log.
+    pub fn into_fact(self, part: Part, value: Value) -> Fact {
+        let Some(first) = self.causes.first() else { return value.into() };
+        let more = match self.causes.len() {
+            1 => String::new(),
+            all => format!(" It is the first of {all} such faults."),
+        };
+        let message = format!(
+            "Cannot read all of {part}, so the keys that depend on what is missing stay as they \
+             are: {first}.{more} Check the device, and that the agent may read that file."
+        );
+        let problem = Problem::new(None, HOST_UNREADABLE, None, message);
+        Fact::incomplete(part, without_nulls(value), problem)
+    }
+}
+
+/// `json!` writes an unknown field as null, and a fact leaves such a field out.
+fn without_nulls(mut value: Value) -> Value {
+    if let Some(fields) = value.as_object_mut() {
+        fields.retain(|_, field| !field.is_null());
+    }
+    value
+}
