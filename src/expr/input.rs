@@ -6,7 +6,6 @@ use super::{
     unknown::{Candidates, Unknown},
     value::{Map, Val},
 };
-use crate::snapshot::facts::Part;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Input {
@@ -15,10 +14,6 @@ pub enum Input {
     ReadyDaemonSets,
     Metrics,
     Host,
-}
-
-pub fn host_members() -> [&'static str; Part::ALL.len()] {
-    Part::ALL.map(Part::name)
 }
 
 impl Input {

@@ -13,7 +13,7 @@ use super::{
     MOST_LEVELS, MOST_NESTED_LOOPS,
     budget::Budget,
     error::{Failure, Offset, unknown},
-    input::{Input, host_members},
+    input::Input,
     library::{self, Style},
     loops::{self, Written},
     pattern::Pattern,
@@ -24,12 +24,19 @@ use super::{
 
 type Lowered = Result<Node, Failure>;
 
-pub fn lower<'a>(parsed: &'a IdedExpr, cursor: Cursor<'a>, budget: &'a mut Budget) -> Lowered {
-    Lowering { cursor, budget, variables: Vec::new(), levels: 0, loops: 0 }.node(parsed)
+pub fn lower<'a>(
+    parsed: &'a IdedExpr,
+    cursor: Cursor<'a>,
+    host_members: &'a [&'a str],
+    budget: &'a mut Budget,
+) -> Lowered {
+    Lowering { cursor, host_members, budget, variables: Vec::new(), levels: 0, loops: 0 }
+        .node(parsed)
 }
 
 struct Lowering<'a> {
     cursor: Cursor<'a>,
+    host_members: &'a [&'a str],
     budget: &'a mut Budget,
     variables: Vec<&'a str>,
     levels: usize,
@@ -87,12 +94,10 @@ impl<'a> Lowering<'a> {
         if let Some(kind) = variable.or(input) {
             return Ok(Node { at, kind });
         }
-        let members = host_members().into_iter().find(|member| *member == name);
-        let message = match members {
-            Some(member) => format!("unknown name '{member}'; did you mean 'host.{member}'?"),
-            None => {
-                unknown("name", name, &[&Input::ALL.map(Input::name), &self.variables[..]].concat())
-            }
+        let message = if self.host_members.contains(&name) {
+            format!("unknown name '{name}'; did you mean 'host.{name}'?")
+        } else {
+            unknown("name", name, &[&Input::ALL.map(Input::name), &self.variables[..]].concat())
         };
         Err(Failure::new(at, message))
     }
@@ -100,7 +105,18 @@ impl<'a> Lowering<'a> {
     fn select(&mut self, how: Access, container: &'a IdedExpr, field: &str) -> Lowered {
         let container = self.node(container)?;
         let at = self.cursor.pass(field);
-        access(at, how, container, Node { at, kind: Kind::Literal(Val::String(field.into())) })
+        let key = Node { at, kind: Kind::Literal(Val::String(field.into())) };
+        self.access(at, how, container, key)
+    }
+
+    fn access(&self, at: Offset, how: Access, container: Node, key: Node) -> Lowered {
+        if matches!(container.kind, Kind::Input(Input::Host))
+            && let Some(member) = key.literal_string()
+            && !self.host_members.contains(&member)
+        {
+            return Err(Failure::new(key.at, unknown("member of host", member, self.host_members)));
+        }
+        Ok(Node { at, kind: Kind::Access(how, [container, key].into()) })
     }
 
     fn operator(&mut self, call: &'a CallExpr) -> Lowered {
@@ -120,11 +136,11 @@ impl<'a> Lowering<'a> {
                 let how =
                     if name == operators::INDEX { Access::Required } else { Access::Optional };
                 let (container, at, key) = self.infix(container, "[", key)?;
-                access(at, how, container, key)
+                self.access(at, how, container, key)
             }
             (operators::IN, [key, container]) => {
                 let (key, at, container) = self.infix(key, "in", container)?;
-                access(at, Access::In, container, key)
+                self.access(at, Access::In, container, key)
             }
             (_, operands) => match (library::operator(name), operands) {
                 (Some(function), [left, right]) => {
@@ -252,14 +268,4 @@ impl<'a> Lowering<'a> {
         let pairs = variables.len() == 2;
         Ok(Node { at, kind: Kind::Loop(Box::new(Loop { fold, range, pairs, filter, body })) })
     }
-}
-
-fn access(at: Offset, how: Access, container: Node, key: Node) -> Lowered {
-    if matches!(container.kind, Kind::Input(Input::Host))
-        && let Some(member) = key.literal_string()
-        && !host_members().contains(&member)
-    {
-        return Err(Failure::new(key.at, unknown("member of host", member, &host_members())));
-    }
-    Ok(Node { at, kind: Kind::Access(how, [container, key].into()) })
 }

@@ -53,10 +53,14 @@ pub struct Expression {
 
 impl Expression {
     /// One budget for all of a policy's expressions bounds the time to compile them, and the
-    /// memory that they keep.
-    pub fn compile(source: &str, budget: &mut Budget) -> Result<Self, Error> {
+    /// memory that they keep. A member of `host` that is not among `host_members` is refused.
+    pub fn compile(
+        source: &str,
+        host_members: &[&str],
+        budget: &mut Budget,
+    ) -> Result<Self, Error> {
         let root = tokens::parse(source, budget)
-            .and_then(|(parsed, cursor)| lower::lower(&parsed, cursor, budget))
+            .and_then(|(parsed, cursor)| lower::lower(&parsed, cursor, host_members, budget))
             .map_err(|failure| failure.locate(source))?;
         Ok(Self { source: source.into(), paths: paths::of(&root), root })
     }

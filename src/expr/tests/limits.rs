@@ -81,7 +81,8 @@ fn running_out_of_steps_is_never_absorbed() {
 fn one_budget_is_shared_by_all_that_it_is_given_to() {
     let (source, inputs) = (format!("{}.all(x, x == 0)", zeros(500)), Inputs::default());
     let expression = compile(&source).unwrap();
-    let compiling = |budget: &mut Budget| Expression::compile(&source, budget).map(drop);
+    let compiling =
+        |budget: &mut Budget| Expression::compile(&source, HOST_MEMBERS, budget).map(drop);
     let testing = |budget: &mut Budget| expression.test(&inputs, budget).map(drop);
     for work in [&compiling as &dyn Fn(&mut Budget) -> _, &testing] {
         let mut budget = Budget::default();
@@ -90,7 +91,9 @@ fn one_budget_is_shared_by_all_that_it_is_given_to() {
             work(&mut budget).unwrap();
         }
         assert!(is_over_budget(&work(&mut budget).unwrap_err()));
-        assert!(is_over_budget(&Expression::compile("true", &mut budget).unwrap_err()));
+        assert!(is_over_budget(
+            &Expression::compile("true", HOST_MEMBERS, &mut budget).unwrap_err()
+        ));
     }
 }
 

@@ -9,8 +9,22 @@ use serde_json::{Value as Json, json};
 
 use super::{Budget, Error, Expression, Input, Inputs};
 
+const HOST_MEMBERS: &[&str] = &[
+    "kernel",
+    "os",
+    "cpu",
+    "memoryBytes",
+    "dmi",
+    "pci",
+    "disks",
+    "nics",
+    "bootId",
+    "bootc",
+    "local",
+];
+
 fn compile(source: &str) -> Result<Expression, Error> {
-    Expression::compile(source, &mut Budget::default())
+    Expression::compile(source, HOST_MEMBERS, &mut Budget::default())
 }
 
 /// Each input under its name, but for `metrics`, which is not known.

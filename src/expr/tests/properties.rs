@@ -119,7 +119,7 @@ fn every_run_takes_the_same_steps_to_the_same_result() {
     for source in table.chain((0..500).map(|_| generated(&mut rng, &world, 2))) {
         let run = || {
             let mut budget = Budget::default();
-            let expression = Expression::compile(&source, &mut budget);
+            let expression = Expression::compile(&source, HOST_MEMBERS, &mut budget);
             // Twice, since a regular expression keeps memory from its first search.
             let outcomes = expression.map(|it| [outcome(&it, &world), outcome(&it, &world)]);
             assert!(outcomes.iter().all(|[first, second]| first == second), "{source}");

@@ -57,9 +57,10 @@ impl Condition {
     ) -> Result<Self, Vec<Mistake>> {
         let (mut budget, mut mistakes) = (Budget::default(), Vec::new());
         let mut compile = |field: String, source: &str| {
-            let compiled = Expression::compile(source, &mut budget).map_err(|e| e.to_string());
-            let checked =
-                compiled.and_then(|it| it.paths().iter().try_for_each(check).map(|()| it));
+            let compiled = Expression::compile(source, Part::NAMES, &mut budget);
+            let checked = compiled
+                .map_err(|e| e.to_string())
+                .and_then(|it| it.paths().iter().try_for_each(check).map(|()| it));
             checked.map_err(|message| mistakes.push(Mistake { field, message })).ok()
         };
         let when = when.and_then(|source| compile("when".into(), source));
@@ -123,7 +124,7 @@ impl Condition {
     }
 }
 
-/// Under `has()` or `?`, a misspelt field would be false on every node without a word.
+/// Refuses a misspelt field, which under `has()` or `?` would silently be false on every node.
 fn check(Path { input, keys }: &Path) -> Result<(), String> {
     let (place, key, fields): (_, _, &[&str]) = match (input, &keys[..]) {
         (Input::Metrics, [name, ..]) if metrics::is_name(name) => return Ok(()),

@@ -77,7 +77,7 @@ fn an_expression_has_the_healthy_hosts_answer_or_none() {
     assert!(damaged == inputs() && damaged != healthy);
     let test = |source: &str, inputs: &Inputs| {
         let budget = &mut Budget::default();
-        Expression::compile(source, budget).unwrap().test(inputs, budget)
+        Expression::compile(source, Part::NAMES, budget).unwrap().test(inputs, budget)
     };
     for source in [
         "size(host.pci) == 2 && host.pci[1].class == '0200'",
