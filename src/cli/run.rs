@@ -43,7 +43,7 @@ impl Run {
         if let Some(name) = config.given_node_name()? {
             log::name_node(name.as_str());
         }
-        telemetry::sink::init(&config.log);
+        telemetry::sink::init(config.log.format, config.log.level);
         let result = self.until_stopped(&config, common).await;
         result.iter().for_each(|()| service::report("Stopped."));
         Ok(result.map_or_else(

@@ -16,34 +16,15 @@ const LONGEST_TEXT: usize = 2000;
 
 static NODE: OnceLock<String> = OnceLock::new();
 
-/// The kinds of entry.
-#[derive(Clone, Copy)]
-enum Entry {
-    Status,
-    Detail,
-    Fatal,
-    Change,
-    Chore,
-    Foreseen,
-    Problem,
-    Solved,
-}
-
-impl Entry {
-    /// The journal's `MESSAGE_ID`. People filter by these, so none ever changes.
-    fn id(self) -> &'static str {
-        match self {
-            Self::Status => "22894094727e41d4a5e22cba14e4ffc6",
-            Self::Detail => "04d7b536ec104cd195c1a8dcc57b0454",
-            Self::Fatal => "44f829c4d373448f944f0e6b52404704",
-            Self::Change => "e32f0890ab104e57a3ac99b836d45f2d",
-            Self::Chore => "70284648d6ea482e93175f44dce80543",
-            Self::Foreseen => "33af63a75a1544a6bf15f2b927e258ed",
-            Self::Problem => "830dc75d7f594d03a2d85ad53eea9e92",
-            Self::Solved => "58245901e7ae49d0ab0fe7db7295cd75",
-        }
-    }
-}
+// The journal's `MESSAGE_ID` for each kind of entry. People filter by these, so none ever changes.
+const STATUS: &str = "22894094727e41d4a5e22cba14e4ffc6";
+const DETAIL: &str = "04d7b536ec104cd195c1a8dcc57b0454";
+const FATAL: &str = "44f829c4d373448f944f0e6b52404704";
+const CHANGE: &str = "e32f0890ab104e57a3ac99b836d45f2d";
+const CHORE: &str = "70284648d6ea482e93175f44dce80543";
+const FORESEEN: &str = "33af63a75a1544a6bf15f2b927e258ed";
+const PROBLEM: &str = "830dc75d7f594d03a2d85ad53eea9e92";
+const SOLVED: &str = "58245901e7ae49d0ab0fe7db7295cd75";
 
 #[derive(Default)]
 struct Fields<'a> {
@@ -55,11 +36,11 @@ struct Fields<'a> {
 }
 
 macro_rules! emit {
-    ($entry:ident, $level:expr, $fields:expr, $message:expr) => {{
+    ($id:ident, $level:expr, $fields:expr, $message:expr) => {{
         let fields: Fields<'_> = $fields;
         tracing::event!(
             $level,
-            message_id = Entry::$entry.id(),
+            message_id = $id,
             node = NODE.get(),
             owner = fields.owner.map(|owner| printable(&owner.to_string())),
             kind = fields.key.map(|key| key.kind().noun()),
@@ -78,65 +59,56 @@ pub fn name_node(name: &str) {
 }
 
 pub fn status(message: &str) {
-    emit!(Status, Level::INFO, Fields::default(), message);
+    emit!(STATUS, Level::INFO, Fields::default(), message);
 }
 
 pub fn wait(owner: &OwnerId, wait: &Wait) {
     let fields = Fields { owner: Some(owner), ..Fields::default() };
-    emit!(Status, Level::INFO, fields, &format!("{owner} waits {wait}."));
+    emit!(STATUS, Level::INFO, fields, &format!("{owner} waits {wait}."));
 }
 
 pub fn detail(message: &str) {
-    emit!(Detail, Level::DEBUG, Fields::default(), message);
+    emit!(DETAIL, Level::DEBUG, Fields::default(), message);
 }
 
 pub fn fatal(message: &str) {
-    emit!(Fatal, Level::ERROR, Fields::default(), message);
+    emit!(FATAL, Level::ERROR, Fields::default(), message);
 }
 
 pub fn change(change: &Change) {
     STATS.changes.get_or_create(&[("action", change.action.name())]).inc();
-    emit!(Change, Level::INFO, change.into(), &change.done());
+    emit!(CHANGE, Level::INFO, change.into(), &change.done());
 }
 
 pub fn foreseen_change(change: &Change) {
-    emit!(Foreseen, Level::INFO, Fields { dry_run: true, ..change.into() }, &change.foreseen());
+    emit!(FORESEEN, Level::INFO, Fields { dry_run: true, ..change.into() }, &change.foreseen());
 }
 
 pub fn chore(owner: &OwnerId, action: &'static str, message: &str) {
-    emit!(
-        Chore,
-        Level::INFO,
-        Fields { owner: Some(owner), action: Some(action), ..Fields::default() },
-        message
-    );
+    let fields = Fields { owner: Some(owner), action: Some(action), ..Fields::default() };
+    emit!(CHORE, Level::INFO, fields, message);
 }
 
 pub fn foreseen_chore(owner: &OwnerId, action: &'static str, message: &str) {
-    let (owner, action) = (Some(owner), Some(action));
-    emit!(
-        Foreseen,
-        Level::INFO,
-        Fields { owner, action, dry_run: true, ..Fields::default() },
-        message
-    );
+    let fields = Fields { owner: Some(owner), action: Some(action), ..Fields::default() };
+    emit!(FORESEEN, Level::INFO, Fields { dry_run: true, ..fields }, message);
 }
 
 pub fn problem(problem: &Problem) {
     STATS.problems.get_or_create(&[("reason", problem.id.reason.name)]).inc();
-    emit!(Problem, Level::WARN, (&problem.id).into(), &problem.message);
+    emit!(PROBLEM, Level::WARN, (&problem.id).into(), &problem.message);
 }
 
 pub fn foreseen_problem(problem: &Problem) {
     let message = format!("Would have a problem: {}", problem.message);
-    emit!(Foreseen, Level::WARN, Fields { dry_run: true, ..(&problem.id).into() }, &message);
+    emit!(FORESEEN, Level::WARN, Fields { dry_run: true, ..(&problem.id).into() }, &message);
 }
 
 pub fn solved(id: &ProblemId) {
     let owner = id.owner.as_ref().map(|owner| format!(" of {owner}")).unwrap_or_default();
     let key = id.key.as_ref().map(|key| format!(" with {key}")).unwrap_or_default();
     let message = format!("The {} problem{owner}{key} is over.", id.reason.name);
-    emit!(Solved, Level::INFO, Fields { action: Some("solved"), ..id.into() }, &message);
+    emit!(SOLVED, Level::INFO, Fields { action: Some("solved"), ..id.into() }, &message);
 }
 
 impl<'a> From<&'a Change> for Fields<'a> {

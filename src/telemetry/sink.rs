@@ -13,16 +13,15 @@ use tracing_subscriber::{
 
 use super::journal::Journal;
 use crate::{
-    config::Log,
     model::settings::{LogFormat, LogLevel},
     platform,
 };
 
 pub(super) type Sink = Box<dyn Layer<Registry> + Send + Sync>;
 
-pub fn init(settings: &Log) {
+pub fn init(format: LogFormat, level: LogLevel) {
     let in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
-    let sink = match settings.format {
+    let sink = match format {
         LogFormat::Json => json(),
         LogFormat::Text => text(),
         // There the text would reach the journal a second time.
@@ -30,7 +29,7 @@ pub fn init(settings: &Log) {
         LogFormat::Auto if !in_pod => text(),
         LogFormat::Auto | LogFormat::Journal => Journal::default().and_then(text()).boxed(),
     };
-    let level = match settings.level {
+    let level = match level {
         LogLevel::Error => Level::ERROR,
         LogLevel::Warn => Level::WARN,
         LogLevel::Info => Level::INFO,
