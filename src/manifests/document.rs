@@ -1,6 +1,6 @@
 //! One object from a file, which knows the line of each of its fields.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, io::Read};
 
 use serde::{
     Deserialize, Deserializer,
@@ -9,29 +9,38 @@ use serde::{
 use serde_json::{Map, Value, json};
 use serde_saphyr::Spanned;
 
-use super::Finding;
+use super::{Finding, MANIFEST, documents};
 use crate::sources::schema::check::Flaw;
 
 pub struct Document {
     file: String,
     pub value: Value,
-    /// By field, where the empty one is the document.
+    /// The line of each field, by its path. The empty path is the document itself.
     lines: BTreeMap<String, u64>,
     /// Keys that are not text. kubectl would turn `on` into `true` and `1.10` into `1.1`.
     pub unquoted: Vec<Flaw>,
 }
 
 impl Document {
-    pub(super) fn all(file: &str, tree: Spanned<Tree>) -> Vec<Self> {
-        let text =
-            |key: &Spanned<Tree>, wanted: &str| matches!(&key.value, Tree::Plain(v) if v == wanted);
-        let is_list = matches!(&tree.value, Tree::Map(members) if members.iter().any(|(key, kind)| {
-            text(key, "kind") && matches!(&kind.value, Tree::Plain(Value::String(kind)) if kind.ends_with("List"))
-        }) && members.iter().any(|(key, _)| text(key, "items")));
+    /// Every object in one file. Text that is not YAML is added to `errors`.
+    pub(super) fn parse(file: &str, mut reader: impl Read, errors: &mut Vec<Finding>) -> Vec<Self> {
+        let mut fail = |(line, message)| {
+            errors.push(Finding { file: file.into(), line, field: None, message })
+        };
+        let trees = documents(&mut reader, &MANIFEST).flat_map(|tree| tree.map_err(&mut fail));
+        trees.flat_map(|tree| Self::all(file, tree)).collect()
+    }
+
+    /// The objects in one YAML document: itself, or the items of an array or of a `List`.
+    fn all(file: &str, tree: Spanned<Tree>) -> Vec<Self> {
+        let is_list = |members: &[(Spanned<Tree>, Spanned<Tree>)]| {
+            members.iter().any(|(key, kind)| text(key) == "kind" && text(kind).ends_with("List"))
+                && members.iter().any(|(key, _)| text(key) == "items")
+        };
         match tree.value {
             Tree::List(items) => items.into_iter().flat_map(|item| Self::all(file, item)).collect(),
-            Tree::Map(members) if is_list => {
-                let items = members.into_iter().filter(|(key, _)| text(key, "items"));
+            Tree::Map(members) if is_list(&members) => {
+                let items = members.into_iter().filter(|(key, _)| text(key) == "items");
                 items.flat_map(|(_, items)| Self::all(file, items)).collect()
             }
             Tree::Plain(Value::Null) => Vec::new(),
@@ -45,6 +54,7 @@ impl Document {
         }
     }
 
+    /// Turns the `tree` at `field` into JSON, and notes the line of everything in it.
     fn take(&mut self, tree: Tree, field: &str) -> Value {
         match tree {
             Tree::Plain(value) => value,
@@ -94,7 +104,13 @@ impl Document {
     }
 }
 
-pub(super) enum Tree {
+/// Empty for anything but a string.
+fn text(tree: &Spanned<Tree>) -> &str {
+    if let Tree::Plain(Value::String(text)) = &tree.value { text } else { "" }
+}
+
+/// YAML in which every key and item has its position.
+enum Tree {
     Plain(Value),
     List(Vec<Spanned<Tree>>),
     Map(Vec<(Spanned<Tree>, Spanned<Tree>)>),

@@ -1,12 +1,12 @@
-//! What `kubectl get nodes -o yaml` prints. It is too large to keep with its lines.
+//! What `kubectl get nodes -o yaml` prints. It can be huge, so no line numbers are kept.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, io::Read, path::Path};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Limits, name, open, parse};
+use super::{Limits, documents, name, open};
 
 /// Several times 5,000 Nodes with 50 images each and their field managers.
 const DUMP: Limits = Limits { mebibytes: 1024, values: 50_000_000 };
@@ -45,23 +45,24 @@ impl From<Value> for Item {
 }
 
 pub fn read(path: &Path) -> Result<Dump> {
-    let read = || {
-        let mut dump = Dump::default();
-        for top in parse(&mut open(path, &DUMP)?, &DUMP) {
-            let Top { items, rest } = top.map_err(|(_, message)| anyhow!(message))?;
-            for item in items.unwrap_or_else(|| vec![Value::from(rest).into()]) {
-                match item {
-                    Item::Other(object) => dump.others.push(object),
-                    Item::Node { name, json } => {
-                        let name = name.context("a Node has no metadata.name as text")?;
-                        ensure!(!dump.nodes.contains_key(&name), "it has Node/{name} twice");
-                        dump.nodes.insert(name, json);
-                    }
+    open(path, &DUMP).and_then(parse).with_context(|| name(path))
+}
+
+pub(super) fn parse(mut reader: impl Read) -> Result<Dump> {
+    let mut dump = Dump::default();
+    for top in documents(&mut reader, &DUMP) {
+        let Top { items, rest } = top.map_err(|(_, message)| anyhow!(message))?;
+        for item in items.unwrap_or_else(|| vec![Value::from(rest).into()]) {
+            match item {
+                Item::Other(object) => dump.others.push(object),
+                Item::Node { name, json } => {
+                    let name = name.context("a Node has no metadata.name as text")?;
+                    ensure!(!dump.nodes.contains_key(&name), "it has Node/{name} twice");
+                    dump.nodes.insert(name, json);
                 }
             }
         }
-        ensure!(!dump.nodes.is_empty(), "it has no Node; save `kubectl get nodes -o yaml`");
-        Ok(dump)
-    };
-    read().with_context(|| name(path))
+    }
+    ensure!(!dump.nodes.is_empty(), "it has no Node; save `kubectl get nodes -o yaml`");
+    Ok(dump)
 }

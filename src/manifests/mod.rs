@@ -3,6 +3,8 @@
 mod document;
 pub mod dump;
 pub mod facts;
+#[cfg(test)]
+mod tests;
 
 use std::{
     fmt,
@@ -11,12 +13,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Serialize, de::DeserializeOwned};
-use serde_saphyr::{NonFiniteFloatPolicy, Spanned};
+use serde_saphyr::NonFiniteFloatPolicy;
 
 pub use self::document::Document;
-use self::document::Tree;
 
 /// What a file may hold.
 struct Limits {
@@ -26,7 +27,7 @@ struct Limits {
 
 /// Room for 10,000 usual policies in one file.
 const MANIFEST: Limits = Limits { mebibytes: 16, values: 500_000 };
-/// Of lists and maps in one another. A Node's field managers reach 12.
+/// How deep lists and maps may nest. A Node's field managers reach 12.
 const DEEPEST: usize = 48;
 /// What all aliases of a document may expand to, in values.
 const MOST_REPEATED: usize = 100_000;
@@ -53,26 +54,11 @@ impl fmt::Display for Finding {
 /// is added to `errors`, and costs no other file.
 pub fn read(paths: &[PathBuf], errors: &mut Vec<Finding>) -> Vec<Document> {
     let mut documents = Vec::new();
-    for found in paths.iter().flat_map(|path| files(path)) {
-        let (path, opened) = match found {
-            Ok(path) => (path.clone(), open(&path, &MANIFEST)),
-            Err((path, error)) => (path, Err(error)),
-        };
+    for (path, found) in paths.iter().flat_map(|path| files(path)) {
         let file = name(&path);
-        let mut fail =
-            |line, message| errors.push(Finding { file: file.clone(), line, field: None, message });
-        let mut reader = match opened {
-            Ok(reader) => reader,
-            Err(error) => {
-                fail(None, format!("{error:#}"));
-                continue;
-            }
-        };
-        for tree in parse::<Spanned<Tree>>(&mut reader, &MANIFEST) {
-            match tree {
-                Ok(tree) => documents.extend(Document::all(&file, tree)),
-                Err((line, message)) => fail(line, message),
-            }
+        match found.and_then(|()| open(&path, &MANIFEST)).map_err(|error| format!("{error:#}")) {
+            Ok(reader) => documents.extend(Document::parse(&file, reader, errors)),
+            Err(message) => errors.push(Finding { file, line: None, field: None, message }),
         }
     }
     documents
@@ -82,10 +68,11 @@ fn name(path: &Path) -> String {
     if path == Path::new("-") { "stdin".into() } else { path.display().to_string() }
 }
 
-/// A folder stands for its YAML and JSON files at any depth, less what is hidden.
-fn files(path: &Path) -> Vec<Result<PathBuf, (PathBuf, anyhow::Error)>> {
+/// A folder stands for its YAML and JSON files at any depth, less what is hidden. A path that
+/// cannot be searched comes with the reason.
+fn files(path: &Path) -> Vec<(PathBuf, Result<()>)> {
     if !path.is_dir() || path == Path::new("-") {
-        return vec![Ok(path.to_owned())];
+        return vec![(path.to_owned(), Ok(()))];
     }
     let is_shown = |entry: &walkdir::DirEntry| entry.depth() == 0 || !is_hidden(entry.path());
     let is_manifest = |path: &Path| {
@@ -93,16 +80,18 @@ fn files(path: &Path) -> Vec<Result<PathBuf, (PathBuf, anyhow::Error)>> {
         ending == "yaml" || ending == "yml" || ending == "json"
     };
     let walk = walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name();
-    let found = walk.into_iter().filter_entry(is_shown).filter_map(|entry| match entry {
-        Ok(entry) => (entry.file_type().is_file() && is_manifest(entry.path()))
-            .then(|| Ok(entry.into_path())),
-        // An editor's lock file is a hidden link to nowhere.
-        Err(error) if error.depth() > 0 && error.path().is_some_and(is_hidden) => None,
-        Err(error) => Some(Err((error.path().unwrap_or(path).to_owned(), error.into()))),
-    });
-    let mut found: Vec<_> = found.collect();
+    let mut found = Vec::new();
+    for entry in walk.into_iter().filter_entry(is_shown) {
+        match entry {
+            Ok(entry) if !entry.file_type().is_file() || !is_manifest(entry.path()) => {}
+            Ok(entry) => found.push((entry.into_path(), Ok(()))),
+            // An editor's lock file is a hidden link to nowhere.
+            Err(error) if error.depth() > 0 && error.path().is_some_and(is_hidden) => {}
+            Err(error) => found.push((error.path().unwrap_or(path).into(), Err(error.into()))),
+        }
+    }
     if found.is_empty() {
-        found.push(Err((path.to_owned(), anyhow::anyhow!("it has no YAML or JSON file"))));
+        found.push((path.to_owned(), Err(anyhow!("it has no YAML or JSON file"))));
     }
     found
 }
@@ -122,8 +111,8 @@ fn open(path: &Path, limits: &Limits) -> Result<Box<dyn Read>> {
 }
 
 /// Each document, or a line and what is wrong there. JSON is YAML too.
-fn parse<'a, T: DeserializeOwned + 'a>(
-    reader: &'a mut Box<dyn Read>,
+fn documents<'a, T: DeserializeOwned + 'a>(
+    reader: &'a mut impl Read,
     limits: &Limits,
 ) -> impl Iterator<Item = Result<T, (Option<u64>, String)>> + 'a {
     let options = serde_saphyr::options! {
