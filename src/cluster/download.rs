@@ -7,7 +7,7 @@ use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
 
-use super::{Cluster, DEADLINE, Failure, session::exchange};
+use super::{Cluster, DEADLINE, Failure, send::exchange};
 
 const LARGEST_JSON: usize = 1 << 20;
 
@@ -36,7 +36,7 @@ pub(super) fn reader(response: http::Response<Body>, limit: usize) -> impl Async
 impl Cluster {
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
         let fetch = async {
-            let response = self.session.send(http::Request::get(path).body(Vec::new())?).await?;
+            let response = self.send(http::Request::get(path).body(Vec::new())?).await?;
             let mut json = Vec::new();
             reader(response, LARGEST_JSON).read_to_end(&mut json).await?;
             Ok(serde_json::from_slice(&json)?)

@@ -29,11 +29,9 @@ impl Endpoint {
     }
 }
 
-/// At its best version.
-impl From<Resource> for Endpoint {
-    fn from(Resource { group, versions, plural, .. }: Resource) -> Self {
-        Self::new(group, versions[0], plural)
-    }
+/// Where the objects of `resource` are, at the version that we prefer.
+pub fn collection(resource: Resource, namespace: Option<&str>) -> Request {
+    Endpoint::new(resource.group, resource.versions[0], resource.plural).collection(namespace)
 }
 
 impl Cluster {
@@ -51,10 +49,8 @@ impl Cluster {
 
         let (group, named, kind) = match target {
             Target::Known(Resource { group, versions, plural, .. }) => {
-                return Ok(versions
-                    .iter()
-                    .map(|version| Endpoint::new(group, version, plural))
-                    .collect());
+                let at = |version: &&str| Endpoint::new(group, version, plural);
+                return Ok(versions.iter().map(at).collect());
             }
             Target::Referenced { group, version, kind } => (group, version, kind),
         };

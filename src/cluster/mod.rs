@@ -6,7 +6,7 @@ mod download;
 mod endpoint;
 mod failure;
 mod fetch;
-mod session;
+mod send;
 mod watch;
 
 use std::{sync::Arc, time::Duration};
@@ -15,15 +15,19 @@ use futures::AsyncReadExt;
 use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
+use tokio::sync::Mutex;
 
-use self::{access::Loaded, endpoint::Endpoint, session::Session};
+use self::{
+    access::Session,
+    endpoint::{Endpoint, collection},
+};
 pub use self::{
     access::{Context, Credentials, anonymous},
     backoff::{Backoff, between},
     download::download,
     failure::Failure,
     fetch::Listed,
-    session::{AGENTS, ENROLLED, Role},
+    send::{AGENTS, ENROLLED, Role},
     watch::{Event, Selection},
 };
 use crate::{
@@ -36,7 +40,8 @@ const DEADLINE: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
 pub struct Cluster {
-    session: Arc<Session>,
+    role: Role,
+    session: Arc<Mutex<Session>>,
     pub url: String,
 }
 
@@ -85,21 +90,22 @@ impl Cluster {
     /// It makes no request to the API server.
     pub async fn log_in(context: Context, role: Role) -> anyhow::Result<Self> {
         let url = context.url();
-        Ok(Self { url, session: Arc::new(Session::new(role, Loaded::new(context).await?)) })
+        Ok(Self { url, role, session: Arc::new(Session::new(context).await?.into()) })
     }
 
     #[cfg(test)]
     pub fn over(client: kube::Client) -> Self {
         Self {
-            session: Arc::new(Session::new(Role::Plain, Loaded::of(client))),
             url: String::new(),
+            role: Role::Plain,
+            session: Arc::new(Session::of(client).into()),
         }
     }
 
     /// The whole answer.
     async fn text(&self, request: http::Request<Vec<u8>>) -> kube::Result<String> {
         let mut text = String::new();
-        let mut body = download::reader(self.session.send(request).await?, usize::MAX);
+        let mut body = download::reader(self.send(request).await?, usize::MAX);
         body.read_to_string(&mut text).await.map_err(kube::Error::ReadEvents)?;
         Ok(text)
     }
@@ -110,7 +116,7 @@ impl Cluster {
         resource: Resource,
         params: &ListParams,
     ) -> Result<Page, Failure> {
-        self.page(Endpoint::from(resource).collection(None).list_metadata(params)?).await
+        self.page(collection(resource, None).list_metadata(params)?).await
     }
 
     async fn page(&self, request: http::Request<Vec<u8>>) -> Result<Page, Failure> {
@@ -135,14 +141,12 @@ impl Cluster {
         namespace: Option<&str>,
         name: &str,
     ) -> Result<Option<String>, Failure> {
-        let collection = Endpoint::from(resource).collection(namespace);
-        self.find(collection.get(name, &GetParams::default())?, name).await
+        self.find(collection(resource, namespace).get(name, &GetParams::default())?, name).await
     }
 
     /// Whether a cluster-scoped object exists at this moment.
     pub async fn exists(&self, resource: Resource, name: &str) -> Result<bool, Failure> {
-        let request =
-            Endpoint::from(resource).collection(None).get_metadata(name, &GetParams::default())?;
+        let request = collection(resource, None).get_metadata(name, &GetParams::default())?;
         Ok(self.find(request, name).await?.is_some())
     }
 
@@ -176,7 +180,7 @@ impl Cluster {
             field_manager: Some(FIELD_MANAGER.into()),
             ..PatchParams::default()
         };
-        let collection = Endpoint::from(*resource).collection(target.namespace.as_deref());
+        let collection = collection(*resource, target.namespace.as_deref());
         let request = collection.patch_metadata(&target.name, &params, &Patch::Merge(patch))?;
         Ok(Meta::parse(&in_time(self.text(request)).await?)?)
     }
@@ -189,22 +193,21 @@ impl Cluster {
         object: &Value,
     ) -> Result<Value, Failure> {
         let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
-        let collection = Endpoint::from(resource).collection(namespace);
-        let request = collection.create(&params, object.to_string().into())?;
+        let request = collection(resource, namespace).create(&params, object.to_string().into())?;
         Ok(serde_json::from_str(&in_time(self.text(request)).await?)?)
     }
 
     /// Server-side apply of a cluster-scoped object that is wholly ours. Never for a Node.
     pub async fn apply(&self, resource: Resource, name: &str, all: &Value) -> Result<(), Failure> {
         let params = PatchParams::apply(FIELD_MANAGER).force();
-        let collection = Endpoint::from(resource).collection(None);
-        in_time(self.text(collection.patch(name, &params, &Patch::Apply(all))?)).await.map(drop)
+        let request = collection(resource, None).patch(name, &params, &Patch::Apply(all))?;
+        in_time(self.text(request)).await.map(drop)
     }
 
     /// Deletes a cluster-scoped object, if it exists.
     pub async fn delete(&self, resource: Resource, name: &str) -> Result<(), Failure> {
-        let collection = Endpoint::from(resource).collection(None);
-        self.find(collection.delete(name, &DeleteParams::default())?, name).await.map(drop)
+        let request = collection(resource, None).delete(name, &DeleteParams::default())?;
+        self.find(request, name).await.map(drop)
     }
 }
 

@@ -15,7 +15,8 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
-    Cluster, DEADLINE, Detail, Endpoint, Failure, Page, between, download::reader, in_time,
+    Cluster, DEADLINE, Detail, Endpoint, Failure, Page, between, collection, download::reader,
+    in_time,
 };
 use crate::snapshot::{Meta, Query, Resource};
 
@@ -62,14 +63,14 @@ impl Cluster {
 
     /// Every object of a kind, in every namespace.
     pub fn select(&self, resource: Resource, detail: Detail) -> Selection<'_> {
-        let collection = Endpoint::from(resource).collection(None);
+        let collection = collection(resource, None);
         Selection { cluster: self, collection, fields: None, labels: None, detail }
     }
 }
 
 impl<'a> Selection<'a> {
     pub fn within(self, resource: Resource, namespace: &str) -> Self {
-        Self { collection: Endpoint::from(resource).collection(Some(namespace)), ..self }
+        Self { collection: collection(resource, Some(namespace)), ..self }
     }
 
     pub fn labelled(self, selector: &str) -> Self {
@@ -125,7 +126,7 @@ impl<'a> Selection<'a> {
             Detail::Whole => self.collection.watch(&params, &version)?,
             Detail::Metadata => self.collection.watch_metadata(&params, &version)?,
         };
-        let response = in_time(self.cluster.session.send(request)).await?;
+        let response = in_time(self.cluster.send(request)).await?;
         let lines = Box::pin(reader(response, usize::MAX));
         let opened = Instant::now();
         Ok(Watch {

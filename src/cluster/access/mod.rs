@@ -37,10 +37,9 @@ pub struct Credentials {
 }
 
 /// A client with the credentials as they were at one moment. Later ones need a new client.
-pub(super) struct Loaded {
+pub(super) struct Session {
     pub client: kube::Client,
-    /// None in the simulation, which has no credentials.
-    context: Option<Context>,
+    context: Context,
     files: Vec<SeenFile>,
     expiry: Option<Timestamp>,
     is_from_plugin: bool,
@@ -68,34 +67,31 @@ impl Credentials {
     }
 }
 
-impl Loaded {
+impl Session {
     #[cfg(test)]
     pub fn of(client: kube::Client) -> Self {
-        Self { client, context: None, files: Vec::new(), expiry: None, is_from_plugin: false }
+        let context = Context::default();
+        Self { client, context, files: Vec::new(), expiry: None, is_from_plugin: false }
     }
 
     pub async fn new(context: Context) -> Result<Self> {
+        let url = context.url();
+        let session = Self::log_in(context).await;
+        session.map_err(|error| anyhow!("cannot set up a client for {url}: {error:#}"))
+    }
+
+    async fn log_in(context: Context) -> Result<Self> {
         let files =
             context.seen.iter().cloned().chain(context.files().map(SeenFile::now)).collect();
-        let connect = async {
-            let proxy = Proxy::choose(&context.server, context.cluster.proxy_url.get())?;
-            let Login { header, certificate, expiry, is_from_plugin } = context.log_in().await?;
-            let mut config = kube::Config::new(context.server.clone());
-            config.auth_info = header;
-            config.root_cert = context.authority()?.as_deref().map(tls::authority).transpose()?;
-            config.accept_invalid_certs = context.cluster.insecure_skip_tls_verify == Some(true);
-            config.tls_server_name = context.cluster.tls_server_name.owned();
-            let client = transport::client(config, certificate.as_ref(), proxy)?;
-            anyhow::Ok(Self {
-                client,
-                context: Some(context.clone()),
-                files,
-                expiry,
-                is_from_plugin,
-            })
-        };
-        let url = context.url();
-        connect.await.map_err(|error| anyhow!("cannot set up a client for {url}: {error:#}"))
+        let proxy = Proxy::choose(&context.server, context.cluster.proxy_url.get())?;
+        let Login { header, certificate, expiry, is_from_plugin } = context.log_in().await?;
+        let mut config = kube::Config::new(context.server.clone());
+        config.auth_info = header;
+        config.root_cert = context.authority()?.as_deref().map(tls::authority).transpose()?;
+        config.accept_invalid_certs = context.cluster.insecure_skip_tls_verify == Some(true);
+        config.tls_server_name = context.cluster.tls_server_name.owned();
+        let client = transport::client(config, certificate.as_ref(), proxy)?;
+        Ok(Self { client, context, files, expiry, is_from_plugin })
     }
 
     pub fn is_outdated(&self) -> bool {
@@ -108,8 +104,7 @@ impl Loaded {
 
     /// A file that is half written leaves the old credentials in use, unless they have expired.
     pub async fn renew(&mut self) -> Result<()> {
-        let Some(context) = &self.context else { return Ok(()) };
-        match async { Self::new(context.refreshed()?).await }.await {
+        match async { Self::new(self.context.refreshed()?).await }.await {
             Ok(new) => *self = new,
             Err(error) if self.has_expired() => return Err(error),
             Err(_) => {}

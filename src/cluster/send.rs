@@ -1,13 +1,11 @@
 //! Sends each request with the credentials as they are now, and as the right user.
 
-use std::sync::Arc;
-
 use http::{HeaderValue, Request, Response, header::RETRY_AFTER};
 use http_body_util::{BodyExt, Limited};
 use kube::{client::Body, core::Status};
-use tokio::{sync::Mutex, time::timeout};
+use tokio::time::timeout;
 
-use super::{DEADLINE, access::Loaded};
+use super::{Cluster, DEADLINE};
 
 /// The group of every enrolled host. The chart gives it all but the write on Nodes.
 pub const AGENTS: &str = "nodeward:agents";
@@ -26,23 +24,14 @@ pub enum Role {
     Enrolled(String),
 }
 
-pub struct Session {
-    role: Role,
-    loaded: Arc<Mutex<Loaded>>,
-}
-
-impl Session {
-    pub(super) fn new(role: Role, loaded: Loaded) -> Self {
-        Self { role, loaded: Arc::new(Mutex::new(loaded)) }
-    }
-
-    pub async fn send(&self, request: Request<Vec<u8>>) -> kube::Result<Response<Body>> {
+impl Cluster {
+    pub(super) async fn send(&self, request: Request<Vec<u8>>) -> kube::Result<Response<Body>> {
         let answer = self.send_in_role(self.client().await?, request).await;
         // Whoever has the lock is renewing the credentials already.
         if matches!(&answer, Err(kube::Error::Api(status)) if status.code == 401)
-            && let Ok(mut loaded) = self.loaded.try_lock()
+            && let Ok(mut session) = self.session.try_lock()
         {
-            loaded.note_refusal();
+            session.note_refusal();
         }
         answer
     }
@@ -78,12 +67,12 @@ impl Session {
     /// Requests take turns here, so that one run of a plugin serves them all.
     async fn client(&self) -> kube::Result<kube::Client> {
         let current = async {
-            let mut loaded = self.loaded.clone().lock_owned().await;
-            if !loaded.is_outdated() {
-                return Ok(loaded.client.clone());
+            let mut session = self.session.clone().lock_owned().await;
+            if !session.is_outdated() {
+                return Ok(session.client.clone());
             }
             // A login may take longer than this request may, and must not start over for the next.
-            tokio::spawn(async move { loaded.renew().await.map(|()| loaded.client.clone()) })
+            tokio::spawn(async move { session.renew().await.map(|()| session.client.clone()) })
                 .await?
         };
         let why = match timeout(DEADLINE * 3 / 4, current).await {
