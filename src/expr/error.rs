@@ -3,12 +3,10 @@
 use super::budget::STEPS;
 use crate::model::spelling::nearest;
 
-/// One line. Lines and columns count characters from 1.
+/// One line that starts with `LINE:COLUMN: `. Both count from 1, and columns count characters.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{line}:{column}: {message}")]
+#[error("{message}")]
 pub struct Error {
-    line: usize,
-    column: usize,
     message: String,
     needs_unknown: bool,
 }
@@ -63,12 +61,9 @@ impl Failure {
             Fault::Unknown(what) => format!("{} is not known", what.replace(char::is_control, " ")),
             Fault::Other(message) => message.replace(char::is_control, " "),
         };
-        Error {
-            line: before.matches('\n').count() + 1,
-            column: before.chars().rev().take_while(|&c| c != '\n').count() + 1,
-            message,
-            needs_unknown,
-        }
+        let line = before.matches('\n').count() + 1;
+        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+        Error { message: format!("{line}:{column}: {message}"), needs_unknown }
     }
 }
 

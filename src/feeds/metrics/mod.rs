@@ -7,10 +7,10 @@ use std::{pin::pin, time::Duration};
 
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use self::{custom_api::CustomApi, prometheus::Page};
+use self::custom_api::CustomApi;
 use super::{Fault, Outlet, Update};
 use crate::{
-    cluster::{Cluster, Failure, between},
+    cluster::{Cluster, Failure, anonymous, between},
     model::{Reason, settings::Timeout},
     snapshot::{
         Answer,
@@ -24,14 +24,16 @@ const FIRST_SPREAD: Duration = Duration::from_secs(5);
 
 enum Backend {
     Api(CustomApi),
-    Page(Result<Page, Failure>),
+    /// A client for `metrics.url` and the path to ask for, or why there can be none.
+    Page(anyhow::Result<(kube::Client, String)>),
 }
 
 impl Backend {
     async fn fetch(&mut self, query: &Query) -> Result<Readings, Failure> {
         match self {
             Self::Api(api) => api.fetch(query).await,
-            Self::Page(page) => page.as_ref().map_err(Failure::clone)?.fetch(query).await,
+            Self::Page(Ok((client, path))) => prometheus::fetch(client, path, query).await,
+            Self::Page(Err(error)) => Err(Failure::Transport(format!("{error:#}"))),
         }
     }
 }
@@ -42,7 +44,7 @@ pub async fn follow(cluster: Cluster, query: Query, at_once: bool, outlet: Outle
         &query.settings;
     let mut backend = url.as_ref().map_or_else(
         || Backend::Api(CustomApi::new(cluster)),
-        |url| Backend::Page(Page::new(&url.uri())),
+        |url| Backend::Page(anonymous(&url.uri())),
     );
     let mut delay = between(
         Duration::ZERO,

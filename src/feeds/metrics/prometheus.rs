@@ -1,9 +1,8 @@
 //! Metrics from a page in Prometheus' text format, read line by line.
 
-use std::{cmp::Ordering, collections::BTreeMap};
+use std::collections::BTreeMap;
 
 use futures::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
-use http::Uri;
 
 use crate::{
     cluster,
@@ -15,21 +14,8 @@ use crate::{
 const LARGEST_PAGE: usize = 16 << 20;
 const LONGEST_LINE: u64 = 64 << 10;
 
-pub struct Page {
-    client: kube::Client,
-    path: String,
-}
-
-impl Page {
-    pub fn new(url: &Uri) -> Result<Self, Failure> {
-        let unusable = |error| Failure::Transport(format!("{error:#}"));
-        let (client, path) = cluster::anonymous(url).map_err(unusable)?;
-        Ok(Self { client, path })
-    }
-
-    pub async fn fetch(&self, query: &Query) -> Result<Readings, Failure> {
-        parse(cluster::download(&self.client, &self.path, LARGEST_PAGE).await?, query).await
-    }
+pub async fn fetch(client: &kube::Client, path: &str, query: &Query) -> Result<Readings, Failure> {
+    parse(cluster::download(client, path, LARGEST_PAGE).await?, query).await
 }
 
 /// Every line must be well formed: an error page or half a page must not read as "no such series".
@@ -85,11 +71,7 @@ fn sample(line: &str) -> Option<(&str, Reading)> {
     let text = words.next()?;
     let reading = match text.parse::<f64>().ok()? {
         value if value.is_nan() => Reading::Missing,
-        value if value.is_infinite() => Reading::Value(Quantity::infinity(if value < 0.0 {
-            Ordering::Less
-        } else {
-            Ordering::Greater
-        })),
+        value if value.is_infinite() => Reading::Value(Quantity::infinity(value.total_cmp(&0.0))),
         _ => Reading::Value(text.parse().ok()?),
     };
     let ends =
@@ -113,6 +95,8 @@ fn after_labels(labels: &str) -> Option<&str> {
 
 #[cfg(test)]
 mod tests {
+    use std::cmp::Ordering;
+
     use futures::FutureExt;
 
     use super::*;
