@@ -12,7 +12,7 @@ use config::FileFormat;
 use serde_json::{Map, Value, json};
 
 use super::Config;
-use crate::model::spelling::member as field;
+use crate::model::spelling::member;
 
 const PREFIX: &str = "NODEWARD_";
 const LARGEST_FILE: u64 = 1 << 20;
@@ -34,7 +34,7 @@ pub struct Origins<'a> {
 pub struct Flaws(pub Vec<(String, String)>);
 
 pub fn load(origins: &Origins<'_>) -> Result<Config> {
-    let shape = serde_json::to_value(Config::default())?;
+    let defaults = serde_json::to_value(Config::default())?;
     let (mut layers, mut flaws) = (Vec::new(), Vec::new());
     let files =
         origins.file.map_or_else(|| standard_files(origins.root), |file| Ok(vec![file.into()]))?;
@@ -49,7 +49,7 @@ pub fn load(origins: &Origins<'_>) -> Result<Config> {
         if let Some(path) =
             name.strip_prefix(PREFIX).filter(|_| !is_service_link(name) && !text.is_empty())
         {
-            layers.push((format!("variable {name}"), variable(path, text, &shape)));
+            layers.push((format!("variable {name}"), variable(path, text, &defaults)));
         }
     }
     layers.extend(
@@ -62,7 +62,7 @@ pub fn load(origins: &Origins<'_>) -> Result<Config> {
     let mut merged = config::Config::builder();
     for (origin, layer) in layers {
         let mut own = Vec::new();
-        let layer = conform(layer, &shape, "", &mut own);
+        let layer = conform(layer, &defaults, "", &mut own);
         flaws.extend(own.into_iter().map(|why| (origin.clone(), why)));
         merged = merged.add_source(config::File::from_str(&layer.to_string(), FileFormat::Json));
     }
@@ -107,12 +107,12 @@ fn is_service_link(name: &str) -> bool {
 }
 
 /// A variable's text, typed as the setting that it names.
-fn variable(path: &str, text: &str, shape: &Value) -> Value {
+fn variable(path: &str, text: &str, defaults: &Value) -> Value {
     let (name, rest) =
         path.split_once("__").map_or((path, None), |(name, rest)| (name, Some(rest)));
-    let shape = member(shape, name).map_or(&Value::Null, |(_, shape)| shape);
-    let value = match (rest, shape) {
-        (Some(rest), _) => variable(rest, text, shape),
+    let defaults = find_key(defaults, name).map_or(&Value::Null, |(_, defaults)| defaults);
+    let value = match (rest, defaults) {
+        (Some(rest), _) => variable(rest, text, defaults),
         (None, Value::Array(_)) => {
             text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect()
         }
@@ -123,24 +123,24 @@ fn variable(path: &str, text: &str, shape: &Value) -> Value {
 
 /// What is wrong with a document as one layer, or None if it has no key of a configuration.
 pub fn check_document(document: &Value) -> Option<Vec<String>> {
-    let shape = serde_json::to_value(Config::default()).ok()?;
+    let defaults = serde_json::to_value(Config::default()).ok()?;
     let keys = document.as_object().filter(|keys| !keys.contains_key("kind"))?;
     let is_near = |key: &String, known: &String| {
         strsim::damerau_levenshtein(&key.to_lowercase(), &known.to_lowercase()) <= 1
     };
-    let known = shape.as_object()?;
+    let known = defaults.as_object()?;
     keys.keys().find(|key| {
-        member(&shape, key).is_some() || known.keys().any(|known| is_near(key, known))
+        find_key(&defaults, key).is_some() || known.keys().any(|known| is_near(key, known))
     })?;
     let mut flaws = Vec::new();
-    conform(document.clone(), &shape, "", &mut flaws);
+    conform(document.clone(), &defaults, "", &mut flaws);
     Some(flaws)
 }
 
-/// Spells every key as `shape` does, and drops those with no value or with a flaw.
-fn conform(value: Value, shape: &Value, path: &str, flaws: &mut Vec<String>) -> Value {
-    let Value::Object(known) = shape else {
-        return setting(value, shape, path).map_err(|why| flaws.push(why)).unwrap_or_default();
+/// Spells every key as `defaults` does, and drops those with no value or with a flaw.
+fn conform(value: Value, defaults: &Value, path: &str, flaws: &mut Vec<String>) -> Value {
+    let Value::Object(known) = defaults else {
+        return setting(value, defaults, path).map_err(|why| flaws.push(why)).unwrap_or_default();
     };
     let keys = || known.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
     let place = if path.is_empty() { "the top level" } else { path };
@@ -152,16 +152,16 @@ fn conform(value: Value, shape: &Value, path: &str, flaws: &mut Vec<String>) -> 
         return result.into();
     };
     for (spelt, value) in given {
-        match member(shape, &spelt) {
+        match find_key(defaults, &spelt) {
             None => flaws.push(format!(
                 "unknown key {}; {place} has the keys {}",
-                field(path, &spelt),
+                member(path, &spelt),
                 keys()
             )),
             Some(_) if value.is_null() => {}
-            Some((key, shape)) => {
-                let path = field(path, key);
-                let value = conform(value, shape, &path, flaws);
+            Some((key, defaults)) => {
+                let path = member(path, key);
+                let value = conform(value, defaults, &path, flaws);
                 flaws.extend(
                     result.insert(key.clone(), value).map(|_| format!("{path} is given twice")),
                 );
@@ -172,14 +172,14 @@ fn conform(value: Value, shape: &Value, path: &str, flaws: &mut Vec<String>) -> 
 }
 
 /// Each is checked alone, so that one bad value hides no other.
-fn setting(value: Value, shape: &Value, path: &str) -> Result<Value, String> {
+fn setting(value: Value, defaults: &Value, path: &str) -> Result<Value, String> {
     let is_bare = |value: &Value| value.is_number() || value.is_boolean();
-    let takes_text = shape.is_null() || shape == "";
+    let takes_text = defaults.is_null() || defaults == "";
     if takes_text && is_bare(&value) || value.as_array().is_some_and(|all| all.iter().any(is_bare))
     {
         return Err(format!("{path}: the value must be text; put it in quotes"));
     }
-    let switch = value.as_str().filter(|_| shape.is_boolean());
+    let switch = value.as_str().filter(|_| defaults.is_boolean());
     let value =
         switch.and_then(|text| serde_saphyr::from_str(text).ok()).map_or(value, Value::Bool);
     let alone = path.rsplit('.').fold(value.clone(), |inner, key| json!({key: inner}));
@@ -189,7 +189,7 @@ fn setting(value: Value, shape: &Value, path: &str) -> Result<Value, String> {
 }
 
 /// Finds `holdDeletion` by `HOLD_DELETION` or `hold-deletion` too.
-fn member<'a>(shape: &'a Value, name: &str) -> Option<(&'a String, &'a Value)> {
+fn find_key<'a>(defaults: &'a Value, name: &str) -> Option<(&'a String, &'a Value)> {
     let name = name.replace(['_', '-'], "");
-    shape.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case(&name))
+    defaults.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case(&name))
 }

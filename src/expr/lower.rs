@@ -12,12 +12,12 @@ use cel::{
 use super::{
     MOST_LEVELS, MOST_NESTED_LOOPS,
     budget::Budget,
+    comprehensions::{self, Written},
     error::{Failure, Offset, unknown},
     input::Input,
     library::{self, Style},
-    loops::{self, Written},
+    parser::{Cursor, too_deep},
     pattern::Pattern,
-    tokens::{Cursor, too_deep},
     tree::{Access, Element, Fallback, Fold, Kind, Logic, Loop, Node},
     value::Val,
 };
@@ -59,7 +59,7 @@ impl<'a> Lowering<'a> {
             Expr::Call(call) => self.operator(call),
             Expr::List(list) => self.list(list),
             Expr::Map(map) => self.map(map),
-            Expr::Comprehension(it) => match loops::expanded(it) {
+            Expr::Comprehension(it) => match comprehensions::expanded(it) {
                 Some(written) => self.comprehension(written),
                 None => Err(self.unsupported("such comprehensions")),
             },
@@ -151,7 +151,7 @@ impl<'a> Lowering<'a> {
                     let at = self.cursor.pass(function.symbol());
                     Ok(Node { at, kind: Kind::Call(function, [self.node(operand)?].into()) })
                 }
-                _ => match loops::unexpanded(call) {
+                _ => match comprehensions::unexpanded(call) {
                     Some(written) => self.comprehension(written),
                     None => self.call(call),
                 },
@@ -180,7 +180,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn call(&mut self, call: &'a CallExpr) -> Lowered {
-        let namespace = (call.target.as_deref().and_then(loops::name))
+        let namespace = (call.target.as_deref().and_then(comprehensions::name))
             .filter(|name| library::NAMESPACES.contains(name) && !self.variables.contains(name));
         let (name, style, mut arguments) = match (namespace, &call.target) {
             (Some(space), _) => (format!("{space}.{}", call.func_name), Style::Global, Vec::new()),

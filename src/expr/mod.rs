@@ -1,28 +1,28 @@
 //! CEL within limits. No I/O, no clock.
 //!
 //! ```text
-//! source ─► tokens ─► the cel crate's parser ─► lower ─► tree ─► eval ─► value
-//!           (size)                              (names,    └─► paths
-//!                                                depth)
+//! source ─► parser ─► lower ─► tree ─► eval ─► value
+//!           (size)    (names,    └─► paths
+//!                      depth)
 //! ```
 //!
-//! The crate's interpreter is not used: it copies values deeply where nothing can count it, cannot
-//! be stopped, and iterates maps in random order. Here all work is paid for from a [`Budget`].
+//! The cel crate only parses. Its interpreter makes deep copies that nothing can count, cannot be
+//! stopped, and iterates maps in random order. Here all work is paid for from a [`Budget`].
 
 mod budget;
 mod compare;
+mod comprehensions;
 mod error;
 mod eval;
 mod input;
 mod library;
-mod loops;
 mod lower;
 mod meter;
+mod parser;
 mod paths;
 mod pattern;
 #[cfg(test)]
 mod tests;
-mod tokens;
 mod tree;
 mod unknown;
 mod value;
@@ -59,7 +59,7 @@ impl Expression {
         host_members: &[&str],
         budget: &mut Budget,
     ) -> Result<Self, Error> {
-        let root = tokens::parse(source, budget)
+        let root = parser::parse(source, budget)
             .and_then(|(parsed, cursor)| lower::lower(&parsed, cursor, host_members, budget))
             .map_err(|failure| failure.locate(source))?;
         Ok(Self { source: source.into(), paths: paths::of(&root), root })

@@ -13,7 +13,7 @@ use super::{
     unknown::Unknown,
 };
 
-pub type Outcome = Result<Val, Fault>;
+pub type Computed = Result<Val, Fault>;
 
 #[derive(Clone, Debug, Default)]
 pub enum Val {
@@ -53,20 +53,20 @@ impl Val {
         }
     }
 
-    pub fn known(self) -> Outcome {
+    pub fn known(self) -> Computed {
         match self {
             Self::Unknown(unknown) => Err(unknown.fault()),
             known => Ok(known),
         }
     }
 
-    pub fn string(text: &str, budget: &mut Budget) -> Outcome {
+    pub fn string(text: &str, budget: &mut Budget) -> Computed {
         budget.spend(ITEM)?;
         budget.text(text.len())?;
         Ok(Self::String(text.into()))
     }
 
-    pub fn optional(value: Option<Self>, budget: &mut Budget) -> Outcome {
+    pub fn optional(value: Option<Self>, budget: &mut Budget) -> Computed {
         budget.spend(ITEM)?;
         Ok(Self::Optional(value.map(Arc::new)))
     }

@@ -28,8 +28,8 @@ pub async fn listen(address: &Address) -> Result<()> {
 }
 
 async fn serve(listener: TcpListener) {
-    let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
-    while let Ok(place) = places.clone().acquire_owned().await {
+    let permits = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    while let Ok(permit) = permits.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
             // Such as for want of descriptors, which an immediate retry does not cure.
             sleep(Duration::from_millis(100)).await;
@@ -42,7 +42,7 @@ async fn serve(listener: TcpListener) {
             .serve_connection(TokioIo::new(stream), answer);
         tokio::spawn(async move {
             let _ = timeout(LONGEST_CONNECTION, connection).await;
-            drop(place);
+            drop(permit);
         });
     }
 }

@@ -11,7 +11,7 @@ use tokio::time::timeout_at;
 
 use super::log;
 
-static PULSE: LazyLock<Option<Duration>> =
+static WATCHDOG_INTERVAL: LazyLock<Option<Duration>> =
     LazyLock::new(|| sd_notify::watchdog_enabled().map(|limit| limit / 3));
 static STATE: Mutex<State> =
     Mutex::new(State { status: String::new(), is_ready: false, busy_since: None });
@@ -70,7 +70,7 @@ pub fn beat() {
 }
 
 fn feed_watchdog() {
-    if PULSE.is_some() {
+    if WATCHDOG_INTERVAL.is_some() {
         notify(NotifyState::Watchdog);
     }
 }
@@ -86,7 +86,11 @@ async fn rest(until: Option<Instant>, event: impl Future<Output = ()>) {
     let mut event = pin!(event);
     loop {
         feed_watchdog();
-        let Some(wake) = PULSE.map(|pulse| Instant::now() + pulse).into_iter().chain(until).min()
+        let Some(wake) = WATCHDOG_INTERVAL
+            .map(|interval| Instant::now() + interval)
+            .into_iter()
+            .chain(until)
+            .min()
         else {
             return event.await;
         };

@@ -5,12 +5,12 @@
 
 mod cause;
 mod context;
+mod exec_plugin;
 mod kubeconfig;
 mod kubelet;
 mod oidc;
-mod plugin;
 mod proxy;
-mod replacement;
+mod rewrite;
 mod tls;
 mod transport;
 mod user;

@@ -24,7 +24,7 @@ use super::{
     context::{UserOrigin, embedded_or_file},
     kubeconfig::{AuthProvider, Kubeconfig, documents, find},
     proxy::Proxy,
-    replacement::Replacement,
+    rewrite::Rewrite,
     tls, transport, without_password,
 };
 use crate::cluster::DEADLINE;
@@ -54,13 +54,13 @@ pub async fn id_token(
         let refresh_token = settings.require("refresh-token")?;
         // This is tried first, so that no refresh token is spent in vain.
         let unwritable = || format!("cannot save new tokens in {}", file.display());
-        Replacement::prepare(file, name, &[]).with_context(unwritable)?;
+        Rewrite::prepare(file, name, &[]).with_context(unwritable)?;
 
         let answer = settings.refresh(refresh_token).await?;
         let [id, refresh] = ["id_token", "refresh_token"]
             .map(|field| answer[field].as_str().filter(|token| !token.is_empty()));
-        let new = Replacement::prepare(file, name, &[("id-token", id), ("refresh-token", refresh)]);
-        new.and_then(Replacement::finish).with_context(unwritable)?;
+        let new = Rewrite::prepare(file, name, &[("id-token", id), ("refresh-token", refresh)]);
+        new.and_then(Rewrite::finish).with_context(unwritable)?;
         let id = id.context("the provider gave no id_token; log in again with the scope openid")?;
         Ok((id.into(), expiry(id)))
     };

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use kube::config::{AuthInfo, AuthProviderConfig};
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{context::Context, oidc, plugin, proxy::is_local, tls::ClientCertificate};
+use super::{context::Context, exec_plugin, oidc, proxy::is_local, tls::ClientCertificate};
 
 #[derive(Default)]
 pub struct Login {
@@ -57,7 +57,7 @@ impl Context {
                 }
             }
             (None, Some(exec)) if !has_credential => {
-                let issued = plugin::run(exec, self).await?;
+                let issued = exec_plugin::run(exec, self).await?;
                 let [certificate, key] = [issued.client_certificate_data, issued.client_key_data]
                     .map(|pem| pem.filter(|pem| !pem.is_empty()).map(String::into_bytes));
                 login.certificate = ClientCertificate::pair(certificate, key)?;

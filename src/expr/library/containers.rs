@@ -6,7 +6,7 @@ use crate::expr::{
     compare::position,
     error::Fault,
     tree::Access,
-    value::{Outcome, Val},
+    value::{Computed, Val},
 };
 
 pub const FUNCTIONS: &[Function] = &[
@@ -25,7 +25,7 @@ pub const FUNCTIONS: &[Function] = &[
     }),
 ];
 
-fn size(arguments: &[Val], _: &mut Budget) -> Outcome {
+fn size(arguments: &[Val], _: &mut Budget) -> Computed {
     Ok(Val::count(match arguments {
         [Val::String(text)] => text.chars().count(),
         [Val::List(items)] => items.len(),
@@ -38,7 +38,7 @@ fn place(found: Option<usize>) -> Val {
     found.map_or(Val::Int(-1), Val::count)
 }
 
-pub fn access(how: Access, container: &Val, key: &Val, budget: &mut Budget) -> Outcome {
+pub fn access(how: Access, container: &Val, key: &Val, budget: &mut Budget) -> Computed {
     let (how, container) = match (how, container) {
         (Access::In, Val::List(items)) => {
             return Ok(Val::Bool(position(items.iter(), key, budget)?.is_some()));

@@ -6,7 +6,7 @@ use super::{Function, global, operators::overflow};
 use crate::expr::{
     budget::Budget,
     error::{Fault, quoted},
-    value::{Outcome, Val},
+    value::{Computed, Val},
 };
 
 /// Finding a number's shortest spelling.
@@ -58,7 +58,7 @@ fn parse<T: FromStr>(text: &str, what: &str, budget: &mut Budget) -> Result<T, F
     text.parse().map_err(|_| format!("{} is not {what}", quoted(text)).into())
 }
 
-fn string(arguments: &[Val], budget: &mut Budget) -> Outcome {
+fn string(arguments: &[Val], budget: &mut Budget) -> Computed {
     let text = match arguments {
         [text @ Val::String(_)] => return Ok(text.clone()),
         [Val::Bool(flag)] => flag.to_string(),

@@ -7,7 +7,7 @@ use crate::expr::{
     budget::Budget,
     compare::{order, position},
     error::Fault,
-    value::{Outcome, Val},
+    value::{Computed, Val},
 };
 
 pub const FUNCTIONS: &[Function] = &[
@@ -44,7 +44,7 @@ fn walked<'a>(arguments: &'a [Val], budget: &mut Budget) -> Result<&'a [Val], Fa
     Ok(items)
 }
 
-fn extreme(arguments: &[Val], budget: &mut Budget, better: Ordering) -> Outcome {
+fn extreme(arguments: &[Val], budget: &mut Budget, better: Ordering) -> Computed {
     let (mut best, rest) = walked(arguments, budget)?.split_first().ok_or("the list is empty")?;
     for item in rest {
         if order(item, best, budget)? == better {

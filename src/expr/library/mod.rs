@@ -17,9 +17,9 @@ use std::ops::RangeInclusive;
 pub use self::{containers::access, quantity::Quantity};
 use super::{
     budget::Budget,
+    comprehensions::MACROS,
     error::{Fault, quoted},
-    loops::MACROS,
-    value::{Outcome, Val},
+    value::{Computed, Val},
 };
 
 /// Counting a receiver.
@@ -38,7 +38,7 @@ const TABLES: [&[Function]; 7] = [
     version::FUNCTIONS,
 ];
 
-type Body = fn(&[Val], &mut Budget) -> Outcome;
+type Body = fn(&[Val], &mut Budget) -> Computed;
 
 #[derive(Debug)]
 pub struct Function {
@@ -65,7 +65,7 @@ const fn method(name: &'static str, arguments: RangeInclusive<usize>, body: Body
 }
 
 impl Function {
-    pub fn call(&self, arguments: &[Val], budget: &mut Budget) -> Outcome {
+    pub fn call(&self, arguments: &[Val], budget: &mut Budget) -> Computed {
         budget.text(arguments.iter().map(Val::bytes).sum())?;
         (self.body)(arguments, budget).map_err(|fault| match fault {
             Fault::Mismatch => mismatch(self.symbol(), arguments),

@@ -9,7 +9,7 @@ use crate::expr::{
     budget::Budget,
     compare::{equal, order},
     error::Fault,
-    value::{Outcome, Val},
+    value::{Computed, Val},
 };
 
 pub const FUNCTIONS: &[Function] = &[
@@ -50,7 +50,7 @@ pub fn overflow() -> Fault {
     "the number is out of range".into()
 }
 
-pub fn add(operands: &[Val]) -> Outcome {
+pub fn add(operands: &[Val]) -> Computed {
     arithmetic(operands, i128::checked_add, |a, b| a + b)
 }
 
@@ -66,7 +66,7 @@ fn same(operands: &[Val], budget: &mut Budget) -> Result<bool, Fault> {
     equal(a, b, budget)
 }
 
-fn ordered(operands: &[Val], budget: &mut Budget, wanted: fn(Ordering) -> bool) -> Outcome {
+fn ordered(operands: &[Val], budget: &mut Budget, wanted: fn(Ordering) -> bool) -> Computed {
     let [a, b] = operands else { return Err(Fault::Mismatch) };
     Ok(Val::Bool(wanted(order(a, b, budget)?)))
 }
@@ -77,7 +77,7 @@ fn arithmetic(
     operands: &[Val],
     whole: fn(i128, i128) -> Option<i128>,
     real: fn(f64, f64) -> f64,
-) -> Outcome {
+) -> Computed {
     let [a, b] = operands else { return Err(Fault::Mismatch) };
     let Some((left, right)) = a.integer().zip(b.integer()) else {
         let (left, right) = a.double().zip(b.double()).ok_or(Fault::Mismatch)?;

@@ -6,7 +6,7 @@ use super::{Function, global, method, operators::overflow};
 use crate::expr::{
     budget::{Budget, ITEM},
     error::{Fault, quoted},
-    value::{Outcome, Val},
+    value::{Computed, Val},
 };
 
 const BILLION: i128 = 1_000_000_000;
@@ -81,7 +81,7 @@ fn read<'a>(
     Ok((text, Quantity::parse(text)))
 }
 
-fn value(quantity: Quantity, budget: &mut Budget) -> Outcome {
+fn value(quantity: Quantity, budget: &mut Budget) -> Computed {
     budget.spend(ITEM)?;
     Ok(Val::Quantity(Arc::new(quantity)))
 }
@@ -95,7 +95,7 @@ fn combine(
     arguments: &[Val],
     budget: &mut Budget,
     with: fn(i128, i128) -> Option<i128>,
-) -> Outcome {
+) -> Computed {
     let nanos = match arguments {
         [Val::Quantity(a), Val::Quantity(b)] => with(a.0, b.0),
         [Val::Quantity(a), Val::Int(b)] => with(a.0, i128::from(*b) * BILLION),

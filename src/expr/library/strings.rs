@@ -7,7 +7,7 @@ use crate::expr::{
     budget::{Budget, ITEM},
     error::Fault,
     pattern::Pattern,
-    value::{Outcome, Val},
+    value::{Computed, Val},
 };
 
 pub const FUNCTIONS: &[Function] = &[
@@ -61,7 +61,7 @@ fn pair(arguments: &[Val]) -> Result<(&str, &str, &[Val]), Fault> {
     Ok((a, b, rest))
 }
 
-fn test(arguments: &[Val], holds: fn(&str, &str) -> bool) -> Outcome {
+fn test(arguments: &[Val], holds: fn(&str, &str) -> bool) -> Computed {
     pair(arguments).map(|(a, b, _)| Val::Bool(holds(a, b)))
 }
 
@@ -95,7 +95,7 @@ fn optional_offset(text: &str, rest: &[Val], budget: &mut Budget) -> Result<Opti
     }
 }
 
-fn list<'a>(texts: impl Iterator<Item = &'a str>, budget: &mut Budget) -> Outcome {
+fn list<'a>(texts: impl Iterator<Item = &'a str>, budget: &mut Budget) -> Computed {
     budget.items(0)?;
     let items = texts.map(|text| budget.spend(ITEM).and_then(|()| Val::string(text, budget)));
     items.collect::<Result<_, _>>().map(Val::List)
@@ -127,7 +127,7 @@ pub fn last_index_of(arguments: &[Val], budget: &mut Budget) -> Result<Option<us
     Ok(text.rfind(wanted).map(|found| text[..found].chars().count()))
 }
 
-fn substring(arguments: &[Val], budget: &mut Budget) -> Outcome {
+fn substring(arguments: &[Val], budget: &mut Budget) -> Computed {
     let [Val::String(text), Val::Int(start), rest @ ..] = arguments else {
         return Err(Fault::Mismatch);
     };
@@ -136,7 +136,7 @@ fn substring(arguments: &[Val], budget: &mut Budget) -> Outcome {
     Val::string(part.ok_or("the substring ends before it starts")?, budget)
 }
 
-fn split(arguments: &[Val], budget: &mut Budget) -> Outcome {
+fn split(arguments: &[Val], budget: &mut Budget) -> Computed {
     search(arguments, budget)?;
     let (text, separator, rest) = pair(arguments)?;
     let most = limit(rest)?;
@@ -148,7 +148,7 @@ fn split(arguments: &[Val], budget: &mut Budget) -> Outcome {
     list(text.splitn(most, separator), budget)
 }
 
-fn replace(arguments: &[Val], budget: &mut Budget) -> Outcome {
+fn replace(arguments: &[Val], budget: &mut Budget) -> Computed {
     search(arguments, budget)?;
     let (text, old, [Val::String(new), rest @ ..]) = pair(arguments)? else {
         return Err(Fault::Mismatch);
@@ -156,7 +156,7 @@ fn replace(arguments: &[Val], budget: &mut Budget) -> Outcome {
     joined(text.splitn(limit(rest)?.saturating_add(1), old).map(Ok), new, budget)
 }
 
-fn join(arguments: &[Val], budget: &mut Budget) -> Outcome {
+fn join(arguments: &[Val], budget: &mut Budget) -> Computed {
     let (items, separator) = match arguments {
         [Val::List(items)] => (items, ""),
         [Val::List(items), Val::String(separator)] => (items, &**separator),
@@ -174,7 +174,7 @@ fn joined<'a>(
     parts: impl Iterator<Item = Result<&'a str, Fault>>,
     separator: &str,
     budget: &mut Budget,
-) -> Outcome {
+) -> Computed {
     let mut text = String::new();
     for (place, part) in parts.enumerate() {
         let (part, separator) = (part?, if place == 0 { "" } else { separator });
@@ -196,7 +196,7 @@ fn with_pattern<'a>(
     Ok((text, Arc::new(Pattern::new(pattern, budget)?), rest))
 }
 
-fn matches(arguments: &[Val], budget: &mut Budget) -> Outcome {
+fn matches(arguments: &[Val], budget: &mut Budget) -> Computed {
     let (text, pattern, _) = with_pattern(arguments, budget)?;
     pattern.matches(text, budget).map(Val::Bool)
 }

@@ -8,7 +8,7 @@ use super::{Function, global, method, operators::overflow};
 use crate::expr::{
     budget::Budget,
     error::{Fault, quoted},
-    value::{Outcome, Val},
+    value::{Computed, Val},
 };
 
 /// Normalising and parsing, apart from the length.
@@ -57,7 +57,7 @@ fn normalised(text: &str) -> String {
     [(); 3].map(|()| parts.next().unwrap_or("0")).join(".")
 }
 
-fn part(arguments: &[Val], which: fn(&Version) -> u64) -> Outcome {
+fn part(arguments: &[Val], which: fn(&Version) -> u64) -> Computed {
     let [Val::Version(version)] = arguments else { return Err(Fault::Mismatch) };
     which(version).try_into().map(Val::Int).map_err(|_| overflow())
 }

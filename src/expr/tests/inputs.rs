@@ -51,7 +51,7 @@ fn paths_end_where_the_keys_stop_being_literal() {
 
 #[test]
 fn text_spells_out_only_what_has_one_spelling() {
-    let text = |source| compile(source)?.text(&inputs_of(&world()), &mut Budget::default());
+    let text = |source| compile(source)?.text(&inputs_of(&sample()), &mut Budget::default());
     for (source, wanted) in [
         ("host.kernel.release", Some("6.12.0")),
         ("''", Some("")),

@@ -28,7 +28,7 @@ fn compile(source: &str) -> Result<Expression, Error> {
 }
 
 /// Each input under its name, but for `metrics`, which is not known.
-fn world() -> Json {
+fn sample() -> Json {
     json!({
         "node": {
             "metadata": {"name": "n1", "labels": {"zone": "a", "example.com/rack": "7"}},
@@ -46,10 +46,10 @@ fn world() -> Json {
     })
 }
 
-fn inputs_of(world: &Json) -> Inputs {
+fn inputs_of(sample: &Json) -> Inputs {
     let mut inputs = Inputs::default();
     for input in Input::ALL {
-        if let Some(json) = world.get(input.name()) {
+        if let Some(json) = sample.get(input.name()) {
             inputs.set(input, json.into());
         }
     }
@@ -57,7 +57,7 @@ fn inputs_of(world: &Json) -> Inputs {
 }
 
 fn test(source: &str) -> Result<bool, Error> {
-    compile(source)?.test(&inputs_of(&world()), &mut Budget::default())
+    compile(source)?.test(&inputs_of(&sample()), &mut Budget::default())
 }
 
 /// The failure, in words, of compiling or else of evaluating.

@@ -24,10 +24,10 @@ fn mutated(rng: &mut Rng, source: &str) -> String {
     source
 }
 
-/// A way into the world, which now and then takes a turn that is not there.
-fn walk(rng: &mut Rng, world: &Json) -> String {
+/// A way into the sample, which now and then takes a turn that is not there.
+fn walk(rng: &mut Rng, sample: &Json) -> String {
     let mut source = pick(rng, &Input::ALL).name().to_owned();
-    let mut here = &world[&source];
+    let mut here = &sample[&source];
     for _ in 0..rng.usize(..4) {
         let keys = here.as_object().into_iter().flat_map(|map| map.keys().map(String::as_str));
         let key = pick(rng, &keys.chain(["os"]).collect::<Vec<_>>());
@@ -38,9 +38,9 @@ fn walk(rng: &mut Rng, world: &Json) -> String {
     source
 }
 
-fn generated(rng: &mut Rng, world: &Json, levels: usize) -> String {
+fn generated(rng: &mut Rng, sample: &Json, levels: usize) -> String {
     if levels == 0 {
-        return walk(rng, world);
+        return walk(rng, sample);
     }
     let forms = [
         "@",
@@ -65,7 +65,7 @@ fn generated(rng: &mut Rng, world: &Json, levels: usize) -> String {
     ];
     let mut parts = pick(rng, &forms).split('@');
     let first = parts.next().unwrap().to_owned();
-    parts.fold(first, |source, part| source + &generated(rng, world, levels - 1) + part)
+    parts.fold(first, |source, part| source + &generated(rng, sample, levels - 1) + part)
 }
 
 /// The least that [`Path`] allows.
@@ -86,9 +86,9 @@ fn keys(path: &Path) -> Vec<&str> {
 }
 
 /// The result, whatever its type, and the steps that it took.
-fn outcome(expression: &Expression, world: &Json) -> (Result<String, Error>, usize) {
+fn outcome(expression: &Expression, sample: &Json) -> (Result<String, Error>, usize) {
     let mut budget = Budget::default();
-    let result = expression.evaluate(&inputs_of(world), &mut budget);
+    let result = expression.evaluate(&inputs_of(sample), &mut budget);
     (result.map(|value| format!("{value:?}")), budget.spent())
 }
 
@@ -114,14 +114,14 @@ fn any_source_gives_a_result_or_one_line_that_points_into_it() {
 
 #[test]
 fn every_run_takes_the_same_steps_to_the_same_result() {
-    let (mut rng, world) = (Rng::with_seed(2), world());
+    let (mut rng, sample) = (Rng::with_seed(2), sample());
     let table = language::cases().map(|(_, source)| source.to_owned());
-    for source in table.chain((0..500).map(|_| generated(&mut rng, &world, 2))) {
+    for source in table.chain((0..500).map(|_| generated(&mut rng, &sample, 2))) {
         let run = || {
             let mut budget = Budget::default();
             let expression = Expression::compile(&source, HOST_MEMBERS, &mut budget);
             // Twice, since a regular expression keeps memory from its first search.
-            let outcomes = expression.map(|it| [outcome(&it, &world), outcome(&it, &world)]);
+            let outcomes = expression.map(|it| [outcome(&it, &sample), outcome(&it, &sample)]);
             assert!(outcomes.iter().all(|[first, second]| first == second), "{source}");
             (budget.spent(), outcomes)
         };
@@ -131,14 +131,14 @@ fn every_run_takes_the_same_steps_to_the_same_result() {
 
 #[test]
 fn pruning_the_inputs_to_the_paths_changes_nothing() {
-    let (mut rng, world, mut telling) = (Rng::with_seed(3), world(), 0);
+    let (mut rng, sample, mut telling) = (Rng::with_seed(3), sample(), 0);
     for levels in (0..4).cycle().take(4000) {
-        let source = generated(&mut rng, &world, levels);
+        let source = generated(&mut rng, &sample, levels);
         let Ok(expression) = compile(&source) else { continue };
-        let least = pruned(&world, &expression.paths().iter().map(keys).collect::<Vec<_>>());
-        let whole = outcome(&expression, &world);
+        let least = pruned(&sample, &expression.paths().iter().map(keys).collect::<Vec<_>>());
+        let whole = outcome(&expression, &sample);
         assert_eq!(outcome(&expression, &least), whole, "{source}");
-        telling += usize::from(whole.0.is_ok() && least != world);
+        telling += usize::from(whole.0.is_ok() && least != sample);
     }
     assert!(telling > 500, "only {telling} had a result from less than the whole");
 }

@@ -19,7 +19,7 @@ use super::{Fault, Outlet, Update};
 use crate::{
     host::facts::{
         self,
-        folder::{Changes, Folder},
+        inotify::{Changes, FolderWatch},
         local,
         local::Files,
         uevents::Uevents,
@@ -68,11 +68,11 @@ struct Feed {
 impl Feed {
     async fn poll(mut self) {
         loop {
-            let rest = self.refresh().await;
+            let delay = self.refresh().await;
             if self.part.refresh() == Refresh::Once && self.is_complete() {
                 return;
             }
-            sleep(rest).await;
+            sleep(delay).await;
         }
     }
 
@@ -82,9 +82,9 @@ impl Feed {
             return self.poll().await;
         };
         loop {
-            let rest = self.refresh().await;
-            let rest = if self.is_complete() { backstop } else { rest };
-            if timeout(rest, uevents.changed()).await.is_ok() {
+            let delay = self.refresh().await;
+            let delay = if self.is_complete() { backstop } else { delay };
+            if timeout(delay, uevents.changed()).await.is_ok() {
                 sleep(BURST).await;
                 uevents.drain();
             }
@@ -93,55 +93,55 @@ impl Feed {
 
     /// Half of a JSON file does not parse, so this needs none of the care that `facts.d` does.
     async fn on_changes_in(mut self, path: &'static str) {
-        let mut folder = self.or_polled(Folder::new(&self.root, path));
+        let mut folder = self.or_polled(FolderWatch::new(&self.root, path));
         loop {
             self.renew(&mut folder);
-            let rest = self.refresh().await;
-            wait(&mut folder, rest).await;
+            let delay = self.refresh().await;
+            wait(&mut folder, delay).await;
         }
     }
 
     async fn on_facts_files(mut self) {
-        let mut folder = self.or_polled(Folder::new(&self.root, local::FOLDER));
+        let mut folder = self.or_polled(FolderWatch::new(&self.root, local::FOLDER));
         let mut before = None;
         loop {
             self.renew(&mut folder);
-            let mut files = self.aside(local::load).await;
+            let mut files = self.read_in_thread(local::load).await;
             // What was read counts only if it then stays so.
             sleep(SETTLE).await;
-            let changes = folder.as_mut().map(Folder::drain).unwrap_or_default();
+            let changes = folder.as_mut().map(FolderWatch::drain).unwrap_or_default();
             if changes.everything {
                 continue;
             }
             if let (Ok(files), Some(folder)) = (&mut files, &folder) {
-                let stirred = changes.files.iter().map(|name| (name, Duration::ZERO));
+                let changed = changes.files.iter().map(|name| (name, Duration::ZERO));
                 let open = folder.unfinished.iter().map(|(name, since)| (name, since.elapsed()));
-                for (name, age) in stirred.chain(open) {
-                    set_aside(files, before.as_ref(), name, age);
+                for (name, age) in changed.chain(open) {
+                    ignore_unfinished(files, before.as_ref(), name, age);
                 }
             }
             before = files.as_ref().ok().cloned();
-            let rest = self.publish(files.map(|files| local::merge(&files))).await;
+            let delay = self.publish(files.map(|files| local::merge(&files))).await;
             if changes == Changes::default() {
                 let unfinished = folder.iter().flat_map(|folder| folder.unfinished.values());
                 let left = unfinished.filter_map(|&since: &Instant| {
                     // Also one that ran out since it was looked at.
                     (WRITING + SETTLE).checked_sub(since.elapsed())
                 });
-                let rest = left.fold(rest, Duration::min);
-                wait(&mut folder, rest).await;
+                let delay = left.fold(delay, Duration::min);
+                wait(&mut folder, delay).await;
             }
         }
     }
 
     async fn refresh(&mut self) -> Duration {
         let part = self.part;
-        let reading = self.aside(move |root| facts::read(part, root)).await;
+        let reading = self.read_in_thread(move |root| facts::read(part, root)).await;
         self.publish(reading).await
     }
 
     /// A large host's sysfs takes long enough to delay a pass. tokio's pool would keep the thread.
-    async fn aside<T: Send + 'static>(
+    async fn read_in_thread<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Path) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -156,7 +156,7 @@ impl Feed {
         if self.last.as_ref() == Some(&reading) {
             return INTERVAL;
         }
-        let (update, rest) = match self.last.insert(reading) {
+        let (update, delay) = match self.last.insert(reading) {
             Ok(fact) => {
                 fact.problems.iter().filter(|p| !self.problems.contains(p)).for_each(log::problem);
                 self.problems.clone_from(&fact.problems);
@@ -174,14 +174,14 @@ impl Feed {
             }
         };
         self.outlet.send(update).await;
-        rest
+        delay
     }
 
     fn is_complete(&self) -> bool {
         matches!(&self.last, Some(Ok(fact)) if fact.problems.is_empty())
     }
 
-    fn renew(&self, folder: &mut Option<Folder>) {
+    fn renew(&self, folder: &mut Option<FolderWatch>) {
         *folder = folder.take().and_then(|mut it| self.or_polled(it.renew().map(|()| it)));
     }
 
@@ -196,7 +196,7 @@ impl Feed {
     }
 }
 
-async fn wait(folder: &mut Option<Folder>, most: Duration) {
+async fn wait(folder: &mut Option<FolderWatch>, most: Duration) {
     match folder {
         Some(folder) => drop(timeout(most, folder.changed()).await),
         None => sleep(most).await,
@@ -204,7 +204,7 @@ async fn wait(folder: &mut Option<Folder>, most: Duration) {
 }
 
 /// A file that has been changing for `age` counts as it was before, for a while.
-fn set_aside(files: &mut Files, before: Option<&Files>, name: &str, age: Duration) {
+fn ignore_unfinished(files: &mut Files, before: Option<&Files>, name: &str, age: Duration) {
     let content = match before {
         Some(before) if age < WRITING => before.get(name).cloned(),
         _ => Some(Err("a program has begun to write it, and has not closed it".into())),

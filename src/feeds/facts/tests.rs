@@ -95,7 +95,7 @@ fn a_file_that_stays_half_written_or_was_never_whole_is_not_read() {
     let site = |text: &str| Files::from([("site".into(), Ok(text.into()))]);
     for (before, age) in [(Some(site("rack=r1")), WRITING), (None, Duration::ZERO)] {
         let mut files = site("rack=r");
-        set_aside(&mut files, before.as_ref(), "site", age);
+        ignore_unfinished(&mut files, before.as_ref(), "site", age);
         assert!(files["site"].as_ref().unwrap_err().contains("has not closed it"));
     }
 }

@@ -2,11 +2,11 @@
 //!
 //! The kernel refuses an exclusive open only for users that claimed the device, such as a mount,
 //! swap or device-mapper. No single question finds the others, so each kind is looked for in its
-//! own place: [`loops`], [`sysfs`], [`processes`] and [`lock`]. `docs/sources/lvms.md` lists what none sees.
+//! own place: [`loop_devices`], [`sysfs`], [`processes`] and [`lock`]. `docs/sources/lvms.md` lists what none sees.
 
 mod inode;
 mod lock;
-mod loops;
+mod loop_devices;
 mod processes;
 mod sysfs;
 
@@ -76,7 +76,7 @@ fn find_among(device: &Device, overlapping: &[Device]) -> Result<Option<Use>> {
     if let Some(how) = sysfs::kernel_user(device.root(), overlapping)? {
         return Ok(Some(Use::lasting(how)));
     }
-    if let Some(how) = loops::backed_by(device.root(), overlapping)? {
+    if let Some(how) = loop_devices::backed_by(device.root(), overlapping)? {
         return Ok(Some(Use::lasting(how)));
     }
     // A process has a name, which tells more than the claim that it may have.

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
+    files::{bounded, found},
     system::cmdline,
-    tree::{bounded, found},
 };
 use crate::snapshot::facts::BOOTC_FOLDER;
 

@@ -10,8 +10,8 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{
+    files::{entries, field, flag, is_present, name, parsed, text},
     read_errors::ReadErrors,
-    tree::{entries, field, flag, is_present, name, parsed, text},
 };
 
 // Each architecture has its own names for the lines of cpuinfo. The first that is there counts.

@@ -11,8 +11,8 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{
+    files::{entries, flag, found, is_present, name, number, number_or, optional, parsed, text},
     read_errors::ReadErrors,
-    tree::{entries, flag, found, is_present, name, number, number_or, optional, parsed, text},
 };
 use crate::host::block::SECTOR;
 
@@ -66,15 +66,16 @@ pub fn disks(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
         {
             return None;
         }
-        let way = errors.criterion(way_to_disk(root, &device));
-        let passes = |start: &str| way.iter().flatten().any(|step| step.starts_with(start));
+        let ancestors = errors.criterion(disk_ancestors(root, &device));
+        let is_under =
+            |start: &str| ancestors.iter().flatten().any(|folder| folder.starts_with(start));
         let sectors = errors.criterion(number::<u64>(&disk.join("size")));
-        if sectors == Some(0) || REMOTE.into_iter().any(passes) {
+        if sectors == Some(0) || REMOTE.into_iter().any(is_under) {
             return None;
         }
-        let transport = TRANSPORTS.iter().find(|(start, _)| passes(start)).map_or("", |t| t.1);
+        let transport = TRANSPORTS.iter().find(|(start, _)| is_under(start)).map_or("", |t| t.1);
         // Every SCSI and NVMe disk has a model, and most others have none.
-        let may_lack_model = way.is_some() && !passes("target") && !passes("nvme");
+        let may_lack_model = ancestors.is_some() && !is_under("target") && !is_under("nvme");
         let read_model = if may_lack_model { optional } else { text };
         Some(json!({
             "name": name.replace('!', "/"),
@@ -82,7 +83,7 @@ pub fn disks(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
             "rotational": errors.field(flag(&disk.join("queue/rotational"))),
             "removable": errors.field(flag(&disk.join("removable"))),
             "model": errors.field(read_model(&device.join("model"))),
-            "transport": way.is_some().then_some(transport),
+            "transport": ancestors.is_some().then_some(transport),
         }))
     }))
 }
@@ -93,19 +94,19 @@ fn is_hidden(disk: &Path) -> Result<bool> {
     Ok(is_present(&path)? && flag(&path)?)
 }
 
-fn way_to_disk(root: &Path, device: &Path) -> Result<Vec<String>> {
-    let mut way = way_to(root, device)?;
-    if way.iter().any(|step| step == "nvme-subsystem") {
+fn disk_ancestors(root: &Path, device: &Path) -> Result<Vec<String>> {
+    let mut ancestors = ancestors_of(root, device)?;
+    if ancestors.iter().any(|folder| folder == "nvme-subsystem") {
         // With multipath, only the subsystem's controllers show where it is.
         for entry in entries(device, device)? {
             let is_controller =
                 name(&entry).strip_prefix("nvme").is_some_and(|rest| rest.parse::<u32>().is_ok());
             if is_controller {
-                way.extend(way_to(root, &entry)?);
+                ancestors.extend(ancestors_of(root, &entry)?);
             }
         }
     }
-    Ok(way)
+    Ok(ancestors)
 }
 
 pub fn nics(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
@@ -118,24 +119,26 @@ pub fn nics(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
                 return None;
             }
             // Behind a link that leads nowhere, every attribute would look absent.
-            let way = errors.criterion(way_to(root, &device));
-            if way.is_some() && errors.criterion(is_present(&device.join("physfn"))) == Some(true) {
+            let ancestors = errors.criterion(ancestors_of(root, &device));
+            if ancestors.is_some()
+                && errors.criterion(is_present(&device.join("physfn"))) == Some(true)
+            {
                 return None;
             }
             Some(json!({
                 "name": name(nic),
-                "driver": way.as_ref().and_then(|_| errors.field(driver(&device))),
-                "pciAddress": way.and_then(|way| errors.field(nearest_pci_device(root, way))),
+                "driver": ancestors.as_ref().and_then(|_| errors.field(driver(&device))),
+                "pciAddress": ancestors.and_then(|it| errors.field(nearest_pci_device(root, it))),
             }))
         },
     ))
 }
 
 /// Empty if there is none on the way.
-fn nearest_pci_device(root: &Path, way: Vec<String>) -> Result<String> {
-    for step in way.into_iter().rev() {
-        if is_present(&root.join("sys/bus/pci/devices").join(&step))? {
-            return Ok(step);
+fn nearest_pci_device(root: &Path, ancestors: Vec<String>) -> Result<String> {
+    for folder in ancestors.into_iter().rev() {
+        if is_present(&root.join("sys/bus/pci/devices").join(&folder))? {
+            return Ok(folder);
         }
     }
     Ok(String::new())
@@ -163,8 +166,12 @@ fn driver(device: &Path) -> Result<String> {
 }
 
 /// The folders from the top of sysfs down to a device: its buses and controllers.
-fn way_to(root: &Path, device: &Path) -> Result<Vec<String>> {
+fn ancestors_of(root: &Path, device: &Path) -> Result<Vec<String>> {
     let real = |path: &Path| path.canonicalize().with_context(|| path.display().to_string());
     let (top, device) = (real(&root.join("sys"))?, real(device)?);
-    Ok(device.iter().skip(top.iter().count()).map(|step| step.to_string_lossy().into()).collect())
+    Ok(device
+        .iter()
+        .skip(top.iter().count())
+        .map(|folder| folder.to_string_lossy().into())
+        .collect())
 }

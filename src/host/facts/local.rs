@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     Fact,
-    tree::{bounded, entries, found, locate, name},
+    files::{bounded, entries, found, locate, name},
 };
 use crate::model::{Problem, Reason};
 

@@ -4,15 +4,15 @@
 mod bootc;
 mod cpu;
 mod devices;
+mod files;
 #[cfg(test)]
 pub mod fixture;
-pub mod folder;
+pub mod inotify;
 pub mod local;
 mod read_errors;
 mod system;
 #[cfg(test)]
 mod tests;
-mod tree;
 pub mod uevents;
 
 use std::path::Path;

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{
+    files::{bounded, ensure_visible, field, found, optional, text},
     read_errors::ReadErrors,
-    tree::{bounded, ensure_visible, field, found, optional, text},
 };
 
 const OS_RELEASE_KIB: u64 = 64;

@@ -28,11 +28,11 @@ pub struct Condition {
     pub paths: Vec<Path>,
     /// A pass asks several times, and most passes change no input. So even a costly expression
     /// is paid for only when there is something new.
-    known: Mutex<Vec<(Inputs, (Outcome, usize))>>,
+    known: Mutex<Vec<(Inputs, (Decision, usize))>>,
 }
 
 /// The claim, or None while `when` is false.
-pub type Outcome = Result<Option<Arc<Claim>>, Failure>;
+pub type Decision = Result<Option<Arc<Claim>>, Failure>;
 
 /// An expression that has no result on this node.
 #[derive(Clone)]
@@ -86,7 +86,7 @@ impl Condition {
     }
 
     /// With the steps that it takes. `fixed` is the rest of the policy, and `mode` that of its labels.
-    pub fn decide(&self, inputs: &Inputs, fixed: &Arc<Claim>, mode: Mode) -> (Outcome, usize) {
+    pub fn decide(&self, inputs: &Inputs, fixed: &Arc<Claim>, mode: Mode) -> (Decision, usize) {
         let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
         let found = known.iter().position(|(then, _)| then == inputs).map(|n| known.remove(n).1);
         let result = found.unwrap_or_else(|| {
@@ -104,7 +104,7 @@ impl Condition {
         fixed: &Arc<Claim>,
         mode: Mode,
         budget: &mut Budget,
-    ) -> Outcome {
+    ) -> Decision {
         if let Some(when) = &self.when
             && !when
                 .test(inputs, budget)

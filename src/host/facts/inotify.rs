@@ -14,7 +14,7 @@ use nix::{
 };
 use tokio::net::unix::pipe::Receiver;
 
-use super::{local::is_ignored, tree::locate};
+use super::{files::locate, local::is_ignored};
 
 const NAMES: Mask = Mask::IN_CREATE.union(Mask::IN_DELETE).union(Mask::IN_MOVE);
 /// With `IN_EXCL_UNLINK`, which nix does not name, the writer of a replaced file is not heard.
@@ -22,7 +22,7 @@ const WRITES: Mask = Mask::IN_MODIFY
     .union(Mask::IN_CLOSE_WRITE)
     .union(Mask::from_bits_retain(nix::libc::IN_EXCL_UNLINK));
 
-pub struct Folder {
+pub struct FolderWatch {
     inotify: Inotify,
     /// The same queue, as a pipe, because an `AsyncFd` cannot be made without `unsafe`.
     readiness: Receiver,
@@ -46,7 +46,7 @@ pub struct Changes {
     pub everything: bool,
 }
 
-impl Folder {
+impl FolderWatch {
     /// It hears nothing before [`Self::renew`].
     pub fn new(root: &Path, path: &'static str) -> io::Result<Self> {
         let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;

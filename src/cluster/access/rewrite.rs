@@ -14,13 +14,13 @@ use super::kubeconfig::documents;
 
 /// The whole new text, first written to kubectl's lock file. That keeps kubectl from writing
 /// meanwhile, and shows that the disk has room. Dropping it changes nothing.
-pub struct Replacement {
+pub struct Rewrite {
     kubeconfig: File,
     lock: NamedTempFile,
     text: String,
 }
 
-impl Replacement {
+impl Rewrite {
     /// `settings` are those of `user`'s provider. One with no value stays as it is.
     pub fn prepare(path: &Path, user: &str, settings: &[(&str, Option<&str>)]) -> Result<Self> {
         let path = path::absolute(path)?;
