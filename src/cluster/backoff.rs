@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::Failure;
 
 const FIRST: Duration = Duration::from_millis(500);
-/// The fleet should be current soon after a short outage. An attempt that reaches no server costs
-/// it nothing, so that goes for a long one too.
+/// Short, so that the fleet is current soon after an outage. It stays the limit for as long as no
+/// server is reached, because such attempts put no load on one.
 const LONGEST_AT_FIRST: Duration = Duration::from_secs(10);
 /// A server that goes on refusing is asked less often: after an eighth of the time so far.
 const LONGEST: Duration = Duration::from_secs(60);
@@ -20,7 +20,7 @@ pub fn between(shortest: Duration, longest: Duration) -> Duration {
 pub struct Backoff {
     /// Whether the last attempt reached a server, and the delay after it.
     last: Option<(bool, Duration)>,
-    /// The sum of the delays after answers.
+    /// The sum of the delays since the last attempt that reached no server.
     refused_for: Duration,
 }
 

@@ -13,7 +13,7 @@ pub enum Failure {
     /// No answer, or none that can be read. A write may have been applied all the same.
     #[error("{0}")]
     Transport(String),
-    /// The same, after a wait that an overloaded server causes too.
+    /// No answer by the deadline. Unlike `Transport`, it may mean that the server is overloaded.
     #[error("no answer in time")]
     Overdue,
 }

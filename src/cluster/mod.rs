@@ -71,7 +71,7 @@ impl Page {
         self.items.iter().flatten().map(|item| Ok((Meta::parse(item.get())?, item.get())))
     }
 
-    /// The one to watch from, after the last page.
+    /// The `resourceVersion` to watch from, after the last page.
     pub fn version(self) -> String {
         self.metadata.resource_version
     }
@@ -102,7 +102,7 @@ impl Cluster {
         }
     }
 
-    /// The whole answer.
+    /// The whole body of the response. The caller sets the deadline.
     async fn text(&self, request: http::Request<Vec<u8>>) -> kube::Result<String> {
         let mut text = String::new();
         let mut body = download::reader(self.send(request).await?, usize::MAX);
@@ -150,7 +150,7 @@ impl Cluster {
         Ok(self.find(request, name).await?.is_some())
     }
 
-    /// Only a 404 that names the object is its absence. A proxy or a starting server sends others.
+    /// None for a 404 that names the object. Other 404s come from a proxy or a starting server.
     async fn find(
         &self,
         request: http::Request<Vec<u8>>,

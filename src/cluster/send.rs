@@ -7,9 +7,9 @@ use tokio::time::timeout;
 
 use super::{Cluster, DEADLINE};
 
-/// The group of every enrolled host. The chart gives it all but the write on Nodes.
+/// The group of every enrolled host. The chart grants it all that an agent needs but Node writes.
 pub const AGENTS: &str = "nodeward:agents";
-/// A node's name follows. It is the user's name, and that of the role that grants it.
+/// With a node's name after it: the enrolled user, and the role that lets the kubelet act as it.
 pub const ENROLLED: &str = "nodeward:node:";
 const LONGEST_ERROR: usize = 1 << 20;
 
@@ -36,7 +36,7 @@ impl Cluster {
         answer
     }
 
-    /// The grant is tried at every request, so a new one needs no restart.
+    /// Impersonation is tried at every request, so enrolling a host needs no restart.
     async fn send_in_role(
         &self,
         client: kube::Client,

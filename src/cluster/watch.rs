@@ -25,6 +25,7 @@ const PAGE_SIZE: u32 = 250;
 const LONGEST_EVENT: u64 = 16 << 20;
 const SECOND: Duration = Duration::from_secs(1);
 
+/// The objects of one collection that a list or a watch asks for.
 pub struct Selection<'a> {
     pub cluster: &'a Cluster,
     pub collection: Request,
@@ -98,7 +99,7 @@ impl<'a> Selection<'a> {
         }
     }
 
-    /// It names no version, because only that gives an answer that cannot be stale.
+    /// The request has no `resourceVersion`, because with one the answer may be stale.
     pub async fn page(&self, continue_token: Option<String>) -> Result<Page, Failure> {
         let params = ListParams {
             field_selector: self.fields.clone(),

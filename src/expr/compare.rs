@@ -24,7 +24,7 @@ pub fn order(a: &Val, b: &Val, budget: &mut Budget) -> Result<Ordering, Fault> {
     })
 }
 
-/// Pays as it descends, because values that share parts can be vast at little cost.
+/// Charges for each value visited, because a list that repeats another is huge but cheap to make.
 pub fn equal(a: &Val, b: &Val, budget: &mut Budget) -> Result<bool, Fault> {
     budget.spend(1)?;
     Ok(match (a, b) {
@@ -60,7 +60,7 @@ pub fn equal(a: &Val, b: &Val, budget: &mut Budget) -> Result<bool, Fault> {
     })
 }
 
-/// How many of `items` come before the first that equals `wanted`.
+/// The index of the first of `items` that equals `wanted`.
 pub fn position<'a>(
     items: impl IntoIterator<Item = &'a Val>,
     wanted: &Val,

@@ -7,7 +7,7 @@ use cel::{
 
 use super::tree::{Fold, Logic};
 
-/// For hints, with the forms that they take.
+/// Each macro's name and how it is written, for error messages.
 pub const MACROS: [(&str, &str); 9] = [
     ("has", "has(a.b)"),
     ("all", "a.all(x, test)"),
@@ -25,7 +25,7 @@ pub struct Written<'a> {
     pub range: &'a IdedExpr,
     pub variables: Vec<&'a str>,
     pub filter: Option<&'a IdedExpr>,
-    /// Without one, the variable itself.
+    /// None for `filter`, which collects the variable itself.
     pub body: Option<&'a IdedExpr>,
 }
 

@@ -12,7 +12,7 @@ use super::{
     value::{Map, Val},
 };
 
-/// Putting an error into words, which is wasted work when the error is absorbed.
+/// The steps for wording an error that `&&`, `||`, `all` or `exists` then drops.
 const ABSORBING: usize = 20;
 
 type Evaluated<T = Val> = Result<T, Failure>;
@@ -185,7 +185,7 @@ impl Evaluation<'_> {
         }
     }
 
-    /// What a loop goes through, with the doubt if those are only a list's candidates.
+    /// What a loop goes through. For a list whose items may not all belong, also its `Unknown`.
     fn range(&mut self, it: &Loop) -> Evaluated<(Val, Option<Arc<Unknown>>)> {
         match self.value_or_unknown(&it.range)? {
             Val::Unknown(unknown) => match &unknown.candidates {

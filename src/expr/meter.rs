@@ -1,9 +1,9 @@
-//! Bounds what one policy costs while a pass settles. Owners in a cycle show it new inputs in
-//! every round, and each round would otherwise have a budget of its own.
+//! Bounds what one policy costs in one pass. The planner evaluates it again whenever other owners'
+//! keys change its inputs, and in a cycle each of those rounds would have a budget of its own.
 
 use super::{budget::STEPS, input::Inputs};
 
-/// It counts what an evaluation would cost, remembered or not, so every machine agrees.
+/// A cached result counts with the steps that it once took, so `plan` and the agent agree.
 #[derive(Default)]
 pub struct Meter {
     last: Option<Inputs>,
@@ -15,7 +15,7 @@ impl Meter {
         self.last.is_none() && self.spent > 0
     }
 
-    /// `evaluate` gives a result and its steps. None once new inputs come after a whole budget.
+    /// `evaluate` gives a result and its steps. None for new inputs once a budget is spent.
     pub fn run<T>(&mut self, inputs: &Inputs, evaluate: impl FnOnce() -> (T, usize)) -> Option<T> {
         let is_new = self.last.as_ref() != Some(inputs);
         if is_new && self.spent >= STEPS {

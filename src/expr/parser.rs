@@ -1,4 +1,4 @@
-//! What stands around the crate's parser: a guard before it, and positions after it.
+//! Runs the cel crate's parser: checks limits before it, and recovers positions after it.
 //!
 //! This is the crate's Pratt parser. Its default one overflows a 2 MiB stack at 16 brackets in a
 //! debug build, and is ten times slower.
@@ -17,8 +17,8 @@ use super::{
     error::{Failure, Offset},
 };
 
-/// The parser copies and drops its tree by recursion, so a tall one must not be built. The guard
-/// overestimates a height, hence the slack; the exact limit is applied to the tree.
+/// The parser copies and drops its tree by recursion, so a tall one must not be built. The limit
+/// has slack because `height` overestimates. The exact one is applied to the tree.
 const TALLEST_ESTIMATE: usize = 8 * MOST_LEVELS;
 const STEPS_A_TOKEN: usize = 6;
 
@@ -33,7 +33,7 @@ pub fn parse<'a>(source: &'a str, budget: &mut Budget) -> Result<(IdedExpr, Curs
         .take_while(|token| token.kind != TokEnd)
         .filter(|token| !matches!(token.kind, TokWhitespace | TokComment))
         .collect();
-    // The parser copies each call's receiver and arguments, so a token once for each call above it.
+    // The parser copies each call's operands, so it copies a token once for each call around it.
     let calls = tokens.iter().filter(|token| token.kind == TokLeftParen).count();
     let copies = tokens.len() * calls.min(height(&tokens)?);
     let steps = STEPS_A_TOKEN * tokens.len() + copies;

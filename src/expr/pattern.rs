@@ -23,7 +23,7 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn new(text: &str, budget: &mut Budget) -> Result<Self, Fault> {
-        // A computed one can be any length, and parsing takes some 200 bytes for each of its own.
+        // A computed pattern can be any length, and parsing takes some 200 bytes for each byte.
         if text.len() > MOST_BYTES {
             return Err(too_large(text));
         }

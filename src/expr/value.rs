@@ -1,4 +1,4 @@
-//! CEL's values. None ever changes, so a copy is a count of references.
+//! CEL's values. None ever changes, so a clone only counts one more reference.
 
 use std::{cmp::Ordering, sync::Arc};
 
@@ -13,6 +13,7 @@ use super::{
     unknown::Unknown,
 };
 
+/// What an operator or a function returns.
 pub type Computed = Result<Val, Fault>;
 
 #[derive(Clone, Debug, Default)]
@@ -71,7 +72,7 @@ impl Val {
         Ok(Self::Optional(value.map(Arc::new)))
     }
 
-    /// A size or a place.
+    /// A size or an index.
     pub fn count(count: usize) -> Self {
         Self::Int(count as i64)
     }
@@ -172,7 +173,7 @@ impl Map {
     }
 }
 
-/// Total over keys. What can be no key, such as NaN, is equal to none of them.
+/// A total order of keys. A value that cannot be a key, such as NaN, equals none of them.
 fn key_order(a: &Val, b: &Val) -> Ordering {
     let rank = |key: &Val| match key {
         Val::Bool(_) => 0,

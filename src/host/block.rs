@@ -17,12 +17,12 @@ use serde::{Deserialize, Serialize};
 
 /// sysfs counts in these, whatever the device's own sectors are.
 pub(super) const SECTOR: u64 = 512;
-/// The kernel's own limit.
+/// The kernel's own limit on the symbolic links in one path.
 const MOST_LINKS: usize = 40;
 /// Where each kind of device keeps a name that outlasts a reboot, best first.
 const SERIALS: [&str; 6] =
     ["wwid", "device/wwid", "serial", "device/serial", "dm/uuid", "loop/backing_file"];
-/// Those that no two disks share. Firmware and hypervisors do repeat plain serial numbers.
+/// The names that no two disks share. Firmware and hypervisors do repeat plain serial numbers.
 const UNIQUE_NAMES: [&str; 3] = ["wwid", "device/wwid", "loop/backing_file"];
 
 pub enum Lookup {
@@ -50,7 +50,7 @@ pub struct Identity {
     pub start: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub serial: Option<String>,
-    /// The kernel counts attachments afresh at each boot.
+    /// The boot's ID. `diskseq` counts attachments, and starts again at each boot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub boot: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -251,7 +251,7 @@ impl Device {
             size: self.number_in("size")? * SECTOR,
             start: self.start()?,
             serial: SERIALS.iter().find_map(|file| text(&disk.join(file))),
-            // It is the same in every container.
+            // Not under `root`, because the boot's ID is the same in every container.
             boot: text(Path::new("/proc/sys/kernel/random/boot_id")),
             diskseq: text(&disk.join("diskseq")),
         })

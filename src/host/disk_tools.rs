@@ -26,7 +26,7 @@ pub struct Signature {
     pub uuid: Option<String>,
     #[serde(skip)]
     pub is_table: bool,
-    /// Of LVM, RAID or encryption, whose data can change while their headers do not.
+    /// Whether it is of LVM, RAID or encryption, whose data can change while their headers do not.
     #[serde(skip)]
     pub is_container: bool,
 }

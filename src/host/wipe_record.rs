@@ -37,7 +37,7 @@ pub struct Record {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
-    /// The intent. Any of the devices may or may not be erased.
+    /// Written before a wipe. Any of the devices may or may not be erased.
     Wiping,
     Wiped,
     /// A device was in the volume group already.
@@ -58,7 +58,7 @@ pub struct Target {
     /// Where its partitions start.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partitions: Vec<u64>,
-    /// Of the places that any use of the device changes, with the signatures left out.
+    /// A hash of the areas that any use of the device changes, with the signatures left out.
     pub sha256: String,
 }
 
@@ -80,7 +80,7 @@ impl Record {
         Self { version: VERSION, volume_group: volume_group.to_owned(), state, time, devices, rest }
     }
 
-    /// Whether the node has earned its marker.
+    /// Whether no wipe is left to do, so that the node may put its marker on the object.
     pub fn is_finished(&self) -> bool {
         self.state != State::Wiping
     }
@@ -109,7 +109,7 @@ pub struct Locked {
 
 impl Store {
     pub fn new(state_dir: &Path, uid: &str) -> Self {
-        // The API server makes UUIDs, but only its word keeps a slash out.
+        // The API server makes UUIDs, but nothing else keeps a slash out of this path.
         Self(state_dir.join("lvms").join(uid.replace(['/', '.'], "_")))
     }
 
@@ -159,8 +159,8 @@ impl Locked {
         write().with_context(|| path.display().to_string())
     }
 
-    /// Takes back an intent if nothing was erased. wipefs saves each signature in `backups` before
-    /// it erases it, and only an empty folder can be removed. An intent that stays does no harm.
+    /// Removes a `Wiping` record if nothing was erased. wipefs saves each signature in `backups`
+    /// before it erases it, and only an empty folder can be removed. A failure does no harm.
     pub fn withdraw_if_unused(&self, backups: &Path) {
         let _ = fs::remove_dir(backups).and_then(|()| fs::remove_file(self.store.path()));
     }
@@ -178,7 +178,7 @@ impl Locked {
     }
 }
 
-/// Makes it, and whatever it lies in, last through a loss of power.
+/// Makes `folder` and its parents, and syncs them so that they survive a loss of power.
 fn make_folder(folder: &Path) -> Result<()> {
     let missing = folder.ancestors().take_while(|folder| !folder.exists()).count();
     let make = || {

@@ -59,7 +59,7 @@ async fn ask_dns(resolv_conf: &str, name: &Name) -> Result<Vec<IpAddr>, String> 
                 Ok(found) => return Ok(found),
                 Err(error) => {
                     failures.insert(format!("{} ({error})", server.ip));
-                    // One that is silent would cost its whole time-out for each name.
+                    // Drop a silent server, which would cost its whole time-out for each name.
                     servers.retain(|it| it.ip != server.ip || !matches!(error, NetError::Timeout));
                 }
             }
@@ -86,7 +86,7 @@ fn candidates(name: &Name, config: &ResolverConfig, ndots: usize) -> Vec<Name> {
     names
 }
 
-/// The addresses of both families. With none, the server says that there are none.
+/// The addresses of both families. An empty list is the server's answer that there are none.
 async fn ask(
     server: &NameServerConfig,
     name: &Name,

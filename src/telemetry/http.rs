@@ -31,7 +31,7 @@ async fn serve(listener: TcpListener) {
     let permits = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     while let Ok(permit) = permits.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
-            // Such as for want of descriptors, which an immediate retry does not cure.
+            // Mostly for lack of file descriptors, which an immediate retry does not cure.
             sleep(Duration::from_millis(100)).await;
             continue;
         };

@@ -1,4 +1,4 @@
-//! What the agent tells of itself.
+//! The agent's log, its metrics and its health.
 
 #[cfg(target_os = "linux")]
 pub mod http;

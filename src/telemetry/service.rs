@@ -15,13 +15,14 @@ static WATCHDOG_INTERVAL: LazyLock<Option<Duration>> =
     LazyLock::new(|| sd_notify::watchdog_enabled().map(|limit| limit / 3));
 static STATE: Mutex<State> =
     Mutex::new(State { status: String::new(), is_ready: false, busy_since: None });
-/// As the unit's watchdog: several times what one request may take.
+/// How long the main loop may show no progress. It equals the systemd unit's watchdog, and is
+/// several times what one request may take.
 const LONGEST_WORK: Duration = Duration::from_mins(2);
 
 struct State {
     status: String,
     is_ready: bool,
-    /// The main loop's last sign of life, unless it rests.
+    /// The main loop's last sign of life, or None while it is idle.
     busy_since: Option<Instant>,
 }
 
@@ -29,7 +30,7 @@ fn state() -> MutexGuard<'static, State> {
     STATE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A restart cures no outage, so only a main loop that hangs counts.
+/// Why `/healthz` fails. Only a main loop that hangs counts, because a restart cures no outage.
 pub fn why_stuck() -> Option<String> {
     let busy = state().busy_since?.elapsed();
     (busy > LONGEST_WORK).then(|| format!("A pass has made no progress for {} s.", busy.as_secs()))
@@ -47,7 +48,8 @@ pub fn is_under_systemd() -> bool {
     std::env::var_os("NOTIFY_SOCKET").is_some()
 }
 
-/// Said before any wait, because the boot must not depend on the kubelet or the API server.
+/// Tells systemd that the unit has started. It comes before any wait, because the boot must not
+/// depend on the kubelet or the API server.
 pub fn ready() {
     notify(NotifyState::Ready);
 }
@@ -75,7 +77,7 @@ fn feed_watchdog() {
     }
 }
 
-/// The main loop's rest: it ends with `event` or at `until`, and feeds the watchdog meanwhile.
+/// Waits for `event`, or until `until`, and feeds the watchdog meanwhile.
 pub async fn idle(until: Option<Instant>, event: impl Future<Output = ()>) {
     state().busy_since = None;
     rest(until, event).await;

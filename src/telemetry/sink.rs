@@ -24,7 +24,7 @@ pub fn init(format: LogFormat, level: LogLevel) {
     let sink = match format {
         LogFormat::Json => json(),
         LogFormat::Text => text(),
-        // There the text would reach the journal a second time.
+        // If stderr goes to the journal, text beside a native entry would be there twice.
         _ if platform::stderr_is_the_journal() => Journal::or(text()).boxed(),
         LogFormat::Auto if !in_pod => text(),
         LogFormat::Auto | LogFormat::Journal => Journal::default().and_then(text()).boxed(),

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::platform;
 
-/// One server, and who to be there. Its paths are those at which this process finds the files.
+/// A cluster and a user. Its paths are those at which this process finds the files.
 #[derive(Clone, Default)]
 pub struct Context {
     pub(super) server: Uri,
@@ -176,7 +176,7 @@ impl Context {
         paths.into_iter().filter_map(Text::owned)
     }
 
-    /// In PEM, as are the next two.
+    /// The cluster's certificate authority. It is PEM, as are the certificate and the key.
     pub(super) fn authority(&self) -> Result<Option<Vec<u8>>> {
         let Cluster { certificate_authority: file, certificate_authority_data: data, .. } =
             &self.cluster;

@@ -12,7 +12,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use serde_saphyr::DuplicateKeyPolicy;
 
-/// It has no `Debug`, because many are secret.
+/// A string field, unset if empty. It has no `Debug`, because many such fields are secret.
 #[derive(Clone, Default, Deserialize)]
 pub struct Text(Option<String>);
 
@@ -98,7 +98,7 @@ pub struct AuthProvider {
 }
 
 impl AuthProvider {
-    /// Those that are set.
+    /// The entries of `config` that have a value.
     pub fn settings(&self) -> HashMap<String, String> {
         let all = self.config.iter().flatten();
         all.filter_map(|(name, value)| Some((name.clone(), value.owned()?))).collect()

@@ -12,7 +12,7 @@ use super::{
     tls,
 };
 
-/// kubeadm, OpenShift, MicroShift, k3s, RKE2, k0s and MicroK8s.
+/// The kubelet's kubeconfig under kubeadm, OpenShift, MicroShift, k3s, RKE2, k0s and MicroK8s.
 const PLACES: [&str; 7] = [
     "etc/kubernetes/kubelet.conf",
     "var/lib/kubelet/kubeconfig",
@@ -27,7 +27,7 @@ impl Credentials {
     /// An error says what is still missing.
     pub fn of_kubelet(host_root: &Path) -> Result<Self> {
         let places = PLACES.map(|place| host_root.join(place));
-        // On OpenShift the first is the kubelet's configuration.
+        // On OpenShift, kubelet.conf exists but is a KubeletConfiguration.
         let is_kubeconfig = |path: &Path| {
             documents::<Kubeconfig>(path).unwrap_or_default().iter().any(|file| {
                 matches!(file.kind.get(), None | Some("Config"))
@@ -53,7 +53,7 @@ impl Context {
         }
     }
 
-    /// The node that its certificate is of. None if it has no certificate, but a token or a plugin.
+    /// The node that the client certificate names. None for a user with a token or a plugin.
     pub fn certified_node(&self) -> Result<Option<String>> {
         self.certificate()?.map(|pem| node_name(&pem).context("its certificate")).transpose()
     }

@@ -73,7 +73,7 @@ fn saved_settings(file: &Path, user: &str) -> Option<Settings> {
     Some(Settings(user.auth_provider.as_ref()?.settings()))
 }
 
-/// The server judges a token that cannot be read here.
+/// A token whose expiry cannot be read never expires here, and the server judges it.
 fn expiry(token: &str) -> Timestamp {
     let read = || {
         let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;

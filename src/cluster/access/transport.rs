@@ -45,7 +45,7 @@ pub fn anonymous(url: &Uri) -> Result<(kube::Client, String)> {
     connect_to(url, None, None)
 }
 
-/// The same through a proxy. Without an `authority`, the system's certificates are trusted.
+/// As [`anonymous`], with a choice of proxy. With no `authority` it trusts the system's.
 pub fn connect_to(
     url: &Uri,
     authority: Option<Vec<Vec<u8>>>,

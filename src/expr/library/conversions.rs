@@ -9,7 +9,7 @@ use crate::expr::{
     value::{Computed, Val},
 };
 
-/// Finding a number's shortest spelling.
+/// The steps for finding a number's shortest spelling.
 const SPELLING: usize = 12;
 
 pub const FUNCTIONS: &[Function] = &[

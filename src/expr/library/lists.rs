@@ -54,16 +54,16 @@ fn extreme(arguments: &[Val], budget: &mut Budget, better: Ordering) -> Computed
     Ok(best.clone())
 }
 
-/// Whether some item of the second list has such a place in the first.
+/// Whether `accepts` holds for the index, in the first list, of any item of the second.
 fn any_of_second(
     arguments: &[Val],
     budget: &mut Budget,
-    such: fn(&Option<usize>) -> bool,
+    accepts: fn(&Option<usize>) -> bool,
 ) -> Result<bool, Fault> {
     let [Val::List(first), Val::List(second)] = arguments else { return Err(Fault::Mismatch) };
     for item in second.iter() {
         budget.spend(1)?;
-        if such(&position(first.iter(), item, budget)?) {
+        if accepts(&position(first.iter(), item, budget)?) {
             return Ok(true);
         }
     }

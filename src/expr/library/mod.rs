@@ -22,11 +22,11 @@ use super::{
     value::{Computed, Val},
 };
 
-/// Counting a receiver.
+/// A method's receiver counts as one.
 pub const MOST_ARGUMENTS: usize = 4;
 pub const NAMESPACES: [&str; 2] = ["optional", "sets"];
 
-/// Methods whose argument is evaluated only on need, so that they are part of the tree.
+/// Methods that evaluate their argument only if needed, and so are nodes of the tree instead.
 const LAZY: [(&str, &str); 2] = [("or", "a.or(optional)"), ("orValue", "a.orValue(value)")];
 const TABLES: [&[Function]; 7] = [
     containers::FUNCTIONS,
@@ -44,7 +44,7 @@ type Body = fn(&[Val], &mut Budget) -> Computed;
 pub struct Function {
     name: &'static str,
     style: Style,
-    /// Counting a receiver.
+    /// A method's receiver counts as one.
     arguments: RangeInclusive<usize>,
     body: Body,
 }

@@ -56,7 +56,7 @@ pub fn add(operands: &[Val]) -> Computed {
 
 fn same(operands: &[Val], budget: &mut Budget) -> Result<bool, Fault> {
     let [a, b] = operands else { return Err(Fault::Mismatch) };
-    // As in `conditions.Ready == true`, which would be false on every node without a word.
+    // A mistake such as `conditions.Ready == true` would silently be false on every node.
     let is_slip = |a: &Val, b: &Val| {
         matches!(a, Val::String(_)) && (matches!(b, Val::Bool(_)) || b.double().is_some())
     };

@@ -1,4 +1,4 @@
-//! Strings. Places count characters, not bytes.
+//! Strings. Indexes count characters, not bytes.
 
 use std::sync::Arc;
 
@@ -79,7 +79,7 @@ fn limit(rest: &[Val]) -> Result<usize, Fault> {
     }
 }
 
-/// Where a character starts. The end of the text is a place too.
+/// The byte at which character number `place` starts. One past the last is the end of the text.
 fn offset(text: &str, place: i64, budget: &mut Budget) -> Result<usize, Fault> {
     budget.spend(text.len() / 8)?;
     let mut starts = text.char_indices().map(|(start, _)| start).chain([text.len()]);

@@ -11,7 +11,7 @@ use crate::expr::{
     value::{Computed, Val},
 };
 
-/// Normalising and parsing, apart from the length.
+/// The steps for normalising and parsing, beside those that depend on the length.
 const PARSING: usize = 16;
 
 pub const FUNCTIONS: &[Function] = &[
@@ -53,7 +53,7 @@ fn normalised(text: &str) -> String {
         }
         part
     });
-    // With the numbers added after it, a short version's label is refused, as in Kubernetes.
+    // `1.2-rc` becomes `1.2-rc.0`, which is refused, as in Kubernetes.
     [(); 3].map(|()| parts.next().unwrap_or("0")).join(".")
 }
 

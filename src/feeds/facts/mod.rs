@@ -1,4 +1,4 @@
-//! Keeps one part current: when it is read again, and what is worth an update.
+//! Keeps one part of the `host` input current: reads it again when due, and sends any change.
 
 #[cfg(test)]
 mod tests;
@@ -32,13 +32,13 @@ use crate::{
     telemetry::log,
 };
 
-/// For what makes no event, such as a link's target, and where events cannot be had.
+/// Between reads where events are not available, or miss changes such as to a link's target.
 const INTERVAL: Duration = Duration::from_secs(60);
-/// In a user namespace the socket for uevents opens, but stays silent.
+/// Between reads despite uevents, because in a user namespace their socket opens but stays silent.
 const BACKSTOP: Duration = Duration::from_secs(300);
-/// After a new failure, which may have been a race with a device that was leaving.
+/// Before the read after a new failure, which may have been a race with a device being unplugged.
 const RETRY: Duration = Duration::from_secs(5);
-/// Devices come in bursts, and are announced before sysfs has caught up.
+/// From a uevent to the read. Devices come in bursts, and are announced before sysfs shows them.
 const BURST: Duration = Duration::from_millis(500);
 /// Spans the gap in which an editor or a script has removed a file and not yet made the new one.
 const SETTLE: Duration = Duration::from_millis(100);
@@ -107,7 +107,7 @@ impl Feed {
         loop {
             self.renew(&mut folder);
             let mut files = self.read_in_thread(local::load).await;
-            // What was read counts only if it then stays so.
+            // A file that changes again within this time may have been read half written.
             sleep(SETTLE).await;
             let changes = folder.as_mut().map(FolderWatch::drain).unwrap_or_default();
             if changes.everything {
@@ -125,7 +125,7 @@ impl Feed {
             if changes == Changes::default() {
                 let unfinished = folder.iter().flat_map(|folder| folder.unfinished.values());
                 let left = unfinished.filter_map(|&since: &Instant| {
-                    // Also one that ran out since it was looked at.
+                    // `SETTLE` more, so as not to miss a file whose time ran out during this round.
                     (WRITING + SETTLE).checked_sub(since.elapsed())
                 });
                 let delay = left.fold(delay, Duration::min);
@@ -140,7 +140,8 @@ impl Feed {
         self.publish(reading).await
     }
 
-    /// A large host's sysfs takes long enough to delay a pass. tokio's pool would keep the thread.
+    /// Reading a large host's sysfs on the runtime's one thread would delay a pass. The thread is
+    /// our own, because tokio's pool would keep it alive afterwards.
     async fn read_in_thread<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Path) -> Result<T> + Send + 'static,
@@ -150,7 +151,7 @@ impl Feed {
         receiver.await?
     }
 
-    /// Sends it if it is news, and says how long the next reading can wait.
+    /// Sends `reading` if it differs from the last one. Returns the delay before the next read.
     async fn publish(&mut self, reading: Result<Fact>) -> Duration {
         let reading = reading.map_err(|error| format!("{error:#}"));
         if self.last.as_ref() == Some(&reading) {
@@ -203,7 +204,8 @@ async fn wait(folder: &mut Option<FolderWatch>, most: Duration) {
     }
 }
 
-/// A file that has been changing for `age` counts as it was before, for a while.
+/// Puts back the content from `before` of a file that has been open for writing for `age`. With no
+/// earlier read, or after [`WRITING`], the file counts as unreadable.
 fn ignore_unfinished(files: &mut Files, before: Option<&Files>, name: &str, age: Duration) {
     let content = match before {
         Some(before) if age < WRITING => before.get(name).cloned(),

@@ -38,7 +38,7 @@ impl Backend {
     }
 }
 
-/// `at_once` is for an agent's start, which is not in step with any other's.
+/// `at_once` skips the first random delay. It is for an agent's start: agents do not start in step.
 pub async fn follow(cluster: Cluster, query: Query, at_once: bool, outlet: Outlet) {
     let Settings { url, interval: Timeout(interval), max_age: Timeout(max_age), .. } =
         &query.settings;

@@ -86,7 +86,7 @@ impl LoopDevice<'_> {
         };
         let named = || roots.iter().filter_map(|root| Inode::at(&under(root, file)));
         let Lookup::Block(node) = block::find(self.root, &self.name)? else {
-            // With no node to ask, the name is all there is.
+            // losetup needs a device node. Without one, only the backing file's name is known.
             return Ok(named().find_map(device_of));
         };
         let id = disk_tools::backing_inode(&node)?;

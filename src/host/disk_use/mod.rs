@@ -2,7 +2,8 @@
 //!
 //! The kernel refuses an exclusive open only for users that claimed the device, such as a mount,
 //! swap or device-mapper. No single question finds the others, so each kind is looked for in its
-//! own place: [`loop_devices`], [`sysfs`], [`processes`] and [`lock`]. `docs/sources/lvms.md` lists what none sees.
+//! own place: [`loop_devices`], [`sysfs`], [`processes`] and [`lock`].
+//! `docs/sources/lvms.md` lists the uses that none of them sees.
 
 mod inode;
 mod lock;
@@ -79,7 +80,7 @@ fn find_among(device: &Device, overlapping: &[Device]) -> Result<Option<Use>> {
     if let Some(how) = loop_devices::backed_by(device.root(), overlapping)? {
         return Ok(Some(Use::lasting(how)));
     }
-    // A process has a name, which tells more than the claim that it may have.
+    // Processes come before claims, because a message can name a process but not a claimant.
     match processes::user(&sysfs::nodes(device.root(), overlapping)?)? {
         Some(found) => Ok(Some(found)),
         None => Ok(claim(device, overlapping)?.map(|how| Use { how, patience: BRIEF })),

@@ -65,7 +65,7 @@ pub fn status(root: &Path) -> Result<Value> {
         }
     };
     Ok(json!({
-        // Never null, so that a label from its version fails on no host.
+        // Never null, so that `host.bootc.booted.version` also has a value on a host with no bootc.
         "booted": deployment(status.booted.unwrap_or_default()),
         "staged": status.staged.map(deployment),
         "rollback": status.rollback.map(deployment),

@@ -125,7 +125,7 @@ fn online(folder: &Path, entries: Vec<PathBuf>) -> Result<Vec<Cpu>> {
     });
     let mut online = Vec::new();
     for cpu in cpus {
-        // The list of all online CPUs stands in for one that cannot speak for itself.
+        // If a CPU's own `online` file cannot be read, the list of all online CPUs decides.
         let listed = |error| CpuList::read(&folder.join("online")).map_err(|_| error);
         if is_online(&cpu).or_else(|error| listed(error).map(|list| list.has(&cpu)))? {
             online.push(cpu);

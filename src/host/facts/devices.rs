@@ -16,9 +16,9 @@ use super::{
 };
 use crate::host::block::SECTOR;
 
-/// How the folders begin that are on the way to a disk over iSCSI, Fibre Channel, Ceph or NVMe-oF.
+/// Prefixes of the folders in sysfs above a disk over iSCSI, Fibre Channel, Ceph or NVMe-oF.
 const REMOTE: [&str; 4] = ["session", "rport-", "rbd", "nvme-fabrics"];
-/// The same for each transport. The first that fits counts, since most disks are also SCSI.
+/// Such a prefix, and its transport. The first that fits counts, since most disks are also SCSI.
 const TRANSPORTS: [(&str, &str); 7] = [
     ("usb", "usb"),
     ("nvme", "nvme"),
@@ -134,7 +134,7 @@ pub fn nics(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
     ))
 }
 
-/// Empty if there is none on the way.
+/// Empty if none of `ancestors` is a PCI device.
 fn nearest_pci_device(root: &Path, ancestors: Vec<String>) -> Result<String> {
     for folder in ancestors.into_iter().rev() {
         if is_present(&root.join("sys/bus/pci/devices").join(&folder))? {
@@ -144,7 +144,7 @@ fn nearest_pci_device(root: &Path, ancestors: Vec<String>) -> Result<String> {
     Ok(String::new())
 }
 
-/// `read` gives nothing for a device that does not belong in the list.
+/// The list of the devices at `paths`. `read` gives nothing for one that does not belong in it.
 fn each(
     paths: Vec<PathBuf>,
     errors: &mut ReadErrors,

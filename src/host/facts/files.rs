@@ -1,4 +1,4 @@
-//! Reads the host's files, with errors that name them, and tells absent from out of sight.
+//! Reads the host's files, with errors that name them, and tells absent from not mounted.
 
 use std::{
     fs::{self, File},
@@ -57,7 +57,7 @@ pub fn number_or<T: FromStr>(path: &Path, absent: T) -> Result<T> {
     if is_present(path)? { number(path) } else { Ok(absent) }
 }
 
-/// From the first `name: value` line.
+/// The value in the first `name: value` line of `text`.
 pub fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     let mut fields = text.lines().filter_map(|line| line.split_once(':'));
     fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
@@ -67,12 +67,12 @@ pub fn name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// In order. A folder that is missing is empty, provided that `witness` shows that we would see it.
-pub fn entries(folder: &Path, witness: &Path) -> Result<Vec<PathBuf>> {
+/// Sorted. A missing `folder` is empty if `parent` exists. If not, that tree is not mounted here.
+pub fn entries(folder: &Path, parent: &Path) -> Result<Vec<PathBuf>> {
     let list = |list: fs::ReadDir| list.map(|entry| Ok(entry?.path())).collect();
     let mut paths: Vec<_> = match found(folder, fs::read_dir(folder).and_then(list))? {
         Some(paths) => paths,
-        None => return ensure_visible(witness).map(|()| Vec::new()),
+        None => return ensure_visible(parent).map(|()| Vec::new()),
     };
     paths.sort();
     Ok(paths)
@@ -87,7 +87,7 @@ pub fn locate(root: &Path, path: &Path) -> io::Result<PathBuf> {
     Ok(block::under(root, &block::resolve(root, path)?))
 }
 
-/// A file that a person or a program left at the host's `path`, which may be anything.
+/// Reads the host's `path`, where someone may have left anything, such as a FIFO or a huge file.
 pub fn bounded(root: &Path, path: &Path, most_kib: u64) -> io::Result<Vec<u8>> {
     let path = locate(root, path)?;
     if !fs::metadata(&path)?.is_file() {

@@ -1,4 +1,4 @@
-//! Hears of changes in a folder that may not exist yet, and may be replaced.
+//! Watches a folder that may not exist yet, and may be replaced.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,7 +17,7 @@ use tokio::net::unix::pipe::Receiver;
 use super::{files::locate, local::is_ignored};
 
 const NAMES: Mask = Mask::IN_CREATE.union(Mask::IN_DELETE).union(Mask::IN_MOVE);
-/// With `IN_EXCL_UNLINK`, which nix does not name, the writer of a replaced file is not heard.
+/// With `IN_EXCL_UNLINK`, which nix does not name, writes to a replaced file make no event.
 const WRITES: Mask = Mask::IN_MODIFY
     .union(Mask::IN_CLOSE_WRITE)
     .union(Mask::from_bits_retain(nix::libc::IN_EXCL_UNLINK));
@@ -47,7 +47,7 @@ pub struct Changes {
 }
 
 impl FolderWatch {
-    /// It hears nothing before [`Self::renew`].
+    /// It watches nothing before [`Self::renew`].
     pub fn new(root: &Path, path: &'static str) -> io::Result<Self> {
         let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
         let queue = inotify.as_fd().try_clone_to_owned()?;
@@ -61,11 +61,11 @@ impl FolderWatch {
         })
     }
 
-    /// Watches whatever is on the way now. From the top, so that nothing is made unheard.
+    /// Watches each folder on the path that exists, top first, so that no new one is missed.
     pub fn renew(&mut self) -> io::Result<()> {
         let (mut watches, mut place) = (BTreeMap::new(), PathBuf::new());
         for next in self.path.iter().map(Path::new).map(Some).chain([None]) {
-            // Reading it will say what is wrong with it.
+            // The reader of the folder meets the same error, and reports it.
             let Ok(folder) = locate(&self.root, &place) else { break };
             let writes = if next.is_none() { WRITES } else { Mask::empty() };
             match self.inotify.add_watch(&folder, NAMES | Mask::IN_ATTRIB | writes) {
@@ -76,7 +76,7 @@ impl FolderWatch {
             place.extend(next);
         }
         for (old, _) in self.watches.iter().filter(|(old, _)| !watches.contains_key(old)) {
-            // The kernel has already removed a deleted folder's.
+            // The kernel has already removed the watch of a deleted folder.
             let _ = self.inotify.rm_watch(*old);
             self.unfinished.clear();
         }

@@ -66,7 +66,7 @@ pub fn memory_bytes(root: &Path) -> Result<Value> {
     Ok(bytes().with_context(|| format!("{} has no MemTotal", path.display()))?.into())
 }
 
-/// Serial numbers and the UUID are root's alone, and a label would publish them.
+/// It leaves out serial numbers and the UUID: only root may read them, and a label is public.
 pub fn dmi(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
     ensure_visible(&root.join("sys/class"))?;
     // The kernel makes no file for a string that the firmware lacks.

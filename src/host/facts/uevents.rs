@@ -11,7 +11,7 @@ use nix::sys::socket::{
 };
 use tokio::net::unix::pipe::Receiver;
 
-/// udev repeats them to another group.
+/// The netlink group of the kernel's own uevents. udev repeats them to another.
 const KERNEL_GROUP: u32 = 1;
 /// Every pod that starts or stops makes some of these.
 const NOISE: [&str; 2] = ["DEVPATH=/devices/virtual/net/", "DEVPATH=/devices/virtual/block/"];
@@ -44,7 +44,7 @@ impl Uevents {
         while self.receive().is_ok() {}
     }
 
-    /// Whether the next one matters.
+    /// Takes one uevent, and says whether it concerns the subsystem.
     fn receive(&self) -> io::Result<bool> {
         let mut message = [0; 4096];
         let length = self.socket.try_read(&mut message)?;

@@ -15,10 +15,10 @@ use crate::{
     },
 };
 
-/// Twice what a label's value may have, so a longer one stays as invalid as it was.
+/// Results are cut to this. It is twice a label's limit, so cutting makes no invalid value valid.
 const LONGEST_RESULT: usize = 128;
 
-/// The rounds of one pass may each show a policy other inputs.
+/// How many results are cached. One pass may evaluate a policy with several sets of inputs.
 const REMEMBERED: usize = 4;
 
 pub struct Condition {
@@ -85,7 +85,7 @@ impl Condition {
         self.labels.keys()
     }
 
-    /// With the steps that it takes. `fixed` is the rest of the policy, and `mode` that of its labels.
+    /// Also returns the steps taken. `fixed` is the rest of the claim, and `mode` is for labels.
     pub fn decide(&self, inputs: &Inputs, fixed: &Arc<Claim>, mode: Mode) -> (Decision, usize) {
         let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
         let found = known.iter().position(|(then, _)| then == inputs).map(|n| known.remove(n).1);
