@@ -52,12 +52,9 @@ pub fn load(origins: &Origins<'_>) -> Result<Config> {
             layers.push((format!("variable {name}"), variable(path, text, &defaults)));
         }
     }
-    layers.extend(
-        origins
-            .flags
-            .iter()
-            .map(|(flag, key, value)| (format!("flag {flag}"), json!({*key: value}))),
-    );
+    for (flag, key, value) in &origins.flags {
+        layers.push((format!("flag {flag}"), json!({*key: value})));
+    }
 
     let mut merged = config::Config::builder();
     for (origin, layer) in layers {

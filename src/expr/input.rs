@@ -65,15 +65,12 @@ impl Value {
         Self(Val::Unknown(Arc::new(Unknown { what, candidates: None })))
     }
 
-    pub fn list(items: impl IntoIterator<Item = Self>) -> Self {
-        Self(Val::List(items.into_iter().map(|item| item.0).collect()))
-    }
-
-    /// A list in which the items that come with `true` may not belong. Only a comprehension whose
-    /// result is the same with and without those can use it.
-    pub fn uncertain_list(what: String, items: impl IntoIterator<Item = (Self, bool)>) -> Self {
+    /// With a `doubt`, the items that come with `true` may not belong, and the list is unknown to
+    /// all but a comprehension whose result is the same with and without those.
+    pub fn list(items: impl IntoIterator<Item = (Self, bool)>, doubt: Option<String>) -> Self {
         let (items, uncertain): (Vec<_>, _) =
             items.into_iter().map(|(item, is_uncertain)| (item.0, is_uncertain)).unzip();
+        let Some(what) = doubt else { return Self(Val::List(items.into())) };
         let candidates = Some(Candidates { items: items.into(), uncertain });
         Self(Val::Unknown(Arc::new(Unknown { what, candidates })))
     }

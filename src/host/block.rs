@@ -37,7 +37,8 @@ pub struct Device {
     /// As the host calls it, such as `/dev/sdb`.
     pub name: PathBuf,
     pub number: u64,
-    root: PathBuf,
+    /// Where this process finds the host's root.
+    pub(super) root: PathBuf,
     sys: PathBuf,
 }
 
@@ -151,11 +152,6 @@ impl Device {
     /// Where this process finds it.
     pub fn node(&self) -> PathBuf {
         under(&self.root, &self.name)
-    }
-
-    /// Where this process finds the host's root.
-    pub(super) fn root(&self) -> &Path {
-        &self.root
     }
 
     /// Its name in sysfs, such as `dm-0` for `/dev/mapper/data`.

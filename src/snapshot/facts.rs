@@ -182,16 +182,12 @@ fn devices_with_unknowns(part: Part, devices: &[Value], fields: &[&str]) -> expr
         device["address"].as_str().or(device["name"].as_str()).unwrap_or("a device").to_owned()
     };
     let is_uncertain = |device: &Value| device[UNCERTAIN] == true;
-    let inputs = devices.iter().map(|device| {
-        with_unknowns(device, fields, |field| format!("`{field}` of {} in {part}", id(device)))
+    let items = devices.iter().map(|device| {
+        let name = |field: &str| format!("`{field}` of {} in {part}", id(device));
+        (with_unknowns(device, fields, name), is_uncertain(device))
     });
-    match devices.iter().find(|device| is_uncertain(device)) {
-        None => expr::Value::list(inputs),
-        Some(first) => {
-            let what = format!("whether {} belongs in {part}", id(first));
-            expr::Value::uncertain_list(what, inputs.zip(devices.iter().map(is_uncertain)))
-        }
-    }
+    let first = devices.iter().find(|device| is_uncertain(device));
+    expr::Value::list(items, first.map(|it| format!("whether {} belongs in {part}", id(it))))
 }
 
 impl From<Value> for Fact {
