@@ -80,26 +80,16 @@ fn feed_watchdog() {
 /// Waits for `event`, or until `until`, and feeds the watchdog meanwhile.
 pub async fn idle(until: Option<Instant>, event: impl Future<Output = ()>) {
     state().busy_since = None;
-    rest(until, event).await;
-    state().busy_since = Some(Instant::now());
-}
-
-async fn rest(until: Option<Instant>, event: impl Future<Output = ()>) {
     let mut event = pin!(event);
     loop {
         feed_watchdog();
-        let Some(wake) = WATCHDOG_INTERVAL
-            .map(|interval| Instant::now() + interval)
-            .into_iter()
-            .chain(until)
-            .min()
-        else {
-            return event.await;
-        };
+        let next_feed = WATCHDOG_INTERVAL.map(|interval| Instant::now() + interval);
+        let Some(wake) = next_feed.into_iter().chain(until).min() else { break event.await };
         if timeout_at(wake.into(), &mut event).await.is_ok() || Some(wake) == until {
-            return;
+            break;
         }
     }
+    state().busy_since = Some(Instant::now());
 }
 
 fn notify(state: NotifyState<'_>) {

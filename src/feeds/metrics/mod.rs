@@ -46,10 +46,8 @@ pub async fn follow(cluster: Cluster, query: Query, at_once: bool, outlet: Outle
         || Backend::Api(CustomApi::new(cluster)),
         |url| Backend::Page(anonymous(&url.uri())),
     );
-    let mut delay = between(
-        Duration::ZERO,
-        if at_once || url.is_some() { Duration::ZERO } else { FIRST_SPREAD.min(*interval) },
-    );
+    let spread = if at_once || url.is_some() { Duration::ZERO } else { FIRST_SPREAD };
+    let mut delay = between(Duration::ZERO, spread.min(*interval));
     // While fetches fail, the last readings stand until this time.
     let mut expiry = Instant::now();
     let mut last_failure = None;

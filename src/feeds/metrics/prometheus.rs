@@ -1,7 +1,5 @@
 //! Metrics from a page in Prometheus' text format, read line by line.
 
-use std::collections::BTreeMap;
-
 use futures::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
 use crate::{
@@ -20,7 +18,7 @@ pub async fn fetch(client: &kube::Client, path: &str, query: &Query) -> Result<R
 
 /// Every line must be well formed: an error page or half a page must not read as "no such series".
 async fn parse(mut page: impl AsyncBufRead + Unpin, query: &Query) -> Result<Readings, Failure> {
-    let mut found: BTreeMap<&str, Reading> = BTreeMap::new();
+    let mut found = Readings::new();
     let (mut bytes, mut samples) = (Vec::new(), 0);
     for number in 1.. {
         bytes.clear();
@@ -41,7 +39,7 @@ async fn parse(mut page: impl AsyncBufRead + Unpin, query: &Query) -> Result<Rea
                 series.strip_prefix(&query.settings.prefix).and_then(|name| query.names.get(name))
             {
                 found
-                    .entry(name)
+                    .entry(name.clone())
                     .and_modify(|first| *first = Reading::Ambiguous)
                     .or_insert(reading);
             }
@@ -52,11 +50,10 @@ async fn parse(mut page: impl AsyncBufRead + Unpin, query: &Query) -> Result<Rea
     if samples == 0 {
         return Err(Failure::Transport("the page has no series at all".into()));
     }
-    Ok(query
-        .names
-        .iter()
-        .map(|name| (name.clone(), found.remove(&**name).unwrap_or(Reading::Missing)))
-        .collect())
+    for name in &query.names {
+        found.entry(name.clone()).or_insert(Reading::Missing);
+    }
+    Ok(found)
 }
 
 /// `name{labels} value timestamp`, where the labels and the timestamp are optional.

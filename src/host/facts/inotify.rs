@@ -28,15 +28,10 @@ pub struct FolderWatch {
     readiness: Receiver,
     root: PathBuf,
     path: &'static Path,
-    watches: BTreeMap<WatchDescriptor, Watched>,
+    /// For each folder above `path`, the one entry in it that matters. None for `path` itself.
+    watches: BTreeMap<WatchDescriptor, Option<&'static Path>>,
     /// The files that have been changed and not yet closed, and since when.
     pub unfinished: BTreeMap<String, Instant>,
-}
-
-enum Watched {
-    /// A folder further up, of which only this entry matters.
-    Above(&'static Path),
-    Itself,
 }
 
 #[derive(Default, PartialEq)]
@@ -69,7 +64,7 @@ impl FolderWatch {
             let Ok(folder) = locate(&self.root, &place) else { break };
             let writes = if next.is_none() { WRITES } else { Mask::empty() };
             match self.inotify.add_watch(&folder, NAMES | Mask::IN_ATTRIB | writes) {
-                Ok(watch) => watches.insert(watch, next.map_or(Watched::Itself, Watched::Above)),
+                Ok(watch) => watches.insert(watch, next),
                 Err(Errno::ENOENT) => break,
                 Err(error) => return Err(error.into()),
             };
@@ -109,14 +104,14 @@ impl FolderWatch {
             self.unfinished.clear();
             changes.everything = true;
         }
-        let Some(watched) = self.watches.get(&wd) else { return };
+        let Some(next) = self.watches.get(&wd) else { return };
         let name = name.unwrap_or_default().to_string_lossy().into_owned();
-        match watched {
+        match next {
             // The folder itself, or the link that the kubelet swaps to update a volume.
             _ if name.is_empty() || name == "..data" => changes.everything = true,
-            Watched::Above(next) => changes.everything |= *next == Path::new(&name),
-            Watched::Itself if is_ignored(&name) => {}
-            Watched::Itself => {
+            Some(next) => changes.everything |= *next == Path::new(&name),
+            None if is_ignored(&name) => {}
+            None => {
                 if mask.contains(Mask::IN_MODIFY) {
                     self.unfinished.entry(name.clone()).or_insert_with(Instant::now);
                 } else if !mask.contains(Mask::IN_ATTRIB) {
