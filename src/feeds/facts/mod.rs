@@ -204,7 +204,7 @@ async fn wait(folder: &mut Option<FolderWatch>, most: Duration) {
     }
 }
 
-/// Puts back the content from `before` of a file that has been open for writing for `age`. With no
+/// Puts back the content from `before` of a file that has been changing for `age`. With no
 /// earlier read, or after [`WRITING`], the file counts as unreadable.
 fn ignore_unfinished(files: &mut Files, before: Option<&Files>, name: &str, age: Duration) {
     let content = match before {

@@ -56,7 +56,8 @@ fn pci_id(path: &Path, digits: usize) -> Result<String> {
 }
 
 pub fn disks(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
-    Ok(each(entries(&root.join("sys/block"), &root.join("sys/class"))?, errors, |disk, errors| {
+    let disks = entries(&root.join("sys/block"), &root.join("sys/class"))?;
+    Ok(each(disks, errors, |disk, errors| {
         let (name, device) = (name(disk), disk.join("device"));
         // Optical and floppy drives, and the boot areas of an eMMC.
         let is_other = name.starts_with("sr") || name.starts_with("fd") || name.contains("boot");
@@ -110,28 +111,24 @@ fn disk_ancestors(root: &Path, device: &Path) -> Result<Vec<String>> {
 }
 
 pub fn nics(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
-    Ok(each(
-        entries(&root.join("sys/class/net"), &root.join("sys/class"))?,
-        errors,
-        |nic, errors| {
-            let device = nic.join("device");
-            if errors.criterion(is_present(&device)) == Some(false) {
-                return None;
-            }
-            // Behind a link that leads nowhere, every attribute would look absent.
-            let ancestors = errors.criterion(ancestors_of(root, &device));
-            if ancestors.is_some()
-                && errors.criterion(is_present(&device.join("physfn"))) == Some(true)
-            {
-                return None;
-            }
-            Some(json!({
-                "name": name(nic),
-                "driver": ancestors.as_ref().and_then(|_| errors.field(driver(&device))),
-                "pciAddress": ancestors.and_then(|it| errors.field(nearest_pci_device(root, it))),
-            }))
-        },
-    ))
+    let nics = entries(&root.join("sys/class/net"), &root.join("sys/class"))?;
+    Ok(each(nics, errors, |nic, errors| {
+        let device = nic.join("device");
+        if errors.criterion(is_present(&device)) == Some(false) {
+            return None;
+        }
+        // Behind a link that leads nowhere, every attribute would look absent.
+        let ancestors = errors.criterion(ancestors_of(root, &device));
+        if ancestors.is_some() && errors.criterion(is_present(&device.join("physfn"))) == Some(true)
+        {
+            return None;
+        }
+        Some(json!({
+            "name": name(nic),
+            "driver": ancestors.as_ref().and_then(|_| errors.field(driver(&device))),
+            "pciAddress": ancestors.and_then(|it| errors.field(nearest_pci_device(root, it))),
+        }))
+    }))
 }
 
 /// Empty if none of `ancestors` is a PCI device.
@@ -169,9 +166,5 @@ fn driver(device: &Path) -> Result<String> {
 fn ancestors_of(root: &Path, device: &Path) -> Result<Vec<String>> {
     let real = |path: &Path| path.canonicalize().with_context(|| path.display().to_string());
     let (top, device) = (real(&root.join("sys"))?, real(device)?);
-    Ok(device
-        .iter()
-        .skip(top.iter().count())
-        .map(|folder| folder.to_string_lossy().into())
-        .collect())
+    Ok(device.iter().skip(top.iter().count()).map(|name| name.to_string_lossy().into()).collect())
 }
