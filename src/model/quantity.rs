@@ -1,8 +1,8 @@
 //! A number as Kubernetes or Prometheus writes it, compared exactly.
 
-use std::{cmp::Ordering, str::FromStr};
+use std::{cmp::Ordering, iter, str::FromStr};
 
-/// Longer than any number that either of them prints.
+/// In bytes. Neither Kubernetes nor Prometheus prints a number this long.
 const LONGEST: usize = 400;
 
 /// `0.digits` times ten to the power of `exponent`. Each number has one form.
@@ -24,11 +24,21 @@ impl Quantity {
         Self { sign, exponent: i64::MAX, digits: vec![1] }
     }
 
-    /// The nearest one.
+    /// The nearest float.
     pub fn to_f64(&self) -> f64 {
         let digits: String = self.digits.iter().map(|digit| char::from(b'0' + digit)).collect();
         let size: f64 = format!("0.{digits}0e{}", self.exponent).parse().unwrap_or(f64::INFINITY);
         if self.sign.is_lt() { -size } else { size }
+    }
+
+    /// In billionths, rounded away from zero as Kubernetes does. None if that overflows.
+    pub fn to_nanos(&self) -> Option<i128> {
+        let places = usize::try_from(self.exponent.checked_add(9)?.max(0)).ok()?;
+        let mut kept = self.digits.iter().chain(iter::repeat(&0)).take(places);
+        let size =
+            kept.try_fold(0i128, |n, &digit| n.checked_mul(10)?.checked_add(digit.into()))?;
+        let size = size.checked_add((self.digits.len() > places).into())?;
+        Some(if self.sign.is_lt() { -size } else { size })
     }
 
     /// `digits` times ten to the power of `scale`.
@@ -46,11 +56,8 @@ impl Quantity {
 
 impl From<i64> for Quantity {
     fn from(number: i64) -> Self {
-        Self::new(
-            number < 0,
-            number.unsigned_abs().to_string().bytes().map(|byte| byte - b'0').collect(),
-            0,
-        )
+        let digits = number.unsigned_abs().to_string().bytes().map(|byte| byte - b'0').collect();
+        Self::new(number < 0, digits, 0)
     }
 }
 
@@ -73,36 +80,31 @@ impl FromStr for Quantity {
         let power = if let Some(place) = place(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
             3 * (place as i64 - 3)
         } else if let Some(place) = place(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
-            (0..10 * (place + 1)).for_each(|_| double(&mut digits));
+            multiply(&mut digits, 1 << (10 * (place + 1)));
             0
         } else {
-            suffix
-                .strip_prefix(['e', 'E'])
-                .and_then(|power| power.parse::<i32>().ok())
-                .ok_or(NotANumber)?
-                .into()
+            let power = suffix.strip_prefix(['e', 'E']).ok_or(NotANumber)?;
+            power.parse::<i32>().map_err(|_| NotANumber)?.into()
         };
         Ok(Self::new(text.starts_with('-'), digits, power - fraction.len() as i64))
     }
 }
 
-fn double(digits: &mut Vec<u8>) {
+/// `factor` is at most 2^60, so ten times it still fits the carry.
+fn multiply(digits: &mut Vec<u8>, factor: u64) {
+    // Room for the digits that the product gains.
+    digits.splice(..0, [0; 19]);
     let mut carry = 0;
     for digit in digits.iter_mut().rev() {
-        let doubled = *digit * 2 + carry;
-        (*digit, carry) = (doubled % 10, doubled / 10);
+        let product = u64::from(*digit) * factor + carry;
+        (*digit, carry) = ((product % 10) as u8, product / 10);
     }
-    digits.insert(0, carry);
 }
 
 impl Ord for Quantity {
     fn cmp(&self, other: &Self) -> Ordering {
         let size = (self.exponent, &self.digits).cmp(&(other.exponent, &other.digits));
-        self.sign.cmp(&other.sign).then(if self.sign == Ordering::Less {
-            size.reverse()
-        } else {
-            size
-        })
+        self.sign.cmp(&other.sign).then(if self.sign.is_lt() { size.reverse() } else { size })
     }
 }
 
@@ -165,6 +167,22 @@ mod tests {
         for _ in 0..20_000 {
             let (a, b) = (any(), any());
             assert_eq!((a.0.cmp(&b.0), a.0 == b.0), (a.1.cmp(&b.1), a.1 == b.1), "{a:?} {b:?}");
+        }
+    }
+
+    #[test]
+    fn billionths_round_away_from_zero_and_never_wrap() {
+        for (text, expected) in [
+            ("0e2000000000", Some(0)),
+            ("1.5", Some(1_500_000_000)),
+            ("1.1n", Some(2)),
+            ("-1e-2000000000", Some(-1)),
+            ("999Ei", Some((999 << 60) * 1_000_000_000)),
+            (&format!("{}n", i128::MAX), Some(i128::MAX)),
+            (&format!("{}.1n", i128::MAX), None),
+            ("1e2000000000", None),
+        ] {
+            assert_eq!(text.parse::<Quantity>().unwrap().to_nanos(), expected, "{text}");
         }
     }
 
