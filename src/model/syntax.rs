@@ -6,12 +6,13 @@ pub const KEY_RULE: &str = "a key is an optional lower-case DNS name and '/', th
     letters, digits, '-', '_' or '.' that start and end with a letter or digit";
 pub const VALUE_RULE: &str = "a value is empty, or up to 63 letters, digits, '-', '_' or '.' \
     that start and end with a letter or digit";
+pub const RESERVED_KEY: &str = "nodeward keeps this key for itself";
 
 pub fn is_key(key: &Key) -> bool {
     let Some((prefix, name)) = key.name().split_once('/') else {
-        return is_word(key.name());
+        return is_name_part(key.name());
     };
-    is_word(name)
+    is_name_part(name)
         && match key.kind() {
             // The API server lower-cases an annotation's key before it checks it.
             Kind::Annotation => is_dns_name(&prefix.to_ascii_lowercase()),
@@ -20,7 +21,7 @@ pub fn is_key(key: &Key) -> bool {
 }
 
 pub fn is_value(key: &Key, value: &str) -> bool {
-    key.kind() == Kind::Annotation || value.is_empty() || is_word(value)
+    key.kind() == Kind::Annotation || value.is_empty() || is_name_part(value)
 }
 
 /// An RFC 1123 subdomain, as a Node's name and a key's prefix must be.
@@ -35,10 +36,12 @@ pub fn is_within(domain: &str, parent: &str) -> bool {
     domain.strip_suffix(parent).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'))
 }
 
-fn is_word(text: &str) -> bool {
+/// What may follow a key's prefix. A label's value has the same syntax.
+fn is_name_part(text: &str) -> bool {
     text.len() <= 63 && is_alphanumeric_around(text, b"-_.")
 }
 
+/// Letters and digits, and the bytes of `inside` anywhere but at an end.
 fn is_alphanumeric_around(text: &str, inside: &[u8]) -> bool {
     let bytes = text.as_bytes();
     bytes.first().is_some_and(u8::is_ascii_alphanumeric)

@@ -6,7 +6,6 @@ pub mod cluster_api;
 #[cfg(test)]
 mod fixture;
 pub mod lvms;
-mod node_selector;
 pub mod nvidia;
 pub mod policy;
 pub mod schema;

@@ -118,7 +118,7 @@ impl Source for Bootc {
     fn why_unclaimed(&self, context: &Context<'_>, view: &NodeView<'_>, name: &str) -> Vec<String> {
         let pools = context.snapshot.all::<Pool>().filter(|_| name == MANAGED).unwrap_or_default();
         let why = |pool: &Object<'_, Pool>| {
-            pool.body.ok()?.spec.node_selector.gate(view, &Pool::RESOURCE.owner(pool.meta))
+            pool.body.ok()?.spec.node_selector.why_unselected(view, &Pool::RESOURCE.owner(pool.meta))
         };
         pools.iter().filter_map(why).collect()
     }

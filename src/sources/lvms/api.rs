@@ -13,7 +13,7 @@ use crate::{
     model::{Key, Node, bookkeeping},
     snapshot,
     snapshot::{Resource, Watched},
-    sources::node_selector::NodeSelector,
+    sources::selector::NodeSelector,
 };
 
 /// A node's name follows each of these.

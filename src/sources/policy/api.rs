@@ -1,4 +1,5 @@
-//! NodePolicy as users write it. The CRD is generated from these types and their comments.
+//! NodePolicy as users write it. The CRD is generated from these types and their comments,
+//! and `rules.rs` adds the limits and validation rules.
 //!
 //! A field that is added later must have no default in the schema: the API server would put
 //! it on every policy, and agents of the release before would hold them all.
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rules;
 use crate::{
+    expr::MOST_BYTES,
     model::{Effect, settings::Timeout},
     sources::{schema, selector::LabelSelector},
 };
@@ -36,33 +38,29 @@ use crate::{
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[schemars(transform = rules::spec)]
+#[schemars(transform = rules::add_to_crd)]
 pub struct Spec {
     /// Selects nodes by label. It must not be empty. Give either this or allNodes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "LabelSelector", transform = rules::selector)]
+    #[schemars(with = "LabelSelector", extend("x-kubernetes-map-type" = "atomic"))]
     pub node_selector: Option<LabelSelector>,
     /// Selects every node. Give either this or nodeSelector.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub all_nodes: bool,
     /// Labels to set.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    #[schemars(transform = rules::labels)]
     pub labels: BTreeMap<String, String>,
     /// Annotations to set, 16 KiB at most with their keys.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    #[schemars(transform = rules::annotations)]
     pub annotations: BTreeMap<String, String>,
     /// Taints to set. NoExecute needs guard.allowNoExecute in the agent's configuration.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(transform = rules::taints)]
     pub taints: Vec<Taint>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Remove")]
     pub remove: Option<Remove>,
     /// Taints that the kubelet registers, lifted in the write that completes this policy's keys.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(transform = rules::taints)]
     pub startup_taints: Vec<StartupTaint>,
     #[serde(default)]
     pub existing: Existing,
@@ -77,27 +75,26 @@ pub struct Spec {
     pub dry_run: bool,
     /// A CEL expression over node, conditions, readyDaemonSets, metrics and host. A selected node has the keys only while it is true.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "String", transform = rules::expression)]
+    #[schemars(with = "String", length(max = MOST_BYTES))]
     pub when: Option<String>,
     /// How long when must have been true before the keys are set. Absent means 0s.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "String", transform = rules::time)]
+    #[schemars(with = "String")]
     pub set_after: Option<Timeout>,
     /// How long when must have been false before the keys go. Absent means 30s.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "String", transform = rules::time)]
+    #[schemars(with = "String")]
     pub clear_after: Option<Timeout>,
     /// Labels whose values are CEL expressions. One that gives an empty optional is left out.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    #[schemars(transform = rules::computed_labels)]
     pub labels_from: BTreeMap<String, String>,
     /// A stable share of the selected nodes, for a canary. Raising it only adds nodes. Absent means 100.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "i32", range(min = 0, max = 100))]
+    #[schemars(with = "i32")]
     pub percent: Option<u8>,
     /// A creation, an edit or a deletion reaches the nodes evenly over this time. Absent means 0s.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "String", transform = rules::time)]
+    #[schemars(with = "String")]
     pub spread: Option<Timeout>,
 }
 
@@ -141,15 +138,12 @@ pub struct TaintName {
 pub struct Remove {
     /// The keys of labels to remove.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(transform = rules::label_keys)]
     pub labels: Vec<String>,
     /// The keys of annotations to remove.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(transform = rules::annotation_keys)]
     pub annotations: Vec<String>,
     /// Taints to remove.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(transform = rules::taints)]
     pub taints: Vec<TaintName>,
 }
 

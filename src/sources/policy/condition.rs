@@ -13,6 +13,7 @@ use crate::{
         facts::{Part, Shape},
         metrics,
     },
+    sources::schema::check::Flaw,
 };
 
 /// Results are cut to this. It is twice a label's limit, so cutting makes no invalid value valid.
@@ -42,26 +43,19 @@ pub struct Failure {
     pub error: Error,
 }
 
-/// An expression that cannot be used.
-pub struct Mistake {
-    /// Such as `labelsFrom.example.com/rack`.
-    pub field: String,
-    pub message: String,
-}
-
 impl Condition {
     /// All of a policy's expressions share one budget.
     pub fn compile<'a>(
         when: Option<&str>,
         labels: impl Iterator<Item = (&'a str, &'a str)>,
-    ) -> Result<Self, Vec<Mistake>> {
-        let (mut budget, mut mistakes) = (Budget::default(), Vec::new());
+    ) -> Result<Self, Vec<Flaw>> {
+        let (mut budget, mut flaws) = (Budget::default(), Vec::new());
         let mut compile = |field: String, source: &str| {
             let compiled = Expression::compile(source, Part::NAMES, &mut budget);
             let checked = compiled
                 .map_err(|e| e.to_string())
                 .and_then(|it| it.paths().iter().try_for_each(check).map(|()| it));
-            checked.map_err(|message| mistakes.push(Mistake { field, message })).ok()
+            checked.map_err(|message| flaws.push(Flaw { field, message })).ok()
         };
         let when = when.and_then(|source| compile("when".into(), source));
         let labels: BTreeMap<_, _> = labels
@@ -69,8 +63,8 @@ impl Condition {
                 Some((Key::label(name), compile(format!("labelsFrom.{name}"), source)?))
             })
             .collect();
-        if !mistakes.is_empty() {
-            return Err(mistakes);
+        if !flaws.is_empty() {
+            return Err(flaws);
         }
         let paths = when.iter().chain(labels.values()).flat_map(Expression::paths);
         let paths = BTreeSet::from_iter(paths).into_iter().cloned().collect();

@@ -93,7 +93,7 @@ impl Judge<'_, '_> {
         if meta.is_terminating() {
             return Some(format!("{id} is being deleted."));
         }
-        if let Some(why) = policy.selector.as_ref().ok()?.gate(view, id) {
+        if let Some(why) = policy.selector.as_ref().ok()?.why_unselected(view, id) {
             return Some(why);
         }
         if place > policy.percent {

@@ -4,6 +4,7 @@ mod api;
 mod condition;
 mod inputs;
 mod judge;
+mod keys;
 mod node_input;
 mod parse;
 mod place;

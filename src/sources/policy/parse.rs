@@ -1,6 +1,6 @@
-//! A NodePolicy read into a claim, once for each change of it.
+//! Reads a NodePolicy into the form that the agent works with, once for each change of it.
 //!
-//! The CRD refuses a bad policy, but it may be another release's, so nothing is taken on trust.
+//! The agent checks the rules itself, because the cluster's CRD may be that of another release.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,12 +9,13 @@ use std::{
 };
 
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::value::RawValue;
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    api::{DeletionPolicy, Existing, Spec, TaintName},
-    condition::{Condition, Mistake},
-    rules::{CANARY_RULE, MOST_ANNOTATION_BYTES, MOST_KEYS},
+    api::{DeletionPolicy, Existing, Spec},
+    condition::Condition,
+    keys::{Action, NamedKey, named_keys},
+    rules::{Rule, SELECTOR_RULES, SPEC_RULES},
 };
 use crate::{
     model::{Claim, Effect, Key, Mode, Taints, Wish, settings::Timeout},
@@ -24,10 +25,10 @@ use crate::{
 
 const CLEAR_AFTER: Duration = Duration::from_secs(30);
 
-/// Each part that can be read by itself is, because even a policy that is unknown as a whole
-/// should hold up only the nodes and taints that it may concern.
+/// The fields outside `terms` are read one by one. So a policy that cannot be read as a whole still
+/// says which nodes and start-up taints it concerns, and delays no others.
 #[derive(Deserialize)]
-#[serde(try_from = "Wire")]
+#[serde(try_from = "RawPolicy")]
 pub struct Policy {
     pub terms: Result<Terms, String>,
     pub selector: Result<Selector, String>,
@@ -39,22 +40,24 @@ pub struct Policy {
     pub dry_run: bool,
 }
 
-/// What it wants on a node that it selects.
+/// What the policy wants on a node that it selects.
 pub struct Terms {
-    /// Less the labels that `condition` computes.
+    /// Every key except the labels that `condition` computes.
     pub claim: Arc<Claim>,
     pub mode: Mode,
     pub condition: Option<Condition>,
+    /// The start-up taints that are put back while `when` is false.
     pub continuous: BTreeSet<Key>,
     pub set_after: Duration,
     pub clear_after: Duration,
 }
 
 #[derive(Deserialize)]
-struct Wire {
+struct RawPolicy {
     spec: Box<RawValue>,
 }
 
+/// The fields of a spec, not yet parsed.
 struct Fields(BTreeMap<String, Box<RawValue>>);
 
 impl Fields {
@@ -65,45 +68,45 @@ impl Fields {
     }
 }
 
-impl TryFrom<Wire> for Policy {
+impl TryFrom<RawPolicy> for Policy {
     type Error = String;
 
-    fn try_from(Wire { spec }: Wire) -> Result<Self, String> {
-        #[derive(Deserialize)]
-        struct AnyTaint {
-            key: String,
-            effect: Effect,
-        }
+    fn try_from(RawPolicy { spec }: RawPolicy) -> Result<Self, String> {
         let fields = Fields(snapshot::read(spec.get())?);
         Ok(Self {
             terms: snapshot::read(spec.get()).and_then(terms),
             selector: selector(&fields),
             percent: fields.get::<Option<u8>>("percent").ok().flatten().unwrap_or(100),
             spread: time(fields.get("spread").ok().flatten(), Duration::ZERO),
-            startup_taints: fields.get::<Vec<AnyTaint>>("startupTaints").map_or(
-                Taints::Any,
-                |taints| {
-                    Taints::Only(taints.iter().map(|t| Key::taint(&t.key, t.effect)).collect())
-                },
-            ),
+            startup_taints: startup_taints(&fields).map_or(Taints::Any, Taints::Only),
             priority: fields.get("priority").ok(),
-            orphan: fields
-                .get("deletionPolicy")
-                .ok()
-                .map(|p: DeletionPolicy| p == DeletionPolicy::Orphan),
+            orphan: fields.get("deletionPolicy").ok().map(|p| DeletionPolicy::Orphan == p),
             dry_run: fields.get("dryRun").unwrap_or(false),
         })
     }
 }
 
 fn selector(fields: &Fields) -> Result<Selector, String> {
-    match (fields.get::<Option<LabelSelector>>("nodeSelector")?, fields.get("allNodes")?) {
-        (None, true) => Ok(Selector::default()),
-        (Some(selector), false) => Some(Selector::try_from(selector)?)
-            .filter(|selector| !selector.is_empty())
-            .ok_or_else(|| "nodeSelector is empty".to_owned()),
-        _ => Err("it needs exactly one of nodeSelector and allNodes".to_owned()),
+    let selector: Option<LabelSelector> = fields.get("nodeSelector")?;
+    let all_nodes: bool = fields.get("allNodes")?;
+    enforce(SELECTOR_RULES, &json!({"nodeSelector": selector, "allNodes": all_nodes}), &[])?;
+    selector.map_or(Ok(Selector::default()), Selector::try_from)
+}
+
+fn startup_taints(fields: &Fields) -> Result<BTreeSet<Key>, String> {
+    // Unlike `api::StartupTaint` it allows unknown fields, which a later release may add.
+    #[derive(Deserialize)]
+    struct AnyTaint {
+        key: String,
+        effect: Effect,
     }
+    let taints: Vec<AnyTaint> = fields.get("startupTaints")?;
+    Ok(taints.iter().map(|taint| Key::taint(&taint.key, taint.effect)).collect())
+}
+
+fn enforce(rules: &[Rule], spec: &Value, keys: &[NamedKey<'_>]) -> Result<(), String> {
+    let mut flaws = rules.iter().flat_map(|rule| (rule.check)(spec, keys));
+    flaws.next().map_or(Ok(()), |flaw| Err(flaw.message))
 }
 
 fn time(given: Option<Timeout>, default: Duration) -> Duration {
@@ -111,73 +114,44 @@ fn time(given: Option<Timeout>, default: Duration) -> Duration {
 }
 
 fn terms(spec: Spec) -> Result<Terms, String> {
-    match spec.percent {
-        Some(101..) => return Err("percent is above 100".into()),
-        Some(..=99) if !spec.startup_taints.is_empty() => return Err(CANARY_RULE.into()),
-        _ => {}
-    }
+    let json = json!(spec);
+    let keys = named_keys(&json);
+    enforce(SPEC_RULES, &json, &keys)?;
     let mode = match spec.existing {
         Existing::Keep => Mode::Keep,
         Existing::Replace => Mode::Replace,
         Existing::Adopt => Mode::Adopt,
     };
-    let claim = Arc::new(claim(&spec, mode)?);
     let computed = spec.labels_from.iter().map(|(name, source)| (&**name, &**source));
     let condition = (spec.when.is_some() || !spec.labels_from.is_empty())
-        .then(|| Condition::compile(spec.when.as_deref(), computed));
-    let first = |all: Vec<Mistake>| format!("{}: {}", all[0].field, all[0].message);
-    let continuous = spec.startup_taints.iter().filter(|taint| taint.continuous);
+        .then(|| Condition::compile(spec.when.as_deref(), computed))
+        .transpose()
+        .map_err(|flaws| format!("{}: {}", flaws[0].field, flaws[0].message))?;
+    let continuous = keys.iter().filter(|named| named.continuous);
     // Without `when` there is nothing to wait for, also after an edit that drops it.
     let timer =
         |given, default| spec.when.as_ref().map_or(Duration::ZERO, |_| time(given, default));
     Ok(Terms {
-        condition: condition.transpose().map_err(first)?,
-        continuous: continuous.map(|taint| Key::taint(&taint.key, taint.effect)).collect(),
+        continuous: continuous.map(|named| named.key.clone()).collect(),
+        claim: Arc::new(claim(keys, mode)),
+        mode,
+        condition,
         set_after: timer(spec.set_after, Duration::ZERO),
         clear_after: timer(spec.clear_after, CLEAR_AFTER),
-        claim,
-        mode,
     })
 }
 
-fn claim(spec: &Spec, mode: Mode) -> Result<Claim, String> {
-    let bytes: usize = spec.annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
-    if bytes > MOST_ANNOTATION_BYTES {
-        return Err(format!(
-            "it has {bytes} bytes of annotations, and the limit is {MOST_ANNOTATION_BYTES}"
-        ));
-    }
-
-    let taint = |taint: &TaintName| Key::taint(&taint.key, taint.effect);
-    let remove = spec.remove.clone().unwrap_or_default();
-    let set = (spec.labels.iter().map(|(name, value)| (Key::label(name), value)))
-        .chain(spec.annotations.iter().map(|(name, value)| (Key::annotation(name), value)))
-        .chain(spec.taints.iter().map(|taint| (Key::taint(&taint.key, taint.effect), &taint.value)))
-        .map(|(key, value)| (key, Wish::Set { value: value.clone(), mode }));
-    let absent = (remove.labels.iter().map(|name| Key::label(name)))
-        .chain(remove.annotations.iter().map(|name| Key::annotation(name)))
-        .chain(remove.taints.iter().map(taint))
-        .map(|key| (key, Wish::Absent));
-
+fn claim(keys: Vec<NamedKey<'_>>, mode: Mode) -> Claim {
     let mut claim =
         Claim { how_to_replace: Some("set spec.existing to Replace"), ..Claim::default() };
-    for (key, wish) in set.chain(absent) {
-        if claim.keys.insert(key.clone(), wish).is_some() {
-            return Err(format!("it names {key} twice"));
+    for NamedKey { key, action, value, .. } in keys {
+        match action {
+            Action::Set => _ = claim.keys.insert(key, Wish::Set { value: value.into(), mode }),
+            Action::Remove => _ = claim.keys.insert(key, Wish::Absent),
+            Action::Lift => _ = claim.startup_taints.insert(key),
+            // `Condition` adds these on each node, once it has their values.
+            Action::Compute => {}
         }
     }
-    for key in spec.startup_taints.iter().map(|taint| Key::taint(&taint.key, taint.effect)) {
-        if claim.keys.contains_key(&key) || !claim.startup_taints.insert(key.clone()) {
-            return Err(format!("it names {key} twice"));
-        }
-    }
-    if let Some(key) =
-        spec.labels_from.keys().map(|name| Key::label(name)).find(|key| claim.names(key))
-    {
-        return Err(format!("it names {key} twice"));
-    }
-    match claim.keys.len() + claim.startup_taints.len() + spec.labels_from.len() {
-        0..=MOST_KEYS => Ok(claim),
-        keys => Err(format!("it has {keys} keys, and the limit is {MOST_KEYS}")),
-    }
+    claim
 }

@@ -1,128 +1,186 @@
-//! NodePolicy's limits, and the validation rules that its CRD has for them.
+//! The rules that a NodePolicy's spec must follow, each stated once.
+//!
+//! The API server enforces a rule through the CRD. The agent and `nodeward validate` run its check
+//! in Rust. A test against a real API server shows that the two halves agree.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::Schema;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::keys::{Action, KEY_FIELDS, KeyField, NamedKey};
 use crate::{
     expr::MOST_BYTES,
-    sources::{
-        schema,
-        schema::{each, present, rule, set, size_of},
+    model::{Kind, settings::Timeout, spelling::member},
+    sources::schema::{
+        self, add_rule, check::Flaw, each_element, has_field, property, set, size_of,
     },
 };
 
-pub const TIME_RULE: &str = "a time is from 0s to 24h, and is written like 90s, 5m or 1h30m";
-pub const CANARY_RULE: &str =
-    "a percent below 100 would leave the other nodes' startupTaints on for ever";
 pub const MOST_KEYS: usize = 256;
-pub const MOST_ANNOTATION_BYTES: usize = 16 * 1024;
+const MOST_ANNOTATION_BYTES: usize = 16 * 1024;
+/// The fields of type `Timeout` in `api.rs`.
+const TIME_FIELDS: [&str; 3] = ["setAfter", "clearAfter", "spread"];
 
-pub fn labels(schema: &mut Schema) {
-    schema::label_map(schema, MOST_KEYS);
+const ONE_SELECTOR: &str = "give exactly one of nodeSelector and allNodes: true";
+const CANARY: &str = "a percent below 100 would leave the other nodes' startupTaints on for ever";
+const TIME: &str = "a time is from 0s to 24h, and is written like 90s, 5m or 1h30m";
+
+pub struct Rule {
+    /// Adds the rule to the schema of `spec`.
+    crd: fn(&mut Schema),
+    /// Finds where a spec, which may be malformed, breaks the rule. It is given the spec's keys.
+    pub check: fn(&Value, &[NamedKey<'_>]) -> Vec<Flaw>,
 }
 
-pub fn computed_labels(schema: &mut Schema) {
-    schema::key_map(schema, MOST_KEYS);
-    each(schema, expression);
-}
-
-pub fn expression(schema: &mut Schema) {
-    set(schema, json!({"maxLength": MOST_BYTES}));
-}
-
-pub fn time(schema: &mut Schema) {
-    // Go and our own parser agree on this much.
-    let pattern = "^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,5}s)?([0-9]{1,5}ms)?$";
-    set(schema, json!({"title": TIME_RULE, "maxLength": 25, "pattern": pattern}));
-    rule(schema, "duration(self) <= duration('24h')", TIME_RULE);
-}
-
-pub fn annotations(schema: &mut Schema) {
-    schema::annotation_map(schema, MOST_KEYS);
-    each(schema, |value| set(value, json!({"maxLength": MOST_ANNOTATION_BYTES})));
-    rule(
-        schema,
-        &format!("self.map(k, size(k) + size(bytes(self[k]))).sum() <= {MOST_ANNOTATION_BYTES}"),
-        "a policy has at most 16 KiB of annotations, keys included",
-    );
-}
-
-pub fn label_keys(schema: &mut Schema) {
-    set(schema, json!({"maxItems": MOST_KEYS, "x-kubernetes-list-type": "set"}));
-    each(schema, schema::key);
-}
-
-pub fn annotation_keys(schema: &mut Schema) {
-    set(schema, json!({"maxItems": MOST_KEYS, "x-kubernetes-list-type": "set"}));
-    each(schema, schema::annotation_key);
-}
-
-pub fn taints(schema: &mut Schema) {
-    set(
-        schema,
-        json!({
-            "maxItems": MOST_KEYS,
-            "x-kubernetes-list-type": "map",
-            "x-kubernetes-list-map-keys": ["key", "effect"],
-        }),
-    );
-}
-
-pub fn selector(schema: &mut Schema) {
-    set(schema, json!({"x-kubernetes-map-type": "atomic"}));
+/// If a policy breaks one of these, the agent cannot tell whether it selects the node.
+pub const SELECTOR_RULES: &[Rule] = &[
+    Rule {
+        crd: |spec| {
+            let cel = "has(self.nodeSelector) != (has(self.allNodes) && self.allNodes)";
+            add_rule(spec, cel, ONE_SELECTOR);
+        },
+        check: |spec, _| {
+            let is_broken = spec["nodeSelector"].is_null() != (spec["allNodes"] == true);
+            flaw_if(is_broken, "spec", ONE_SELECTOR)
+        },
+    },
     // The server prunes a misspelt field, and what is left would select the whole cluster.
-    rule(
-        schema,
-        &format!("{} + {} > 0", size_of("matchLabels"), size_of("matchExpressions")),
-        "the selector is empty; check its spelling, or use allNodes: true to select every node",
-    );
+    Rule {
+        crd: |spec| {
+            let cel = format!("{} + {} > 0", size_of("matchLabels"), size_of("matchExpressions"));
+            let message = "the selector is empty; check its spelling, \
+                or use allNodes: true to select every node";
+            add_rule(property(spec, "nodeSelector"), &cel, message);
+        },
+        check: |spec, _| {
+            let selector = &spec["nodeSelector"];
+            let is_empty = selector["matchLabels"].as_object().is_none_or(|map| map.is_empty())
+                && selector["matchExpressions"].get(0).is_none();
+            let message = "nodeSelector is empty; use allNodes: true to select every node";
+            flaw_if(selector.is_object() && is_empty, "spec.nodeSelector", message)
+        },
+    },
+];
+
+/// If a policy breaks one of these, the agent holds its keys. An invalid key is not among them:
+/// the agent reports that one key, and applies the others.
+pub const SPEC_RULES: &[Rule] = &[
+    Rule {
+        crd: |spec| {
+            let sizes = Vec::from_iter(KEY_FIELDS.iter().map(|field| size_of(field.path)));
+            let cel = format!("{} <= {MOST_KEYS}", sizes.join(" + "));
+            add_rule(spec, &cel, &format!("a policy has at most {MOST_KEYS} keys"));
+        },
+        check: |_, keys| at_most(MOST_KEYS, keys.len(), "keys", "spec"),
+    },
+    Rule {
+        crd: |spec| {
+            let bytes = "self.map(k, size(k) + size(bytes(self[k]))).sum()";
+            let cel = format!("{bytes} <= {MOST_ANNOTATION_BYTES}");
+            let message = "a policy has at most 16 KiB of annotations, keys included";
+            add_rule(property(spec, "annotations"), &cel, message);
+        },
+        check: |_, keys| {
+            let set = keys.iter().filter(|named| named.action == Action::Set);
+            let annotations = set.filter(|named| named.key.kind() == Kind::Annotation);
+            let bytes = annotations.map(|named| named.key.name().len() + named.value.len()).sum();
+            at_most(MOST_ANNOTATION_BYTES, bytes, "bytes of annotations", "spec.annotations")
+        },
+    },
+    Rule {
+        crd: |spec| set(property(spec, "percent"), json!({"minimum": 0, "maximum": 100})),
+        check: |spec, _| {
+            flaw_if(spec["percent"].as_u64() > Some(100), "spec.percent", "percent is above 100")
+        },
+    },
+    Rule {
+        crd: |spec| {
+            let taints = size_of("startupTaints");
+            let cel = format!("!(has(self.percent) && self.percent < 100 && {taints} > 0)");
+            add_rule(spec, &cel, CANARY);
+        },
+        check: |spec, _| {
+            let is_canary = spec["percent"].as_f64().is_some_and(|percent| percent < 100.0);
+            flaw_if(is_canary && !spec["startupTaints"][0].is_null(), "spec.percent", CANARY)
+        },
+    },
+    Rule { crd: forbid_repeated_keys, check: find_repeated_keys },
+    Rule {
+        crd: |spec| {
+            // The API server's parser and ours read these forms alike.
+            let pattern = "^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,5}s)?([0-9]{1,5}ms)?$";
+            for name in TIME_FIELDS {
+                let time = property(spec, name);
+                set(time, json!({"title": TIME, "maxLength": 25, "pattern": pattern}));
+                add_rule(time, "duration(self) <= duration('24h')", TIME);
+            }
+        },
+        check: |spec, _| {
+            let is_bad =
+                |time: &Value| time.is_string() && Timeout::try_from(time.clone()).is_err();
+            let bad = TIME_FIELDS.into_iter().filter(|name| is_bad(&spec[name]));
+            bad.map(|name| Flaw::new(&member("spec", name), TIME)).collect()
+        },
+    },
+];
+
+/// Adds the syntax of keys and values, and then every rule, to the schema of `spec`.
+pub fn add_to_crd(spec: &mut Schema) {
+    KEY_FIELDS.iter().for_each(|field| add_syntax(property(spec, field.path), field));
+    SELECTOR_RULES.iter().chain(SPEC_RULES).for_each(|rule| (rule.crd)(spec));
 }
 
-pub fn spec(schema: &mut Schema) {
-    rule(
-        schema,
-        "has(self.nodeSelector) != (has(self.allNodes) && self.allNodes)",
-        "give exactly one of nodeSelector and allNodes: true",
-    );
-    let lists = [
-        "labels",
-        "labelsFrom",
-        "annotations",
-        "taints",
-        "startupTaints",
-        "remove.labels",
-        "remove.annotations",
-        "remove.taints",
-    ];
-    rule(
-        schema,
-        &format!("{} <= {MOST_KEYS}", lists.map(size_of).join(" + ")),
-        &format!("a policy has at most {MOST_KEYS} keys"),
-    );
-    let canary =
-        format!("has(self.percent) && self.percent < 100 && {} > 0", size_of("startupTaints"));
-    rule(schema, &format!("!({canary})"), CANARY_RULE);
-    for (map, other) in [
-        ("labels", "labelsFrom"),
-        ("labels", "remove.labels"),
-        ("labelsFrom", "remove.labels"),
-        ("annotations", "remove.annotations"),
-    ] {
-        disjoint(schema, map, other, &format!("self.{other}.exists(k, k in self.{map})"));
-    }
-    for (a, b) in [
-        ("taints", "remove.taints"),
-        ("taints", "startupTaints"),
-        ("startupTaints", "remove.taints"),
-    ] {
-        let clash = format!(
-            "self.{a}.exists(a, self.{b}.exists(b, a.key == b.key && a.effect == b.effect))"
-        );
-        disjoint(schema, a, b, &clash);
+fn add_syntax(schema: &mut Schema, &KeyField { kind, action, .. }: &KeyField) {
+    let list_of = |list_type| json!({"maxItems": MOST_KEYS, "x-kubernetes-list-type": list_type});
+    let longest = |most| move |value: &mut Schema| set(value, json!({"maxLength": most}));
+    match (kind, action) {
+        (Kind::Taint(_), _) => {
+            set(schema, list_of("map"));
+            set(schema, json!({"x-kubernetes-list-map-keys": ["key", "effect"]}));
+        }
+        (_, Action::Remove) => {
+            set(schema, list_of("set"));
+            each_element(schema, |name| schema::key_of_kind(name, kind));
+        }
+        (_, Action::Compute) => schema::key_map(schema, kind, MOST_KEYS, longest(MOST_BYTES)),
+        (Kind::Label, _) => schema::key_map(schema, kind, MOST_KEYS, schema::value),
+        (Kind::Annotation, _) => {
+            schema::key_map(schema, kind, MOST_KEYS, longest(MOST_ANNOTATION_BYTES));
+        }
     }
 }
 
-fn disjoint(schema: &mut Schema, a: &str, b: &str, clash: &str) {
-    let test = format!("!({} && {} && {clash})", present(a), present(b));
-    rule(schema, &test, &format!("a key is in both {a} and {b}"));
+/// One rule for each pair of fields of the same kind. Within a field, its list type forbids repeats.
+fn forbid_repeated_keys(spec: &mut Schema) {
+    for (n, &KeyField { path: a, kind, .. }) in KEY_FIELDS.iter().enumerate() {
+        let others = KEY_FIELDS[n + 1..].iter().filter(|other| other.kind == kind);
+        for b in BTreeSet::from_iter(others.map(|other| other.path)) {
+            let overlap = match kind {
+                Kind::Taint(_) => format!(
+                    "self.{a}.exists(a, self.{b}.exists(b, a.key == b.key && a.effect == b.effect))"
+                ),
+                _ => format!("self.{b}.exists(k, k in self.{a})"),
+            };
+            let cel = format!("!({} && {} && {overlap})", has_field(a), has_field(b));
+            add_rule(spec, &cel, &format!("a key is in both {a} and {b}"));
+        }
+    }
+}
+
+fn find_repeated_keys(_: &Value, keys: &[NamedKey<'_>]) -> Vec<Flaw> {
+    let mut seen = BTreeMap::new();
+    let repeats = keys.iter().filter_map(|NamedKey { key, path, .. }| {
+        let earlier = seen.insert(key, path)?;
+        Some(Flaw::new(path, format!("it names {key} twice, first in {earlier}; name it once")))
+    });
+    repeats.collect()
+}
+
+fn at_most(limit: usize, count: usize, what: &str, field: &str) -> Vec<Flaw> {
+    flaw_if(count > limit, field, &format!("it has {count} {what}, and the limit is {limit}"))
+}
+
+fn flaw_if(is_broken: bool, field: &str, message: &str) -> Vec<Flaw> {
+    Vec::from_iter(is_broken.then(|| Flaw::new(field, message)))
 }

@@ -1,23 +1,27 @@
-//! Everything that the API server or an agent would hold against a NodePolicy, all at once.
-//! The server's schema is used as it is. Its rules in CEL are spelt out here, and a test
-//! compares the two.
+//! Finds everything that the API server or an agent would refuse in a NodePolicy, with no cluster.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::{collections::BTreeSet, sync::LazyLock};
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    condition::{Condition, Mistake},
+    condition::Condition,
+    keys::{Action, NamedKey, named_keys},
     parse::Policy,
-    rules::{CANARY_RULE, MOST_ANNOTATION_BYTES, MOST_KEYS, TIME_RULE},
+    rules::{MOST_KEYS, SELECTOR_RULES, SPEC_RULES},
 };
 use crate::{
-    model::{Effect, Key, Kind, bookkeeping, settings::Timeout, spelling::member, syntax},
+    model::{Key, Kind, bookkeeping, spelling::member, syntax},
     plan::Guard,
     snapshot::Watched,
-    sources::schema::{check, check::Flaw},
+    sources::{
+        schema::check::{Flaw, check, items, members},
+        selector::Operator,
+    },
 };
 
+/// The CRD's schema, plus the fields that the API server knows for every object.
 static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let mut schema = json!(super::crd().spec.versions[0].schema)["openAPIV3Schema"].take();
     let (resource, text) = (Policy::RESOURCE, json!({"type": "string"}));
@@ -49,66 +53,69 @@ static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
 });
 
 #[derive(Default)]
-pub struct Verdict {
+pub struct Validation {
     pub errors: Vec<Flaw>,
     /// What the server accepts, and an agent with this guard would refuse.
     pub guarded: Vec<Flaw>,
 }
 
-/// Also if its kind or its version is mistyped, which must not get it skipped.
+/// Whether the object is meant as a NodePolicy. A mistyped kind or version must not get it skipped.
 pub fn is_meant(object: &Value) -> bool {
     let text = |field| object[field].as_str().unwrap_or_default().to_lowercase();
     let (version, kind) = (text("apiVersion"), text("kind"));
+    let is_like_ours = |(group, _)| strsim::levenshtein(group, "nodeward.dev") <= 4;
     version.starts_with("nodeward")
-        || kind == "nodepolicy" && !version.contains('/')
-        || kind == "nodepolicy"
-            && strsim::levenshtein(version.split('/').next().unwrap_or_default(), "nodeward.dev")
-                <= 4
+        || kind == "nodepolicy" && version.split_once('/').is_none_or(is_like_ours)
 }
 
-pub fn validate(object: &Value, guard: &Guard) -> Verdict {
-    let mut verdict = Verdict::default();
-    check::check(&SCHEMA, object, "", &mut verdict.errors);
-    metadata(&object["metadata"], &mut verdict.errors);
-    let spec = &object["spec"];
+pub fn validate(object: &Value, guard: &Guard) -> Validation {
+    let mut found = Validation::default();
+    let (spec, keys) = (&object["spec"], named_keys(&object["spec"]));
+    check(&SCHEMA, object, "", &mut found.errors);
+    check_metadata(&object["metadata"], &mut found.errors);
     if spec.is_object() {
-        selection(spec, &mut verdict.errors);
-        keys(spec, guard, &mut verdict);
-        conditions(spec, &mut verdict.errors);
+        check_requirements(&spec["nodeSelector"], &mut found.errors);
+        found.check_keys(&keys, guard);
+        let rules = SELECTOR_RULES.iter().chain(SPEC_RULES);
+        found.add_for_other_fields(rules.flat_map(|rule| (rule.check)(spec, &keys)).collect());
+        found.add_for_other_fields(check_expressions(spec));
     }
-    verdict
+    found
 }
 
-fn members<'a>(
-    map: &'a Value,
-    field: &'a str,
-) -> impl Iterator<Item = (String, &'a str, &'a Value)> {
-    map.as_object()
-        .into_iter()
-        .flatten()
-        .map(move |(name, value)| (member(field, name), &**name, value))
-}
+impl Validation {
+    fn check_keys(&mut self, keys: &[NamedKey<'_>], guard: &Guard) {
+        let mut seen = BTreeSet::new();
+        for NamedKey { key, action, path, continuous, .. } in keys {
+            let is_set = matches!(action, Action::Set | Action::Compute) || *continuous;
+            if let Some(flaw) = key_flaw(path, key) {
+                self.errors.push(flaw);
+            } else if seen.insert(key)
+                && let Err(veto) = guard.check(key, is_set.then_some(""))
+            {
+                self.guarded.push(Flaw::new(path, format!("it names {key}, but {veto}")));
+            }
+        }
+    }
 
-fn items<'a>(list: &'a Value, field: &'a str) -> impl Iterator<Item = (String, &'a Value)> {
-    list.as_array()
-        .into_iter()
-        .flatten()
-        .enumerate()
-        .map(move |(n, item)| (format!("{field}[{n}]"), item))
+    /// Leaves out a field that has an error already, since a second would mostly repeat it.
+    fn add_for_other_fields(&mut self, mut flaws: Vec<Flaw>) {
+        let reported = BTreeSet::from_iter(self.errors.iter().map(|error| &error.field));
+        flaws.retain(|flaw| !reported.contains(&flaw.field));
+        self.errors.append(&mut flaws);
+    }
 }
 
 fn key_flaw(field: &str, key: &Key) -> Option<Flaw> {
     if !syntax::is_key(key) {
-        return Some(Flaw::new(
-            field,
-            format!("{:?} is no valid key: {}", key.name(), syntax::KEY_RULE),
-        ));
+        let message = format!("{:?} is no valid key: {}", key.name(), syntax::KEY_RULE);
+        return Some(Flaw::new(field, message));
     }
-    let is_ours = bookkeeping::contains(key) && field.starts_with("spec");
-    is_ours.then(|| Flaw::new(field, "nodeward keeps this key for itself"))
+    let is_reserved = bookkeeping::contains(key) && field.starts_with("spec");
+    is_reserved.then(|| Flaw::new(field, syntax::RESERVED_KEY))
 }
 
-fn metadata(metadata: &Value, errors: &mut Vec<Flaw>) {
+fn check_metadata(metadata: &Value, errors: &mut Vec<Flaw>) {
     if metadata["name"].as_str().is_some_and(|name| !syntax::is_dns_name(name)) {
         let rule =
             "a name has lower-case letters, digits, '-' and '.', and no '-' or '.' at an end";
@@ -125,118 +132,27 @@ fn metadata(metadata: &Value, errors: &mut Vec<Flaw>) {
     }
 }
 
-fn selection(spec: &Value, errors: &mut Vec<Flaw>) {
-    let selector = &spec["nodeSelector"];
-    if selector.is_null() != (spec["allNodes"] == true) {
-        errors.push(Flaw::new("spec", "give exactly one of nodeSelector and allNodes: true"));
-    }
-    let mut requirements = 0;
+fn check_requirements(selector: &Value, errors: &mut Vec<Flaw>) {
     for (field, name, _) in members(&selector["matchLabels"], "spec.nodeSelector.matchLabels") {
         errors.extend(key_flaw(&field, &Key::label(name)));
-        requirements += 1;
     }
     for (field, item) in items(&selector["matchExpressions"], "spec.nodeSelector.matchExpressions")
     {
-        errors.extend(
-            item["key"]
-                .as_str()
-                .and_then(|name| key_flaw(&member(&field, "key"), &Key::label(name))),
-        );
-        let has_values = item["values"].as_array().is_some_and(|values| !values.is_empty());
-        match (item["operator"].as_str(), has_values) {
-            (Some("In" | "NotIn"), false) => {
-                errors.push(Flaw::new(&field, "In and NotIn need values"))
-            }
-            (Some("Exists" | "DoesNotExist"), true) => {
-                errors.push(Flaw::new(&field, "Exists and DoesNotExist take no values"));
-            }
-            _ => {}
+        let name = item["key"].as_str();
+        errors.extend(name.and_then(|name| key_flaw(&member(&field, "key"), &Key::label(name))));
+        let values = Vec::from_iter(items(&item["values"], "").map(|(_, value)| value.to_string()));
+        if let Ok(operator) = Operator::deserialize(&item["operator"])
+            && let Err(why) = operator.check_values(name.unwrap_or("a label"), &values)
+        {
+            errors.push(Flaw::new(&field, why));
         }
-        requirements += 1;
-    }
-    if selector.is_object() && requirements == 0 {
-        let why = "the selector is empty; use allNodes: true to select every node";
-        errors.push(Flaw::new("spec.nodeSelector", why));
     }
 }
 
-fn keys(spec: &Value, guard: &Guard, verdict: &mut Verdict) {
-    // Each with its field, and whether it is set.
-    let mut named: Vec<(String, Key, bool)> = Vec::new();
-    for (kind, map) in [(Kind::Label, "labels"), (Kind::Annotation, "annotations")] {
-        let (set, removed) = (member("spec", map), member("spec.remove", map));
-        named.extend(
-            members(&spec[map], &set).map(|(field, name, _)| (field, Key::new(kind, name), true)),
-        );
-        let removed = items(&spec["remove"][map], &removed);
-        named.extend(
-            removed
-                .filter_map(|(field, name)| Some((field, Key::new(kind, name.as_str()?), false))),
-        );
-    }
-    let computed = members(&spec["labelsFrom"], "spec.labelsFrom");
-    named.extend(computed.map(|(field, name, _)| (field, Key::label(name), true)));
-    for (list, field) in [
-        (&spec["taints"], "spec.taints"),
-        (&spec["remove"]["taints"], "spec.remove.taints"),
-        (&spec["startupTaints"], "spec.startupTaints"),
-    ] {
-        named.extend(items(list, field).filter_map(|(place, taint)| {
-            // A bad effect is reported already, and should not hide a bad key.
-            let effect = taint["effect"]
-                .as_str()
-                .and_then(Effect::parse)
-                .unwrap_or(Effect::PreferNoSchedule);
-            Some((
-                member(&place, "key"),
-                Key::taint(taint["key"].as_str()?, effect),
-                field == "spec.taints" || taint["continuous"] == true,
-            ))
-        }));
-    }
-
-    let mut seen = BTreeMap::new();
-    for (field, key, is_set) in &named {
-        if let Some(flaw) = key_flaw(field, key) {
-            verdict.errors.push(flaw);
-        } else if let Some(first) = seen.insert(key, field) {
-            verdict
-                .errors
-                .push(Flaw::new(field, format!("{key} is also in {first}; name it once")));
-        } else if let Err(veto) = guard.check(key, is_set.then_some("")) {
-            verdict.guarded.push(Flaw::new(field, format!("it names {key}, but {veto}")));
-        }
-    }
-    if named.len() > MOST_KEYS {
-        let why = format!("it has {} keys, and the limit is {MOST_KEYS}", named.len());
-        verdict.errors.push(Flaw::new("spec", why));
-    }
-    let sizes = members(&spec["annotations"], "")
-        .map(|(_, name, value)| name.len() + value.as_str().map_or(0, str::len));
-    if sizes.sum::<usize>() > MOST_ANNOTATION_BYTES {
-        let why = "a policy has at most 16 KiB of annotations, keys included";
-        verdict.errors.push(Flaw::new("spec.annotations", why));
-    }
-}
-
-fn conditions(spec: &Value, errors: &mut Vec<Flaw>) {
-    let is_canary = spec["percent"].as_f64().is_some_and(|percent| percent < 100.0);
-    if is_canary && !spec["startupTaints"][0].is_null() {
-        errors.push(Flaw::new("spec.percent", CANARY_RULE));
-    }
-    let mut found = Vec::new();
-    for name in ["setAfter", "clearAfter", "spread"] {
-        if spec[name].is_string() && Timeout::try_from(spec[name].clone()).is_err() {
-            found.push(Flaw::new(&member("spec", name), TIME_RULE));
-        }
-    }
+/// Only an agent checks these: to the API server an expression is just text.
+fn check_expressions(spec: &Value) -> Vec<Flaw> {
     let computed = members(&spec["labelsFrom"], "").take(MOST_KEYS);
     let computed = computed.filter_map(|(_, name, source)| Some((name, source.as_str()?)));
-    let mistakes = Condition::compile(spec["when"].as_str(), computed).err().into_iter().flatten();
-    found.extend(
-        mistakes.map(|Mistake { field, message }| Flaw::new(&member("spec", &field), message)),
-    );
-    // The schema has had its word on some.
-    found.retain(|flaw| errors.iter().all(|error| error.field != flaw.field));
-    errors.append(&mut found);
+    let flaws = Condition::compile(spec["when"].as_str(), computed).err().into_iter().flatten();
+    flaws.map(|flaw| Flaw::new(&member("spec", &flaw.field), flaw.message)).collect()
 }

@@ -1,4 +1,4 @@
-//! Checks a value against a CRD's schema as the API server does, less the rules in CEL.
+//! Checks a value against a CRD's schema as the API server does, except for its rules in CEL.
 
 use std::{cell::RefCell, collections::BTreeMap};
 
@@ -7,8 +7,10 @@ use serde_json::Value;
 
 use crate::model::spelling::{member, suggest};
 
+/// What is wrong with one field of a manifest.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Flaw {
+    /// A path, such as `spec.taints[0].key`.
     pub field: String,
     pub message: String,
 }
@@ -19,71 +21,75 @@ impl Flaw {
     }
 }
 
+/// The path, name and value of each member of the map at `field`. Anything but a map has none.
+pub fn members<'a>(
+    map: &'a Value,
+    field: &str,
+) -> impl Iterator<Item = (String, &'a str, &'a Value)> {
+    let members = map.as_object().into_iter().flatten();
+    members.map(move |(name, value)| (member(field, name), name.as_str(), value))
+}
+
+/// The path and value of each item of the list at `field`. Anything but a list has none.
+pub fn items<'a>(list: &'a Value, field: &str) -> impl Iterator<Item = (String, &'a Value)> {
+    let items = list.as_array().into_iter().flatten();
+    items.enumerate().map(move |(n, item)| (format!("{field}[{n}]"), item))
+}
+
 pub fn check(schema: &Value, value: &Value, field: &str, flaws: &mut Vec<Flaw>) {
-    let mut flaw = |message: String| flaws.push(Flaw::new(field, message));
-    let most = |limit: &str, size: usize| schema[limit].as_u64().filter(|&most| size as u64 > most);
-    match (schema["type"].as_str().unwrap_or_default(), value) {
-        ("", _) | ("boolean", Value::Bool(_)) => {}
-        ("string", Value::String(text)) => {
-            let choices = schema["enum"].as_array();
-            if let Some(choices) = choices.filter(|choices| !choices.contains(value)) {
-                flaw(format!(
-                    "{value} is no choice{}",
-                    suggest(text, choices.iter().filter_map(Value::as_str))
-                ));
-            } else if let Some(most) = most("maxLength", text.chars().count()) {
-                flaw(format!("it is longer than {most} characters"));
-            } else if schema["pattern"].as_str().is_some_and(|pattern| !matches(pattern, text)) {
-                flaw(format!(
-                    "{value} is not valid: {}",
-                    schema["title"].as_str().unwrap_or("see its description")
-                ));
-            }
-        }
-        ("integer", Value::Number(number)) if number.as_f64().is_some_and(|n| n.fract() == 0.0) => {
-            let [number, least, most] =
-                [value, &schema["minimum"], &schema["maximum"]].map(Value::as_f64);
-            if number < least || most.is_some() && number > most {
-                flaw(format!(
-                    "it must be from {} to {}",
-                    least.unwrap_or(f64::MIN),
-                    most.unwrap_or(f64::MAX)
-                ));
-            }
-        }
-        ("array", Value::Array(items)) => {
-            most("maxItems", items.len())
-                .into_iter()
-                .for_each(|most| flaw(format!("it has more than {most} items")));
-            for (n, item) in items.iter().enumerate() {
-                check(&schema["items"], item, &format!("{field}[{n}]"), flaws);
-            }
-        }
-        ("object", Value::Object(members)) => {
-            most("maxProperties", members.len())
-                .into_iter()
-                .for_each(|most| flaw(format!("it has more than {most} keys")));
-            check_members(schema, value, field, flaws);
-        }
-        ("string", Value::Null) => flaw("it has no value; write \"\" for an empty one".into()),
-        ("string", Value::Bool(_)) => {
-            flaw(format!("YAML reads this as the boolean {value}; put it in quotes"))
-        }
-        ("string", Value::Number(_)) => {
-            flaw(format!("YAML reads this as the number {value}; put it in quotes"))
-        }
-        ("string", _) => flaw("it must be text".into()),
-        ("boolean", _) => flaw("it must be true or false, without quotes".into()),
-        ("integer", _) => flaw("it must be a whole number, without quotes".into()),
-        ("array", _) => flaw("it must be a list".into()),
-        (_, _) => flaw("it must be a map".into()),
+    flaws.extend(violation(schema, value).map(|message| Flaw::new(field, message)));
+    if schema["type"] == "array" {
+        items(value, field).for_each(|(field, item)| check(&schema["items"], item, &field, flaws));
+    } else if schema["type"] == "object" && value.is_object() {
+        check_members(schema, value, field, flaws);
     }
+}
+
+/// What is wrong with the value itself, apart from its items and members.
+fn violation(schema: &Value, value: &Value) -> Option<String> {
+    let exceeded = |limit: &str, size: usize| schema[limit].as_u64().filter(|&n| size as u64 > n);
+    let bound = |limit: &str, default| schema[limit].as_f64().unwrap_or(default);
+    let needs_quotes = |what| format!("YAML reads this as the {what} {value}; put it in quotes");
+    Some(match (schema["type"].as_str()?, value) {
+        ("string", Value::String(text)) => {
+            if let Some(choices) = schema["enum"].as_array().filter(|all| !all.contains(value)) {
+                let hint = suggest(text, choices.iter().filter_map(Value::as_str));
+                format!("{value} is no choice{hint}")
+            } else if let Some(most) = exceeded("maxLength", text.chars().count()) {
+                format!("it is longer than {most} characters")
+            } else if !matches(schema["pattern"].as_str()?, text) {
+                let rule = schema["title"].as_str().unwrap_or("see its description");
+                format!("{value} is not valid: {rule}")
+            } else {
+                return None;
+            }
+        }
+        ("integer", Value::Number(number)) if number.as_f64()?.fract() == 0.0 => {
+            let (least, most) = (bound("minimum", f64::MIN), bound("maximum", f64::MAX));
+            let is_outside = !(least..=most).contains(&number.as_f64()?);
+            is_outside.then(|| format!("it must be from {least} to {most}"))?
+        }
+        ("array", Value::Array(list)) => {
+            format!("it has more than {} items", exceeded("maxItems", list.len())?)
+        }
+        ("object", Value::Object(map)) => {
+            format!("it has more than {} keys", exceeded("maxProperties", map.len())?)
+        }
+        ("boolean", Value::Bool(_)) => return None,
+        ("string", Value::Null) => "it has no value; write \"\" for an empty one".into(),
+        ("string", Value::Bool(_)) => needs_quotes("boolean"),
+        ("string", Value::Number(_)) => needs_quotes("number"),
+        ("string", _) => "it must be text".into(),
+        ("boolean", _) => "it must be true or false, without quotes".into(),
+        ("integer", _) => "it must be a whole number, without quotes".into(),
+        ("array", _) => "it must be a list".into(),
+        (_, _) => "it must be a map".into(),
+    })
 }
 
 fn check_members(schema: &Value, value: &Value, field: &str, flaws: &mut Vec<Flaw>) {
     let known = schema["properties"].as_object();
-    for (name, value) in value.as_object().into_iter().flatten() {
-        let field = member(field, name);
+    for (field, name, value) in members(value, field) {
         match known.map(|known| (known, known.get(name))) {
             None => check(&schema["additionalProperties"], value, &field, flaws),
             // The server drops a field that has no value.

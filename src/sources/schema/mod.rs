@@ -9,49 +9,61 @@ use schemars::{Schema, transform::transform_subschemas};
 use serde_json::{Value, json};
 
 use crate::model::{
+    Kind,
     bookkeeping::{LEDGER, OWNER_LABEL_PREFIX, PAUSED, STATE},
-    syntax::{KEY_RULE, VALUE_RULE},
+    syntax::{KEY_RULE, RESERVED_KEY, VALUE_RULE},
 };
 
+/// A DNS name, a slash and a name.
 const LONGEST_KEY: usize = 253 + 1 + 63;
 
+/// Makes a string the key of a label or a taint.
 pub fn key(schema: &mut Schema) {
-    one_key(schema, "self");
+    key_of_kind(schema, Kind::Label);
 }
 
-/// The API server lower-cases an annotation's key before it checks it.
-pub fn annotation_key(schema: &mut Schema) {
-    one_key(schema, "self.lowerAscii()");
+pub fn key_of_kind(schema: &mut Schema, kind: Kind) {
+    set(schema, json!({"maxLength": LONGEST_KEY}));
+    add_rule(schema, &is_valid_key("self", kind), KEY_RULE);
+    add_rule(schema, &is_unreserved("self"), RESERVED_KEY);
 }
 
+/// Makes a string the value of a label or a taint.
 pub fn value(schema: &mut Schema) {
-    set(
-        schema,
-        json!({"title": VALUE_RULE, "maxLength": 63, "pattern": "^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$"}),
-    );
+    let pattern = "^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$";
+    set(schema, json!({"title": VALUE_RULE, "maxLength": 63, "pattern": pattern}));
 }
 
-/// Its keys are those of labels.
-pub fn key_map(schema: &mut Schema, most: usize) {
-    map(schema, most, "k");
-}
-
-pub fn label_map(schema: &mut Schema, most: usize) {
-    key_map(schema, most);
-    each(schema, value);
-}
-
-pub fn annotation_map(schema: &mut Schema, most: usize) {
-    map(schema, most, "k.lowerAscii()");
+/// Makes a map one of at most `most` labels or annotations. `values` restricts its values.
+pub fn key_map(schema: &mut Schema, kind: Kind, most: usize, values: impl FnMut(&mut Schema)) {
+    set(schema, json!({"maxProperties": most}));
+    each_element(schema, values);
+    // Otherwise the server drops `key:` with no value, which would widen a selector.
+    each_element(schema, |value| set(value, json!({"nullable": true})));
+    let mut for_every_key = |test: &str, why: &str| {
+        let rule = format!("self.all(k, {test})");
+        let message = format!("'%s %s'.format([self.filter(k, !({test}))[0], {why:?}])");
+        push_validation(schema, json!({"rule": rule, "messageExpression": message}));
+    };
+    for_every_key(&is_valid_key("k", kind), &format!("is no valid key: {KEY_RULE}"));
+    for_every_key("type(self[k]) == string", "has no value; write '' for an empty one");
+    for_every_key(&is_unreserved("k"), "is a key that nodeward keeps for itself");
 }
 
 /// Applies `change` to the items of a list or the values of a map.
-pub fn each(schema: &mut Schema, mut change: impl FnMut(&mut Schema)) {
+pub fn each_element(schema: &mut Schema, mut change: impl FnMut(&mut Schema)) {
     transform_subschemas(&mut change, schema);
 }
 
+/// The schema of the field at `path`, such as `remove.labels`.
+pub fn property<'a>(schema: &'a mut Schema, path: &str) -> &'a mut Schema {
+    let pointer = format!("/properties/{}", path.replace('.', "/properties/"));
+    let found = schema.pointer_mut(&pointer).and_then(|field| field.try_into().ok());
+    found.expect("our own rules name fields of our own schema")
+}
+
 /// CEL for whether `self` has the field at `path`, which has one or two parts.
-pub fn present(path: &str) -> String {
+pub fn has_field(path: &str) -> String {
     match path.split_once('.') {
         Some((parent, _)) => format!("has(self.{parent}) && has(self.{path})"),
         None => format!("has(self.{path})"),
@@ -60,53 +72,33 @@ pub fn present(path: &str) -> String {
 
 /// CEL for the size of a list or map that may be absent.
 pub fn size_of(path: &str) -> String {
-    format!("({} ? size(self.{path}) : 0)", present(path))
+    format!("({} ? size(self.{path}) : 0)", has_field(path))
 }
 
-pub fn rule(schema: &mut Schema, rule: &str, message: &str) {
-    push(schema, json!({"rule": rule, "message": message}));
+pub fn add_rule(schema: &mut Schema, cel: &str, message: &str) {
+    push_validation(schema, json!({"rule": cel, "message": message}));
 }
 
+/// Copies the members of a JSON object into the schema.
 pub fn set(schema: &mut Schema, members: Value) {
     if let Value::Object(members) = members {
         schema.ensure_object().extend(members);
     }
 }
 
-fn one_key(schema: &mut Schema, checked: &str) {
-    set(schema, json!({"maxLength": LONGEST_KEY}));
-    rule(schema, &is_key(checked), KEY_RULE);
-    rule(schema, &is_free("self"), "nodeward keeps this key for itself");
+fn is_valid_key(key: &str, kind: Kind) -> String {
+    // The API server lower-cases an annotation's key before it checks it.
+    let lower = if kind == Kind::Annotation { ".lowerAscii()" } else { "" };
+    format!("!format.qualifiedName().validate({key}{lower}).hasValue()")
 }
 
-fn map(schema: &mut Schema, most: usize, checked: &str) {
-    set(schema, json!({"maxProperties": most}));
-    // Otherwise the server drops `key:` with no value, which would widen a selector.
-    each(schema, |value| set(value, json!({"nullable": true})));
-    for (test, message) in [
-        (is_key(checked), format!("is no valid key: {KEY_RULE}")),
-        (
-            "type(self[k]) == string".to_owned(),
-            "has no value; write '' for an empty one".to_owned(),
-        ),
-        (is_free("k"), "is a key that nodeward keeps for itself".to_owned()),
-    ] {
-        let message = format!("'%s %s'.format([self.filter(k, !({test}))[0], {message:?}])");
-        push(schema, json!({"rule": format!("self.all(k, {test})"), "messageExpression": message}));
-    }
-}
-
-fn is_key(key: &str) -> String {
-    format!("!format.qualifiedName().validate({key}).hasValue()")
-}
-
-fn is_free(key: &str) -> String {
+fn is_unreserved(key: &str) -> String {
     format!(
         "!({key} in ['{LEDGER}', '{STATE}', '{PAUSED}'] || {key}.startsWith('{OWNER_LABEL_PREFIX}'))"
     )
 }
 
-fn push(schema: &mut Schema, rule: Value) {
+fn push_validation(schema: &mut Schema, rule: Value) {
     let rules = schema.ensure_object().entry("x-kubernetes-validations").or_insert(json!([]));
     if let Value::Array(rules) = rules {
         rules.push(rule);

@@ -1,72 +1,52 @@
-//! Kubernetes' core NodeSelector, with the meaning that the scheduler gives it.
+//! Kubernetes' NodeSelector, as the scheduler reads it: a node must meet all of any one term.
 
 use serde::Deserialize;
 
-use crate::model::{Key, syntax};
+use super::{Operator, Requirement};
+use crate::model::Key;
 
+/// Each term, or why it is invalid.
 #[derive(Debug, Deserialize)]
-#[serde(from = "Wire")]
-pub struct NodeSelector(Vec<Result<Vec<Requirement>, String>>);
+#[serde(from = "RawSelector")]
+pub struct NodeSelector(Vec<Result<Term, String>>);
 
 #[derive(Debug)]
-struct Requirement {
-    /// None for the Node's name.
-    label: Option<Key>,
-    test: Test,
-}
-
-#[derive(Debug)]
-enum Test {
-    In(Vec<String>),
-    NotIn(Vec<String>),
-    Exists,
-    DoesNotExist,
-    Gt(i64),
-    Lt(i64),
+struct Term {
+    on_labels: Vec<Requirement>,
+    /// From `matchFields`, whose only field is the Node's name.
+    on_name: Vec<(Operator, Vec<String>)>,
 }
 
 impl NodeSelector {
-    /// An invalid term selects nothing, and is an error only where no other term selects.
+    /// An empty term selects nothing. So does an invalid one, which is an error only where no
+    /// other term selects the node.
     pub fn selects<'a>(
         &self,
         name: &'a str,
         label: impl Fn(&Key) -> Option<&'a str>,
     ) -> Result<bool, &str> {
-        let met = |requirement: &Requirement| {
-            requirement.test.passes(requirement.label.as_ref().map_or(Some(name), &label))
+        let selects = |Term { on_labels, on_name }: &Term| {
+            !(on_labels.is_empty() && on_name.is_empty())
+                && on_labels.iter().all(|requirement| requirement.is_met(&label))
+                && on_name.iter().all(|(operator, values)| operator.matches(Some(name), values))
         };
-        if self.0.iter().flatten().any(|term| !term.is_empty() && term.iter().all(met)) {
+        if self.0.iter().flatten().any(selects) {
             return Ok(true);
         }
         self.0.iter().find_map(|term| term.as_ref().err()).map_or(Ok(false), |why| Err(why))
     }
 }
 
-impl Test {
-    fn passes(&self, found: Option<&str>) -> bool {
-        let among = |values: &[String]| values.iter().any(|value| Some(value.as_str()) == found);
-        let number = found.and_then(|text| text.parse::<i64>().ok());
-        match self {
-            Self::In(values) => among(values),
-            Self::NotIn(values) => !among(values),
-            Self::Exists => found.is_some(),
-            Self::DoesNotExist => found.is_none(),
-            Self::Gt(bound) => number.is_some_and(|number| number > *bound),
-            Self::Lt(bound) => number.is_some_and(|number| number < *bound),
-        }
-    }
-}
-
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Wire {
+struct RawSelector {
     #[serde(default)]
-    node_selector_terms: Vec<Option<Term>>,
+    node_selector_terms: Vec<Option<RawTerm>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Term {
+struct RawTerm {
     match_expressions: Vec<Expression>,
     match_fields: Vec<Expression>,
 }
@@ -74,56 +54,40 @@ struct Term {
 #[derive(Deserialize)]
 struct Expression {
     key: String,
+    /// Text, so that an unknown operator spoils only its own term.
     operator: String,
     #[serde(default)]
     values: Vec<String>,
 }
 
-impl From<Wire> for NodeSelector {
-    fn from(wire: Wire) -> Self {
-        let term = |Term { match_expressions, match_fields }| {
-            let labels = match_expressions.into_iter().map(Expression::on_label);
-            labels.chain(match_fields.into_iter().map(Expression::on_field)).collect()
+impl From<RawSelector> for NodeSelector {
+    fn from(raw: RawSelector) -> Self {
+        let term = |RawTerm { match_expressions, match_fields }| {
+            Ok(Term {
+                on_labels: match_expressions.into_iter().map(on_label).collect::<Result<_, _>>()?,
+                on_name: match_fields.into_iter().map(on_name).collect::<Result<_, _>>()?,
+            })
         };
-        Self(wire.node_selector_terms.into_iter().flatten().map(term).collect())
+        Self(raw.node_selector_terms.into_iter().flatten().map(term).collect())
     }
 }
 
-impl Expression {
-    fn on_label(self) -> Result<Requirement, String> {
-        let Self { key: name, operator, values } = self;
-        let key = Key::label(&name);
-        if !syntax::is_key(&key) {
-            return Err(format!("{name:?} is no label key"));
+fn on_label(Expression { key, operator, values }: Expression) -> Result<Requirement, String> {
+    let operator = match operator.as_str() {
+        "Gt" => Operator::Gt,
+        "Lt" => Operator::Lt,
+        name => {
+            serde_json::from_value(name.into()).map_err(|_| format!("{name:?} is no operator"))?
         }
-        if let Some(value) = values.iter().find(|value| !syntax::is_value(&key, value)) {
-            return Err(format!("{value:?} is no label value"));
-        }
-        let bound = values.first().and_then(|text| text.parse().ok()).filter(|_| values.len() == 1);
-        let test = match (operator.as_str(), values.is_empty(), bound) {
-            ("In", false, _) => Test::In(values),
-            ("NotIn", false, _) => Test::NotIn(values),
-            ("Exists", true, _) => Test::Exists,
-            ("DoesNotExist", true, _) => Test::DoesNotExist,
-            ("Gt", _, Some(bound)) => Test::Gt(bound),
-            ("Lt", _, Some(bound)) => Test::Lt(bound),
-            ("In" | "NotIn", ..) => return Err(format!("{operator} on {name} needs values")),
-            ("Exists" | "DoesNotExist", ..) => {
-                return Err(format!("{operator} on {name} takes no values"));
-            }
-            ("Gt" | "Lt", ..) => return Err(format!("{operator} on {name} needs one integer")),
-            _ => return Err(format!("{operator:?} is no operator")),
-        };
-        Ok(Requirement { label: Some(key), test })
-    }
+    };
+    Requirement::new(&key, operator, values)
+}
 
-    fn on_field(self) -> Result<Requirement, String> {
-        let test = match (self.key.as_str(), self.operator.as_str(), self.values.len()) {
-            ("metadata.name", "In", 1) => Test::In(self.values),
-            ("metadata.name", "NotIn", 1) => Test::NotIn(self.values),
-            _ => return Err("matchFields takes metadata.name, In or NotIn, and one value".into()),
-        };
-        Ok(Requirement { label: None, test })
+fn on_name(field: Expression) -> Result<(Operator, Vec<String>), String> {
+    match (field.key.as_str(), field.operator.as_str(), field.values.len()) {
+        ("metadata.name", "In", 1) => Ok((Operator::In, field.values)),
+        ("metadata.name", "NotIn", 1) => Ok((Operator::NotIn, field.values)),
+        _ => Err("matchFields takes metadata.name, In or NotIn, and one value".into()),
     }
 }
 

@@ -1,17 +1,18 @@
-//! Kubernetes' LabelSelector: its schema, its validity and its meaning.
+//! Kubernetes' LabelSelector: a node must meet all of its requirements.
 
 use std::collections::BTreeMap;
 
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
-use super::schema;
+use super::{Operator, Requirement};
 use crate::{
-    model::{Key, OwnerId, excerpt, syntax},
+    model::{Key, Kind, OwnerId, excerpt},
     plan::NodeView,
+    sources::schema,
 };
 
-/// Of each sort, in our own CRD.
+/// NodePolicy's CRD allows this many in `matchLabels`, and as many in `matchExpressions`.
 const MOST_REQUIREMENTS: usize = 64;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -41,107 +42,59 @@ struct Expression {
     values: Vec<String>,
 }
 
-/// How the label relates to the values. NotIn also selects nodes that lack the label.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
-enum Operator {
-    In,
-    NotIn,
-    Exists,
-    DoesNotExist,
-}
-
 fn labels_schema(schema: &mut Schema) {
-    schema::label_map(schema, MOST_REQUIREMENTS);
+    schema::key_map(schema, Kind::Label, MOST_REQUIREMENTS, schema::value);
 }
 
 fn values_schema(schema: &mut Schema) {
-    schema::each(schema, schema::value);
+    schema::each_element(schema, schema::value);
 }
 
+/// [`Operator::check_values`] in CEL, for the API server.
 fn expression_schema(schema: &mut Schema) {
-    schema::rule(
-        schema,
-        &format!("(self.operator in ['In', 'NotIn']) == ({} > 0)", schema::size_of("values")),
-        "In and NotIn need values; Exists and DoesNotExist take none",
-    );
+    let cel = format!("(self.operator in ['In', 'NotIn']) == ({} > 0)", schema::size_of("values"));
+    schema::add_rule(schema, &cel, "In and NotIn need values; Exists and DoesNotExist take none");
 }
 
 /// A valid selector. With no requirements it selects every node.
 #[derive(Debug, Default)]
 pub struct Selector(Vec<Requirement>);
 
-type Requirement = (Key, Operator, Vec<String>);
-
 impl TryFrom<LabelSelector> for Selector {
     type Error = String;
 
     fn try_from(selector: LabelSelector) -> Result<Self, String> {
         let labels = selector.match_labels.into_iter();
-        let labels = labels.map(|(key, value)| Expression {
-            key,
-            operator: Operator::In,
-            values: vec![value],
-        });
-        let requirements = labels.chain(selector.match_expressions).map(|expression| {
-            let Expression { key: name, operator, values } = expression;
-            let key = Key::label(&name);
-            if !syntax::is_key(&key) {
-                return Err(format!("{name:?} is no label key"));
-            }
-            if let Some(value) = values.iter().find(|value| !syntax::is_value(&key, value)) {
-                return Err(format!("{value:?} is no label value"));
-            }
-            match (operator, values.is_empty()) {
-                (Operator::In | Operator::NotIn, true) => {
-                    Err(format!("{operator:?} on {name} needs values"))
-                }
-                (Operator::Exists | Operator::DoesNotExist, false) => {
-                    Err(format!("{operator:?} on {name} takes no values"))
-                }
-                _ => Ok((key, operator, values)),
-            }
-        });
-        requirements
-            .collect::<Result<_, _>>()
-            .map(Self)
-            .map_err(|why| format!("nodeSelector: {why}"))
+        let labels = labels.map(|(key, value)| Requirement::new(&key, Operator::In, vec![value]));
+        let expressions = selector.match_expressions.into_iter();
+        let expressions = expressions.map(|e| Requirement::new(&e.key, e.operator, e.values));
+        let requirements: Result<_, _> = labels.chain(expressions).collect();
+        requirements.map(Self).map_err(|why| format!("nodeSelector: {why}"))
     }
 }
 
 impl Selector {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn selects(&self, views: &NodeView<'_>, owner: &OwnerId) -> bool {
-        self.unmet(|key| views.seen_by(owner, key)).is_none()
+    pub fn selects(&self, view: &NodeView<'_>, owner: &OwnerId) -> bool {
+        self.unmet(|key| view.seen_by(owner, key)).is_none()
     }
 
     /// Why it does not select the node, if it does not.
-    pub fn gate(&self, views: &NodeView<'_>, owner: &OwnerId) -> Option<String> {
-        let (key, operator, values) = self.unmet(|key| views.seen_by(owner, key))?;
+    pub fn why_unselected(&self, view: &NodeView<'_>, owner: &OwnerId) -> Option<String> {
+        let Requirement { key, operator, values } = self.unmet(|key| view.seen_by(owner, key))?;
         let need = match operator {
             Operator::In => format!("{key} to be {}", values.join(" or ")),
             Operator::NotIn => format!("{key} not to be {}", values.join(" or ")),
             Operator::Exists => key.to_string(),
             Operator::DoesNotExist => format!("{key} to be absent"),
+            Operator::Gt | Operator::Lt => format!("{key} {operator:?} {}", values.concat()),
         };
-        let found = views.seen_by(owner, key).map_or("none".into(), excerpt);
+        let found = view.seen_by(owner, key).map_or("none".into(), excerpt);
         Some(format!("{owner} does not select this node: it needs {need}, and finds {found}."))
     }
 
     /// The first requirement that the labels do not meet.
     fn unmet<'a>(&self, label: impl Fn(&Key) -> Option<&'a str>) -> Option<&Requirement> {
-        self.0.iter().find(|(key, operator, values)| {
-            let found = label(key);
-            let listed = found.is_some_and(|found| values.iter().any(|value| value == found));
-            match operator {
-                Operator::In => !listed,
-                Operator::NotIn => listed,
-                Operator::Exists => found.is_none(),
-                Operator::DoesNotExist => found.is_some(),
-            }
-        })
+        self.0.iter().find(|requirement| !requirement.is_met(&label))
     }
 }
 
