@@ -1,6 +1,7 @@
 //! The whole agent, from its watches to its patches, against a model API server in virtual time.
 //! A seed decides everything: `SCHEDULES=10000` runs more of them, and `SCHEDULE=N` just one.
 
+mod graces;
 mod meaning;
 mod rules;
 mod scene;
