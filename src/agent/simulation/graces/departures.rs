@@ -14,7 +14,7 @@ use super::{
 const GRACE: Duration = Duration::from_mins(10);
 /// Five minutes, and a tenth more by chance.
 const LONGEST_SWEEP_INTERVAL: Duration = Duration::from_secs(330);
-/// From the end of a fault to the removal. An unanswered request is given up within a minute.
+/// From the end of a fault to the removal. A time-out or a back-off takes up to a minute.
 const LONGEST_RECOVERY: Duration =
     Duration::from_mins(1).saturating_add(LONGEST_SWEEP_INTERVAL).saturating_add(GRACE);
 const FAULTS: [Fault; 3] = [Fault::Forbidden, Fault::Unreachable, Fault::Silent];
@@ -117,6 +117,24 @@ fn checks_that_fail_for_longer_than_the_grace_remove_nothing() {
             assert!(server.state().is_marked("gone"));
 
             server.state().fault = None;
+            let healed = Instant::now();
+            let removed = server.until("it is gone", |state| !state.is_marked("gone")).await;
+            assert_between(removed - healed, GRACE, LONGEST_RECOVERY);
+        });
+    }
+}
+
+#[test]
+fn an_outage_of_any_length_starts_the_grace_again() {
+    for outage in [Duration::from_secs(5), GRACE * 2] {
+        println!("{outage:?}");
+        play(lvms(true), async |server| {
+            server.state().mark("gone");
+            server.until("it is missed", |state| state.has_checked("gone")).await;
+            sleep(GRACE / 2).await;
+            server.state().set_down(true);
+            sleep(outage).await;
+            server.state().set_down(false);
             let healed = Instant::now();
             let removed = server.until("it is gone", |state| !state.is_marked("gone")).await;
             assert_between(removed - healed, GRACE, LONGEST_RECOVERY);

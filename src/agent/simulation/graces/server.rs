@@ -46,10 +46,11 @@ pub struct State {
     objects: BTreeMap<(String, String), Value>,
     /// Every watch event, with its object's collection and name. The first has resource version 1.
     events: Vec<(String, String, Value)>,
-    /// Wakes the watches when there is a new event.
+    /// Wakes the watches for a new event or an outage.
     news: Arc<Notify>,
     /// While it is set, every request for a single object with this method fails in this way.
     pub fault: Option<(Method, Fault)>,
+    is_down: bool,
     /// The time, method and name of each request for a single object.
     requests: Vec<(Instant, Method, String)>,
 }
@@ -83,6 +84,12 @@ impl State {
     pub fn delete(&mut self, collection: &str, name: &str) {
         let deleted = json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}});
         self.patch(collection, name, &deleted);
+    }
+
+    /// While it is down it refuses every connection, and the watches break.
+    pub fn set_down(&mut self, is_down: bool) {
+        self.is_down = is_down;
+        self.news.notify_waiters();
     }
 
     pub fn times_of(&self, method: Method, name: &str) -> Vec<Instant> {
@@ -131,6 +138,9 @@ impl Server {
         let (head, body) = request.into_parts();
         let body = body.collect_bytes().await.map_err(io::Error::other)?;
         sleep(LATENCY).await;
+        if self.state().is_down {
+            return Err(io::ErrorKind::ConnectionRefused.into());
+        }
         let path = head.uri.path();
         if head.method == Method::POST {
             return Ok(reply(201, json!({})));
@@ -182,6 +192,9 @@ impl Server {
             let (server, selection) = (self.clone(), selection.clone());
             async move {
                 loop {
+                    if server.state().is_down {
+                        return Some((Err(io::ErrorKind::ConnectionReset.into()), seen));
+                    }
                     let news = server.state().news.clone();
                     let Some((of, name, event)) = server.state().events.get(seen).cloned() else {
                         timeout_at(end, news.notified()).await.ok()?;
