@@ -1,4 +1,5 @@
 //! What departed nodes left on an LVMVolumeGroup goes, and nothing else does.
+//! `src/agent/simulation/graces` has the scenes that need a long grace, in virtual time.
 
 use std::time::{Duration, Instant};
 
@@ -115,7 +116,7 @@ fn a_node_that_returns_within_the_grace_keeps_its_marker() {
     let (cluster, host, group) = setting();
     cluster.register("a", "{}", "[]");
     group.arrive(["a", "b-gone", "c-returns"]).unwrap();
-    let _agent = cluster.run("a", &host.config("sweepInterval: 1s, departedGrace: 8s"));
+    let _agent = cluster.run("a", &host.config("sweepInterval: 1s, departedGrace: 5s"));
     await_checks(&cluster, "c-returns", 404, 1);
     cluster.register("c-returns", "{}", "[]");
     await_markers(&group, &["a", "c-returns"]);
@@ -137,10 +138,8 @@ fn a_403_and_an_outage_are_no_absence_and_start_every_grace_again() {
         await_markers(&group, &["a"]);
     };
     await_checks(&cluster, "gone-4", 404, 1);
-    let suspected = Instant::now();
     cluster.revoke("get", "", "nodes");
     agent.says("Cannot sweep LVMVolumeGroups of departed nodes, so their markers stay");
-    until("the grace is over", || suspected.elapsed() > GRACE);
     assert_eq!(group.markers().unwrap(), all);
     let granted = Instant::now();
     cluster.grant_agents().unwrap();
@@ -149,24 +148,21 @@ fn a_403_and_an_outage_are_no_absence_and_start_every_grace_again() {
     group.mark(all).unwrap();
     await_checks(&cluster, "gone-4", 404, 1);
     cluster.kill_apiserver();
-    let killed = Instant::now();
-    until("the grace is over", || killed.elapsed() > GRACE);
+    agent.says("Check the API server");
     let back = Instant::now();
     cluster.start_apiserver().unwrap();
     await_first_removal(back);
 }
 
 #[test]
-fn a_refused_removal_is_one_problem_and_waits_for_the_next_grace() {
+fn a_refused_removal_is_one_problem_however_often_it_is_tried() {
     let (cluster, host, group) = setting();
     cluster.register("a", "{}", "[]");
     group.mark(["a", "gone"]).unwrap();
     cluster.revoke("patch", "lvm.topolvm.io", "lvmvolumegroups");
-    let agent = cluster.run("a", &host.config("sweepInterval: 1s, departedGrace: 3s"));
+    let agent = cluster.run("a", &host.config(QUICK));
     let attempts = || cluster.requests("a").unwrap().iter().filter(|r| r.code == 403).count();
-    let started = Instant::now();
     until("it has tried three times", || attempts() >= 3);
-    assert!(started.elapsed() > Duration::from_secs(8));
     assert_eq!(agent.times_said("Cannot sweep"), 1);
 }
 
