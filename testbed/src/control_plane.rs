@@ -55,15 +55,17 @@ pub struct ControlPlane {
     apiserver: Mutex<Option<Process>>,
     pub(crate) etcd: Mutex<Etcd>,
     apiserver_flags: Vec<String>,
-    /// Whether a test has killed or stopped one of the two servers.
-    was_interrupted: AtomicBool,
+    /// Whether a test has taken a backup of etcd, to go back to.
+    was_backed_up: AtomicBool,
     endpoint: Endpoint,
     assets: Assets,
     pub(crate) nodeward: PathBuf,
     pub(crate) audit: audit::Log,
     pub(crate) authority: Authority,
-    /// Last, so that it goes after the processes in it.
+    /// The sandboxes are last, so that they go after the processes in them.
     pub(crate) sandbox: Sandbox,
+    /// Where etcd and the API server run, if they are to outlast `sandbox`.
+    pub(crate) servers: Option<Sandbox>,
 }
 
 struct Endpoint {
@@ -154,22 +156,23 @@ impl ControlPlane {
             apiserver: Mutex::new(None),
             etcd: Mutex::new(etcd),
             apiserver_flags: files.into_iter().chain(settings).collect(),
-            was_interrupted: AtomicBool::new(false),
+            was_backed_up: AtomicBool::new(false),
             endpoint,
             assets,
             nodeward: nodeward.to_owned(),
             audit,
             authority,
             sandbox,
+            servers: None,
         };
         plane.start_apiserver()?;
         Ok(plane)
     }
 
     pub fn start_apiserver(&self) -> Result<()> {
-        let mut command = self.sandbox.command(&self.assets.apiserver);
-        let mut apiserver =
-            self.sandbox.spawn("kube-apiserver", command.args(&self.apiserver_flags))?;
+        let sandbox = self.servers.as_ref().unwrap_or(&self.sandbox);
+        let mut command = sandbox.command(&self.assets.apiserver);
+        let mut apiserver = sandbox.spawn("kube-apiserver", command.args(&self.apiserver_flags))?;
         until("the API server is ready", || {
             self.etcd.lock().unwrap().process.ensure_running()?;
             apiserver.ensure_running()?;
@@ -181,7 +184,6 @@ impl ControlPlane {
 
     /// With SIGKILL. etcd keeps running.
     pub fn kill_apiserver(&self) {
-        self.note_interruption();
         self.apiserver.lock().unwrap().take();
     }
 
@@ -193,16 +195,16 @@ impl ControlPlane {
                 let _ = self.0.signal_apiserver(Signal::SIGCONT);
             }
         }
-        self.note_interruption();
         self.signal_apiserver(Signal::SIGSTOP).map(|()| Frozen(self))
     }
 
-    pub(crate) fn note_interruption(&self) {
-        self.was_interrupted.store(true, Ordering::Relaxed);
+    pub(crate) fn note_backup(&self) {
+        self.was_backed_up.store(true, Ordering::Relaxed);
     }
 
-    pub(crate) fn was_interrupted(&self) -> bool {
-        self.was_interrupted.load(Ordering::Relaxed)
+    /// Whether it is worth trying a reset. A restored etcd runs in the test's own sandbox.
+    pub(crate) fn is_reusable(&self) -> bool {
+        self.apiserver_id().is_ok() && !self.was_backed_up.load(Ordering::Relaxed)
     }
 
     pub fn apiserver_id(&self) -> Result<u32> {

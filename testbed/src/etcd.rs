@@ -115,7 +115,7 @@ impl Etcd {
 impl ControlPlane {
     pub fn back_up_etcd(&self) -> Result<PathBuf> {
         let (etcd, backup) = (self.etcd.lock().unwrap(), self.sandbox.path("backup"));
-        self.note_interruption();
+        self.note_backup();
         etcd.process.signal(Signal::SIGSTOP)?;
         let copied = assets::run(Command::new("cp").arg("-a").args([&etcd.data, &backup]));
         etcd.process.signal(Signal::SIGCONT).and(copied).map(|()| backup)

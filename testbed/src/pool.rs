@@ -27,8 +27,6 @@ pub struct Pool {
 struct Reusable {
     plane: ControlPlane,
     baseline: Baseline,
-    /// Where etcd and the API server run. It is last, so that it goes after them.
-    _servers: Sandbox,
 }
 
 /// A control plane that goes back to its pool when this is dropped.
@@ -73,8 +71,8 @@ impl Pool {
     fn start(&self) -> Result<Reusable> {
         let mut plane = ControlPlane::bare(Path::new(self.nodeward))?;
         let baseline = plane.baseline()?;
-        let servers = mem::replace(&mut plane.sandbox, Sandbox::new()?);
-        Ok(Reusable { plane, baseline, _servers: servers })
+        plane.servers = Some(mem::replace(&mut plane.sandbox, Sandbox::new()?));
+        Ok(Reusable { plane, baseline })
     }
 }
 
@@ -89,7 +87,7 @@ impl Deref for Borrowed<'_> {
 impl Drop for Borrowed<'_> {
     fn drop(&mut self) {
         let Some(mut used) = self.reusable.take() else { return };
-        if thread::panicking() || used.plane.was_interrupted() {
+        if thread::panicking() || !used.plane.is_reusable() {
             return;
         }
         // Dropping the test's sandbox kills whatever it left running. It also removes kubectl's

@@ -56,11 +56,17 @@ fn the_next_test_meets_no_object_rule_request_or_agent_of_the_last() {
 }
 
 #[test]
-fn a_control_plane_is_replaced_after_a_panic_or_a_change_that_cannot_be_undone() {
+fn a_control_plane_outlasts_a_restart_but_no_panic_or_change_that_cannot_be_undone() {
     let pool = Pool::new(NODEWARD);
     let is_running = |id: u32| Path::new(&format!("/proc/{id}")).exists();
     let plane = pool.borrow().unwrap();
+    plane.kill_apiserver();
+    plane.start_apiserver().unwrap();
     let edited = plane.apiserver_id().unwrap();
+    drop(plane);
+
+    let plane = pool.borrow().unwrap();
+    assert_eq!(plane.apiserver_id().unwrap(), edited, "the control plane was replaced");
     let label = json!({"metadata": {"labels": {"k": "v"}}});
     plane.api.patch("/api/v1/namespaces/default", &label).unwrap();
     drop(plane);
