@@ -4,7 +4,7 @@ use std::{
     fs::File,
     io::{Read, Seek, SeekFrom},
     path::PathBuf,
-    sync::Mutex,
+    sync::{Mutex, OnceLock},
 };
 
 use anyhow::Result;
@@ -14,10 +14,14 @@ use crate::{Api, ControlPlane, until};
 
 /// Whom the agents authenticate as, before each takes its node's name.
 pub(crate) const USER: &str = "agents";
+/// The agent in whose name the testbed sends a request to mark a place in the log.
+const FENCE: &str = "testbed-fence";
 
 pub(crate) struct Log {
     pub path: PathBuf,
     view: Mutex<View>,
+    /// It sends the fences. Tests poll the log, and a TLS handshake costs more than a request.
+    client: OnceLock<Api>,
 }
 
 /// The part of the log that belongs to the present test. Tests poll it, so it is parsed only once.
@@ -32,7 +36,7 @@ struct View {
 
 impl Log {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, view: Mutex::default() }
+        Self { path, view: Mutex::default(), client: OnceLock::new() }
     }
 }
 
@@ -103,7 +107,7 @@ impl ControlPlane {
     fn read_log(&self, place: &mut u64) -> Result<String> {
         // An entry is written just after its answer, so send one more and wait for that.
         let fence = format!("fence-{}", fastrand::u64(..));
-        Api::connect(&self.agent_kubeconfig(&fence)?)?.get("/version")?;
+        self.fence_client()?.get(&format!("/version?{fence}"))?;
         let (mut log, mut file) = (Vec::new(), File::open(&self.audit.path)?);
         file.seek(SeekFrom::Start(*place))?;
         until("the audit log has caught up", || {
@@ -113,6 +117,14 @@ impl ControlPlane {
         })?;
         *place += log.len() as u64;
         Ok(String::from_utf8(log)?)
+    }
+
+    fn fence_client(&self) -> Result<&Api> {
+        if let Some(client) = self.audit.client.get() {
+            return Ok(client);
+        }
+        let client = Api::connect(&self.agent_kubeconfig(FENCE)?)?;
+        Ok(self.audit.client.get_or_init(|| client))
     }
 
     /// How often `node`'s agents have tried to write a Node.
@@ -125,7 +137,7 @@ fn parse(log: &str) -> Vec<Request> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let requests = events
-        .filter(|event| agent_of(event).is_some_and(|node| !node.starts_with("fence-")))
+        .filter(|event| agent_of(event).is_some_and(|node| node != FENCE))
         // A watch is logged twice.
         .filter(|event| (event["verb"] == "watch") == (event["stage"] == "ResponseStarted"))
         .map(|event| Request {

@@ -20,7 +20,8 @@ pub struct VolumeGroup {
 
 impl VolumeGroup {
     pub fn create(api: &Api, namespace: &str, name: &str, spec: Value) -> Result<Self> {
-        let object = api.create(&json!({
+        // In a CRD's first seconds the server holds each POST for two, but no apply.
+        let object = api.apply_object(&json!({
             "apiVersion": "lvm.topolvm.io/v1alpha1",
             "kind": "LVMVolumeGroup",
             "metadata": {"namespace": namespace, "name": name},
