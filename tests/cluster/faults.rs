@@ -2,9 +2,24 @@
 
 use serde_json::json;
 
-use crate::support::*;
+use crate::{
+    recovery::{Scene, want},
+    support::*,
+};
 
 const LABEL_ALL: &str = "{allNodes: true, labels: {k: v}}";
+
+/// In `recovery` it would start so late that the whole run would wait for it.
+#[test]
+fn a_connection_that_goes_silent_is_given_up() {
+    let mut scene = Scene::new();
+    scene.proxy.silence();
+    want(&scene.cluster, 1);
+    // Nothing but a ping can tell it, which takes 45 s.
+    scene.await_value(1);
+    scene.agent.says("Check the API server");
+    scene.end(3);
+}
 
 #[test]
 fn an_outage_costs_no_write_and_an_agent_can_start_during_one() {

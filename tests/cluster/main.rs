@@ -1,4 +1,7 @@
 //! The built binary against a real API server. Each test has a control plane to itself.
+//!
+//! Tests start in the order of their names. One that mostly waits belongs in a module that comes
+//! early, where other tests use the processors meanwhile.
 
 mod across_releases;
 mod admission;
@@ -25,6 +28,7 @@ mod guard_agreement;
 mod holds;
 mod installed;
 mod installers;
+mod intel_tas;
 mod kubeconfigs;
 mod kubelet;
 mod lifecycle;
@@ -40,6 +44,5 @@ mod refusals;
 mod release;
 mod status;
 mod support;
-mod tas;
 mod unknown_keys;
 mod validate;

@@ -7,16 +7,16 @@ use testbed::{Fault, Proxy};
 
 use crate::support::*;
 
-struct Scene {
-    agent: Running,
-    proxy: Proxy,
-    cluster: Cluster,
+pub struct Scene {
+    pub agent: Running,
+    pub proxy: Proxy,
+    pub cluster: Cluster,
     before: Value,
 }
 
 impl Scene {
     /// One write has given the Node `k=0`.
-    fn new() -> Self {
+    pub fn new() -> Self {
         let cluster = Cluster::new();
         let before = cluster.register("a", "{k: theirs}", "[{key: foreign, effect: NoSchedule}]");
         let proxy = cluster.proxy("a").unwrap();
@@ -24,12 +24,12 @@ impl Scene {
         Self { agent: through(&cluster, &proxy), proxy, cluster, before }
     }
 
-    fn await_value(&self, value: usize) {
+    pub fn await_value(&self, value: usize) {
         self.cluster.await_label("a", "k", Some(&value.to_string()));
     }
 
     /// The Node ends as it began, after this many writes that took effect.
-    fn end(self, writes: usize) {
+    pub fn end(self, writes: usize) {
         self.cluster.delete_policy("p");
         self.cluster.await_keys("a", &self.before);
         let requests = self.cluster.requests("a").unwrap();
@@ -38,7 +38,7 @@ impl Scene {
     }
 }
 
-fn want(cluster: &Cluster, value: usize) {
+pub fn want(cluster: &Cluster, value: usize) {
     cluster
         .policy("p", &format!("{{allNodes: true, existing: Replace, labels: {{k: '{value}'}}}}"));
 }
@@ -87,17 +87,6 @@ fn a_server_that_sheds_load_is_left_alone_for_as_long_as_it_asks() {
     want(&scene.cluster, 1);
     scene.await_value(1);
     assert!(started.elapsed().as_secs() >= 3);
-    scene.end(3);
-}
-
-#[test]
-fn a_connection_that_goes_silent_is_given_up() {
-    let mut scene = Scene::new();
-    scene.proxy.silence();
-    want(&scene.cluster, 1);
-    // Nothing but a ping can tell it, which takes 45 s.
-    scene.await_value(1);
-    scene.agent.says("Check the API server");
     scene.end(3);
 }
 
