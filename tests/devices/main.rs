@@ -10,6 +10,7 @@ mod uses;
 mod wipes;
 
 use std::{
+    env,
     path::Path,
     process::ExitCode,
     sync::{Arc, OnceLock},
@@ -44,13 +45,14 @@ fn main() -> ExitCode {
         eprintln!("\nThe device tests are LEFT OUT: they need root, to make loop devices.");
     }
     let plane = Arc::new(OnceLock::new());
+    // They start in this order, so the longest come first.
     let tests = [
+        crashes::TESTS,
+        consent::TESTS,
+        uses::TESTS,
+        across_releases::TESTS,
         wipes::TESTS,
         refusals::TESTS,
-        uses::TESTS,
-        consent::TESTS,
-        crashes::TESTS,
-        across_releases::TESTS,
     ];
     let trials = tests.concat().into_iter().map(|(name, test)| {
         let plane = plane.clone();
@@ -60,7 +62,11 @@ fn main() -> ExitCode {
         };
         Trial::test(name, run).with_ignored_flag(!is_root)
     });
-    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
+    let mut arguments = Arguments::from_args();
+    // Unlike the standard runner, this one does not read the variable.
+    let threads = env::var("RUST_TEST_THREADS").ok().and_then(|count| count.parse().ok());
+    arguments.test_threads = arguments.test_threads.or(threads);
+    libtest_mimic::run(&arguments, trials.collect()).exit_code()
 }
 
 fn start() -> Arc<ControlPlane> {
