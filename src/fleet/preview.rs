@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::forecast::Forecast;
+use super::{count, forecast::Forecast};
 use crate::{
     model::{Effect, HoldReason, Key, Kind, Owner, OwnerId, Problem, Reason, Timer, Verdict},
     plan::{Change, Standstill},
@@ -51,8 +51,7 @@ pub struct Summary {
 
 #[derive(Default)]
 pub struct Collector {
-    nodes: usize,
-    uncertain_nodes: usize,
+    summary: Summary,
     groups: BTreeMap<Vec<Change>, Vec<String>>,
     problems: BTreeMap<(&'static str, String), Vec<String>>,
     /// How many nodes would have each taint.
@@ -69,90 +68,99 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub fn add(&mut self, at: Forecast) {
-        let Forecast { name, mut node, paused, ledger, plan, .. } = at;
-        self.nodes += 1;
-        self.owners.extend(plan.owners.all().map(|o| &o.id).chain(ledger.mentioned()).cloned());
-        self.dry_runs.extend(plan.owners.all().filter(|o| o.dry_run).map(|o| o.id.clone()));
-        let mut leave_out = |why: String| *self.left_out.entry(why).or_default() += 1;
-        let mut is_uncertain = at.lacks_owners || plan.standstill.is_some();
-        for owner @ Owner { id, verdict, .. } in plan.owners.all() {
-            if lacks_an_answer(owner) {
-                leave_out(format!(
-                    "What {id} wants is unknown here, so its keys count as they are"
-                ));
-                *self.unknown.entry(id.clone()).or_default() += 1;
-                is_uncertain = true;
-            }
-            if *verdict.ungated() != Verdict::Unselected {
-                self.selecting.insert(id.clone());
-            }
-        }
-        self.uncertain_nodes += usize::from(is_uncertain);
-        for (owner, wait) in plan.owners.waits() {
-            leave_out(match wait.timer {
-                Timer::Turn => {
-                    format!("What {owner} changes waits for each node's turn in its spread")
-                }
-                _ => format!("What {owner} changes waits {wait}"),
-            });
-        }
-        if plan.standstill == Some(Standstill::NewerLedger) {
-            leave_out("A ledger is of a newer release, so what changes is unknown".into());
+    pub fn add(&mut self, mut at: Forecast) {
+        self.summary.nodes += 1;
+        self.add_owners(&at);
+        if at.plan.standstill == Some(Standstill::NewerLedger) {
+            self.leave_out("A ledger is of a newer release, so what changes is unknown".into());
         } else {
-            if paused && !plan.changes.is_empty() {
-                leave_out("A paused node changes only once its pause ends".into());
-            }
-            let failed = |key: &Key| ledger.problems.iter().find(|n| n.key.as_ref() == Some(key));
-            for Change { key, .. } in &plan.changes {
-                if let Some(note) = failed(key).filter(|note| note.may_bar_a_write()) {
-                    leave_out(format!("Agents may go on to report {} for {key}", note.reason));
-                }
-            }
-            node.apply(&plan.edits);
-            let is_new =
-                |problem: &Problem| !ledger.problems.iter().any(|note| note.is(&problem.id));
-            for Problem { id, mut message } in plan.problems.into_iter().filter(is_new) {
-                let mut holders = id.key.iter().flat_map(|key| ledger.owners_of(key));
-                let is_unknown = |rival: &&OwnerId| {
-                    plan.owners
-                        .get(rival)
-                        .is_some_and(|o| lacks_an_answer(o) && o.revision.is_none())
-                };
-                if let Some(rival) =
-                    holders.find(is_unknown).filter(|_| id.reason == Reason::CONFLICT)
-                {
-                    message += &format!(
-                        " But {rival} is not known here: if it ranks lower or no longer wants the key, that changes instead."
-                    );
-                }
-                // One that is in no ledger may be old, and only a log would say so.
-                if id.owner.is_some() {
-                    self.problems.entry((id.reason.name, message)).or_default().push(name.clone());
-                } else {
-                    leave_out(message.trim_end_matches('.').to_owned());
-                }
-            }
-            let mut changes = plan.changes;
-            changes.sort_by_key(|change| (change.to.is_some(), change.from.is_none()));
-            if !changes.is_empty() {
-                self.groups.entry(changes).or_default().push(name);
-            }
+            self.add_new_problems(&at);
+            self.add_obstacles(&at);
+            self.add_changes(at.name, at.plan.changes);
+            at.node.apply(&at.plan.edits);
         }
-        for key in node.keys.into_keys().filter(|key| matches!(key.kind(), Kind::Taint(_))) {
+        for key in at.node.keys.into_keys().filter(|key| matches!(key.kind(), Kind::Taint(_))) {
             *self.tainted.entry(key).or_default() += 1;
         }
     }
 
+    fn add_owners(&mut self, Forecast { plan, ledger, lacks_owners, .. }: &Forecast) {
+        self.owners.extend(plan.owners.all().map(|o| &o.id).chain(ledger.mentioned()).cloned());
+        self.dry_runs.extend(plan.owners.all().filter(|o| o.dry_run).map(|o| o.id.clone()));
+        let selecting = plan.owners.all().filter(|o| *o.verdict.ungated() != Verdict::Unselected);
+        self.selecting.extend(selecting.map(|o| o.id.clone()));
+        let mut is_uncertain = *lacks_owners || plan.standstill.is_some();
+        for Owner { id, .. } in plan.owners.all().filter(|owner| lacks_an_answer(owner)) {
+            self.leave_out(format!(
+                "What {id} wants is unknown here, so its keys count as they are"
+            ));
+            *self.unknown.entry(id.clone()).or_default() += 1;
+            is_uncertain = true;
+        }
+        self.summary.uncertain_nodes += usize::from(is_uncertain);
+    }
+
+    fn add_new_problems(&mut self, Forecast { name, plan, ledger, .. }: &Forecast) {
+        let is_new = |problem: &&Problem| !ledger.problems.iter().any(|note| note.is(&problem.id));
+        let is_unknown = |rival: &&OwnerId| {
+            plan.owners.get(rival).is_some_and(|o| lacks_an_answer(o) && o.revision.is_none())
+        };
+        for Problem { id, mut message } in plan.problems.iter().filter(is_new).cloned() {
+            let mut rivals = id.key.iter().flat_map(|key| ledger.owners_of(key));
+            if let Some(rival) = rivals.find(is_unknown).filter(|_| id.reason == Reason::CONFLICT) {
+                message += &format!(
+                    " But {rival} is not known here: if it ranks lower or no longer wants the key, that changes instead."
+                );
+            }
+            // One that is in no ledger may be old, and only a log would say so.
+            if id.owner.is_some() {
+                self.problems.entry((id.reason.name, message)).or_default().push(name.clone());
+            } else {
+                self.leave_out(message.trim_end_matches('.').to_owned());
+            }
+        }
+    }
+
+    /// What may delay the changes, or keep the agent from making them.
+    fn add_obstacles(&mut self, Forecast { plan, ledger, paused, .. }: &Forecast) {
+        for (owner, wait) in plan.owners.waits() {
+            let wait = match wait.timer {
+                Timer::Turn => "for each node's turn in its spread".to_owned(),
+                _ => wait.to_string(),
+            };
+            self.leave_out(format!("What {owner} changes waits {wait}"));
+        }
+        if *paused && !plan.changes.is_empty() {
+            self.leave_out("A paused node changes only once its pause ends".into());
+        }
+        for Change { key, .. } in &plan.changes {
+            let failed = ledger.problems.iter().find(|note| note.key.as_ref() == Some(key));
+            if let Some(note) = failed.filter(|note| note.may_bar_a_write()) {
+                self.leave_out(format!("Agents may go on to report {} for {key}", note.reason));
+            }
+        }
+    }
+
+    fn add_changes(&mut self, node: String, mut changes: Vec<Change>) {
+        changes.sort_by_key(|change| (change.to.is_some(), change.from.is_none()));
+        if !changes.is_empty() {
+            self.groups.entry(changes).or_default().push(node);
+        }
+    }
+
+    fn leave_out(&mut self, why: String) {
+        *self.left_out.entry(why).or_default() += 1;
+    }
+
     pub fn finish(self, proposed: &[Value], mut notes: Vec<String>) -> Preview {
-        let mut warnings = Vec::new();
+        let (mut summary, mut warnings) = (self.summary, Vec::new());
         for (id, taints) in proposed.iter().filter_map(policy::outline) {
             if self.owners.contains(&id) && !self.selecting.contains(&id) {
                 notes.push(format!("{id} selects no node."));
             }
             let Some(&nodes) = self.unknown.get(&id) else { continue };
             for taint in &taints {
-                warnings.extend(warn(taint, "may", nodes == self.nodes, nodes));
+                warnings.extend(warn(taint, "may", nodes == summary.nodes, nodes));
             }
         }
         let mut groups = Vec::from_iter(self.groups.into_iter().map(|(changes, mut nodes)| {
@@ -160,11 +168,6 @@ impl Collector {
             Group { nodes, changes }
         }));
         groups.sort_by_key(|group| (group.changes[0].to.is_some(), usize::MAX - group.nodes.len()));
-        let mut summary = Summary {
-            nodes: self.nodes,
-            uncertain_nodes: self.uncertain_nodes,
-            ..Summary::default()
-        };
         let mut set: BTreeMap<&Key, usize> = BTreeMap::new();
         for Group { nodes, changes } in &groups {
             summary.changed_nodes += nodes.len();
@@ -180,17 +183,12 @@ impl Collector {
             }
         }
         for (taint, nodes) in set {
-            warnings.extend(warn(
-                taint,
-                "would",
-                self.tainted.get(taint) == Some(&self.nodes),
-                nodes,
-            ));
+            let is_everywhere = self.tainted.get(taint) == Some(&summary.nodes);
+            warnings.extend(warn(taint, "would", is_everywhere, nodes));
         }
-        let left_out = self.left_out.into_iter();
-        notes.extend(
-            left_out.map(|(why, nodes)| format!("{why} ({}).", super::count(nodes, "node"))),
-        );
+        for (why, nodes) in self.left_out {
+            notes.push(format!("{why} ({}).", count(nodes, "node")));
+        }
         notes.extend(self.dry_runs.iter().map(|owner| {
             format!("{owner} has dryRun, so it changes nothing. Plan it without that to see more.")
         }));
@@ -209,7 +207,7 @@ fn lacks_an_answer(owner: &Owner) -> bool {
 fn warn(key: &Key, would: &str, is_everywhere: bool, nodes: usize) -> impl Iterator<Item = String> {
     let everywhere = is_everywhere.then(|| format!("The {key} {would} be on every node."));
     let evicts = (key.kind() == Kind::Taint(Effect::NoExecute)).then(|| {
-        let nodes = super::count(nodes, "node");
+        let nodes = count(nodes, "node");
         format!("The {key} {would} evict pods that lack a toleration from {nodes}.")
     });
     everywhere.into_iter().chain(evicts)
