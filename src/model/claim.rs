@@ -68,6 +68,10 @@ pub struct Claim {
 }
 
 impl Claim {
+    pub fn adopt(&mut self, key: Key, value: &str) {
+        self.keys.insert(key, Wish::Set { value: value.to_owned(), mode: Mode::Adopt });
+    }
+
     pub fn names(&self, key: &Key) -> bool {
         self.keys.contains_key(key) || self.startup_taints.contains(key)
     }

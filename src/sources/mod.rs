@@ -31,8 +31,8 @@ macro_rules! register {
         }
 
         impl Sources {
-            fn all(&self) -> Vec<(&'static str, &dyn Source)> {
-                vec![$(($key, &self.$name),)*]
+            fn all(&self) -> Vec<(&'static str, SourceMode, &dyn Source)> {
+                vec![$(($key, self.$name.mode, &self.$name),)*]
             }
         }
     };
@@ -48,8 +48,6 @@ register! {
 }
 
 pub trait Source {
-    fn mode(&self) -> SourceMode;
-
     /// What its settings lack as a whole, once it is enabled.
     fn check(&self) -> Result<(), &'static str> {
         Ok(())
@@ -109,14 +107,14 @@ pub struct Enabled<'a> {
 impl Sources {
     /// Whatever the sources' modes are now.
     pub fn finalized_kinds(&self) -> Vec<Resource> {
-        self.all().into_iter().filter_map(|(_, source)| source.finalized_kind()).collect()
+        self.all().into_iter().filter_map(|(.., source)| source.finalized_kind()).collect()
     }
 
     /// The name of the source whose owners are of this kind, whatever its mode.
     pub fn of_kind(&self, api_version: &str, kind: &str) -> Option<&'static str> {
         let group = api_version.split('/').next();
         let is_it = |resource: &Resource| resource.kind == kind && Some(resource.group) == group;
-        Some(self.all().into_iter().find(|(_, source)| source.kinds().iter().any(is_it))?.0)
+        Some(self.all().into_iter().find(|(.., source)| source.kinds().iter().any(is_it))?.0)
     }
 
     pub fn enforcing(&self) -> Vec<Enabled<'_>> {
@@ -125,15 +123,11 @@ impl Sources {
 
     /// The sources that are not disabled. In a `dry_run` they all observe.
     pub fn enabled(&self, dry_run: bool) -> Vec<Enabled<'_>> {
-        let enabled =
-            self.all().into_iter().filter(|(_, source)| source.mode() != SourceMode::Disabled);
-        enabled
-            .map(|(name, source)| Enabled {
-                name,
-                source,
-                observe: dry_run || source.mode() == SourceMode::Observe,
-            })
-            .collect()
+        let enabled = |(name, mode, source)| {
+            let observe = dry_run || mode == SourceMode::Observe;
+            (mode != SourceMode::Disabled).then_some(Enabled { name, source, observe })
+        };
+        self.all().into_iter().filter_map(enabled).collect()
     }
 }
 

@@ -6,6 +6,7 @@ mod tests;
 
 use std::sync::Arc;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::{
     model::{
-        Claim, HoldReason, Key, Mode, Owner, OwnerId, Problem, Reason, Taints, Verdict, Wish,
+        Claim, HoldReason, Key, Owner, OwnerId, Problem, Reason, Taints, Verdict,
         settings::{SourceMode, Timeout},
     },
     plan::{Leftovers, Listing, NodeView, Report},
@@ -62,14 +63,7 @@ struct BootcNode {
 #[serde(rename_all = "camelCase")]
 struct References {
     #[serde(default)]
-    owner_references: Vec<Reference>,
-}
-
-#[derive(Deserialize)]
-struct Reference {
-    uid: String,
-    #[serde(default)]
-    controller: bool,
+    owner_references: Vec<OwnerReference>,
 }
 
 impl Watched for BootcNode {
@@ -87,19 +81,12 @@ pub struct Bootc {
 
 impl Default for Bootc {
     fn default() -> Self {
-        Self {
-            mode: SourceMode::Disabled,
-            hold_deletion: true,
-            cleanup_timeout: finalizer::DEFAULT_TIMEOUT,
-        }
+        let cleanup_timeout = finalizer::DEFAULT_TIMEOUT;
+        Self { mode: SourceMode::Disabled, hold_deletion: true, cleanup_timeout }
     }
 }
 
 impl Source for Bootc {
-    fn mode(&self) -> SourceMode {
-        self.mode
-    }
-
     fn kinds(&self) -> &'static [Resource] {
         &[Pool::RESOURCE]
     }
@@ -118,7 +105,11 @@ impl Source for Bootc {
     fn why_unclaimed(&self, context: &Context<'_>, view: &NodeView<'_>, name: &str) -> Vec<String> {
         let pools = context.snapshot.all::<Pool>().filter(|_| name == MANAGED).unwrap_or_default();
         let why = |pool: &Object<'_, Pool>| {
-            pool.body.ok()?.spec.node_selector.why_unselected(view, &Pool::RESOURCE.owner(pool.meta))
+            pool.body
+                .ok()?
+                .spec
+                .node_selector
+                .why_unselected(view, &Pool::RESOURCE.owner(pool.meta))
         };
         pools.iter().filter_map(why).collect()
     }
@@ -141,12 +132,11 @@ impl Bootc {
         let mut pools = context.snapshot.all::<Pool>()?;
         pools.sort_by_key(|pool| (pool.meta.creation_timestamp, &pool.meta.name));
         let mut owners: Vec<Owner> = pools.iter().map(|pool| self.bystander(pool)).collect();
-        let selecting: Vec<usize> = (0..pools.len())
-            .filter(|&i| is_live(&pools[i]))
-            .filter(|&i| {
-                pools[i].body.is_ok_and(|p| p.spec.node_selector.selects(view, &owners[i].id))
-            })
-            .collect();
+        let selects = |&i: &usize| {
+            pools[i].body.is_ok_and(|pool| pool.spec.node_selector.selects(view, &owners[i].id))
+        };
+        let live = (0..pools.len()).filter(|&i| is_live(&pools[i]));
+        let selecting: Vec<usize> = live.filter(selects).collect();
 
         match (selecting.as_slice(), view.node().get(&label)) {
             ([], None) => {}
@@ -201,17 +191,15 @@ fn controller(context: &Context<'_>, pools: &[Object<'_, Pool>]) -> Option<Optio
         return Some(None);
     };
     let references = &own.body.ok()?.metadata.owner_references;
-    let controls = |uid: &str| references.iter().any(|r| r.controller && r.uid == uid);
+    let controls =
+        |uid: &str| references.iter().any(|r| r.controller == Some(true) && r.uid == uid);
     Some(pools.iter().position(|pool| is_live(pool) && controls(&pool.meta.uid)))
 }
 
 fn claims(label: &Key, value: &str, problems: Vec<Problem>) -> Verdict {
-    let wish = Wish::Set { value: value.to_owned(), mode: Mode::Adopt };
-    Verdict::Claims(Arc::new(Claim {
-        keys: [(label.clone(), wish)].into(),
-        problems,
-        ..Claim::default()
-    }))
+    let mut claim = Claim { problems, ..Claim::default() };
+    claim.adopt(label.clone(), value);
+    Verdict::Claims(Arc::new(claim))
 }
 
 fn keeps(pool: &Owner, label: &Key, value: &str) -> Verdict {

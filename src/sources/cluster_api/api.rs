@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::Deserialize;
 
 use crate::{
@@ -19,14 +20,6 @@ pub struct Metadata {
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub owner_references: Vec<OwnerReference>,
-}
-
-#[derive(Deserialize)]
-pub struct OwnerReference {
-    pub kind: String,
-    pub name: String,
-    #[serde(default)]
-    pub controller: bool,
 }
 
 #[derive(Deserialize)]
@@ -169,9 +162,8 @@ struct WireReference {
 impl TryFrom<WireReference> for Reference {
     type Error = &'static str;
 
-    fn try_from(
-        WireReference { api_group, api_version, kind, name }: WireReference,
-    ) -> Result<Self, Self::Error> {
+    fn try_from(wire: WireReference) -> Result<Self, Self::Error> {
+        let WireReference { api_group, api_version, kind, name } = wire;
         let (group, version) = match api_version.split_once('/') {
             Some((group, version)) => (group.to_owned(), Some(version.to_owned())),
             None => (api_group, None),
@@ -179,8 +171,7 @@ impl TryFrom<WireReference> for Reference {
         if !is_dns_name(&group) || !is_dns_name(&name) || kind.is_empty() {
             return Err("it needs a valid group, kind and name");
         }
-        Ok(Self(
-            Query::of::<Infrastructure>(Target::Referenced { group, version, kind }).named(&name),
-        ))
+        let target = Target::Referenced { group, version, kind };
+        Ok(Self(Query::of::<Infrastructure>(target).named(&name)))
     }
 }

@@ -6,10 +6,7 @@
 
 use super::{
     ClusterApi,
-    api::{
-        Candidate, Cluster, Infrastructure, InfrastructureStatus, Machine, Metadata, Pool,
-        Reference,
-    },
+    api::{Candidate, Cluster, Infrastructure, InfrastructureStatus, Machine, Pool, Reference},
     upstream,
 };
 use crate::{
@@ -52,13 +49,11 @@ impl<'a> Finder<'a> {
 
     pub fn find(&mut self) -> Result<Found<'a>, Wait> {
         if self.node.provider_id.is_empty() {
-            return Err(Some(waiting(
-                NO_PROVIDER_ID,
-                "this Node has no spec.providerID yet. Check its cloud provider",
-            )));
+            let cause = "this Node has no spec.providerID yet. Check its cloud provider";
+            return Err(waiting(NO_PROVIDER_ID, cause));
         }
-        let cluster =
-            self.ask::<Cluster>(Query::all::<Cluster>().named(self.settings.cluster_name()));
+        let cluster_name = self.settings.cluster_name();
+        let cluster = self.ask::<Cluster>(Query::all::<Cluster>().named(cluster_name));
         let found = self.owner()?;
         let (id, meta, metadata) = match found {
             Found::Machine { meta, machine, .. } => {
@@ -70,9 +65,8 @@ impl<'a> Finder<'a> {
             // The node is being drained, or `clusterctl move` is taking the object elsewhere.
             return Err(None);
         }
-        let cluster =
-            only(cluster, &id, NO_CLUSTER, &format!("Cluster/{}", self.settings.cluster_name()))?;
-        if cluster.spec.paused || is_paused(metadata) {
+        let cluster = only(cluster, &id, NO_CLUSTER, &format!("Cluster/{cluster_name}"))?;
+        if cluster.spec.paused || metadata.annotations.contains_key(&upstream("paused")) {
             let message = format!(
                 "{id} or its Cluster is paused, so its keys and start-up taints stay as they are until it is resumed."
             );
@@ -119,7 +113,7 @@ impl<'a> Finder<'a> {
                     "no Machine of cluster {cluster} has the provider ID {id}, and no pool without \
                      Machines. If that lasts, check sources.clusterApi"
                 );
-                Some(waiting(NO_MACHINE, &cause))
+                waiting(NO_MACHINE, &cause)
             }),
         }
     }
@@ -132,10 +126,8 @@ impl<'a> Finder<'a> {
     }
 
     /// None if the pool has Machines, one of which is the owner.
-    fn pool(
-        &mut self,
-        &Object { meta, body }: &Object<'a, Pool>,
-    ) -> Result<Option<Found<'a>>, Wait> {
+    fn pool(&mut self, object: &Object<'a, Pool>) -> Result<Option<Found<'a>>, Wait> {
+        let Object { meta, body } = *object;
         let id = Pool::RESOURCE.owner(meta);
         let pool = body.map_err(|why| unreadable(&id, Reason::INVALID_OWNER, "it", why))?;
         let status = self.infrastructure(&id, meta, &pool.spec.template.spec.infrastructure_ref)?;
@@ -156,29 +148,23 @@ impl<'a> Finder<'a> {
 
     /// Stays with an object that is being watched, also through a break, or else tries the `noted` name.
     fn follow<T: Watched + Sought>(&mut self, noted: Option<&str>) -> Lead<'a, T> {
-        let watched = self
-            .snapshot
-            .watched_names::<T>()
-            .find(|name| !matches!(self.lead::<T>(name), Lead::None));
-        watched
-            .or(noted.filter(|name| is_dns_name(name)))
-            .map_or(Lead::None, |name| self.confirm(name))
+        let mut watched = self.snapshot.watched_names::<T>();
+        let watched = watched.find(|name| !matches!(self.lead::<T>(name), Lead::None));
+        let name = watched.or(noted.filter(|name| is_dns_name(name)));
+        name.map_or(Lead::None, |name| self.confirm(name))
     }
 
     fn search<T: Watched + Sought>(&mut self) -> Lead<'a, T> {
         let query = Query::search::<Candidate>(T::RESOURCE, &self.node.provider_id);
         let query = query.with_label("cluster.x-k8s.io/cluster-name", self.settings.cluster_name());
         let Some(candidates) = self.ask::<Candidate>(query) else { return Lead::Pending };
-        match candidates
-            .iter()
-            .min_by_key(|found| (found.meta.is_terminating(), found.meta.creation_timestamp))
-        {
+        let metas = candidates.iter().map(|found| found.meta);
+        let best = metas.min_by_key(|meta| (meta.is_terminating(), meta.creation_timestamp));
+        match best.map(|meta| self.confirm(&meta.name)) {
             None => Lead::None,
             // The search is ahead of the other watch, or behind it.
-            Some(found) => match self.confirm(&found.meta.name) {
-                Lead::None => Lead::Pending,
-                lead => lead,
-            },
+            Some(Lead::None) => Lead::Pending,
+            Some(lead) => lead,
         }
     }
 
@@ -188,11 +174,8 @@ impl<'a> Finder<'a> {
     }
 
     fn lead<T: Watched + Sought>(&self, name: &str) -> Lead<'a, T> {
-        let Some(mut objects) =
-            self.snapshot.objects::<T>(self.scoped(Query::all::<T>().named(name)))
-        else {
-            return Lead::Pending;
-        };
+        let query = self.scoped(Query::all::<T>().named(name));
+        let Some(mut objects) = self.snapshot.objects::<T>(query) else { return Lead::Pending };
         let is_ours = |object: &Object<'_, T>| {
             object.body.map_or(true, |body| body.matches(&self.node.provider_id))
         };
@@ -222,17 +205,10 @@ fn only<'a, T>(
     body.map_err(|why| unreadable(owner, reason, what, why))
 }
 
-fn is_paused(metadata: &Metadata) -> bool {
-    metadata.annotations.contains_key(&upstream("paused"))
-}
-
-fn waiting(reason: Reason, cause: &str) -> Problem {
-    Problem::new(
-        None,
-        reason,
-        None,
-        format!("Cluster API's keys and start-up taints stay as they are, because {cause}."),
-    )
+fn waiting(reason: Reason, cause: &str) -> Wait {
+    let message =
+        format!("Cluster API's keys and start-up taints stay as they are, because {cause}.");
+    Some(Problem::new(None, reason, None, message))
 }
 
 fn unreadable(owner: &OwnerId, reason: Reason, what: &str, why: &str) -> Wait {

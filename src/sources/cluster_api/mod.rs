@@ -6,16 +6,12 @@ mod finder;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
 use self::{
-    api::{Machine, Pool, Propagation},
+    api::{Machine, Metadata, Pool, Propagation},
     finder::{Finder, Found},
 };
 use super::{Context, Source};
@@ -50,10 +46,6 @@ pub struct ClusterApi {
 }
 
 impl Source for ClusterApi {
-    fn mode(&self) -> SourceMode {
-        self.mode
-    }
-
     fn check(&self) -> Result<(), &'static str> {
         let complete = self.namespace.is_some() && self.cluster_name.is_some();
         complete
@@ -75,24 +67,19 @@ impl Source for ClusterApi {
     /// Never lists no owner: a Machine that is gone or unknown keeps its keys and its taints.
     fn report(&self, context: &Context<'_>, view: &NodeView<'_>) -> Report {
         // The Node as it is stored, which is the one that the inputs were chosen for.
-        let found = context
-            .node()
-            .map_or(Err(None), |node| Finder::new(self, context.snapshot, node).find());
-        let (resource, meta, claim) = match found {
-            Ok(Found::Machine { meta, machine, interruptible }) => (
-                Machine::RESOURCE,
-                meta,
-                self.of_machine(meta, machine, interruptible, view.node()),
-            ),
-            Ok(Found::Pool { meta, pool }) => (
-                Pool::RESOURCE,
-                meta,
-                self.claim(
-                    meta,
-                    &pool.spec.template.metadata.labels,
-                    Some(("MachinePool", &meta.name)),
-                ),
-            ),
+        let find = |node| Finder::new(self, context.snapshot, node).find();
+        let (resource, meta, claim) = match context.node().map_or(Err(None), find) {
+            Ok(Found::Machine { meta, machine, interruptible }) => {
+                let mut claim = self.of_machine(meta, machine, view.node());
+                if interruptible {
+                    claim.adopt(Key::label(&upstream("interruptible")), "");
+                }
+                (Machine::RESOURCE, meta, claim)
+            }
+            Ok(Found::Pool { meta, pool }) => {
+                let controller = Some(("MachinePool", &*meta.name));
+                (Pool::RESOURCE, meta, self.claim(meta, &pool.spec.template.metadata, controller))
+            }
             Err(remark) => {
                 return Report::Unlisted { could_name: Taints::Only(self.lifted()), remark };
             }
@@ -143,52 +130,31 @@ impl ClusterApi {
     }
 
     /// What a Machine and a pool have in common. `controller` is a kind and a name.
-    fn claim(
-        &self,
-        meta: &Meta,
-        labels: &BTreeMap<String, String>,
-        controller: Option<(&str, &str)>,
-    ) -> Claim {
+    fn claim(&self, meta: &Meta, given: &Metadata, controller: Option<(&str, &str)>) -> Claim {
         let mut claim =
             Claim { startup_taints: self.lifted(), content_with_guarded: true, ..Claim::default() };
-        for (name, value) in labels.iter().filter(|(name, _)| self.copies_label(name)) {
-            adopt(&mut claim, Key::label(name), value);
+        for (name, value) in given.labels.iter().filter(|(name, _)| self.copies_label(name)) {
+            claim.adopt(Key::label(name), value);
         }
-        let place = [
-            ("cluster-name", self.cluster_name()),
-            ("cluster-namespace", meta.namespace.as_deref().unwrap_or_default()),
-        ];
-        let controller = controller
-            .into_iter()
-            .flat_map(|(kind, name)| [("owner-kind", kind), ("owner-name", name)]);
-        for (name, value) in place.into_iter().chain(controller) {
-            adopt(&mut claim, Key::annotation(&upstream(name)), value);
+        let mut annotate = |name, value| claim.adopt(Key::annotation(&upstream(name)), value);
+        annotate("cluster-name", self.cluster_name());
+        annotate("cluster-namespace", meta.namespace.as_deref().unwrap_or_default());
+        if let Some((kind, name)) = controller {
+            annotate("owner-kind", kind);
+            annotate("owner-name", name);
         }
         claim
     }
 
-    fn of_machine(
-        &self,
-        meta: &Meta,
-        Machine { metadata, spec }: &Machine,
-        interruptible: bool,
-        node: &Node,
-    ) -> Claim {
-        let controller = metadata.owner_references.iter().find(|reference| reference.controller);
-        let mut claim = self.claim(
-            meta,
-            &metadata.labels,
-            controller.map(|owner| (&*owner.kind, &*owner.name)),
-        );
-        adopt(&mut claim, Key::annotation(&upstream("machine")), &meta.name);
-        if interruptible {
-            adopt(&mut claim, Key::label(&upstream("interruptible")), "");
-        }
+    fn of_machine(&self, meta: &Meta, Machine { metadata, spec }: &Machine, node: &Node) -> Claim {
+        let controller = metadata.owner_references.iter().find(|it| it.controller == Some(true));
+        let mut claim = self.claim(meta, metadata, controller.map(|it| (&*it.kind, &*it.name)));
+        claim.adopt(Key::annotation(&upstream("machine")), &meta.name);
         for (name, value) in &metadata.annotations {
             let copied = self.copies_annotation(name);
             let key = Key::annotation(name);
             if copied && !claim.keys.contains_key(&key) && !TRACKING.map(upstream).contains(name) {
-                adopt(&mut claim, key, value);
+                claim.adopt(key, value);
             }
         }
 
@@ -197,13 +163,11 @@ impl ClusterApi {
         for taint in spec.taints.iter().filter(|taint| taint.key != OUTDATED) {
             let key = Key::taint(&taint.key, taint.effect);
             match taint.propagation {
-                Propagation::Always => adopt(&mut claim, key, &taint.value),
+                Propagation::Always => claim.adopt(key, &taint.value),
                 Propagation::OnInitialization => {
                     if !upstream_initialised {
-                        claim.initial.insert(
-                            key.clone(),
-                            Wish::Set { value: taint.value.clone(), mode: Mode::Seed },
-                        );
+                        let seed = Wish::Set { value: taint.value.clone(), mode: Mode::Seed };
+                        claim.initial.insert(key.clone(), seed);
                     }
                     claim.disowned.insert(key);
                 }
@@ -211,10 +175,6 @@ impl ClusterApi {
         }
         claim
     }
-}
-
-fn adopt(claim: &mut Claim, key: Key, value: &str) {
-    claim.keys.insert(key, Wish::Set { value: value.to_owned(), mode: Mode::Adopt });
 }
 
 fn upstream(name: &str) -> String {

@@ -11,8 +11,7 @@ use serde_json::value::RawValue;
 
 use crate::{
     model::{Key, Node, bookkeeping},
-    snapshot,
-    snapshot::{Resource, Watched},
+    snapshot::{self, Resource, Watched},
     sources::selector::NodeSelector,
 };
 

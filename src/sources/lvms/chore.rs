@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Lvms, WIPED_DEVICES,
+    DeviceGlob, Lvms, WIPED_DEVICES,
     api::{FINALIZER, Listed},
 };
 use crate::{
@@ -66,6 +66,7 @@ pub struct LocalGroup {
 pub struct WipeRequest {
     pub paths: Vec<Listed>,
     pub other_groups: BTreeSet<Arc<str>>,
+    pub allow: Vec<DeviceGlob>,
     pub paused: bool,
 }
 

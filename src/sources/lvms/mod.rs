@@ -20,8 +20,7 @@ use self::{
 use super::{Context, Source};
 use crate::{
     model::{
-        Claim, Effect, HoldReason, Key, Mode, Node, Owner, OwnerId, Problem, Reason, Taints,
-        Verdict, Wish,
+        Claim, Effect, HoldReason, Key, Node, Owner, OwnerId, Problem, Reason, Taints, Verdict,
         settings::{DnsName, SourceMode, Timeout},
     },
     plan::{Listing, NodeView, Report},
@@ -62,10 +61,6 @@ impl Default for Lvms {
 }
 
 impl Source for Lvms {
-    fn mode(&self) -> SourceMode {
-        self.mode
-    }
-
     fn check(&self) -> Result<(), &'static str> {
         (self.sweep_interval.min(self.departed_grace).0 >= Duration::from_secs(1))
             .then_some(())
@@ -97,9 +92,7 @@ impl Source for Lvms {
             let Verdict::Claims(claim) = &mut owner.verdict else { continue };
             let claim = Arc::make_mut(claim);
             if wiped.contains_key(&group.meta.name) {
-                let value = serde_json::json!(wiped).to_string();
-                let wish = Wish::Set { value, mode: Mode::Adopt };
-                claim.keys.insert(Key::annotation(WIPED_DEVICES), wish);
+                claim.adopt(Key::annotation(WIPED_DEVICES), &serde_json::json!(wiped).to_string());
             }
             match obstacles(group, context) {
                 Some(problems) => claim.problems = problems.to_vec(),
@@ -140,32 +133,27 @@ impl Lvms {
     fn markers(&self, context: &Context<'_>) -> Option<Markers> {
         let groups = context.snapshot.objects::<VolumeGroup>(self.query())?;
         let live = || groups.iter().map(|group| group.meta).filter(|meta| !meta.is_terminating());
-        let local = |meta: &Meta, group: &VolumeGroup| {
-            let request = context.node().zip(group.spec.as_ref().ok()).and_then(|(node, spec)| {
-                (!meta.is_terminating() && spec.wipes_on(context.node_name, node)).then(|| {
-                    WipeRequest {
-                        paths: spec.to_wipe.0.clone(),
-                        other_groups: live()
-                            .map(|m| m.name.clone())
-                            .filter(|n| *n != meta.name)
-                            .collect(),
-                        paused: node.is_paused(),
-                    }
-                })
-            });
-            LocalGroup {
-                generation: meta.generation,
-                marked: group.marked.contains(context.node_name),
-                node_exists: context.node().is_some(),
-                request,
-            }
+        let request = |meta: &Meta, group: &VolumeGroup| {
+            let (node, spec) = (context.node()?, group.spec.as_ref().ok()?);
+            let others = live().map(|other| other.name.clone()).filter(|name| *name != meta.name);
+            (!meta.is_terminating() && spec.wipes_on(context.node_name, node)).then(|| {
+                WipeRequest {
+                    paths: spec.to_wipe.0.clone(),
+                    other_groups: others.collect(),
+                    allow: self.wipe.allow.clone(),
+                    paused: node.is_paused(),
+                }
+            })
         };
         let groups_here = groups.iter().filter_map(|&Object { meta, body }| {
             let group = body.ok()?;
-            Some((
-                MarkedGroup { meta: meta.clone(), marked: group.marked.clone() },
-                local(meta, group),
-            ))
+            let local = LocalGroup {
+                generation: meta.generation,
+                marked: group.marked.contains(context.node_name),
+                node_exists: context.node().is_some(),
+                request: request(meta, group),
+            };
+            Some((MarkedGroup { meta: meta.clone(), marked: group.marked.clone() }, local))
         });
         let node_is_gone = matches!(context.snapshot.named::<Node>(context.node_name), Some(None));
         Some(Markers { settings: self.clone(), groups: groups_here.collect(), node_is_gone })

@@ -56,10 +56,6 @@ enum Singleton<'a> {
 }
 
 impl Source for Nvidia {
-    fn mode(&self) -> SourceMode {
-        self.mode
-    }
-
     fn kinds(&self) -> &'static [Resource] {
         &[ClusterPolicy::RESOURCE, GpuCluster::RESOURCE]
     }

@@ -79,10 +79,6 @@ impl Default for Policies {
 }
 
 impl Source for Policies {
-    fn mode(&self) -> SourceMode {
-        self.mode
-    }
-
     fn kinds(&self) -> &'static [Resource] {
         &[Policy::RESOURCE]
     }

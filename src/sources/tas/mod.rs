@@ -9,7 +9,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use self::strategy::{Policy, Values};
+use self::strategy::{Policy, Strategies, Values};
 use super::{Context, Source};
 use crate::{
     model::{
@@ -18,8 +18,8 @@ use crate::{
     },
     plan::{Leftovers, Listing, NodeView, Report},
     snapshot::{
-        Input, Object, Query, Resource, Watched, metrics,
-        metrics::{AMBIGUOUS, MOST_NAMES, Reading, ambiguity},
+        Input, Object, Query, Resource, Watched,
+        metrics::{self, AMBIGUOUS, MOST_NAMES, Reading, ambiguity},
     },
 };
 
@@ -45,10 +45,6 @@ pub struct Tas {
 }
 
 impl Source for Tas {
-    fn mode(&self) -> SourceMode {
-        self.mode
-    }
-
     fn kinds(&self) -> &'static [Resource] {
         &[Policy::RESOURCE]
     }
@@ -72,13 +68,10 @@ impl Source for Tas {
             let mut owner = super::owner(&Policy::RESOURCE, policy.meta, Verdict::Deleted);
             if !policy.meta.is_terminating() {
                 owner.verdict = match values(context, &owner.id, policy, &fetched) {
-                    Ok((body, values)) => Verdict::Claims(Arc::new(claim(
-                        &owner.id,
-                        &policy.meta.name,
-                        body,
-                        &values,
-                        view.node(),
-                    ))),
+                    Ok((body, values)) => {
+                        let claim = claim(&owner.id, &policy.meta.name, body, &values, view.node());
+                        Verdict::Claims(Arc::new(claim))
+                    }
                     Err(verdict) => {
                         unknown.insert(&policy.meta.name);
                         verdict
@@ -89,9 +82,8 @@ impl Source for Tas {
         }
         for Object { meta, body } in &policies {
             if unknown.contains(&meta.name) {
-                listing.pins.extend(
-                    stale(&meta.name, true, view.node()).into_keys().map(|key| (key, None)),
-                );
+                let labels = stale(&meta.name, true, view.node()).into_keys();
+                listing.pins.extend(labels.map(|key| (key, None)));
             } else if !meta.is_terminating() {
                 let deschedules = body.is_ok_and(|body| body.spec.strategies.deschedule.is_some());
                 listing.leftovers.extend(stale(&meta.name, deschedules, view.node()));
@@ -145,12 +137,8 @@ fn values<'a>(
 ) -> Result<(&'a Policy, Values<'a>), Verdict> {
     // What is wrong with the policy is wrong on every node, and worth no write on each.
     let unknown = |reason, cause: String| {
-        let problem = Problem::new(
-            Some(id),
-            reason,
-            None,
-            format!("The labels of {id} stay as they are, because {cause}."),
-        );
+        let message = format!("The labels of {id} stay as they are, because {cause}.");
+        let problem = Problem::new(Some(id), reason, None, message);
         Verdict::broken(problem, reason == AMBIGUOUS, Taints::NONE)
     };
     let invalid = |cause| unknown(Reason::INVALID_OWNER, cause);
@@ -162,9 +150,8 @@ fn values<'a>(
         )));
     }
     if !policy.metrics().all(|name| fetched.contains(name)) {
-        return Err(invalid(format!(
-            "policies name more than {MOST_NAMES} metrics in all. Use fewer"
-        )));
+        let cause = format!("policies name more than {MOST_NAMES} metrics in all. Use fewer");
+        return Err(invalid(cause));
     }
     let mut values = Values::new();
     for name in policy.metrics() {
@@ -172,33 +159,26 @@ fn values<'a>(
         match context.snapshot.metric(name).ok_or_else(unread)? {
             Reading::Value(value) => drop(values.insert(name, value)),
             Reading::Missing => {}
-            Reading::Ambiguous => {
-                return Err(unknown(AMBIGUOUS, ambiguity(name)));
-            }
+            Reading::Ambiguous => return Err(unknown(AMBIGUOUS, ambiguity(name))),
         }
     }
     Ok((policy, values))
 }
 
 fn claim(id: &OwnerId, name: &str, policy: &Policy, values: &Values<'_>, node: &Node) -> Claim {
-    let strategies = &policy.spec.strategies;
+    let Strategies { deschedule, labeling } = &policy.spec.strategies;
     let mut claim = Claim::default();
-    if strategies
-        .deschedule
-        .as_ref()
-        .is_some_and(|strategy| !strategy.violations(values).is_empty())
-    {
+    if deschedule.as_ref().is_some_and(|strategy| !strategy.violations(values).is_empty()) {
         let key = Key::label(name);
         let mode = if node.get(&key).is_none_or(is_upstreams) { Mode::Adopt } else { Mode::Keep };
         claim.keys.insert(key, Wish::Set { value: VIOLATING.into(), mode });
     }
-    match strategies.labeling.as_ref().map(|strategy| strategy.labels(values)) {
-        Some(Ok(labels)) => claim.keys.extend(labels.into_iter().map(|(label, value)| {
-            (
-                Key::label(&format!("{PREFIX}{name}/{label}")),
-                Wish::Set { value: value.into(), mode: Mode::Adopt },
-            )
-        })),
+    match labeling.as_ref().map(|strategy| strategy.labels(values)) {
+        Some(Ok(labels)) => {
+            for (label, value) in labels {
+                claim.adopt(Key::label(&format!("{PREFIX}{name}/{label}")), value);
+            }
+        }
         Some(Err(why)) => {
             let message = format!(
                 "{id} gives no labels under {PREFIX}{name}/, because {why}. Correct its labeling rules."
@@ -223,9 +203,6 @@ fn stale(name: &str, deschedules: bool, node: &Node) -> Leftovers {
     let prefixed = node.keys.range(Key::label(&prefix)..).map(|(key, _)| key);
     let prefixed = prefixed
         .take_while(|key| **key == Key::label(key.name()) && key.name().starts_with(&prefix));
-    prefixed
-        .cloned()
-        .chain(own)
-        .map(|key| (key, format!("no violated rule of TASPolicy {name} gives it")))
-        .collect()
+    let why = format!("no violated rule of TASPolicy {name} gives it");
+    prefixed.cloned().chain(own).map(|key| (key, why.clone())).collect()
 }

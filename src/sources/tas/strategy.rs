@@ -1,6 +1,6 @@
 //! A TASPolicy's strategies, and what they make of this node's metrics.
 
-use std::collections::{BTreeMap, btree_map::Entry};
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
@@ -63,11 +63,8 @@ pub type Values<'a> = BTreeMap<&'a str, &'a Quantity>;
 impl Policy {
     pub fn metrics(&self) -> impl Iterator<Item = &str> {
         let Strategies { deschedule, labeling } = &self.spec.strategies;
-        deschedule
-            .iter()
-            .chain(labeling)
-            .flat_map(|strategy| &strategy.rules)
-            .map(|rule| &*rule.metricname)
+        let rules = deschedule.iter().chain(labeling).flat_map(|strategy| &strategy.rules);
+        rules.map(|rule| &*rule.metricname)
     }
 }
 
@@ -85,11 +82,8 @@ impl Strategy {
             violated.then_some((rule, value))
         });
         let violated: Vec<_> = violated.collect();
-        if self.logical_operator == Logic::AllOf && violated.len() < self.rules.len() {
-            Vec::new()
-        } else {
-            violated
-        }
+        let counts = self.logical_operator == Logic::AnyOf || violated.len() == self.rules.len();
+        if counts { violated } else { Vec::new() }
     }
 
     /// The names and values of the labels that the violated rules give, or why they give none.
@@ -102,22 +96,16 @@ impl Strategy {
                     .filter(|(_, value)| !value.contains('='))
                     .ok_or_else(|| format!("{label:?} does not have exactly one ="))?;
                 let candidate = (rule.operator, measured, value);
-                let mut best = match winners.entry(name) {
-                    Entry::Vacant(place) => {
-                        place.insert(candidate);
-                        continue;
-                    }
-                    Entry::Occupied(best) => best,
-                };
-                let &(operator, record, _) = best.get();
+                let best = winners.entry(name).or_insert(candidate);
+                let (operator, record, _) = *best;
                 match rule.operator {
                     _ if operator != rule.operator => {
                         return Err(format!(
                             "violated rules with different operators give the label {name}"
                         ));
                     }
-                    Operator::GreaterThan if measured > record => drop(best.insert(candidate)),
-                    Operator::LessThan if measured < record => drop(best.insert(candidate)),
+                    Operator::GreaterThan if measured > record => *best = candidate,
+                    Operator::LessThan if measured < record => *best = candidate,
                     _ => {}
                 }
             }
