@@ -46,9 +46,8 @@ pub fn load(origins: &Origins<'_>) -> Result<Config> {
         }
     }
     for (name, text) in &origins.variables {
-        if let Some(path) =
-            name.strip_prefix(PREFIX).filter(|_| !is_service_link(name) && !text.is_empty())
-        {
+        let is_setting = !is_service_link(name) && !text.is_empty();
+        if let Some(path) = name.strip_prefix(PREFIX).filter(|_| is_setting) {
             layers.push((format!("variable {name}"), variable(path, text, &defaults)));
         }
     }
@@ -141,27 +140,23 @@ fn conform(value: Value, defaults: &Value, path: &str, flaws: &mut Vec<String>) 
     };
     let keys = || known.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
     let place = if path.is_empty() { "the top level" } else { path };
+    if !value.is_object() && !value.is_null() {
+        flaws.push(format!("{place} must be a map with the keys {}", keys()));
+    }
+    let Value::Object(given) = value else { return json!({}) };
     let mut result = Map::new();
-    let Value::Object(given) = value else {
-        flaws.extend(
-            (!value.is_null()).then(|| format!("{place} must be a map with the keys {}", keys())),
-        );
-        return result.into();
-    };
     for (spelt, value) in given {
         match find_key(defaults, &spelt) {
-            None => flaws.push(format!(
-                "unknown key {}; {place} has the keys {}",
-                member(path, &spelt),
-                keys()
-            )),
+            None => {
+                let unknown = member(path, &spelt);
+                flaws.push(format!("unknown key {unknown}; {place} has the keys {}", keys()));
+            }
             Some(_) if value.is_null() => {}
             Some((key, defaults)) => {
                 let path = member(path, key);
-                let value = conform(value, defaults, &path, flaws);
-                flaws.extend(
-                    result.insert(key.clone(), value).map(|_| format!("{path} is given twice")),
-                );
+                if result.insert(key.clone(), conform(value, defaults, &path, flaws)).is_some() {
+                    flaws.push(format!("{path} is given twice"));
+                }
             }
         }
     }

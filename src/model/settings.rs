@@ -255,21 +255,13 @@ impl TryFrom<Value> for TaintName {
         let members = value.as_object().filter(|members| members.len() == 2);
         let member =
             |name| members?.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1.as_str();
-        let parts = value
-            .as_str()
-            .and_then(|text| text.rsplit_once(':'))
-            .or(member("key").zip(member("effect")));
-        let key = parts.and_then(|(name, effect)| {
-            let effect = Effect::ALL
-                .into_iter()
-                .find(|known| known.as_str().eq_ignore_ascii_case(effect))?;
-            Some(Key::taint(name, effect)).filter(syntax::is_key)
+        let spelt = value.as_str().and_then(|text| text.rsplit_once(':'));
+        let key = spelt.or(member("key").zip(member("effect"))).and_then(|(name, effect)| {
+            let is_meant = |known: &Effect| known.as_str().eq_ignore_ascii_case(effect);
+            Some(Key::taint(name, Effect::ALL.into_iter().find(is_meant)?)).filter(syntax::is_key)
         });
-        key.map(Self).ok_or_else(|| {
-            format!(
-                "{value} is no taint; write one like {{key: example.com/a, effect: NoSchedule}}"
-            )
-        })
+        let example = "{key: example.com/a, effect: NoSchedule}";
+        key.map(Self).ok_or_else(|| format!("{value} is no taint; write one like {example}"))
     }
 }
 

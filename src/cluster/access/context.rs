@@ -98,10 +98,9 @@ impl Credentials {
     }
 
     fn select_user(&self, files: &[(&Path, Kubeconfig)], name: &str) -> (User, UserOrigin) {
-        let mut users = files
-            .iter()
-            .filter_map(|(file, it)| Some((file, find(&it.users, name)?.user.clone()?)));
-        let Some((file, mut user)) = users.next() else {
+        let found =
+            files.iter().find_map(|(file, it)| Some((file, find(&it.users, name)?.user.clone()?)));
+        let Some((file, mut user)) = found else {
             return (User::default(), UserOrigin::Undefined(name.into()));
         };
         // A command with no folder in its name is looked for on PATH.

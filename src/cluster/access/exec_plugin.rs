@@ -56,22 +56,19 @@ pub async fn run(exec: &Exec, context: &Context) -> Result<Issued> {
     }
 
     let variables = exec.env.iter().flatten();
+    let variables = variables.filter_map(|it| Some((it.name.get()?, it.value.get().unwrap_or(""))));
     let child = Command::new(platform::program(program))
         .args(exec.args.iter().flatten().map(|arg| arg.get().unwrap_or_default()))
-        .envs(
-            variables
-                .filter_map(|pair| Some((pair.name.get()?, pair.value.get().unwrap_or_default()))),
-        )
+        .envs(variables)
         .env("KUBERNETES_EXEC_INFO", request.to_string())
         .stdin(if interactive { Stdio::inherit() } else { Stdio::null() })
         .stdout(Stdio::piped())
         .kill_on_drop(true)
         .spawn()
         .map_err(|error| {
-            let hint =
-                exec.install_hint.get().into_iter().filter(|_| error.kind() == ErrorKind::NotFound);
-            let hint: String =
-                hint.flat_map(|hint| hint.split_whitespace()).flat_map(|it| [" ", it]).collect();
+            let hint = exec.install_hint.get().filter(|_| error.kind() == ErrorKind::NotFound);
+            let words = hint.unwrap_or_default().split_whitespace();
+            let hint: String = words.flat_map(|word| [" ", word]).collect();
             anyhow!("cannot run the credential plugin {program}: {error}.{hint}")
         })?;
     let limit = if interactive { Duration::MAX } else { LONGEST_RUN };

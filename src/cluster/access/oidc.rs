@@ -145,10 +145,8 @@ impl Settings {
         let exchange = async {
             let (head, body) = client.send(request).await?.into_parts();
             let body = Limited::new(body, LARGEST_ANSWER).collect().await?.to_bytes();
-            Ok::<_, tower::BoxError>((
-                head.status,
-                serde_json::from_slice(&body).unwrap_or_default(),
-            ))
+            let json = serde_json::from_slice(&body).unwrap_or_default();
+            Ok::<_, tower::BoxError>((head.status, json))
         };
         let answer =
             tokio::time::timeout(DEADLINE, exchange).await.unwrap_or_else(|it| Err(it.into()));
