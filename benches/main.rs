@@ -29,7 +29,7 @@ struct Options {
 enum Benchmark {
     /// Convergence, writes and memory, beside the floor
     Fleet,
-    /// A fleet's requests after an API server's restart, and for a deletion hold
+    /// A fleet's requests after an API server's restart, and for the cleanup finalizer
     Herd,
     /// One idle agent
     Footprint,

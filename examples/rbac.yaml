@@ -26,7 +26,7 @@ rules:
       - gpuclusters.nvidia.com
       - lvmvolumegroups.lvm.topolvm.io
     verbs: [list, watch]
-  # On owners, patch is only for the finalizer of a deletion hold.
+  # On owners, patch is only for the cleanup finalizer.
   - apiGroups: [nodeward.dev]
     resources: [nodepolicies]
     verbs: [list, watch, patch]
