@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use crate::{
     cluster::{Cluster, Failure},
     model::Node,
-    snapshot::{Meta, Object, Watched},
+    snapshot::{Meta, Watched},
     sources::lvms::{
         api::{FINALIZER, MARKER, VolumeGroup},
         chore::MarkedGroup,
@@ -128,13 +128,9 @@ impl Departures {
     }
 
     async fn read(&self, known: &Meta) -> Result<Option<MarkedGroup>, Failure> {
-        let stored =
-            self.cluster.read::<VolumeGroup>(known.namespace.as_deref(), &known.name).await?;
-        Ok(stored.and_then(|stored| {
-            let Object { meta, body } = stored.object::<VolumeGroup>()?;
-            let marked = body.ok()?.marked.clone();
-            (meta.uid == known.uid).then(|| MarkedGroup { meta: meta.clone(), marked })
-        }))
+        let found = self.cluster.read(known.namespace.as_deref(), &known.name).await?;
+        let same = found.filter(|(meta, _)| meta.uid == known.uid);
+        Ok(same.map(|(meta, VolumeGroup { marked, .. })| MarkedGroup { meta, marked }))
     }
 
     async fn last_check(&mut self, batch: &[String]) -> Result<Vec<String>, Failure> {

@@ -24,12 +24,7 @@ use crate::{
 /// Each enabled source has one worker of each type. It is idle until the source asks for its chore.
 trait Worker {
     /// Called before every pass. Starts and stops tasks, and returns the result so far.
-    fn sync(
-        &mut self,
-        workplace: &Workplace,
-        chores: &Chores,
-        node: Option<&Node>,
-    ) -> Option<ChoreResult>;
+    fn sync(&mut self, chores: &Chores, node: Option<&Node>) -> Option<ChoreResult>;
 
     /// Why `run --once` may not exit yet, as of the last [`Self::sync`].
     fn unfinished(&self) -> Option<&'static str> {
@@ -37,7 +32,7 @@ trait Worker {
     }
 
     /// What `run --once` does last.
-    fn finish<'a>(&'a self, _: &'a Workplace) -> LocalBoxFuture<'a, anyhow::Result<()>> {
+    fn finish(&self) -> LocalBoxFuture<'_, anyhow::Result<()>> {
         Box::pin(ok(()))
     }
 }

@@ -1,33 +1,33 @@
 //! Keeps every source's workers in step with what that source asks for.
 
-use super::{Worker, Workplace, finalizer, lvms};
+use super::{Worker, Workplace, finalizer::FinalizerWorker, lvms::MarkerWorker};
 use crate::{
     snapshot::ChoreResult,
     sources::{Context, Enabled, Source},
 };
 
-fn one_of_each() -> Vec<Box<dyn Worker>> {
-    vec![Box::new(finalizer::FinalizerWorker::default()), Box::new(lvms::MarkerWorker::default())]
+fn one_of_each(workplace: Workplace) -> Vec<Box<dyn Worker>> {
+    vec![Box::new(FinalizerWorker::new(workplace.clone())), Box::new(MarkerWorker::new(workplace))]
 }
 
 pub struct Workers<'a> {
     shared: Workplace,
-    by_source: Vec<(&'a dyn Source, Workplace, Vec<Box<dyn Worker>>)>,
+    by_source: Vec<(&'a dyn Source, Vec<Box<dyn Worker>>)>,
 }
 
 impl<'a> Workers<'a> {
     pub fn new(shared: Workplace, sources: &[Enabled<'a>]) -> Self {
         let staff = |&Enabled { source, observe, .. }: &Enabled<'a>| {
-            (source, Workplace { observe, ..shared.clone() }, one_of_each())
+            (source, one_of_each(Workplace { observe, ..shared.clone() }))
         };
         Self { by_source: sources.iter().map(staff).collect(), shared }
     }
 
     pub fn sync(&mut self, context: &Context<'_>) -> Vec<ChoreResult> {
         let mut results = Vec::new();
-        for (source, workplace, workers) in &mut self.by_source {
-            let (chores, node) = (source.chores(context), context.node());
-            results.extend(workers.iter_mut().filter_map(|it| it.sync(workplace, &chores, node)));
+        for (source, workers) in &mut self.by_source {
+            let chores = source.chores(context);
+            results.extend(workers.iter_mut().filter_map(|it| it.sync(&chores, context.node())));
         }
         results
     }
@@ -43,14 +43,12 @@ impl<'a> Workers<'a> {
     }
 
     pub fn unfinished(&self) -> Option<&'static str> {
-        self.by_source.iter().flat_map(|(.., workers)| workers).find_map(|it| it.unfinished())
+        self.by_source.iter().flat_map(|(_, workers)| workers).find_map(|it| it.unfinished())
     }
 
     pub async fn finish(&self) -> anyhow::Result<()> {
-        for (_, workplace, workers) in &self.by_source {
-            for worker in workers {
-                worker.finish(workplace).await?;
-            }
+        for worker in self.by_source.iter().flat_map(|(_, workers)| workers) {
+            worker.finish().await?;
         }
         Ok(())
     }

@@ -32,7 +32,7 @@ pub use self::{
 };
 use crate::{
     model::bookkeeping::FIELD_MANAGER,
-    snapshot::{Meta, Query, Resource, Stored, Watched},
+    snapshot::{self, Meta, Resource, Watched},
 };
 
 /// Above the 10 s that an admission webhook has by default.
@@ -123,16 +123,15 @@ impl Cluster {
         Ok(serde_json::from_str(&in_time(self.text(request)).await?)?)
     }
 
-    /// One object as it is at this moment, if it exists.
+    /// One object as it is at this moment, if it exists and is a `T`.
     pub async fn read<T: Watched>(
         &self,
         namespace: Option<&str>,
         name: &str,
-    ) -> Result<Option<Stored>, Failure> {
-        let Some(json) = self.read_json(T::RESOURCE, namespace, name).await? else {
-            return Ok(None);
-        };
-        Ok(Query::all::<T>().store(&Meta::parse(&json)?, &json))
+    ) -> Result<Option<(Meta, T)>, Failure> {
+        let json = self.read_json(T::RESOURCE, namespace, name).await?;
+        let Some(json) = json else { return Ok(None) };
+        Ok(Some(Meta::parse(&json)?).zip(snapshot::read(&json).ok()))
     }
 
     pub async fn read_json(

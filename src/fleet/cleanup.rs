@@ -119,12 +119,7 @@ impl Cleanup<'_> {
     }
 
     async fn read(&self, name: &str) -> Result<Option<(Meta, Node)>> {
-        let stored = self.cluster.read::<Node>(None, name).await;
-        let stored = stored.with_context(|| format!("cannot read Node/{name}"))?;
-        Ok(stored.and_then(|stored| {
-            let object = stored.object::<Node>()?;
-            Some((object.meta.clone(), object.body.ok()?.clone()))
-        }))
+        self.cluster.read(None, name).await.with_context(|| format!("cannot read Node/{name}"))
     }
 
     /// Removes the finalizers that no node needs. While only some nodes are cleaned, the others' agents

@@ -1,9 +1,10 @@
 //! The host's block devices, as `/dev` and sysfs show them. Nothing here writes.
 
 use std::{
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     fs::{self, File},
     io::{self, ErrorKind},
+    ops::Range,
     os::unix::fs::{FileExt, FileTypeExt, MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
@@ -134,7 +135,7 @@ pub(super) fn under(root: &Path, path: &Path) -> PathBuf {
 }
 
 /// sysfs spells the slash in a name like `cciss/c0d0` as `!`.
-fn device_name(in_sysfs: &std::ffi::OsStr) -> PathBuf {
+fn device_name(in_sysfs: &OsStr) -> PathBuf {
     Path::new("/dev").join(in_sysfs.to_string_lossy().replace('!', "/"))
 }
 
@@ -174,11 +175,7 @@ impl Device {
             if !entry.file_type()?.is_dir() || !entry.path().join("partition").exists() {
                 continue;
             }
-            let name = device_name(&entry.file_name());
-            match find(&self.root, &name)? {
-                Lookup::Block(partition) => partitions.push(partition),
-                _ => anyhow::bail!("its partition {} has no device node", name.display()),
-            }
+            partitions.push(self.related("partition", &entry.file_name())?);
         }
         partitions.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(partitions)
@@ -189,10 +186,14 @@ impl Device {
         if !self.is_partition() {
             return Ok(self.clone());
         }
-        let name = device_name(&last_name(&self.sys.join(".."))?);
+        self.related("disk", &last_name(&self.sys.join(".."))?)
+    }
+
+    fn related(&self, relation: &str, in_sysfs: &OsStr) -> Result<Self> {
+        let name = device_name(in_sysfs);
         match find(&self.root, &name)? {
-            Lookup::Block(disk) => Ok(disk),
-            _ => anyhow::bail!("its disk {} has no device node", name.display()),
+            Lookup::Block(device) => Ok(device),
+            _ => anyhow::bail!("its {relation} {} has no device node", name.display()),
         }
     }
 
@@ -264,10 +265,10 @@ impl Device {
     }
 
     /// Reads from the medium, because this node's cache misses writes through a partition.
-    pub fn read(&self, offset: u64, length: u64) -> Result<Vec<u8>> {
+    pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
         let file = self.open()?;
         posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?;
-        self.read_cached(offset, length)
+        self.read_cached(range.start, range.end - range.start)
     }
 
     /// Reads what the last reader of this node saw, and leaves it in the cache for the next.
@@ -283,9 +284,8 @@ impl Device {
 
     fn entries(&self, folder: &str) -> Result<Vec<fs::DirEntry>> {
         let folder = self.sys.join(folder);
-        fs::read_dir(&folder)
-            .and_then(Iterator::collect)
-            .with_context(|| folder.display().to_string())
+        let entries = fs::read_dir(&folder).and_then(Iterator::collect);
+        entries.with_context(|| folder.display().to_string())
     }
 
     fn number_in(&self, file: &str) -> Result<u64> {

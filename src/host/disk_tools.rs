@@ -60,26 +60,18 @@ pub fn signatures(device: &Device) -> Result<Vec<Signature>> {
         usage: Option<String>,
     }
     // wipefs lists nothing, and exits with 0, for a device that gives read errors.
-    device.read(0, 512)?;
-    let json = output(
-        Command::new("wipefs")
-            .args(["--json", "--output", "TYPE,OFFSET,LENGTH,UUID,USAGE"])
-            .arg(path::absolute(device.node())?),
-    )?;
+    device.read(0..512)?;
+    let mut wipefs = Command::new("wipefs");
+    wipefs.args(["--json", "--output", "TYPE,OFFSET,LENGTH,UUID,USAGE"]);
+    let json = output(wipefs.arg(path::absolute(device.node())?))?;
     // Before util-linux 2.37, no signature is no output.
     let listing = if json.is_empty() { Listing::default() } else { serde_json::from_str(&json)? };
     let signature = |Found { r#type, offset, length, uuid, usage }| {
         let offset = u64::from_str_radix(offset.trim_start_matches("0x"), 16)?;
         let is_table = usage.as_deref() == Some("partition-table");
         let is_container = matches!(usage.as_deref(), Some("raid" | "crypto"));
-        Ok(Signature {
-            r#type,
-            offset,
-            bytes: device.read_cached(offset, length)?,
-            uuid,
-            is_table,
-            is_container,
-        })
+        let bytes = device.read_cached(offset, length)?;
+        Ok(Signature { r#type, offset, bytes, uuid, is_table, is_container })
     };
     listing.signatures.into_iter().map(signature).collect()
 }
@@ -180,14 +172,9 @@ fn run(tool: &str, command: &mut Command) -> Result<process::Output> {
 }
 
 /// What a tool printed, if it succeeded.
-fn stdout(tool: &str, output: process::Output) -> Result<String> {
-    let complaint = String::from_utf8_lossy(&output.stderr);
+fn stdout(tool: &str, ended: process::Output) -> Result<String> {
+    let complaint = String::from_utf8_lossy(&ended.stderr);
     let complaint: Vec<_> = complaint.lines().map(str::trim).collect();
-    ensure!(
-        output.status.success(),
-        "{tool} ended with {}: {}",
-        output.status,
-        complaint.join(" ")
-    );
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    ensure!(ended.status.success(), "{tool} ended with {}: {}", ended.status, complaint.join(" "));
+    Ok(String::from_utf8_lossy(&ended.stdout).into_owned())
 }

@@ -27,11 +27,9 @@ pub struct Requests<'a> {
 
 impl Requests<'_> {
     pub async fn add(&self) -> Result<(), Failure> {
-        let finalizers = self.finalizer.meta.finalizers.iter().map(String::as_str).chain([NAME]);
         let owner = self.finalizer.owner();
-        let report =
-            move || log::chore(&owner, "hold", &format!("Added finalizer {NAME} to {owner}."));
-        self.set_finalizers(finalizers.collect(), report).await
+        let message = format!("Added finalizer {NAME} to {owner}.");
+        self.write(true, move || log::chore(&owner, "hold", &message)).await
     }
 
     /// Removes the finalizer unless a node has the owner label, and names that node.
@@ -45,7 +43,7 @@ impl Requests<'_> {
     async fn remove_as_clean(&self) -> Result<(), Failure> {
         let owner = self.finalizer.owner();
         let message = format!("Removed finalizer {NAME} from {owner}: no node has its keys.");
-        self.remove_finalizer(move || log::chore(&owner, "unhold", &message)).await
+        self.write(false, move || log::chore(&owner, "unhold", &message)).await
     }
 
     pub async fn remove_as_overdue(&self) -> Result<(), Failure> {
@@ -61,7 +59,7 @@ impl Requests<'_> {
             Timeout(self.finalizer.timeout),
         );
         let problem = Problem::new(Some(&owner), Reason::local("CleanupTimedOut"), None, message);
-        self.remove_finalizer(move || log::problem(&problem)).await
+        self.write(false, move || log::problem(&problem)).await
     }
 
     pub fn failed(&self, failure: &Failure) -> Problem {
@@ -96,32 +94,17 @@ impl Requests<'_> {
         }
     }
 
-    async fn remove_finalizer(
-        &self,
-        report: impl FnOnce() + Send + 'static,
-    ) -> Result<(), Failure> {
-        let others =
-            self.finalizer.meta.finalizers.iter().map(String::as_str).filter(|&name| name != NAME);
-        self.set_finalizers(others.collect(), report).await
-    }
-
-    /// Calls `report` if the write is applied.
-    async fn set_finalizers(
-        &self,
-        finalizers: Vec<&str>,
-        report: impl FnOnce() + Send + 'static,
-    ) -> Result<(), Failure> {
+    /// Adds the finalizer or removes it, and calls `log` if the write is applied.
+    async fn write(&self, add: bool, log: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
+        let Finalizer { resource, meta, .. } = self.finalizer.clone();
+        let others = meta.finalizers.iter().map(String::as_str).filter(|&name| name != NAME);
+        let finalizers: Vec<_> = others.chain(add.then_some(NAME)).collect();
         // A merge patch replaces the list, so the version protects the other finalizers.
-        let metadata = json!({"resourceVersion": self.finalizer.meta.resource_version, "finalizers": finalizers});
-        let (cluster, Finalizer { resource, meta, .. }) =
-            (self.cluster.clone(), self.finalizer.clone());
+        let metadata = json!({"resourceVersion": meta.resource_version, "finalizers": finalizers});
+        let (cluster, patch) = (self.cluster.clone(), json!({"metadata": metadata}));
         // The watch may show this write before its answer comes, and that stops the caller.
-        let write = tokio::spawn(async move {
-            cluster
-                .patch(&resource, &meta, &json!({"metadata": metadata}), false)
-                .await
-                .map(|_| report())
-        });
-        write.await?
+        let write =
+            async move { cluster.patch(&resource, &meta, &patch, false).await.map(|_| log()) };
+        tokio::spawn(write).await?
     }
 }

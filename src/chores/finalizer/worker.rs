@@ -33,8 +33,8 @@ const LATER: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs
 /// A straggler's Node may be deleted, which none of our watches shows.
 const FIRST_RECHECK: Duration = Duration::from_secs(20);
 
-#[derive(Default)]
 pub struct FinalizerWorker {
+    agent: Workplace,
     /// By the owner's UID and whether it is terminating.
     tasks: BTreeMap<(String, bool), (watch::Sender<State>, Task)>,
     retries: Arc<Retries>,
@@ -96,25 +96,20 @@ impl State {
 
 impl Worker for FinalizerWorker {
     /// While the source cannot say what is due, the tasks that run go on.
-    fn sync(
-        &mut self,
-        workplace: &Workplace,
-        chores: &Chores,
-        node: Option<&Node>,
-    ) -> Option<ChoreResult> {
-        let Finalizers(due) = chores.get().filter(|_| !workplace.observe)?;
+    fn sync(&mut self, chores: &Chores, node: Option<&Node>) -> Option<ChoreResult> {
+        let Finalizers(due) = chores.get().filter(|_| !self.agent.observe)?;
         let due = due.iter().map(|finalizer| State::new(finalizer, node)).collect();
-        match workplace.once {
+        match self.agent.once {
             true => self.due_at_exit = due,
-            false => self.run_exactly(&workplace.cluster, due),
+            false => self.run_exactly(due),
         }
         None
     }
 
-    fn finish<'a>(&'a self, workplace: &'a Workplace) -> LocalBoxFuture<'a, anyhow::Result<()>> {
+    fn finish(&self) -> LocalBoxFuture<'_, anyhow::Result<()>> {
         Box::pin(async {
             for state in &self.due_at_exit {
-                state.attempt(&workplace.cluster).await?;
+                state.attempt(&self.agent.cluster).await?;
             }
             Ok(())
         })
@@ -122,22 +117,24 @@ impl Worker for FinalizerWorker {
 }
 
 impl FinalizerWorker {
-    fn run_exactly(&mut self, cluster: &Cluster, due: Vec<State>) {
+    pub fn new(agent: Workplace) -> Self {
+        Self { agent, tasks: BTreeMap::new(), retries: Arc::default(), due_at_exit: Vec::new() }
+    }
+
+    fn run_exactly(&mut self, due: Vec<State>) {
         let mut old = std::mem::take(&mut self.tasks);
         for state in due {
             let meta = &state.finalizer.meta;
             let id = (meta.uid.clone(), meta.is_terminating());
             let running = old.remove(&id).unwrap_or_else(|| {
                 let (sender, receiver) = watch::channel(state.clone());
-                let (cluster, retries) = (cluster.clone(), self.retries.clone());
+                let (cluster, retries) = (self.agent.cluster.clone(), self.retries.clone());
                 let job = Job { cluster, state: receiver, retries, reported: None };
                 // `has_keys` is read now: by the time the task runs, they may be released already.
-                let task = if id.1 {
-                    Task::spawn(job.remove(state.has_keys))
-                } else {
-                    Task::spawn(job.add())
-                };
-                (sender, task)
+                match meta.is_terminating() {
+                    true => (sender, Task::spawn(job.remove(state.has_keys))),
+                    false => (sender, Task::spawn(job.add())),
+                }
             });
             running.0.send_replace(state);
             self.tasks.insert(id, running);

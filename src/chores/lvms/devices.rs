@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::Path};
 
 use super::{
-    Site, WipeRequest, evidence,
+    evidence,
     refusal::{Refusal, Why},
 };
 use crate::{
@@ -13,7 +13,10 @@ use crate::{
         disk_use::{self, Lock, Use},
         wipe_record::Target,
     },
-    sources::lvms::api::{Listed, TAG},
+    sources::lvms::{
+        api::{Listed, TAG},
+        chore::WipeRequest,
+    },
 };
 
 const PHYSICAL_VOLUME: &str = "LVM2_member";
@@ -108,11 +111,11 @@ impl Devices {
         Ok(())
     }
 
-    pub fn check(self, site: &Site, request: &WipeRequest) -> Result<Wipeable, Vec<Refusal>> {
+    pub fn check(self, request: &WipeRequest) -> Result<Wipeable, Vec<Refusal>> {
         let Self { devices, mut refused } = self;
         let mut accepted = Vec::new();
         for present in devices {
-            match present.check(site, request) {
+            match present.check(request) {
                 Ok(target) => accepted.push((present, target)),
                 Err(refusal) => refused.push((present.listed, refusal)),
             }
@@ -165,26 +168,18 @@ impl Present {
             }
         }
         let aliases = Vec::from_iter(listed.is_plain().then(|| listed.path.clone()));
-        Ok(Self {
-            listed: listed.clone(),
-            aliases,
-            device,
-            partitions,
-            signatures,
-            groups,
-            is_opaque,
-            evidence,
-        })
+        let listed = listed.clone();
+        Ok(Self { listed, aliases, device, partitions, signatures, groups, is_opaque, evidence })
     }
 
     fn name(&self) -> String {
         describe(&self.listed.path, &self.device.name)
     }
 
-    fn check(&self, site: &Site, request: &WipeRequest) -> Result<Target, Refusal> {
+    fn check(&self, request: &WipeRequest) -> Result<Target, Refusal> {
         let name = self.name();
         let mut names = self.aliases.iter().map(Path::new).chain([self.device.name.as_path()]);
-        if !names.any(|name| site.allow.iter().any(|glob| glob.matches(name))) {
+        if !names.any(|name| request.allow.iter().any(|glob| glob.matches(name))) {
             return Err(Why::NotAllowed.because(format!("{name} matches nothing in wipe.allow")));
         }
         let mut groups = self.groups.iter().map(|group| group.name.as_str());

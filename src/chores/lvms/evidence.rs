@@ -41,7 +41,7 @@ pub fn take(path: &str, device: &Device, signatures: Vec<Signature>) -> Result<T
         partitions: starts.filter_map(Result::transpose).collect::<Result<_>>()?,
         sha256: String::new(),
     };
-    target.sha256 = digest(&target, |range| device.read(range.start, range.end - range.start))?;
+    target.sha256 = digest(&target, |range| device.read(range))?;
     Ok(target)
 }
 
@@ -60,12 +60,11 @@ pub fn verify(root: &Path, target: &Target) -> Result<Verified, Refusal> {
         return Err(changed("has become another device"));
     }
     let known = |found: &Signature| target.signatures.iter().any(|s| s.offset == found.offset);
-    let read = |range: Range<u64>| device.read(range.start, range.end - range.start);
     let mut rereads = 0;
     loop {
         // A user that is waited for may write, so the reading comes after the wait.
         let lock = devices::lock_if_free(&device, &name)?;
-        if digest(target, read).map_err(unreadable)? != target.sha256
+        if digest(target, |range| device.read(range)).map_err(unreadable)? != target.sha256
             || !disk_tools::signatures(&device).map_err(unreadable)?.iter().all(known)
         {
             return Err(changed("has been written to"));

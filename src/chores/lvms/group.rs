@@ -2,11 +2,9 @@
 
 use serde_json::json;
 
-use super::{
-    Site,
-    refusal::{Refusal, Why},
-};
+use super::refusal::{Refusal, Why};
 use crate::{
+    chores::Workplace,
     cluster::Failure,
     host::wipe_record::{Record, State, Store, Unusable},
     model::OwnerId,
@@ -16,6 +14,7 @@ use crate::{
 
 /// The object, and where its record is.
 pub struct Group {
+    pub agent: Workplace,
     pub meta: Meta,
     pub owner: OwnerId,
     pub store: Store,
@@ -61,20 +60,21 @@ impl Group {
         self.store.read().map_err(|why| Why::State.because(unusable(why)))
     }
 
-    /// As the API server has it at this moment.
-    pub async fn is_marked(&self, site: &Site) -> Result<bool, Failure> {
-        let Meta { namespace, name, .. } = &self.meta;
-        let stored = site.agent.cluster.read::<VolumeGroup>(namespace.as_deref(), name).await?;
-        let group = stored.as_ref().and_then(|stored| stored.object::<VolumeGroup>()?.body.ok());
-        Ok(group.is_some_and(|group| group.marked.contains(&site.agent.node_name)))
+    /// The object of this name, as the API server has it at this moment.
+    pub async fn read(&self) -> Result<Option<(Meta, VolumeGroup)>, Failure> {
+        self.agent.cluster.read(self.meta.namespace.as_deref(), &self.meta.name).await
+    }
+
+    pub async fn is_marked(&self) -> Result<bool, Failure> {
+        Ok(self.read().await?.is_some_and(|(_, it)| it.marked.contains(&self.agent.node_name)))
     }
 
     /// The value is short, because all nodes' markers share 256 KiB.
-    pub async fn mark(&self, site: &Site, state: State, dry_run: bool) -> Result<(), Setback> {
+    pub async fn mark(&self, state: State, dry_run: bool) -> Result<(), Setback> {
         let value = if state == State::Seen { json!("restored") } else { json!(state) };
-        let marker = format!("{MARKER}{}", site.agent.node_name);
+        let marker = format!("{MARKER}{}", self.agent.node_name);
         let patch = json!({"metadata": {"uid": self.meta.uid, "annotations": {marker: value}}});
-        match site.agent.cluster.patch(&VolumeGroup::RESOURCE, &self.meta, &patch, dry_run).await {
+        match self.agent.cluster.patch(&VolumeGroup::RESOURCE, &self.meta, &patch, dry_run).await {
             Ok(_) => Ok(()),
             Err(failure) if failure.is_stale() => Err(Setback::Withdrawn),
             Err(failure) if failure.is_refusal() => {

@@ -1,9 +1,6 @@
 //! Keeps this node's marker on one object: remembers it, puts it back, and sees to earning it.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use tokio::{
     sync::watch,
@@ -11,18 +8,21 @@ use tokio::{
 };
 
 use super::{
-    LocalGroup, MarkerStatus, Phase, Site, WipeRequest, Wiped,
     group::{Group, Setback, finish_record},
     refusal::{self, Why},
     wipe::{Attempt, Earned},
 };
 use crate::{
+    chores::Workplace,
     cluster::Backoff,
     host::wipe_record::{Record, State, Store},
-    model::{OwnerId, Problem, Reason},
+    model::{Problem, Reason},
     runtime::Task,
     snapshot::{Meta, Watched},
-    sources::lvms::api::{MARKER, VolumeGroup},
+    sources::lvms::{
+        api::{MARKER, VolumeGroup},
+        chore::{LocalGroup, MarkerStatus, Phase, WipeRequest, Wiped},
+    },
     telemetry::log,
 };
 
@@ -31,7 +31,12 @@ const MINUTE: Duration = Duration::from_secs(60);
 /// Putting a marker back this often in a minute is a fight.
 const FIGHT: usize = 5;
 
-pub struct Handle(watch::Sender<Assignment>);
+/// Dropping it ends the task.
+pub struct Handle {
+    assignment: watch::Sender<Assignment>,
+    status: watch::Receiver<MarkerStatus>,
+    _task: Task,
+}
 
 #[derive(Clone)]
 struct Assignment {
@@ -41,9 +46,9 @@ struct Assignment {
 }
 
 pub struct MarkerTask {
-    site: Arc<Site>,
     group: Group,
     assignment: watch::Receiver<Assignment>,
+    status: watch::Sender<MarkerStatus>,
     /// How this process knows that the marker is due, even if `stateDir` is of no use.
     earned: Option<State>,
     puts: Vec<Instant>,
@@ -58,29 +63,30 @@ pub struct MarkerTask {
 
 impl Handle {
     pub fn assign(&self, local: &LocalGroup) {
-        self.0.send_if_modified(|assignment| {
+        self.assignment.send_if_modified(|assignment| {
             assignment.was_marked |= local.marked;
             std::mem::replace(&mut assignment.local, local.clone()) != *local
         });
     }
 
-    pub fn local(&self) -> LocalGroup {
-        self.0.borrow().local.clone()
+    pub fn status(&self) -> MarkerStatus {
+        self.status.borrow().clone()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.status.borrow().done.as_ref() != Some(&self.assignment.borrow().local)
     }
 }
 
 impl MarkerTask {
-    pub fn spawn(site: Arc<Site>, meta: &Meta, local: LocalGroup) -> (Handle, Task) {
-        let marked = local.marked;
+    pub fn spawn(agent: Workplace, meta: &Meta, local: LocalGroup) -> Handle {
+        let (marked, store) = (local.marked, Store::new(&agent.state_dir, &meta.uid));
         let (sender, assignment) = watch::channel(Assignment { local, was_marked: marked });
+        let owner = VolumeGroup::RESOURCE.owner(meta);
         let task = Self {
-            group: Group {
-                meta: meta.clone(),
-                owner: VolumeGroup::RESOURCE.owner(meta),
-                store: Store::new(&site.agent.state_dir, &meta.uid),
-            },
-            site,
+            group: Group { agent, meta: meta.clone(), owner, store },
             assignment,
+            status: watch::Sender::default(),
             earned: None,
             puts: Vec::new(),
             unconfirmed: false,
@@ -91,7 +97,11 @@ impl MarkerTask {
         };
         // Read now, so that the very next pass has it and needs no second write.
         task.publish(if marked { Phase::Marked } else { Phase::Pending });
-        (Handle(sender), Task::spawn(task.run()))
+        Handle {
+            assignment: sender,
+            status: task.status.subscribe(),
+            _task: Task::spawn(task.run()),
+        }
     }
 
     async fn run(mut self) {
@@ -103,14 +113,13 @@ impl MarkerTask {
                 .or(was_marked.then_some(State::Seen));
 
             let result = self.attend(&local).await;
-            let (site, rest) = (self.site.clone(), self.conclude(local, result));
-            let owner = self.group.owner.clone();
+            let (rest, group) = (self.conclude(local, result), &self.group);
             let wait = async {
                 match rest {
                     Wait::Again => {}
                     Wait::Change => std::future::pending().await,
                     Wait::Time(time) => sleep(time).await,
-                    Wait::Settled => await_settled(&site, &owner).await,
+                    Wait::Settled => await_settled(group).await,
                 }
             };
             tokio::select! {
@@ -137,8 +146,7 @@ impl MarkerTask {
     }
 
     async fn earn(&mut self, generation: i64, request: &WipeRequest) -> Result<Wait, Setback> {
-        let (site, group) = (&self.site, &self.group);
-        let mut attempt = Attempt { site, group, generation, request, foreseen: Vec::new() };
+        let mut attempt = Attempt { group: &self.group, generation, request, foreseen: Vec::new() };
         let (earned, foreseen) = (attempt.run().await, attempt.foreseen);
         self.foresee(foreseen);
         match earned? {
@@ -155,15 +163,13 @@ impl MarkerTask {
     }
 
     async fn put_back(&mut self, state: State) -> Result<Wait, Setback> {
-        let (owner, node) = (&self.group.owner, &self.site.agent.node_name);
-        if self.site.agent.observe {
-            self.foresee(vec![(
-                "mark",
-                format!("Would put back marker {MARKER}{node} on {owner}."),
-            )]);
+        let (owner, node) = (&self.group.owner, &self.group.agent.node_name);
+        if self.group.agent.observe {
+            let message = format!("Would put back marker {MARKER}{node} on {owner}.");
+            self.foresee(vec![("mark", message)]);
             return Ok(Wait::Change);
         }
-        if self.unconfirmed && self.group.is_marked(&self.site).await? {
+        if self.unconfirmed && self.group.is_marked().await? {
             return Ok(self.later());
         }
         self.puts.retain(|put| put.elapsed() < MINUTE);
@@ -179,10 +185,10 @@ impl MarkerTask {
     }
 
     async fn put(&mut self, state: State, verb: &str) -> Result<Wait, Setback> {
-        let written = self.group.mark(&self.site, state, false).await;
+        let written = self.group.mark(state, false).await;
         self.remember().await;
         written?;
-        let (owner, node) = (&self.group.owner, &self.site.agent.node_name);
+        let (owner, node) = (&self.group.owner, &self.group.agent.node_name);
         log::chore(owner, "mark", &format!("{verb} marker {MARKER}{node} on {owner}."));
         self.puts.push(Instant::now());
         // Other nodes' writes may come down the watch before ours.
@@ -193,7 +199,7 @@ impl MarkerTask {
 
     /// Makes the record say that the marker is due, if it is.
     async fn remember(&mut self) -> Wait {
-        let Some(state) = self.earned.filter(|_| !self.site.agent.observe) else {
+        let Some(state) = self.earned.filter(|_| !self.group.agent.observe) else {
             return Wait::Change;
         };
         let (store, name) = (self.group.store.clone(), self.group.name());
@@ -264,13 +270,12 @@ impl MarkerTask {
     }
 
     fn update(&self, change: impl FnOnce(&mut MarkerStatus)) {
-        let has_changed = self.site.statuses.send_if_modified(|statuses| {
-            let status = statuses.entry(self.group.meta.uid.clone()).or_default();
+        let has_changed = self.status.send_if_modified(|status| {
             let before = status.clone();
             change(status);
             *status != before
         });
-        self.site.agent.news.send_if_modified(|()| has_changed);
+        self.group.agent.news.send_if_modified(|()| has_changed);
     }
 
     fn complain(&mut self, reason: Reason, message: String) {
@@ -287,8 +292,8 @@ impl MarkerTask {
     }
 }
 
-async fn await_settled(site: &Site, owner: &OwnerId) {
-    let mut settled = site.agent.node_is_current.subscribe();
+async fn await_settled(Group { agent, owner, .. }: &Group) {
+    let mut settled = agent.node_is_current.subscribe();
     if timeout(SECOND * 5, settled.wait_for(|&yes| yes)).await.is_err() {
         log::status(&format!(
             "The wipe for {owner} waits until every source can be read and the Node is up to \

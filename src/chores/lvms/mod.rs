@@ -24,50 +24,32 @@ use crate::{
     model::Node,
     runtime::Task,
     snapshot::{ChoreResult, Chores},
-    sources::lvms::{
-        DeviceGlob,
-        chore::{
-            LocalGroup, MarkedGroup, MarkerStatus, MarkerStatuses, Markers, Phase, WipeRequest,
-            Wiped,
-        },
-    },
+    sources::lvms::chore::{MarkedGroup, MarkerStatuses, Markers},
 };
 
-/// What the tasks share.
-struct Site {
-    agent: Workplace,
-    allow: Vec<DeviceGlob>,
-    statuses: watch::Sender<MarkerStatuses>,
-}
-
-#[derive(Default)]
 pub struct MarkerWorker {
-    site: Option<Arc<Site>>,
+    agent: Workplace,
     /// By the object's UID.
-    tasks: BTreeMap<String, (marker::Handle, Task)>,
+    tasks: BTreeMap<String, marker::Handle>,
     sweeper: Option<(watch::Sender<Watchlist>, Task)>,
     is_busy: bool,
 }
 
 impl Worker for MarkerWorker {
     /// While the objects are unknown, the markers that were known are still looked after.
-    fn sync(
-        &mut self,
-        workplace: &Workplace,
-        chores: &Chores,
-        _: Option<&Node>,
-    ) -> Option<ChoreResult> {
-        match chores.get::<Markers>() {
-            Some(markers) => self.follow(workplace, markers),
+    fn sync(&mut self, chores: &Chores, _: Option<&Node>) -> Option<ChoreResult> {
+        let markers = chores.get::<Markers>();
+        match markers {
+            Some(markers) => self.follow(markers),
             // A broken watch may mean an outage, in which no host could register. So every
             // departed node's grace starts again.
             None => self.sweeper = None,
         }
-        let statuses = self.site.as_ref()?.statuses.borrow().clone();
-        self.is_busy = self.tasks.iter().any(|(uid, (handle, _))| {
-            statuses.get(uid).is_none_or(|status| status.done != Some(handle.local()))
-        });
-        Some(Arc::new(statuses))
+        self.is_busy = self.tasks.values().any(marker::Handle::is_busy);
+        let statuses = self.tasks.iter().map(|(uid, task)| (uid.clone(), task.status()));
+        // The idle workers of the other sources must not replace the result.
+        let is_ours = markers.is_some() || !self.tasks.is_empty();
+        is_ours.then(|| Arc::new(statuses.collect::<MarkerStatuses>()) as _)
     }
 
     fn unfinished(&self) -> Option<&'static str> {
@@ -76,28 +58,23 @@ impl Worker for MarkerWorker {
 }
 
 impl MarkerWorker {
-    fn follow(
-        &mut self,
-        workplace: &Workplace,
-        Markers { settings, groups, node_is_gone }: &Markers,
-    ) {
-        let site = self.site.get_or_insert_with(|| {
-            let (agent, allow) = (workplace.clone(), settings.wipe.allow.clone());
-            Arc::new(Site { agent, allow, statuses: watch::Sender::default() })
-        });
+    pub fn new(agent: Workplace) -> Self {
+        Self { agent, tasks: BTreeMap::new(), sweeper: None, is_busy: false }
+    }
+
+    fn follow(&mut self, Markers { settings, groups, node_is_gone }: &Markers) {
         let mut old = std::mem::take(&mut self.tasks);
         for (MarkedGroup { meta, .. }, local) in groups {
-            let spawn = || MarkerTask::spawn(site.clone(), meta, local.clone());
-            let running = old.remove(&meta.uid).unwrap_or_else(spawn);
-            running.0.assign(local);
-            self.tasks.insert(meta.uid.clone(), running);
+            let spawn = || MarkerTask::spawn(self.agent.clone(), meta, local.clone());
+            let task = old.remove(&meta.uid).unwrap_or_else(spawn);
+            task.assign(local);
+            self.tasks.insert(meta.uid.clone(), task);
         }
-        site.statuses.send_modify(|statuses| statuses.retain(|uid, _| !old.contains_key(uid)));
 
-        if !workplace.once && !workplace.observe {
+        if !self.agent.once && !self.agent.observe {
             let (watchlist, _) = self.sweeper.get_or_insert_with(|| {
                 let (sender, receiver) = watch::channel(Watchlist::default());
-                (sender, Task::spawn(sweeper::run(site.clone(), settings.clone(), receiver)))
+                (sender, Task::spawn(sweeper::run(self.agent.clone(), settings.clone(), receiver)))
             });
             let objects = groups.iter().map(|(group, _)| group.clone()).collect();
             watchlist.send_replace(Watchlist { objects, node_is_gone: *node_is_gone });

@@ -3,7 +3,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
     time::Duration,
 };
 
@@ -12,13 +11,12 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 
-use super::{MarkedGroup, Site};
 use crate::{
-    chores::lvms_departures::Departures,
+    chores::{Workplace, lvms_departures::Departures},
     cluster::{Backoff, Failure, between},
     model::{Problem, Reason},
     snapshot::{Meta, Watched},
-    sources::lvms::{Lvms, api::VolumeGroup},
+    sources::lvms::{Lvms, api::VolumeGroup, chore::MarkedGroup},
     telemetry::log,
 };
 
@@ -30,7 +28,6 @@ pub struct Watchlist {
 }
 
 struct Sweeper {
-    site: Arc<Site>,
     departures: Departures,
     interval: Duration,
     /// None without `sweep`.
@@ -44,18 +41,17 @@ enum Step {
     Remove,
 }
 
-pub async fn run(site: Arc<Site>, settings: Lvms, mut watchlist: watch::Receiver<Watchlist>) {
+pub async fn run(agent: Workplace, settings: Lvms, mut watchlist: watch::Receiver<Watchlist>) {
     let interval = settings.sweep_interval.0;
     let mut sweeper = Sweeper {
-        departures: Departures::new(site.agent.cluster.clone(), settings.departed_grace.0),
-        site,
+        departures: Departures::new(agent.cluster, settings.departed_grace.0),
         interval,
         next_walk: settings.sweep.then(|| Instant::now() + between(Duration::ZERO, interval)),
     };
     let (mut backoff, mut complaints) = (Backoff::default(), BTreeMap::<Step, Reason>::new());
     loop {
         let current = watchlist.borrow_and_update().clone();
-        match sweeper.act(&current).await {
+        match sweeper.act(&current, &agent.node_name).await {
             None => {}
             Some((step, Ok(()))) => {
                 backoff = Backoff::default();
@@ -85,15 +81,12 @@ pub async fn run(site: Arc<Site>, settings: Lvms, mut watchlist: watch::Receiver
 
 impl Sweeper {
     /// Does one thing that is due, if any is.
-    async fn act(&mut self, watchlist: &Watchlist) -> Option<(Step, Result<(), Failure>)> {
-        let site = self.site.clone();
-        let own = site.agent.node_name.as_str();
-        let names: BTreeSet<_> = watchlist.objects.iter().flat_map(MarkedGroup::nodes).collect();
-        self.departures
-            .retain(|node| names.contains(node) && (node != own || watchlist.node_is_gone));
+    async fn act(&mut self, list: &Watchlist, own: &str) -> Option<(Step, Result<(), Failure>)> {
+        let names: BTreeSet<_> = list.objects.iter().flat_map(MarkedGroup::nodes).collect();
+        self.departures.retain(|node| names.contains(node) && (node != own || list.node_is_gone));
 
         let mut acted = None;
-        if watchlist.node_is_gone && names.contains(own) && !self.departures.suspects(own) {
+        if list.node_is_gone && names.contains(own) && !self.departures.suspects(own) {
             match self.departures.is_absent(own).await {
                 Ok(absent) => self.departures.suspect(absent.then(|| own.to_owned())),
                 Err(failure) => return Some((Step::Check, Err(failure))),
@@ -102,7 +95,7 @@ impl Sweeper {
         }
         if self.departures.next_due().is_some_and(|due| due <= Instant::now()) {
             // The walk has its turn once the watch shows what is left.
-            let removed = self.departures.remove_due(&watchlist.objects, &mut report).await;
+            let removed = self.departures.remove_due(&list.objects, &mut report).await;
             return Some((Step::Remove, removed));
         }
         if self.next_walk.is_some_and(|due| due <= Instant::now()) {
@@ -136,10 +129,7 @@ impl Sweeper {
 }
 
 fn report(object: &Meta, nodes: &[String]) {
-    let owner = VolumeGroup::RESOURCE.owner(object);
-    let message = format!(
-        "Removed from {owner} the markers and finalizers of departed {}.",
-        nodes.join(", ")
-    );
+    let (owner, nodes) = (VolumeGroup::RESOURCE.owner(object), nodes.join(", "));
+    let message = format!("Removed from {owner} the markers and finalizers of departed {nodes}.");
     log::chore(&owner, "unmark", &message);
 }

@@ -3,26 +3,24 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use super::{
-    Site, WipeRequest, Workplace,
     devices::{self, Probe, Wipeable},
     evidence::{self, Verified},
     group::{Group, Setback},
     refusal::{Refusal, Why},
 };
 use crate::{
+    chores::Workplace,
     host::{
         deadline::Deadline,
-        disk_tools,
-        disk_tools::Erasure,
-        wipe_record,
-        wipe_record::{Locked, Record, State, Target},
+        disk_tools::{self, Erasure},
+        wipe_record::{self, Locked, Record, State, Target},
     },
     model::{Node, Problem, Reason},
-    snapshot::Object,
-    sources::lvms::api::VolumeGroup,
+    sources::lvms::chore::WipeRequest,
     telemetry::log,
 };
 
+const DEVICE_SLOW: Reason = Reason::local("DeviceSlow");
 /// A healthy device answers in milliseconds.
 const SLOW: Duration = Duration::from_secs(60);
 /// Nothing is erased later than this after the API server was asked for consent.
@@ -41,7 +39,6 @@ pub enum Earned {
 }
 
 pub struct Attempt<'a> {
-    pub site: &'a Arc<Site>,
     pub group: &'a Group,
     pub generation: i64,
     pub request: &'a WipeRequest,
@@ -51,13 +48,13 @@ pub struct Attempt<'a> {
 
 impl Attempt<'_> {
     pub async fn run(&mut self) -> Result<Earned, Setback> {
-        let Self { site, group, request, .. } = *self;
-        if site.agent.node_name.len() > LONGEST_NAME {
+        let Self { group, request, .. } = *self;
+        if group.agent.node_name.len() > LONGEST_NAME {
             let cause = format!("a marker's key has room for a name of {LONGEST_NAME} characters");
             return Err(Why::LongName.because(cause).into());
         }
         let (name, asked) = (group.meta.name.clone(), request.clone());
-        let probe = self.block(move |site| devices::probe(&site.agent.host_root, &name, &asked));
+        let probe = self.block(move |root| devices::probe(root, &name, &asked));
         let found = match probe.await?? {
             Probe::Member(device) => return Ok(self.adopt(&device)),
             Probe::NoMember(found) => found,
@@ -65,13 +62,13 @@ impl Attempt<'_> {
         if request.paused {
             return Ok(Earned::Paused);
         }
-        if !site.agent.observe && !*site.agent.node_is_current.borrow() {
+        if !group.agent.observe && !*group.agent.node_is_current.borrow() {
             return Err(Setback::Unsettled);
         }
 
         let asked = request.clone();
-        let check = self.block(move |site| found.check(site, &asked));
-        if site.agent.observe {
+        let check = self.block(move |_| found.check(&asked));
+        if group.agent.observe {
             let mut wipeable = check.await??;
             let intent = group.record()?;
             for target in self.choose(&mut wipeable, intent.as_ref())? {
@@ -103,7 +100,7 @@ impl Attempt<'_> {
     fn adopt(&mut self, device: &str) -> Earned {
         let owner = &self.group.owner;
         let why = format!("{device} is in its volume group already, so nothing is wiped.");
-        if self.site.agent.observe {
+        if self.group.agent.observe {
             self.foreseen.push(("adopt", format!("Would adopt the devices of {owner}: {why}")));
             return Earned::NoNeed;
         }
@@ -173,7 +170,7 @@ impl Attempt<'_> {
         if intent.is_some() {
             self.verify(&targets).await?;
         }
-        self.group.mark(self.site, State::Wiped, true).await?;
+        self.group.mark(State::Wiped, true).await?;
 
         let is_first_attempt = intent.is_none();
         let mut record =
@@ -196,7 +193,7 @@ impl Attempt<'_> {
             Ok(())
         };
         if let Err(setback) = erase_all.await {
-            // With the intent left behind, a disk that holds volumes would need a person.
+            // With the intent left behind, a disk that contains volumes would need a person.
             if is_first_attempt && is_only_a_delay(&setback) {
                 self.block(move |_| lock.withdraw_if_unused(&backups)).await?;
             }
@@ -222,9 +219,7 @@ impl Attempt<'_> {
         // A slow device may need a consent for each signature.
         for _ in 0..MOST_LAPSES + target.signatures.len() {
             let checked = target.clone();
-            let verified =
-                self.block(move |site| evidence::verify(&site.agent.host_root, &checked));
-            let verified = verified.await??;
+            let verified = self.block(move |root| evidence::verify(root, &checked)).await??;
             let deadline = self.consent().await?;
 
             let (folder, lock) = (backups.to_owned(), lock.clone());
@@ -250,63 +245,46 @@ impl Attempt<'_> {
 
     async fn verify(&self, targets: &[Target]) -> Result<(), Setback> {
         let targets = targets.to_vec();
-        let verify = self.block(move |site| {
-            targets.iter().try_for_each(|t| evidence::verify(&site.agent.host_root, t).map(drop))
-        });
-        Ok(verify.await??)
+        let verify =
+            move |root: &Path| targets.iter().try_for_each(|t| evidence::verify(root, t).map(drop));
+        Ok(self.block(verify).await??)
     }
 
     /// Asks the API server itself whether the wipe is still wanted. A watch may be behind.
-    /// The answer holds until the deadline, which counts from the question.
+    /// The answer counts until the deadline, which runs from the question.
     async fn consent(&self) -> Result<Deadline, Setback> {
-        let (Workplace { cluster, node_name, .. }, known) = (&self.site.agent, &self.group.meta);
+        let (Workplace { cluster, node_name, .. }, known) = (&self.group.agent, &self.group.meta);
         let deadline =
             Deadline::after(CONSENT_LASTS).map_err(|error| Why::Failed.because(error))?;
-        let (node, group) = tokio::try_join!(
-            cluster.read::<Node>(None, node_name),
-            cluster.read::<VolumeGroup>(known.namespace.as_deref(), &known.name),
-        )?;
-        let wanted = || {
-            let node = node.as_ref()?.object::<Node>()?.body.ok()?;
-            let Object { meta, body } = group.as_ref()?.object::<VolumeGroup>()?;
-            let VolumeGroup { marked, spec } = body.ok()?;
-            Some(
-                (&meta.uid, meta.generation) == (&known.uid, self.generation)
-                    && !meta.is_terminating()
-                    && !marked.contains(node_name)
-                    && !node.is_paused()
-                    && spec.as_ref().ok()?.wipes_on(node_name, node),
-            )
-        };
-        if wanted() == Some(true) { Ok(deadline) } else { Err(Setback::Withdrawn) }
+        let found = tokio::try_join!(cluster.read::<Node>(None, node_name), self.group.read())?;
+        let (Some((_, node)), Some((meta, group))) = found else { return Err(Setback::Withdrawn) };
+        let is_wanted = (&meta.uid, meta.generation) == (&known.uid, self.generation)
+            && !meta.is_terminating()
+            && !group.marked.contains(node_name)
+            && !node.is_paused()
+            && group.spec.is_ok_and(|spec| spec.wipes_on(node_name, &node));
+        if is_wanted { Ok(deadline) } else { Err(Setback::Withdrawn) }
     }
 
-    /// Runs `work` off the event loop, for as long as it takes: a tool that waits for a dead
-    /// device cannot be stopped.
+    /// Runs `work` on the host's root, off the event loop, for as long as it takes: a tool that
+    /// waits for a dead device cannot be stopped.
     async fn block<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Site) -> T + Send + 'static,
+        work: impl FnOnce(&Path) -> T + Send + 'static,
     ) -> Result<T, Setback> {
-        let (site, owner) = (self.site.clone(), &self.group.owner);
-        let mut task = tokio::task::spawn_blocking(move || work(&site));
-        let result = match tokio::time::timeout(SLOW, &mut task).await {
-            Ok(result) => result,
-            Err(_) => {
-                let message = format!(
-                    "A device of {owner} has not answered for {} s, and the agent goes on waiting. \
-                     Check the kernel's log.",
-                    SLOW.as_secs()
-                );
-                log::problem(&Problem::new(
-                    Some(owner),
-                    Reason::local("DeviceSlow"),
-                    None,
-                    message,
-                ));
-                task.await
-            }
-        };
-        result.map_err(|error| Why::Failed.because(error).into())
+        let (root, owner) = (self.group.agent.host_root.clone(), &self.group.owner);
+        let mut task = tokio::task::spawn_blocking(move || work(&root));
+        let failed = |error| Why::Failed.because(error).into();
+        if let Ok(result) = tokio::time::timeout(SLOW, &mut task).await {
+            return result.map_err(failed);
+        }
+        let message = format!(
+            "A device of {owner} has not answered for {} s, and the agent goes on waiting. \
+             Check the kernel's log.",
+            SLOW.as_secs()
+        );
+        log::problem(&Problem::new(Some(owner), DEVICE_SLOW, None, message));
+        task.await.map_err(failed)
     }
 }
 

@@ -91,9 +91,8 @@ impl LoopDevice<'_> {
         };
         let id = disk_tools::backing_inode(&node)?;
         let id = id.map(|(file_system, inode)| FileId { file_system, inode });
-        if let Some(inode) =
-            host_nodes.iter().copied().chain(named()).find(|found| Some(found.id) == id)
-        {
+        let mut inodes = host_nodes.iter().copied().chain(named());
+        if let Some(inode) = inodes.find(|found| Some(found.id) == id) {
             return Ok(device_of(inode));
         }
         for device in others() {
@@ -112,7 +111,7 @@ impl LoopDevice<'_> {
         let size = node.identity()?.size;
         let length = SAMPLE.min(size);
         Ok(size / block::SECTOR == expected / block::SECTOR
-            && node.read(0, length)? == device.read(offset, length)?)
+            && node.read(0..length)? == device.read(offset..offset.saturating_add(length))?)
     }
 
     fn number(&self, attribute: &str) -> Result<u64> {

@@ -74,11 +74,10 @@ fn find_among(device: &Device, overlapping: &[Device]) -> Result<Option<Use>> {
             return Ok(Some(Use::lasting(format!("{holder} holds {}", other.name.display()))));
         }
     }
-    if let Some(how) = sysfs::kernel_user(&device.root, overlapping)? {
-        return Ok(Some(Use::lasting(how)));
-    }
-    if let Some(how) = loop_devices::backed_by(&device.root, overlapping)? {
-        return Ok(Some(Use::lasting(how)));
+    for user in [sysfs::kernel_user, loop_devices::backed_by] {
+        if let Some(how) = user(&device.root, overlapping)? {
+            return Ok(Some(Use::lasting(how)));
+        }
     }
     // Processes come before claims, because a message can name a process but not a claimant.
     match processes::user(&sysfs::nodes(&device.root, overlapping)?)? {

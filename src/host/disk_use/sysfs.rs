@@ -11,37 +11,22 @@ use anyhow::Result;
 use super::inode::DeviceNumber;
 use crate::host::block::{self, Device, Lookup};
 
-/// A kind of file in configfs that names a device which the kernel serves to another machine.
-struct Export {
-    user: &'static str,
-    pattern: &'static str,
-    /// Picks the device's path from the file's text.
-    path_in: fn(&str) -> Option<&str>,
-}
-
-/// They count from when they are set up, whether or not they are enabled yet.
-const EXPORTS: [Export; 4] = [
-    Export {
-        user: "an NVMe target",
-        pattern: "nvmet/subsystems/*/namespaces/*/device_path",
-        path_in: |text| Some(text),
-    },
-    Export {
-        user: "a SCSI target",
-        pattern: "target/core/*/*/udev_path",
-        path_in: |text| Some(text),
-    },
-    Export {
-        user: "a SCSI target",
-        pattern: "target/core/fileio_*/*/info",
-        path_in: |text| Some(text.split_once(" File: ")?.1.rsplit_once("  Size: ")?.0),
-    },
-    Export {
-        user: "a USB gadget",
-        pattern: "usb_gadget/*/functions/mass_storage.*/lun.*/file",
-        path_in: |text| Some(text),
-    },
+/// The files in configfs that name a device which the kernel serves to another machine, each with
+/// the user. They count from when they are set up, whether or not they are enabled yet.
+const EXPORTS: [(&str, &str); 4] = [
+    ("an NVMe target", "nvmet/subsystems/*/namespaces/*/device_path"),
+    ("a SCSI target", "target/core/*/*/udev_path"),
+    ("a SCSI target", "target/core/fileio_*/*/info"),
+    ("a USB gadget", "usb_gadget/*/functions/mass_storage.*/lun.*/file"),
 ];
+
+/// The device's path is the file's whole text, or a field of an `info` file.
+fn exported_path<'a>(file: &Path, text: &'a str) -> Option<&'a str> {
+    match file.ends_with("info") {
+        true => Some(text.split_once(" File: ")?.1.rsplit_once("  Size: ")?.0),
+        false => Some(text),
+    }
+}
 
 /// Names a part of the kernel that is set up to use one of `devices`.
 pub fn kernel_user(root: &Path, devices: &[Device]) -> Result<Option<String>> {
@@ -51,10 +36,10 @@ pub fn kernel_user(root: &Path, devices: &[Device]) -> Result<Option<String>> {
     if let Some(name) = number_in(&root.join("sys/power/resume")).and_then(name_of) {
         return Ok(Some(format!("/sys/power/resume names {name} for hibernation")));
     }
-    for Export { user, pattern, path_in } in EXPORTS {
+    for (user, pattern) in EXPORTS {
         for file in matches(root, &format!("sys/kernel/config/{pattern}"))? {
             let text = fs::read_to_string(&file).unwrap_or_default();
-            let Some(path) = path_in(text.trim_end()) else { continue };
+            let Some(path) = exported_path(&file, text.trim_end()) else { continue };
             if let Ok(Lookup::Block(exported)) = block::find(root, Path::new(path))
                 && let Some(name) = name_of(exported.number)
             {
