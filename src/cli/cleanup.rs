@@ -4,7 +4,6 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
-use serde::Serialize;
 
 use super::{
     Common, node_name,
@@ -13,7 +12,10 @@ use super::{
 use crate::{
     cluster::Cluster,
     config::Config,
-    fleet::{cleanup, cleanup::Cleaned, count, lvms_departures, lvms_departures::Swept, some},
+    fleet::{
+        cleanup::{self, Report},
+        count, lvms_departures, some,
+    },
     model::settings::DnsName,
 };
 
@@ -42,18 +44,6 @@ pub struct Cleanup {
     dry_run: bool,
     #[command(flatten)]
     output: Output,
-}
-
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Report {
-    dry_run: bool,
-    nodes: Vec<Cleaned>,
-    /// The owners that lost our finalizer.
-    finalizers: Vec<String>,
-    departed: Vec<Swept>,
-    /// About finalizers that are still on.
-    errors: Vec<String>,
 }
 
 impl Cleanup {
@@ -98,9 +88,8 @@ impl Cleanup {
         }
         report.nodes = cleanup.release(&targets).await;
         let left = targets.into_iter().zip(&report.nodes).filter(|(_, node)| node.error.is_some());
-        let finalizers =
-            cleanup.remove_finalizers(&left.map(|((_, node), _)| node).collect::<Vec<_>>()).await;
-        (report.finalizers, report.errors) = (finalizers.removed, finalizers.errors);
+        let left: Vec<_> = left.map(|((_, node), _)| node).collect();
+        cleanup.remove_finalizers(&left, report).await;
         Ok(())
     }
 }
@@ -123,8 +112,8 @@ fn text(report: &Report) -> Page {
     for owner in &report.finalizers {
         page.line(PLAIN, &format!("{removed} nodeward's finalizer from {owner}."));
     }
-    report.errors.iter().for_each(|error| page.line(BAD, error));
-    for Swept { owner, nodes } in &report.departed {
+    page.lines(BAD, "", &report.errors);
+    for lvms_departures::Swept { owner, nodes } in &report.departed {
         let (number, names) = (count(nodes.len(), "departed node"), some(nodes));
         page.line(PLAIN, &format!("{removed} {number} from {owner}: {names}."));
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, process::ExitCode};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail};
 use clap::{ArgGroup, Args, ValueEnum};
 use serde_json::json;
 
@@ -11,13 +11,12 @@ use super::{
     output::{self, BAD, GOOD, PLAIN, Page},
 };
 use crate::{
-    cluster::{AGENTS, Cluster, Detail},
+    cluster::AGENTS,
     fleet::{
-        enrolment,
-        enrolment::{Enrolment, GrantChange},
+        enrolment::{self, Enrolment, GrantChange},
+        node_names,
     },
-    model::{Node, settings::DnsName},
-    snapshot::Watched,
+    model::settings::DnsName,
 };
 
 /// Grant or revoke the identity of hosts that run the systemd unit
@@ -65,7 +64,9 @@ impl Enroll {
         let cluster = common.cluster(&common.load(None)?).await?;
         let enrolment = Enrolment::read(&cluster).await?;
         let nodes = match &self.selector {
-            Some(selector) => select(&cluster, selector).await?,
+            // An unset shell variable must not select the whole cluster.
+            Some(selector) if selector.trim().is_empty() => bail!("the selector is empty"),
+            Some(selector) => node_names(&cluster, Some(selector)).await?,
             None if self.prune => enrolment.departed().await?,
             None => named,
         };
@@ -76,12 +77,10 @@ impl Enroll {
         let revoke = self.remove || self.prune;
         let outcomes = enrolment.change(nodes, revoke, self.dry_run).await;
         if self.output == Format::Json {
-            let nodes: Vec<_> = (outcomes.iter())
-                .map(|(name, outcome)| match outcome {
-                    Ok(outcome) => json!({"name": name, "result": outcome}),
-                    Err(why) => json!({"name": name, "result": "failed", "error": why.to_string()}),
-                })
-                .collect();
+            let nodes = Vec::from_iter(outcomes.iter().map(|(name, outcome)| match outcome {
+                Ok(outcome) => json!({"name": name, "result": outcome}),
+                Err(why) => json!({"name": name, "result": "failed", "error": why.to_string()}),
+            }));
             Page::json(&json!({"dryRun": self.dry_run, "nodes": nodes}))?.print()?;
         } else {
             let mut page = Page::default();
@@ -113,16 +112,6 @@ impl Enroll {
     }
 }
 
-async fn select(cluster: &Cluster, selector: &str) -> Result<BTreeSet<String>> {
-    // An unset shell variable must not select the whole cluster.
-    ensure!(!selector.trim().is_empty(), "the selector is empty");
-    let selection = cluster.select(Node::RESOURCE, Detail::Metadata).labelled(selector);
-    let nodes = selection.metadata().await.context("cannot list the Nodes")?;
-    Ok(nodes.iter().map(|meta| meta.name.to_string()).collect())
-}
-
 fn print_objects(nodes: &BTreeSet<String>) -> Result<ExitCode> {
-    let objects = nodes.iter().flat_map(|node| enrolment::objects(node)).map(|(_, object)| object);
-    Page::yaml(&objects.collect::<Vec<_>>())?.print()?;
-    Ok(ExitCode::SUCCESS)
+    output::yaml(nodes.iter().flat_map(|node| enrolment::objects(node)).map(|(_, object)| object))
 }

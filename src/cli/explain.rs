@@ -67,12 +67,19 @@ fn parse_key(text: &str) -> (String, Option<Kind>) {
     (name.split('=').next().unwrap_or_default().to_owned(), kind)
 }
 
-fn before(story: &KeyStory) -> String {
-    match (&story.before, story.restore) {
-        (Some(value), true) => format!("{}, which comes back", excerpt(value)),
-        (Some(value), false) => format!("{}, which does not come back", excerpt(value)),
-        (None, _) if story.owners.is_empty() => String::new(),
-        (None, _) => "absent".into(),
+fn before(story: &KeyStory) -> Option<String> {
+    let fate = if story.restore { "comes back" } else { "does not come back" };
+    match &story.before {
+        Some(value) => Some(format!("{}, which {fate}", excerpt(value))),
+        None => (!story.owners.is_empty()).then(|| "absent".into()),
+    }
+}
+
+fn ownership(story: &KeyStory) -> String {
+    match (story.owners.as_slice(), &story.manager) {
+        ([], Some(manager)) => format!("nodeward does not own it. Its field manager is {manager}."),
+        ([], None) => "nodeward does not own it.".into(),
+        (owners, _) => format!("It belongs to {}.", owners.join(" and ")),
     }
 }
 
@@ -86,40 +93,29 @@ fn whole_node(explanation: &Explanation) -> Page {
     let rows = explanation.keys.iter().map(|story| {
         let owners = if story.owners.is_empty() { "-".into() } else { story.owners.join(", ") };
         let value = story.value.as_deref().map_or("<absent>".into(), excerpt);
-        (PLAIN, [story.key.to_string(), value, owners, before(story)])
+        (PLAIN, [story.key.to_string(), value, owners, before(story).unwrap_or_default()])
     });
     page.table(["KEY", "VALUE", "OWNER", "BEFORE"], rows);
     page.gap();
     for story in &explanation.keys {
-        for reason in story.reasons.iter().filter(|reason| !explanation.problems.contains(reason)) {
-            page.line(PLAIN, &format!("{}: {reason}", story.key));
-        }
+        let reasons = story.reasons.iter().filter(|reason| !explanation.problems.contains(reason));
+        page.lines(PLAIN, &format!("{}: ", story.key), reasons);
     }
-    explanation.problems.iter().for_each(|problem| page.line(BAD, &format!("Problem: {problem}")));
+    page.lines(BAD, "Problem: ", &explanation.problems);
     finish(page, explanation)
 }
 
 fn one_key(explanation: &Explanation, name: &str) -> Page {
     let (mut page, node) = (Page::default(), &explanation.node);
     for story in &explanation.keys {
-        let mut lines = Vec::new();
-        match (&story.value, story.owners.as_slice()) {
-            (None, _) => page.line(STRONG, &format!("Node/{node} has no {}.", story.key)),
-            (Some(value), owners) => {
-                page.line(STRONG, &format!("Node/{node} has {}.", story.key.with_value(value)));
-                lines.push(match (owners, &story.manager) {
-                    ([], Some(manager)) => {
-                        format!("nodeward does not own it. Its field manager is {manager}.")
-                    }
-                    ([], None) => "nodeward does not own it.".into(),
-                    _ => format!("It belongs to {}.", owners.join(" and ")),
-                });
-            }
+        if let Some(value) = &story.value {
+            page.line(STRONG, &format!("Node/{node} has {}.", story.key.with_value(value)));
+            page.line(PLAIN, &format!("  {}", ownership(story)));
+        } else {
+            page.line(STRONG, &format!("Node/{node} has no {}.", story.key));
         }
-        lines.extend(
-            Some(before(story)).filter(|b| !b.is_empty()).map(|b| format!("Before, it was {b}.")),
-        );
-        lines.iter().chain(&story.reasons).for_each(|line| page.line(PLAIN, &format!("  {line}")));
+        page.lines(PLAIN, "  ", before(story).map(|value| format!("Before, it was {value}.")));
+        page.lines(PLAIN, "  ", &story.reasons);
     }
     if explanation.keys.is_empty() {
         page.line(STRONG, &format!("Node/{node} has no key {name}."));
@@ -127,7 +123,7 @@ fn one_key(explanation: &Explanation, name: &str) -> Page {
             page.line(PLAIN, "  No owner that could be read names it.");
         }
     }
-    explanation.why_unclaimed.iter().for_each(|why| page.line(PLAIN, &format!("  {why}")));
+    page.lines(PLAIN, "  ", &explanation.why_unclaimed);
     if explanation.paused {
         page.line(NOTABLE, "The Node is paused.");
     }
@@ -135,11 +131,8 @@ fn one_key(explanation: &Explanation, name: &str) -> Page {
 }
 
 fn finish(mut page: Page, explanation: &Explanation) -> Page {
-    explanation
-        .pending
-        .iter()
-        .for_each(|change| page.line(NOTABLE, &format!("Pending: {}", change.foreseen())));
-    page.notes(&explanation.notes);
+    page.lines(NOTABLE, "Pending: ", explanation.pending.iter().map(|change| change.foreseen()));
+    page.lines(PLAIN, "Note: ", &explanation.notes);
     page
 }
 

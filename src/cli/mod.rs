@@ -1,7 +1,6 @@
 //! The command line. A file here parses and prints; `fleet` and `agent` do the work.
 
 mod cleanup;
-mod crd;
 mod enroll;
 mod explain;
 #[cfg(target_os = "linux")]
@@ -29,10 +28,10 @@ use serde::de::IgnoredAny;
 use self::{needs_linux as facts, needs_linux as run};
 use crate::{
     cluster::{Cluster, Credentials, Role},
-    config,
-    config::{Config, Origins},
+    config::{self, Config, Origins},
     fleet::objects::OwnerName,
     model::settings::DnsName,
+    sources::policy,
 };
 
 /// The exit status for "not as it should be yet", which is no error.
@@ -88,15 +87,15 @@ pub fn main() -> ExitCode {
     let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
     let is_plugin = program.file_stem().is_some_and(|name| name == "kubectl-nodeward");
     let parser = Cli::command().bin_name(if is_plugin { "kubectl nodeward" } else { "nodeward" });
-    let Cli { common, command } =
-        match parser.try_get_matches().and_then(|m| Cli::from_arg_matches(&m)) {
-            Ok(cli) => cli,
-            Err(error) => {
-                let _ = error.print();
-                // clap would exit with 2, but every error of ours is 1.
-                return if error.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
-            }
-        };
+    let parsed = parser.try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
+    let Cli { common, command } = match parsed {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            // clap would exit with 2, but every error of ours is 1.
+            return if error.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+        }
+    };
     command.run(&common).unwrap_or_else(|error| {
         output::error(&format!("{error:#}"));
         ExitCode::FAILURE
@@ -115,7 +114,7 @@ impl Command {
             Self::Explain(explain) => runtime.block_on(explain.run(common)),
             Self::Validate(validate) => validate.run(common),
             Self::Facts(facts) => facts.run(common),
-            Self::Crd => crd::run(),
+            Self::Crd => output::yaml([policy::crd()]),
             Self::Completions { shell } => completions(shell),
         };
         // Dropping it would wait for a name lookup that hangs.
@@ -151,26 +150,24 @@ impl Common {
             ("--kubeconfig", "kubeconfig", self.kubeconfig.clone()),
             ("--node-name", "nodeName", node_name),
         ];
-        config::load(&Origins {
-            root: Path::new("/"),
-            file: self.config.as_deref(),
-            variables,
-            flags: flags
-                .into_iter()
-                .filter_map(|(flag, key, value)| Some((flag, key, value?)))
-                .collect(),
-        })
+        let flags = flags.into_iter().filter_map(|(flag, key, value)| Some((flag, key, value?)));
+        let (root, file) = (Path::new("/"), self.config.as_deref());
+        config::load(&Origins { root, file, variables, flags: flags.collect() })
+    }
+
+    /// The configured ones. Those of the kubelet count only if the caller `may_be_kubelet`.
+    fn credentials(&self, config: &Config, may_be_kubelet: bool) -> Result<Credentials> {
+        if config.uses_kubelet() && may_be_kubelet {
+            return Credentials::of_kubelet(&config.host_root);
+        }
+        let kubeconfig = config.kubeconfig.clone().filter(|_| !config.uses_kubelet());
+        Ok(Credentials { kubeconfig, context: self.context.clone(), kubelet_root: None })
     }
 
     /// For a person's command: a cluster that has just answered. On a host that runs the unit,
     /// the configuration names the kubelet's credentials, but only the flag means them.
     async fn cluster(&self, config: &Config) -> Result<Cluster> {
-        let credentials = if config.uses_kubelet() && self.kubeconfig.is_some() {
-            Credentials::of_kubelet(&config.host_root)?
-        } else {
-            let kubeconfig = config.kubeconfig.clone().filter(|_| !config.uses_kubelet());
-            Credentials { kubeconfig, context: self.context.clone(), kubelet_root: None }
-        };
+        let credentials = self.credentials(config, self.kubeconfig.is_some())?;
         let cluster = Cluster::connect(credentials, Role::Plain).await?;
         match tokio::time::timeout(FIRST_ANSWER, cluster.get::<IgnoredAny>("/version")).await {
             Ok(answer) => answer.map(drop).map_err(anyhow::Error::from),

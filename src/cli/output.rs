@@ -1,7 +1,11 @@
 //! What commands print. Text passes through [`printable`], so nothing from a cluster or a file can
 //! drive the terminal. Colour is used only on a terminal, and not with `NO_COLOR`.
 
-use std::io::{ErrorKind, Write};
+use std::{
+    fmt::Display,
+    io::{ErrorKind, Write},
+    process::ExitCode,
+};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
@@ -56,12 +60,6 @@ impl Page {
         Self(text)
     }
 
-    /// For objects of our own making.
-    pub fn yaml(documents: &[impl Serialize]) -> Result<Self> {
-        let documents: Result<Vec<_>, _> = documents.iter().map(serde_saphyr::to_string).collect();
-        Ok(Self(documents?.join("---\n")))
-    }
-
     pub fn line(&mut self, style: Style, text: &str) {
         self.0 += &format!("{style}{}{style:#}\n", printable(text));
     }
@@ -73,8 +71,9 @@ impl Page {
         }
     }
 
-    pub fn notes(&mut self, notes: &[String]) {
-        notes.iter().for_each(|note| self.line(PLAIN, &format!("Note: {note}")));
+    /// One line for each item, with `prefix` in front.
+    pub fn lines(&mut self, style: Style, prefix: &str, items: impl IntoIterator<Item: Display>) {
+        items.into_iter().for_each(|item| self.line(style, &format!("{prefix}{item}")));
     }
 
     /// As kubectl prints one. With no rows there is no heading either.
@@ -106,6 +105,13 @@ impl Page {
             result => Ok(result?),
         }
     }
+}
+
+/// Prints objects of our own making, as all that a command does.
+pub fn yaml(objects: impl IntoIterator<Item: Serialize>) -> Result<ExitCode> {
+    let documents = objects.into_iter().map(|object| serde_saphyr::to_string(&object));
+    Page(documents.collect::<Result<Vec<_>, _>>()?.join("---\n")).print()?;
+    Ok(ExitCode::SUCCESS)
 }
 
 pub fn error(text: &str) {

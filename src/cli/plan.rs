@@ -66,12 +66,8 @@ pub struct Plan {
 impl Plan {
     pub(super) async fn run(self, common: &Common) -> Result<ExitCode> {
         let config = common.load(None)?;
-        let from_stdin = self
-            .files
-            .iter()
-            .chain(&self.nodes)
-            .chain(&self.facts)
-            .filter(|path| *path == Path::new("-"));
+        let paths = self.files.iter().chain(&self.nodes).chain(&self.facts);
+        let from_stdin = paths.filter(|path| *path == Path::new("-"));
         ensure!(from_stdin.count() <= 1, "standard input can be read only once");
         let mut notes = Vec::from_iter(common.assumption(&config));
         let (mut proposal, others) = self.proposal(&config, &mut notes)?;
@@ -82,22 +78,17 @@ impl Plan {
         };
         proposal.saved = dump.others;
         let mut forecaster = Forecaster::new(&config, cluster.as_ref(), &proposal, false);
+        let dump_path = self.nodes.clone().unwrap_or_default();
         for (name, json) in dump.nodes {
-            let context = || {
-                format!(
-                    "{} is not as kubectl prints it",
-                    self.nodes.clone().unwrap_or_default().display()
-                )
-            };
+            let context = || format!("{} is not as kubectl prints it", dump_path.display());
             collector.add(forecaster.forecast(&name, &json).await.with_context(context)?);
         }
         if let Some(cluster) = &cluster {
             forecaster.each_node(cluster, |at| collector.add(at)).await?;
         }
         let unread = others.iter().filter(|document| !forecaster.objects.reads(&document.value));
-        notes.extend(
-            unread.map(|document| format!("{}.", skip(document, ""))).chain(forecaster.notes()),
-        );
+        notes.extend(unread.map(|document| format!("{}.", skip(document, ""))));
+        notes.extend(forecaster.notes());
         for name in &self.delete {
             let mut met = collector.owners.iter().chain(&forecaster.objects.deleted);
             if !met.any(|id| name.names(id)) {
@@ -166,22 +157,18 @@ fn text(preview: &Preview) -> Page {
         page.line(PLAIN, &format!("  {}", problem.message));
         page.gap();
     }
-    preview.warnings.iter().for_each(|warning| page.line(NOTABLE, &format!("Warning: {warning}")));
-    page.notes(&preview.notes);
+    page.lines(NOTABLE, "Warning: ", &preview.warnings);
+    page.lines(PLAIN, "Note: ", &preview.notes);
     page.gap();
     let Summary { nodes, changed_nodes, uncertain_nodes, remove, change, add } = preview.summary;
     let nodes = count(nodes, "node");
     let keys = format!("{remove} to remove, {change} to change, {add} to add");
+    let plan = format!("Plan: {keys}, on {changed_nodes} of {nodes}");
     let total = match (changed_nodes, preview.problems.len()) {
         (0, 0) if uncertain_nodes > 0 => format!("No changes that can be known here, on {nodes}."),
         (0, 0) => format!("No changes on {nodes}."),
-        (_, 0) => format!("Plan: {keys}, on {changed_nodes} of {nodes}."),
-        (_, problems) => {
-            format!(
-                "Plan: {keys}, on {changed_nodes} of {nodes}, and {}.",
-                count(problems, "new problem")
-            )
-        }
+        (_, 0) => format!("{plan}."),
+        (_, problems) => format!("{plan}, and {}.", count(problems, "new problem")),
     };
     page.line(STRONG, &total);
     page
@@ -190,9 +177,7 @@ fn text(preview: &Preview) -> Page {
 fn row(change: &Change) -> (anstyle::Style, [String; 2]) {
     let Change { key, from, to, action, owner } = change;
     let (style, what) = match (from, to) {
-        (from, None) => {
-            (BAD, format!("  - {}", key.with_value(from.as_deref().unwrap_or_default())))
-        }
+        (from, None) => (BAD, format!("  - {}", key.with_value(from.as_deref().unwrap_or("")))),
         (Some(from), Some(to)) => (NOTABLE, format!("  ~ {}", key.as_changed(from, to))),
         (None, Some(to)) => (GOOD, format!("  + {}", key.with_value(to))),
     };

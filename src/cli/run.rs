@@ -12,12 +12,11 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::Common;
 use crate::{
     agent::{Agent, ONCE_PATIENCE},
-    cluster::{Backoff, Cluster, Context, Credentials, Failure, Role},
-    config,
-    config::Config,
+    cluster::{Backoff, Cluster, Context, Failure, Role},
+    config::{self, Config},
     model::{Problem, Reason, settings::DnsName},
-    platform, telemetry,
-    telemetry::{log, service},
+    platform,
+    telemetry::{self, log, service},
 };
 
 /// Run the agent for one node
@@ -44,15 +43,12 @@ impl Run {
             log::name_node(name.as_str());
         }
         telemetry::sink::init(config.log.format, config.log.level);
-        let result = self.until_stopped(&config, common).await;
-        result.iter().for_each(|()| service::report("Stopped."));
-        Ok(result.map_or_else(
-            |error| {
-                log::fatal(&format!("{error:#}"));
-                ExitCode::FAILURE
-            },
-            |()| ExitCode::SUCCESS,
-        ))
+        if let Err(error) = self.until_stopped(&config, common).await {
+            log::fatal(&format!("{error:#}"));
+            return Ok(ExitCode::FAILURE);
+        }
+        service::report("Stopped.");
+        Ok(ExitCode::SUCCESS)
     }
 
     async fn until_stopped(&self, config: &Config, common: &Common) -> Result<()> {
@@ -67,10 +63,8 @@ impl Run {
             let (cluster, node_name) = self.connect(config, common).await?;
             let (node_name, version) = (node_name.as_str(), env!("CARGO_PKG_VERSION"));
             log::name_node(node_name);
-            log::status(&format!(
-                "Starting nodeward {version} for Node/{node_name} at {}.",
-                cluster.url
-            ));
+            let url = &cluster.url;
+            log::status(&format!("Starting nodeward {version} for Node/{node_name} at {url}."));
             log::detail(&format!("The configuration is {}", serde_json::to_string(config)?));
             let agent = Agent::new(cluster, node_name, config, self.dry_run);
             if self.once { agent.run_once().await } else { agent.run().await }
@@ -134,13 +128,7 @@ fn read_credentials(
     common: &Common,
     waits: bool,
 ) -> Result<(Context, Option<String>)> {
-    let credentials = if config.uses_kubelet() {
-        Credentials::of_kubelet(&config.host_root)?
-    } else {
-        let (kubeconfig, context) = (config.kubeconfig.clone(), common.context.clone());
-        Credentials { kubeconfig, context, kubelet_root: None }
-    };
-    let context = credentials.read()?;
+    let context = common.credentials(config, true)?.read()?;
     if waits {
         context.ensure_complete()?;
     }

@@ -133,15 +133,14 @@ fn text(status: &Status) -> Page {
     page.gap();
     page.table(["OWNER", "STATE", "NODES", "WHY"], status.owners.iter().flat_map(stragglers));
     page.gap();
-    status.owners.iter().flat_map(|owner| &owner.error).for_each(|error| page.line(BAD, error));
-    page.notes(&status.notes);
-    match (status.current, status.owners.len()) {
-        (true, 0) => page.line(PLAIN, "No owner concerns any node."),
-        (true, _) => page.line(GOOD, "All nodes are current."),
-        (false, _) => {
-            page.line(NOTABLE, "Not all nodes are current. `nodeward explain NODE` says more.")
-        }
-    }
+    page.lines(BAD, "", status.owners.iter().flat_map(|owner| &owner.error));
+    page.lines(PLAIN, "Note: ", &status.notes);
+    let (style, total) = match (status.current, status.owners.len()) {
+        (true, 0) => (PLAIN, "No owner concerns any node."),
+        (true, _) => (GOOD, "All nodes are current."),
+        (false, _) => (NOTABLE, "Not all nodes are current. `nodeward explain NODE` says more."),
+    };
+    page.line(style, total);
     page
 }
 
@@ -151,10 +150,8 @@ fn stragglers(owner: &OwnerStatus) -> Vec<(anstyle::Style, [String; 4])> {
         alike.entry((straggler.state, &straggler.detail)).or_default().push(&straggler.node);
     }
     let row = |((state, why), nodes): ((State, &String), Vec<&String>)| {
-        (
-            PLAIN,
-            [owner.owner.clone(), format!("{state:?}").to_lowercase(), some(&nodes), why.clone()],
-        )
+        let state = format!("{state:?}").to_lowercase();
+        (PLAIN, [owner.owner.clone(), state, some(&nodes), why.clone()])
     };
     alike.into_iter().map(row).collect()
 }

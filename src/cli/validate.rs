@@ -12,11 +12,9 @@ use super::{
     output::{BAD, GOOD, NOTABLE, Output, PLAIN, Page},
 };
 use crate::{
-    config,
-    config::Config,
+    config::{self, Config},
     fleet::count,
-    manifests,
-    manifests::{Document, Finding},
+    manifests::{self, Document, Finding},
     sources::{
         policy::validate::{is_meant, validate},
         schema::check::Flaw,
@@ -56,24 +54,18 @@ impl Validate {
         let mut checked = Checked::default();
         let config = common.load(None).or_else(|error| {
             let config::Flaws(flaws) = error.downcast()?;
-            checked.errors.extend(flaws.into_iter().map(|(file, message)| Finding {
-                file,
-                line: None,
-                field: None,
-                message,
-            }));
+            let finding = |(file, message)| Finding { file, line: None, field: None, message };
+            checked.errors.extend(flaws.into_iter().map(finding));
             anyhow::Ok(Config::default())
         })?;
-        let mut skipped = Vec::new();
-        for document in checked.read(&[self.paths, self.files].concat(), &config).1 {
+        let (_, others) = checked.read(&[self.paths, self.files].concat(), &config);
+        for document in others {
+            let finding = |why| document.finding(Flaw::new("", why));
             match config::check_document(&document.value) {
-                Some(flaws) => checked
-                    .errors
-                    .extend(flaws.into_iter().map(|why| document.finding(Flaw::new("", why)))),
-                None => skipped.push(skip(&document, "")),
+                Some(flaws) => checked.errors.extend(flaws.into_iter().map(finding)),
+                None => checked.skipped.push(skip(&document, "")),
             }
         }
-        checked.skipped = skipped;
         // Only the agents' own guard can make a guarded key certain to fail.
         if common.config.is_some() {
             checked.errors.append(&mut checked.warnings);
@@ -128,22 +120,12 @@ pub fn skip(document: &Document, why: &str) -> Finding {
 
 fn text(checked: &Checked) -> Page {
     let mut page = Page::default();
-    for (style, label, findings) in [
-        (PLAIN, "note", &checked.skipped),
-        (NOTABLE, "warning", &checked.warnings),
-        (BAD, "error", &checked.errors),
-    ] {
-        findings.iter().for_each(|finding| page.line(style, &format!("{label}: {finding}")));
-    }
-    let policies = if checked.policies == 1 {
-        "1 policy".into()
-    } else {
-        format!("{} policies", checked.policies)
-    };
-    let errors = count(checked.errors.len(), "error");
-    page.line(
-        if checked.valid { GOOD } else { BAD },
-        &format!("Checked the configuration and {policies}: {errors}."),
-    );
+    page.lines(PLAIN, "note: ", &checked.skipped);
+    page.lines(NOTABLE, "warning: ", &checked.warnings);
+    page.lines(BAD, "error: ", &checked.errors);
+    let (number, errors) = (checked.policies, count(checked.errors.len(), "error"));
+    let noun = if number == 1 { "policy" } else { "policies" };
+    let total = format!("Checked the configuration and {number} {noun}: {errors}.");
+    page.line(if checked.valid { GOOD } else { BAD }, &total);
     page
 }

@@ -74,10 +74,6 @@ impl<'a> Selection<'a> {
         Self { collection: collection(resource, Some(namespace)), ..self }
     }
 
-    pub fn labelled(self, selector: &str) -> Self {
-        Self { labels: Some(selector.to_owned()), ..self }
-    }
-
     pub async fn metadata(&self) -> Result<Vec<Meta>, Failure> {
         let mut all = Vec::new();
         self.list(|meta, _| all.push(meta)).await.map(|_| all)

@@ -11,18 +11,17 @@ use serde::Serialize;
 
 use super::{
     in_parallel,
+    lvms_departures::Swept,
     probe::{ANSWER_TIME, PROBE, running_agents},
 };
 use crate::{
     chores::finalizer::Requests,
-    cluster::{Cluster, Detail},
+    cluster::{Cluster, Detail, Failure},
     config::Config,
     model::{Node, Reason, bookkeeping, settings::DnsName},
-    plan,
-    plan::{Change, Guard, Plan, Standstill},
-    snapshot,
+    plan::{self, Change, Plan, Standstill},
     snapshot::{
-        Meta, Watched,
+        self, Meta, Watched,
         finalizer::{self, Finalizer},
     },
 };
@@ -38,7 +37,19 @@ pub struct Cleanup<'a> {
     pub dry_run: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub dry_run: bool,
+    pub nodes: Vec<Cleaned>,
+    /// The owners that lost our finalizer.
+    pub finalizers: Vec<String>,
+    pub departed: Vec<Swept>,
+    /// About finalizers that are still on.
+    pub errors: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
 pub struct Cleaned {
     pub name: String,
     pub changes: Vec<Change>,
@@ -86,10 +97,7 @@ impl Cleanup<'_> {
                     let warnings = problems.into_iter().map(|problem| problem.message).collect();
                     Cleaned { name, changes, warnings, error: None }
                 }
-                Err(error) => {
-                    let error = Some(format!("{error:#}"));
-                    Cleaned { name, changes: Vec::new(), warnings: Vec::new(), error }
-                }
+                Err(why) => Cleaned { name, error: Some(format!("{why:#}")), ..Cleaned::default() },
             }
         };
         in_parallel(targets.iter().map(clean)).await
@@ -114,8 +122,30 @@ impl Cleanup<'_> {
         bail!("it keeps changing")
     }
 
+    /// What an agent would do if every owner were deleted.
     fn plan(&self, node: &Node) -> Result<Plan> {
-        release(node, &self.config.guard, self.orphan)
+        let plan = plan::cleanup(node, &self.config.guard, self.orphan, Instant::now());
+        match plan.standstill {
+            Some(Standstill::Paused) => bail!("it is paused; remove its {}", bookkeeping::paused()),
+            Some(_) => bail!("its ledger is of a newer release; run that release's cleanup"),
+            None => {}
+        }
+        let with_reason = |reason| plan.problems.iter().filter(move |it| it.id.reason == reason);
+        let is_sound = with_reason(Reason::LEDGER_DAMAGED).next().is_none();
+        ensure!(self.orphan || is_sound, "its ledger cannot be read; repair that, or use --orphan");
+        if let Some((key, _)) = plan.ledger().unknown_keys().next().filter(|_| !self.orphan) {
+            bail!(
+                "its ledger has {key}, which only a newer release can take back; \
+             run that release's cleanup, or use --orphan"
+            );
+        }
+        // The ledger would go, and with it all that says whose the key is.
+        if let Some(key) = with_reason(Reason::KEY_GUARDED).find_map(|it| it.id.key.as_ref()) {
+            bail!(
+                "the guard forbids taking back {key}; give the agents' --config, or use --orphan"
+            );
+        }
+        Ok(plan)
     }
 
     async fn read(&self, name: &str) -> Result<Option<(Meta, Node)>> {
@@ -124,9 +154,9 @@ impl Cleanup<'_> {
 
     /// Removes the finalizers that no node needs. While only some nodes are cleaned, the others' agents
     /// still want their finalizers on live owners. `left` are the Nodes that were not cleaned.
-    pub async fn remove_finalizers(&self, left: &[Node]) -> Finalizers {
-        let mut finalizers = Finalizers::default();
-        for finalizer in &self.finalizers(&mut finalizers.errors).await {
+    pub async fn remove_finalizers(&self, left: &[Node], report: &mut Report) {
+        let Report { finalizers: removed, errors, .. } = report;
+        for finalizer in &self.finalizers(errors).await {
             let (owner, label) = (finalizer.owner(), bookkeeping::owner_label(&finalizer.owner()));
             let requests = Requests { cluster: self.cluster, finalizer, since: None };
             let kept = if self.dry_run {
@@ -137,27 +167,20 @@ impl Cleanup<'_> {
                 requests.remove_if_clean().await
             };
             match kept {
-                Ok(None) => finalizers.removed.push(owner.to_string()),
+                Ok(None) => removed.push(owner.to_string()),
                 Ok(Some(_)) if self.nodes.is_some() => {}
-                Ok(Some(nodes)) => {
-                    finalizers.errors.push(format!("{owner} keeps its finalizer for {nodes}."))
-                }
-                Err(failure) => finalizers.errors.push(requests.failed(&failure).message),
+                Ok(Some(nodes)) => errors.push(format!("{owner} keeps its finalizer for {nodes}.")),
+                Err(failure) => errors.push(requests.failed(&failure).message),
             }
         }
-        if !self.dry_run && self.nodes.is_none() && !finalizers.removed.is_empty() {
+        if !self.dry_run && self.nodes.is_none() && !removed.is_empty() {
             tokio::time::sleep(ANSWER_TIME).await;
-            for owner in
-                self.finalizers(&mut Vec::new()).await.iter().map(|h| h.owner().to_string())
-            {
-                if finalizers.removed.contains(&owner) {
-                    finalizers.errors.push(format!(
-                        "An agent still runs, and has put the finalizer back on {owner}."
-                    ));
-                }
-            }
+            let present = self.finalizers(&mut Vec::new()).await;
+            let owners = present.iter().map(|finalizer| finalizer.owner().to_string());
+            errors.extend(owners.filter(|owner| removed.contains(owner)).map(|owner| {
+                format!("An agent still runs, and has put the finalizer back on {owner}.")
+            }));
         }
-        finalizers
     }
 
     async fn finalizers(&self, errors: &mut Vec<String>) -> Vec<Finalizer> {
@@ -168,9 +191,8 @@ impl Cleanup<'_> {
                 // A 403 also comes for a kind that is not installed.
                 Err(failure) => {
                     let served = self.cluster.versions(resource.group).await;
-                    if !served.is_err_and(|failure| failure.code() == Some(404))
-                        && failure.code() != Some(404)
-                    {
+                    let is_not_found = |failure: &Failure| failure.code() == Some(404);
+                    if !is_not_found(&failure) && !served.as_ref().is_err_and(is_not_found) {
                         errors.push(format!("Cannot list {}: {failure}.", resource.plural));
                     }
                     continue;
@@ -182,35 +204,4 @@ impl Cleanup<'_> {
         }
         finalizers
     }
-}
-
-#[derive(Default)]
-pub struct Finalizers {
-    /// The owners that lost our finalizer.
-    pub removed: Vec<String>,
-    pub errors: Vec<String>,
-}
-
-/// What an agent would do if every owner were deleted.
-fn release(node: &Node, guard: &Guard, orphan: bool) -> Result<Plan> {
-    let plan = plan::cleanup(node, guard, orphan, Instant::now());
-    match plan.standstill {
-        Some(Standstill::Paused) => bail!("it is paused; remove its {}", bookkeeping::paused()),
-        Some(_) => bail!("its ledger is of a newer release; run that release's cleanup"),
-        None => {}
-    }
-    let damaged = plan.problems.iter().any(|problem| problem.id.reason == Reason::LEDGER_DAMAGED);
-    ensure!(orphan || !damaged, "its ledger cannot be read; repair that, or use --orphan");
-    if let Some((key, _)) = plan.ledger().unknown_keys().next().filter(|_| !orphan) {
-        bail!(
-            "its ledger has {key}, which only a newer release can take back; \
-             run that release's cleanup, or use --orphan"
-        );
-    }
-    // The ledger would go, and with it all that says whose the key is.
-    let guarded = plan.problems.iter().filter(|problem| problem.id.reason == Reason::KEY_GUARDED);
-    if let Some(key) = guarded.filter_map(|problem| problem.id.key.as_ref()).next() {
-        bail!("the guard forbids taking back {key}; give the agents' --config, or use --orphan");
-    }
-    Ok(plan)
 }

@@ -43,7 +43,7 @@ pub fn objects(node: &str) -> [(Resource, Value); 2] {
             rule("patch", "nodes", node),
         ],
     });
-    // NodeRestriction still holds the kubelet itself, whatever this role gives it.
+    // NodeRestriction still restricts the kubelet itself, whatever this role gives it.
     let binding = json!({
         "apiVersion": api_version,
         "kind": BINDINGS.kind,
@@ -84,7 +84,7 @@ impl<'a> Enrolment<'a> {
 
     /// Those that have a grant and no Node.
     pub async fn departed(&self) -> Result<BTreeSet<String>> {
-        absent(self.cluster, self.present.keys().map(String::as_str)).await
+        absent(self.cluster, self.present.keys().cloned().collect()).await
     }
 
     pub async fn change(

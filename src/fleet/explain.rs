@@ -49,9 +49,9 @@ pub fn explain(
     let of_ledger = at.plan.problems.iter().filter(|p| p.id.key == Some(bookkeeping::ledger()));
     notes.extend(of_ledger.filter(|_| name.is_some()).map(|problem| problem.message.clone()));
     let idle = at.ledger.owners.iter().filter(|(_, entry)| entry.idle && name.is_none());
-    notes.extend(
-        idle.map(|(owner, _)| format!("{owner} selects the node, but its `when` is false.")),
-    );
+    for (owner, _) in idle {
+        notes.push(format!("{owner} selects the node, but its `when` is false."));
+    }
     // The timer of an owner that cannot be evaluated here belongs to no change.
     let waits = at.plan.owners.waits().filter(|(owner, _)| !at.plan.owners.follows(owner));
     notes.extend(waits.map(|(owner, wait)| format!("{owner} waits {wait}.")));
@@ -86,18 +86,15 @@ pub fn explain(
 }
 
 fn story(at: &Forecast, key: &Key) -> KeyStory {
-    let (mut owners, mut reasons) = (Vec::new(), Vec::new());
+    let (value, mut owners, mut reasons) = (at.node.get(key), Vec::new(), Vec::new());
     for (owner, entry) in &at.ledger.owners {
-        match entry.records().find(|(recorded, _)| *recorded == key) {
-            Some((_, Record::Set(_))) => owners.push(owner.to_string()),
-            Some((_, Record::Absent)) => reasons.push(format!("{owner} keeps it off the node.")),
-            Some((_, record))
-                if record.wishes(at.node.get(key)) && !entry.waiting.contains(key) =>
-            {
-                reasons
-                    .push(format!("{owner} wants it too, but it was there first, and will stay."));
-            }
-            _ => {}
+        let Some((_, record)) = entry.records().find(|(it, _)| *it == key) else { continue };
+        match record {
+            Record::Set(_) => owners.push(owner.to_string()),
+            Record::Absent => reasons.push(format!("{owner} keeps it off the node.")),
+            Record::Wanted(_) if !record.wishes(value) || entry.waiting.contains(key) => {}
+            Record::Wanted(_) => reasons
+                .push(format!("{owner} wants it too, but it was there first, and will stay.")),
         }
     }
     if bookkeeping::contains(key) {
@@ -122,19 +119,18 @@ fn story(at: &Forecast, key: &Key) -> KeyStory {
             );
         }
         Some(_) => {}
-        None if at.node.get(key).is_some() => reasons.extend(waits(at, key)),
+        None if value.is_some() => reasons.extend(waits(at, key)),
         None if claims(at).any(|(_, claim)| claim.startup_taints.contains(key)) => {
             reasons.push("It is a start-up taint that has been lifted, or was never on.".into());
         }
         None => {}
     }
+    let manager = at.node.manager(key).filter(|name| *name != bookkeeping::FIELD_MANAGER);
     let earlier = at.ledger.earlier.get(key);
     KeyStory {
         key: key.clone(),
-        value: at.node.get(key).map(str::to_owned),
-        manager: (at.node.manager(key).map(str::to_owned)).filter(|name| {
-            owners.is_empty() && at.node.get(key).is_some() && name != bookkeeping::FIELD_MANAGER
-        }),
+        value: value.map(str::to_owned),
+        manager: manager.filter(|_| owners.is_empty() && value.is_some()).map(str::to_owned),
         before: earlier.map(|earlier| earlier.value.clone()),
         restore: earlier.is_some_and(|earlier| earlier.restore),
         owners,
@@ -175,7 +171,7 @@ fn waits(at: &Forecast, taint: &Key) -> Vec<String> {
     reasons
 }
 
-/// The messages of the problems, recorded or foreseen, for which `fits` holds.
+/// The messages of the problems, recorded or foreseen, that `fits` accepts.
 fn obstacles(
     at: &Forecast,
     fits: impl Fn(Option<&OwnerId>, Option<&Key>) -> bool,
@@ -187,14 +183,10 @@ fn obstacles(
 
 /// A ledger keeps no message, so it is worked out again where that can be done.
 fn message(at: &Forecast, note: &Note) -> String {
-    let Note { owner, reason, key, .. } = note;
-    let known = at.plan.problems.iter().find(|problem| note.is(&problem.id));
-    known.map_or_else(
-        || {
-            let owner = owner.as_ref().map(|owner| format!(" of {owner}")).unwrap_or_default();
-            let key = key.as_ref().map(|key| format!(" with {key}")).unwrap_or_default();
-            format!("The agent reports a {reason} problem{owner}{key}. Its log has the cause.")
-        },
-        |problem| problem.message.clone(),
-    )
+    if let Some(problem) = at.plan.problems.iter().find(|problem| note.is(&problem.id)) {
+        return problem.message.clone();
+    }
+    let owner = note.owner.as_ref().map(|owner| format!(" of {owner}")).unwrap_or_default();
+    let key = note.key.as_ref().map(|key| format!(" with {key}")).unwrap_or_default();
+    format!("The agent reports a {} problem{owner}{key}. Its log has the cause.", note.reason)
 }

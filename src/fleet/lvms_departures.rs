@@ -9,8 +9,7 @@ use super::absent;
 use crate::{
     chores::lvms_departures::Departures,
     cluster::{Cluster, Detail},
-    snapshot,
-    snapshot::{Meta, Watched},
+    snapshot::{self, Meta, Watched},
     sources::lvms::{Lvms, api::VolumeGroup, chore::MarkedGroup},
 };
 
@@ -31,9 +30,8 @@ pub async fn sweep(
     let (resource, namespace) = (VolumeGroup::RESOURCE, settings.namespace.as_str());
     let mut groups = Vec::new();
     let keep = |meta, json: &str| {
-        groups.extend(
-            snapshot::read(json).map(|VolumeGroup { marked, .. }| MarkedGroup { meta, marked }),
-        );
+        let group = snapshot::read::<VolumeGroup>(json);
+        groups.extend(group.map(|group| MarkedGroup { meta, marked: group.marked }));
     };
     let selection = cluster.select(resource, Detail::Whole).within(resource, namespace);
     selection.list(keep).await.context("cannot list the LVMVolumeGroups")?;
@@ -41,7 +39,8 @@ pub async fn sweep(
         !groups.is_empty(),
         "the namespace {namespace} has no LVMVolumeGroup; check sources.lvms.namespace"
     );
-    let gone = absent(cluster, groups.iter().flat_map(MarkedGroup::nodes)).await?;
+    let named = groups.iter().flat_map(MarkedGroup::nodes).map(str::to_owned);
+    let gone = absent(cluster, named.collect()).await?;
 
     let mut note = |group: &Meta, nodes: &[String]| {
         let owner = resource.owner(group).to_string();

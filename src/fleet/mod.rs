@@ -29,24 +29,23 @@ async fn in_parallel<T>(jobs: impl IntoIterator<Item = impl Future<Output = T>>)
     stream::iter(jobs).buffered(PARALLEL).collect().await
 }
 
+/// The names of the Nodes that a label selector matches, or of all.
+pub async fn node_names(cluster: &Cluster, labels: Option<&str>) -> Result<BTreeSet<String>> {
+    let mut selection = cluster.select(Node::RESOURCE, Detail::Metadata);
+    selection.labels = labels.map(str::to_owned);
+    let nodes = selection.metadata().await.context("cannot list the Nodes")?;
+    Ok(nodes.iter().map(|meta| meta.name.to_string()).collect())
+}
+
 /// Those of `names` that have no Node. The list only spares the live ones a request of their own.
-async fn absent<'a>(
-    cluster: &Cluster,
-    names: impl Iterator<Item = &'a str>,
-) -> Result<BTreeSet<String>> {
-    let live = cluster.select(Node::RESOURCE, Detail::Metadata).metadata().await;
-    let live: BTreeSet<_> =
-        live.context("cannot list the Nodes")?.into_iter().map(|meta| meta.name).collect();
-    let unlisted: BTreeSet<_> = names.filter(|name| !live.contains(*name)).collect();
-    let check = async |name: &str| {
+async fn absent(cluster: &Cluster, names: BTreeSet<String>) -> Result<BTreeSet<String>> {
+    let live = node_names(cluster, None).await?;
+    let check = async |name: &String| {
         let exists = cluster.exists(Node::RESOURCE, name).await;
-        Ok((!exists.with_context(|| format!("cannot read Node/{name}"))?).then(|| name.to_owned()))
+        Ok((!exists.with_context(|| format!("cannot read Node/{name}"))?).then(|| name.clone()))
     };
-    in_parallel(unlisted.into_iter().map(check))
-        .await
-        .into_iter()
-        .flat_map(Result::transpose)
-        .collect()
+    let checked = in_parallel(names.difference(&live).map(check)).await;
+    checked.into_iter().flat_map(Result::transpose).collect()
 }
 
 /// "1 node", "2 nodes"

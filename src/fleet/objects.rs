@@ -147,19 +147,15 @@ impl<'a> Objects<'a> {
         proposed.append(&mut matching(companions, wide)?);
         let is_proposed = !proposed.is_empty();
         let complete = self.proposal.prune && is_proposed && self.kinds_of_source(wide).is_some();
-        let mut collection = Collection { by_handle: BTreeMap::new(), listed: None };
-        let mut deleted_now = Vec::new();
+        let (mut by_handle, mut deleted_now) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         let mut keep = |meta: Meta, json: &str| {
-            let is_deleted = |resource: &Resource| {
-                self.proposal.deleted.iter().any(|name| name.names(&resource.owner(&meta)))
-            };
             if let Target::Known(resource) = &wide.target
-                && is_deleted(resource)
+                && deleted.iter().any(|name| name.names(&resource.owner(&meta)))
             {
                 deleted_now.push(resource.owner(&meta));
             } else {
                 for (handle, stored) in sample.index(&meta, json) {
-                    collection.by_handle.entry(handle).or_default().push(stored);
+                    by_handle.entry(handle).or_default().push(stored);
                 }
             }
         };
@@ -198,7 +194,7 @@ impl<'a> Objects<'a> {
             keep(Meta::parse(&json)?, &json);
         }
         self.deleted.extend(deleted_now);
-        Ok(Some(Collection { listed, ..collection }))
+        Ok(Some(Collection { by_handle, listed }))
     }
 }
 

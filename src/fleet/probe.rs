@@ -4,14 +4,14 @@
 //! that it does not know at once. Releasing keys under it would take them off for a moment, and
 //! that can evict pods.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::json;
 
-use super::in_parallel;
+use super::{in_parallel, node_names};
 use crate::{
-    cluster::{Cluster, Detail},
+    cluster::Cluster,
     model::Node,
     snapshot::{Meta, Watched},
 };
@@ -32,11 +32,9 @@ pub async fn running_agents(cluster: &Cluster, nodes: &[&Meta]) -> Result<Vec<St
     for wave in [first, rest].into_iter().filter(|wave| !wave.is_empty()) {
         probed.extend(set_label(cluster, wave, &label, Some("")).await);
         tokio::time::sleep(ANSWER_TIME).await;
-        let left = cluster.select(Node::RESOURCE, Detail::Metadata).labelled(&label);
-        let left = left.metadata().await.context("cannot list the Nodes")?;
-        let left: BTreeSet<_> = left.iter().map(|meta| &meta.name).collect();
+        let left = node_names(cluster, Some(&label)).await?;
         let (silent, running): (Vec<_>, Vec<_>) =
-            probed.iter().copied().partition(|meta| left.contains(&meta.name));
+            probed.iter().copied().partition(|meta| left.contains(&*meta.name));
         if !running.is_empty() {
             set_label(cluster, &silent, &label, None).await;
             return Ok(running.iter().map(|meta| meta.name.to_string()).collect());

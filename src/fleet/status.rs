@@ -33,7 +33,7 @@ pub enum State {
     Current,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OwnerStatus {
     pub owner: String,
@@ -49,7 +49,7 @@ pub struct OwnerStatus {
     pub stragglers: Vec<Straggler>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Straggler {
     pub node: String,
     pub state: State,
@@ -64,7 +64,7 @@ pub struct Status {
 }
 
 /// None if the owner does not concern the node.
-fn judge(at: &Forecast, id: &OwnerId) -> Option<(State, String)> {
+pub(super) fn judge(at: &Forecast, id: &OwnerId) -> Option<(State, String)> {
     let unknown = at.ledger.unknown_keys().find(|(_, owner)| *owner == Some(id.as_str()));
     match (judge_known_keys(at, id), unknown) {
         (judgement @ Some((State::Problem, _)), _) | (judgement, None) => judgement,
@@ -134,8 +134,8 @@ fn judge_known_keys(at: &Forecast, id: &OwnerId) -> Option<(State, String)> {
 /// Every node's states, small enough to keep for a fleet.
 #[derive(Default)]
 struct Tally {
-    /// Each owner with whether it is a dry run, and its own error.
-    owners: BTreeMap<OwnerId, (bool, Option<String>)>,
+    /// What is known of each owner itself. No node is counted in it.
+    owners: BTreeMap<OwnerId, OwnerStatus>,
     nodes: BTreeMap<String, Vec<(OwnerId, State, String)>>,
     /// Nodes whose ledger this release cannot read, or not all of it.
     newer: BTreeSet<String>,
@@ -152,17 +152,18 @@ impl Tally {
         {
             // Sharing one copy of the name matters over 250,000 states.
             let id = self.owners.get_key_value(id).map_or(id, |(known, _)| known).clone();
-            let (dry_run, error) = self.owners.entry(id.clone()).or_default();
-            *dry_run |= owner.is_some_and(|owner| owner.dry_run);
+            let blank = || OwnerStatus { owner: id.to_string(), ..OwnerStatus::default() };
+            let status = self.owners.entry(id.clone()).or_insert_with(blank);
+            status.dry_run |= owner.is_some_and(|owner| owner.dry_run);
             if let Some(HoldReason::Problem { problem, selects: false }) =
                 owner.and_then(|owner| owner.verdict.ungated().hold_reason())
             {
-                error.get_or_insert_with(|| problem.message.clone());
+                status.error.get_or_insert_with(|| problem.message.clone());
             }
             states.extend(judge(at, &id).map(|(state, detail)| (id, state, detail)));
         }
         self.remove(&at.name);
-        // An unknown key does not hold up a question about one owner, unless it is that owner's.
+        // An unknown key does not delay a question about one owner, unless it is that owner's.
         let is_newer = at.plan.standstill == Some(Standstill::NewerLedger)
             || only.is_none() && at.ledger.unknown_keys().next().is_some();
         self.newer.extend(is_newer.then(|| at.name.clone()));
@@ -177,11 +178,7 @@ impl Tally {
     }
 
     fn status(&self, mut notes: Vec<String>) -> Status {
-        let blank = |(id, (dry_run, error)): (&OwnerId, &(bool, Option<String>))| {
-            let (owner, dry_run, error) = (id.to_string(), *dry_run, error.clone());
-            (id.clone(), OwnerStatus { owner, dry_run, error, ..OwnerStatus::default() })
-        };
-        let mut owners: BTreeMap<_, _> = self.owners.iter().map(blank).collect();
+        let mut owners = self.owners.clone();
         for (node, states) in &self.nodes {
             for (id, state, detail) in states {
                 let Some(owner) = owners.get_mut(id) else { continue };
