@@ -9,6 +9,8 @@ pub mod objects;
 pub mod preview;
 mod probe;
 pub mod status;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 

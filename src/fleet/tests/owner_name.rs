@@ -1,0 +1,33 @@
+use crate::{fleet::objects::OwnerName, model::OwnerId};
+
+#[test]
+fn an_owner_is_named_as_people_type_it_and_as_kubectl_prints_it() {
+    let policy = OwnerId::new("nodeward.dev", "NodePolicy", None, "a.b");
+    let machine = OwnerId::new("cluster.x-k8s.io", "Machine", Some("ns"), "m");
+    for (text, owner, expected) in [
+        ("a.b", &policy, true),
+        ("a", &policy, false),
+        ("NodePolicy/a.b", &policy, true),
+        ("nodepolicy.nodeward.dev/a.b", &policy, true),
+        ("Machine/a.b", &policy, false),
+        ("Machine/ns/m", &machine, true),
+        ("machine.cluster.x-k8s.io/ns/m", &machine, true),
+        ("Machine/other/m", &machine, false),
+        ("Machine/m", &machine, false),
+        ("m", &machine, false),
+    ] {
+        assert_eq!(OwnerName::parse(text).unwrap().names(owner), expected, "{text}");
+    }
+}
+
+#[test]
+fn a_bare_name_is_of_a_policy() {
+    for (text, kind, expected) in [
+        ("machine", "NodePolicy", true),
+        ("machine", "Machine", false),
+        ("machine/ns/m", "Machine", true),
+        ("MachinePool/ns/m", "Machine", false),
+    ] {
+        assert_eq!(OwnerName::parse(text).unwrap().is_of_kind(kind), expected, "{text}");
+    }
+}

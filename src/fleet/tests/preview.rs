@@ -1,0 +1,74 @@
+use super::*;
+use crate::fleet::preview::{Collector, Preview};
+
+/// The Nodes are called 0, 1 and so on.
+fn preview(nodes: &[SavedNode], policies: &[Value]) -> Preview {
+    let mut collector = Collector::default();
+    for (number, node) in nodes.iter().enumerate() {
+        collector.add(node.forecast(&number.to_string(), policies));
+    }
+    collector.finish(policies, Vec::new())
+}
+
+#[test]
+fn nodes_that_change_alike_are_one_group_with_removals_and_then_the_larger_first() {
+    let policies = [policy("p", &format!("{SETS_A}, existing: Replace"))];
+    let old = [policy("old", "allNodes: true, labels: {z: old}")];
+    let nodes = [node(HAS_A), node(""), node("").after(&policies), node(""), node("").after(&old)];
+    let Preview { groups, summary, .. } = preview(&nodes, &policies);
+    let groups = groups.iter().map(|group| {
+        let keys = Vec::from_iter(group.changes.iter().map(|change| change.key.name()));
+        format!("{}: {}", group.nodes.join(" "), keys.join(" "))
+    });
+    assert_eq!(Vec::from_iter(groups), ["4: z a", "1 3: a", "0: a"]);
+    assert_eq!(
+        json!(summary),
+        map("nodes: 5, changedNodes: 4, uncertainNodes: 0, remove: 1, change: 1, add: 3")
+    );
+}
+
+#[test]
+fn a_problem_is_foreseen_only_where_it_is_new() {
+    let policies = [policy("p", SETS_A)];
+    let nodes = [node(HAS_A), node(HAS_A).after(&policies), node(""), node(HAS_A)];
+    let problems = preview(&nodes, &policies).problems;
+    let problems = Vec::from_iter(problems.iter().map(|it| (it.reason, it.nodes.join(" "))));
+    assert_eq!(problems, [("KeyTaken", "0 3".into())]);
+}
+
+#[test]
+fn a_taint_that_evicts_or_is_on_every_node_is_warned_of() {
+    let (all, some) = ("allNodes: true", "nodeSelector: {matchLabels: {a: theirs}}");
+    let on_host = "allNodes: true, when: 'host.cpu.cores > 0'";
+    let evicts = "The taint t:NoExecute would evict pods that lack a toleration from 1 node.";
+    for (terms, effect, expected) in [
+        (some, "NoSchedule", None),
+        (some, "NoExecute", Some(evicts)),
+        (all, "NoSchedule", Some("The taint t:NoSchedule would be on every node.")),
+        (on_host, "NoSchedule", Some("The taint t:NoSchedule may be on every node.")),
+    ] {
+        let policies = [policy("p", &format!("{terms}, taints: [{{key: t, effect: {effect}}}]"))];
+        let warnings = preview(&[node(HAS_A), node("")], &policies).warnings;
+        assert_eq!(warnings, expected.as_slice(), "{terms}");
+    }
+}
+
+#[test]
+fn what_the_groups_do_not_show_is_noted() {
+    let newer = r#"metadata: {annotations: {nodeward.dev/ledger: '{"version": 2}'}}"#;
+    for (node, terms, uncertain, expected) in [
+        (node(""), "allNodes: true", 0, None),
+        (node(""), "nodeSelector: {matchLabels: {b: c}}", 0, Some("NodePolicy/p selects no node.")),
+        (node(""), "allNodes: true, dryRun: true", 0, Some("NodePolicy/p has dryRun")),
+        (node("").paused(), "allNodes: true", 0, Some("A paused node changes only once")),
+        (node(newer), "allNodes: true", 1, Some("A ledger is of a newer release")),
+        (node(""), "allNodes: true, when: 'host.cpu.cores > 0'", 1, Some("wants is unknown here")),
+        (node(""), "allNodes: true, when: 'true', setAfter: 1m", 0, Some("changes waits until")),
+    ] {
+        let policies = [policy("p", &format!("{terms}, labels: {{a: ours}}"))];
+        let Preview { notes, summary, .. } = preview(&[node], &policies);
+        assert_eq!(notes.len(), expected.as_slice().len(), "{terms}: {notes:?}");
+        assert!(expected.is_none_or(|words| notes[0].contains(words)), "{terms}: {notes:?}");
+        assert_eq!(summary.uncertain_nodes, uncertain, "{terms}");
+    }
+}

@@ -1,0 +1,40 @@
+use super::*;
+use crate::{
+    fleet::status::{State::*, judge},
+    model::OwnerId,
+};
+
+#[test]
+fn an_owner_is_current_on_a_node_only_once_its_agent_has_done_all() {
+    let p = |spec: &str| vec![policy("p", spec)];
+    let sets = p(SETS_A);
+    let mut edited = sets.clone();
+    edited[0]["metadata"]["generation"] = json!(2);
+    let elsewhere = p("nodeSelector: {matchLabels: {b: c}}, labels: {a: ours}");
+    let not_yet = p(&format!("{LIFTS_T}, when: 'false'"));
+    let on_host = p(&format!("{SETS_A}, when: 'host.cpu.cores > 0'"));
+    let done = || node("").after(&sets);
+    let unwanted = "it still has what the owner no longer wants there";
+    for (node, policies, expected) in [
+        (node(""), &elsewhere, None),
+        (node(""), &sets, Some((Pending, "its agent has not acted on generation 1"))),
+        (node("").paused(), &sets, Some((Pending, "the Node is paused"))),
+        (done(), &sets, Some((Current, ""))),
+        (done().paused(), &sets, Some((Current, ""))),
+        (done(), &edited, Some((Pending, "its agent has not acted on generation 2"))),
+        (done().edited(HAS_A), &sets, Some((Pending, "its agent has yet to repair label a"))),
+        (done(), &elsewhere, Some((Pending, unwanted))),
+        (done(), &Vec::new(), Some((Pending, unwanted))),
+        (done().after(&[]), &Vec::new(), None),
+        (node(HAS_A).after(&sets), &sets, Some((Problem, "KeyTaken with label a"))),
+        (node(HAS_T).after(&not_yet), &not_yet, Some((Waiting, "taint t:NoSchedule is still on"))),
+        // Only the agent can evaluate this one, so its ledger counts.
+        (done(), &on_host, Some((Current, ""))),
+        (done().edited(HAS_A), &on_host, Some((Pending, "its agent has yet to repair label a"))),
+    ] {
+        let id = OwnerId::new("nodeward.dev", "NodePolicy", None, "p");
+        let judgement = judge(&node.forecast("n", policies), &id);
+        let expected = expected.map(|(state, detail)| (state, detail.to_owned()));
+        assert_eq!(judgement, expected, "{} with {policies:?}", node.0);
+    }
+}
