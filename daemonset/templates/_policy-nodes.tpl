@@ -45,7 +45,7 @@ variables:
       variables.keys.filter(key, key.matches('(?i)^([^/]*[.])?(kubernetes|k8s)[.]io/')
         && (key.matches('(?i)^node-role[.]kubernetes[.]io/')
           ? key.matches('(?i)/(control-plane|master)$')
-          : !key.matches('(?i)^(readiness[.]k8s|startup-taint[.]cluster-autoscaler[.]kubernetes)[.]io/'))
+          : !key.matches('(?i)^(readiness[.]k8s|(ignore|startup|status)-taint[.]cluster-autoscaler[.]kubernetes)[.]io/'))
         && !{{ include "nodeward.admission.globs" $guard.allow }})
 validations:
   {{- include "nodeward.admission.validations" . | nindent 2 }}

@@ -71,7 +71,13 @@ fn is_reserved(name: &str) -> bool {
     match name.split_once('/') {
         None => false,
         Some(("node-role.kubernetes.io", role)) => matches!(role, "control-plane" | "master"),
-        Some(("readiness.k8s.io" | "startup-taint.cluster-autoscaler.kubernetes.io", _)) => false,
+        Some((
+            "readiness.k8s.io"
+            | "ignore-taint.cluster-autoscaler.kubernetes.io"
+            | "startup-taint.cluster-autoscaler.kubernetes.io"
+            | "status-taint.cluster-autoscaler.kubernetes.io",
+            _,
+        )) => false,
         Some((domain, _)) => {
             ["kubernetes.io", "k8s.io"].iter().any(|reserved| syntax::is_within(domain, reserved))
         }
@@ -131,6 +137,10 @@ mod tests {
             ("a.node-role.kubernetes.io/worker", Err(Veto::Reserved)),
             ("readiness.k8s.io/network", Ok(())),
             ("startup-taint.cluster-autoscaler.kubernetes.io/a", Ok(())),
+            ("ignore-taint.cluster-autoscaler.kubernetes.io/a", Ok(())),
+            ("status-taint.cluster-autoscaler.kubernetes.io/a", Ok(())),
+            ("a.status-taint.cluster-autoscaler.kubernetes.io/a", Err(Veto::Reserved)),
+            ("cluster-autoscaler.kubernetes.io/scale-down-disabled", Err(Veto::Reserved)),
             ("nodeward.dev/storage-not-ready", Ok(())),
         ] {
             for value in [Some("x"), None] {

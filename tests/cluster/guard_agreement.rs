@@ -14,6 +14,8 @@ const DOMAINS: &str = "kubernetes.io k8s.io node.kubernetes.io a.b.k8s.io notkub
     kubernetes.io.example.com kubernetesxio node-role.kubernetes.io node-role.kubernetes.io
     a.node-role.kubernetes.io node-role.k8s.io readiness.k8s.io a.readiness.k8s.io readiness.kubernetes.io
     startup-taint.cluster-autoscaler.kubernetes.io cluster-autoscaler.kubernetes.io example.com
+    ignore-taint.cluster-autoscaler.kubernetes.io status-taint.cluster-autoscaler.kubernetes.io
+    other-taint.cluster-autoscaler.kubernetes.io
     examplexcom a.example.com nodeward.dev a.owner.nodeward.dev";
 const NAMES: &str =
     "zone Zone zon zones control-plane master Master masters a-master a.b axb k8s.io";
