@@ -7,7 +7,7 @@ use super::{
     error::{Failure, Fault},
     input::Inputs,
     library::{self, Function, MOST_ARGUMENTS},
-    tree::{Element, Fallback, Fold, Kind, Logic, Loop, Node},
+    tree::{Access, Element, Fallback, Fold, Kind, Logic, Loop, Node},
     unknown::Unknown,
     value::{Map, Val},
 };
@@ -41,7 +41,13 @@ impl Evaluation<'_> {
                 .ok_or_else(|| Failure::new(node.at, format!("{} is not known", input.name()))),
             Kind::Access(how, operands) => {
                 let (container, key) = (self.value(&operands[0])?, self.value(&operands[1])?);
-                library::access(*how, &container, &key, self.budget).map_err(blame(node))
+                match (library::access(*how, &container, &key, self.budget), how, &container) {
+                    (Err(absent @ Fault::Other(_)), Access::Required, Val::Map(map)) => {
+                        map.default_of(&key).cloned().ok_or(absent)
+                    }
+                    (result, ..) => result,
+                }
+                .map_err(blame(node))
             }
             Kind::Call(function, arguments) => self.call(node, function, arguments),
             Kind::Logic(logic, operands) => {

@@ -75,12 +75,36 @@ impl Value {
         Self(Val::Unknown(Arc::new(Unknown { what, candidates })))
     }
 
+    /// Makes selecting an absent member give its value in `defaults`. To all else, such as `has`,
+    /// `in`, `.?` and `size`, it stays absent.
+    ///
+    /// `defaults` has the shape of this value. A map in it has the defaults inside that member,
+    /// and a list of one map those inside each of that member's items.
+    pub fn with_defaults(&self, defaults: &Self) -> Self {
+        Self(with_defaults(&self.0, &defaults.0))
+    }
+
     pub fn members(&self) -> impl Iterator<Item = (&str, Self)> {
         let entries = if let Val::Map(map) = &self.0 { map.entries() } else { &[] };
         entries.iter().filter_map(|(name, value)| match name {
             Val::String(name) => Some((&**name, Self(value.clone()))),
             _ => None,
         })
+    }
+}
+
+fn with_defaults(value: &Val, defaults: &Val) -> Val {
+    match (value, defaults) {
+        (Val::Map(map), Val::Map(defaults)) => {
+            let entries = map.entries().iter().map(|(key, member)| {
+                (key.clone(), with_defaults(member, defaults.find(key).unwrap_or(&Val::Null)))
+            });
+            Val::Map(Map::with_defaults(entries, defaults))
+        }
+        (Val::List(items), Val::List(defaults)) if defaults.len() == 1 => {
+            Val::List(items.iter().map(|item| with_defaults(item, &defaults[0])).collect())
+        }
+        _ => value.clone(),
     }
 }
 
@@ -104,7 +128,11 @@ fn is_same(a: &Val, b: &Val) -> bool {
         (Val::String(a), Val::String(b)) => Arc::ptr_eq(a, b) || a == b,
         (Val::List(a), Val::List(b)) => all(a, b, is_same),
         (Val::Map(a), Val::Map(b)) => {
-            all(a.entries(), b.entries(), |a, b| is_same(&a.0, &b.0) && is_same(&a.1, &b.1))
+            let is_same =
+                |a: &(Val, Val), b: &(Val, Val)| is_same(&a.0, &b.0) && is_same(&a.1, &b.1);
+            let [defaults_a, defaults_b] =
+                [a, b].map(|it| it.defaults().map_or(&[][..], Map::entries));
+            all(a.entries(), b.entries(), is_same) && all(defaults_a, defaults_b, is_same)
         }
         (Val::Unknown(a), Val::Unknown(b)) => {
             a.what == b.what

@@ -136,6 +136,9 @@ impl From<&Json> for Val {
 }
 
 /// Entries in key order: bools, then numbers, then strings.
+///
+/// An input's map may have defaults. They follow the entries under the key null, which no entry
+/// can have, because a field for them would make every value a third larger.
 #[derive(Clone, Debug)]
 pub struct Map(Arc<[(Val, Val)]>);
 
@@ -160,16 +163,44 @@ impl Map {
         Self(entries.into())
     }
 
+    pub fn with_defaults(entries: impl Iterator<Item = (Val, Val)>, defaults: &Self) -> Self {
+        Self(entries.chain([(Val::Null, Val::Map(defaults.clone()))]).collect())
+    }
+
     pub fn entries(&self) -> &[(Val, Val)] {
-        &self.0
+        match &*self.0 {
+            [entries @ .., (Val::Null, _)] => entries,
+            entries => entries,
+        }
+    }
+
+    pub fn defaults(&self) -> Option<&Self> {
+        match self.0.last()? {
+            (Val::Null, Val::Map(defaults)) => Some(defaults),
+            _ => None,
+        }
+    }
+
+    /// What selecting `key` gives where there is no such entry.
+    pub fn default_of(&self, key: &Val) -> Option<&Val> {
+        self.defaults()?.find(key).filter(|default| match default {
+            // These hold the defaults of a member's own members.
+            Val::Map(_) => false,
+            Val::List(items) => items.is_empty(),
+            _ => true,
+        })
     }
 
     /// The price does not depend on the map's size, or pruning an input could change a verdict.
     pub fn get(&self, key: &Val, budget: &mut Budget) -> Result<Option<&Val>, Fault> {
         budget.spend(1)?;
         budget.text(key.bytes())?;
-        let place = self.0.binary_search_by(|entry| key_order(&entry.0, key));
-        Ok(place.ok().map(|place| &self.0[place].1))
+        Ok(self.find(key))
+    }
+
+    pub fn find(&self, key: &Val) -> Option<&Val> {
+        let place = self.entries().binary_search_by(|entry| key_order(&entry.0, key));
+        place.ok().map(|place| &self.0[place].1)
     }
 }
 

@@ -36,6 +36,7 @@ mod lvms;
 mod modes;
 mod monitoring;
 mod nvidia;
+mod omitted_fields;
 mod other_writers;
 mod plan;
 mod pool;

@@ -74,3 +74,28 @@ fn text_spells_out_only_what_has_one_spelling() {
         assert!(error.ends_with(&format!("must be string, int or bool, not {kind}")), "{error}");
     }
 }
+
+#[test]
+fn a_default_shows_only_to_a_plain_selection_of_an_absent_member() {
+    let value = |json: Json| crate::expr::Value::from(&json);
+    let defaults =
+        json!({"a": {"off": false, "on": false, "none": []}, "b": [{"t": ""}], "c": {}, "d": [{}]});
+    let given = value(json!({"a": {"on": true}, "b": [{}, {"t": "x"}]}));
+    let mut inputs = Inputs::default();
+    inputs.set(Input::Node, given.with_defaults(&value(defaults)));
+    let test = |source| compile(source)?.test(&inputs, &mut Budget::default());
+    for source in [
+        "node.a.on && !node.a.off && !node.a['off'] && !node.a['o' + 'ff']",
+        "node.a.none == [] && node.b.map(b, b.t) == ['', 'x']",
+        "[node.a].all(a, !a.off)",
+        "!has(node.a.off) && !('off' in node.a) && !(null in node.a)",
+        "!node.a.?off.hasValue() && !node.a[?'off'].hasValue() && !node.?a.off.hasValue()",
+        "size(node.a) == 1 && node.a == {'on': true} && node.a.map(k, k) == ['on']",
+        "!optional.ofNonZeroValue(node.b[0]).hasValue()",
+    ] {
+        assert_eq!(test(source), Ok(true), "{source}");
+    }
+    for source in ["node.a.other", "node.c", "node.d", "node.a[null]"] {
+        assert!(test(source).unwrap_err().to_string().contains("no such key"), "{source}");
+    }
+}

@@ -1,7 +1,7 @@
 //! The `node` input: the Node as a selector sees it, cut down to what the expressions can read.
 //! So a change to any other part of it costs no evaluation.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::LazyLock};
 
 use serde_json::{Map, json};
 
@@ -11,6 +11,21 @@ use crate::{
     plan::NodeView,
     snapshot::NodeStatus,
 };
+
+/// The fields that Kubernetes leaves out whenever they return to their zero value. Not among them
+/// are those, such as `providerID` or `allocatable`, whose absence means "not known yet".
+static OMITTED: LazyLock<Value> = LazyLock::new(|| {
+    Value::from(&json!({
+        "metadata": {"finalizers": [], "ownerReferences": []},
+        "spec": {"unschedulable": false},
+        "status": {
+            "conditions": [{"message": "", "reason": ""}],
+            "images": [],
+            "volumesAttached": [],
+            "volumesInUse": [],
+        },
+    }))
+});
 
 /// What is read of one map.
 #[derive(Clone)]
@@ -79,5 +94,5 @@ pub fn of<'s>(
         Value::map(status().whole.members().filter(|(name, _)| reach.member(name).is_some()))
     });
     let parts = [("metadata", metadata), ("spec", spec), ("status", status)].into_iter();
-    Value::map(parts.filter_map(|(name, part)| Some((name, part?))))
+    Value::map(parts.filter_map(|(name, part)| Some((name, part?)))).with_defaults(&OMITTED)
 }
