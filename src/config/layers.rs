@@ -3,7 +3,7 @@
 
 use std::{
     fs::{self, File},
-    io::{ErrorKind, Read},
+    io::ErrorKind,
     path::{Path, PathBuf},
 };
 
@@ -11,11 +11,14 @@ use anyhow::{Context, Result, anyhow, ensure};
 use config::FileFormat;
 use serde_json::{Map, Value, json};
 
-use super::Config;
+use super::{
+    Config,
+    yaml::{Allowance, Limits, YamlFile},
+};
 use crate::model::spelling::member;
 
 const PREFIX: &str = "NODEWARD_";
-const LARGEST_FILE: u64 = 1 << 20;
+const LIMITS: Limits = Limits { subject: "a configuration file", mebibytes: 1, values: 100_000 };
 
 /// Where settings come from. Later fields win.
 pub struct Origins<'a> {
@@ -87,13 +90,11 @@ fn standard_files(root: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn read(path: &Path) -> Result<Vec<Value>> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= LARGEST_FILE, "a configuration file has at most 1 MiB");
-    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
-    serde_saphyr::read_with_options(&mut bytes.as_slice(), options)
+    let options = serde_saphyr::options! { strict_booleans: true };
+    YamlFile::open(File::open(path)?, LIMITS)?
+        .documents(options, &mut Allowance::default())
         .collect::<Result<_, _>>()
-        .map_err(|error| anyhow!(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))
+        .map_err(|(_, message)| anyhow!(message))
 }
 
 /// The kubelet gives every pod such variables for a Service named `nodeward` or `nodeward-*`.

@@ -3,6 +3,7 @@
 mod layers;
 #[cfg(test)]
 mod tests;
+pub mod yaml;
 
 use std::{ffi::OsStr, path::PathBuf};
 

@@ -1,6 +1,10 @@
 //! One object from a file, which knows the line of each of its fields.
 
-use std::{collections::BTreeMap, fmt, io::Read};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    hash::{DefaultHasher, Hasher},
+};
 
 use serde::{
     Deserialize, Deserializer,
@@ -9,25 +13,38 @@ use serde::{
 use serde_json::{Map, Value, json};
 use serde_saphyr::Spanned;
 
-use super::{Finding, MANIFEST, documents};
-use crate::sources::schema::check::Flaw;
+use super::{Finding, as_kubectl};
+use crate::{
+    config::yaml::{Allowance, Measured, Size, YamlFile},
+    sources::schema::check::Flaw,
+};
+
+/// The bytes of paths after which a document's further unquoted keys are not named.
+const MOST_UNQUOTED: usize = 4096;
 
 pub struct Document {
     file: String,
     pub value: Value,
-    /// The line of each field, by its path. The empty path is the document itself.
-    lines: BTreeMap<String, u64>,
+    /// The line of each field, by the hash of its path. The empty path is the document itself.
+    /// Whole paths would repeat a long key for everything under it.
+    lines: BTreeMap<u64, u64>,
     /// Keys that are not text. kubectl would turn `on` into `true` and `1.10` into `1.1`.
     pub unquoted: Vec<Flaw>,
 }
 
 impl Document {
     /// Every object in one file. Text that is not YAML is added to `errors`.
-    pub(super) fn parse(file: &str, mut reader: impl Read, errors: &mut Vec<Finding>) -> Vec<Self> {
+    pub(super) fn parse(
+        file: &str,
+        mut yaml: YamlFile,
+        allowance: &mut Allowance,
+        errors: &mut Vec<Finding>,
+    ) -> Vec<Self> {
         let mut fail = |(line, message)| {
             errors.push(Finding { file: file.into(), line, field: None, message })
         };
-        let trees = documents(&mut reader, &MANIFEST).flat_map(|tree| tree.map_err(&mut fail));
+        let trees =
+            yaml.documents(as_kubectl(), allowance).flat_map(|tree| tree.map_err(&mut fail));
         trees.flat_map(|tree| Self::all(file, tree)).collect()
     }
 
@@ -45,25 +62,37 @@ impl Document {
             }
             Tree::Plain(Value::Null) => Vec::new(),
             value => {
-                let lines = [(String::new(), tree.referenced.line())].into();
+                let lines = [(DefaultHasher::new().finish(), tree.referenced.line())].into();
                 let mut new =
                     Self { file: file.into(), value: Value::Null, lines, unquoted: Vec::new() };
-                new.value = new.take(value, "");
+                new.value = new.take(value, &mut String::new(), &DefaultHasher::new());
                 vec![new]
             }
         }
     }
 
-    /// Turns the `tree` at `field` into JSON, and notes the line of everything in it.
-    fn take(&mut self, tree: Tree, field: &str) -> Value {
+    /// Turns the `tree` at `field` into JSON, and notes the line of everything in it. `hash` is of
+    /// `field`, which is left as it was.
+    fn take(&mut self, tree: Tree, field: &mut String, hash: &DefaultHasher) -> Value {
+        let dot = if field.is_empty() { "" } else { "." };
+        let mut take_part = |step: &str, line, is_unquoted, part| {
+            let (outer, mut hash) = (field.len(), hash.clone());
+            field.push_str(step);
+            step.bytes().for_each(|byte| hash.write_u8(byte));
+            self.lines.insert(hash.finish(), line);
+            let named = self.unquoted.iter().map(|flaw| flaw.field.len());
+            if is_unquoted && named.sum::<usize>() < MOST_UNQUOTED {
+                let why = "YAML does not read this key as text; put it in quotes";
+                self.unquoted.push(Flaw::new(field, why));
+            }
+            let value = self.take(part, field, &hash);
+            field.truncate(outer);
+            value
+        };
         match tree {
             Tree::Plain(value) => value,
             Tree::List(items) => (items.into_iter().enumerate())
-                .map(|(n, item)| {
-                    let field = format!("{field}[{n}]");
-                    self.lines.insert(field.clone(), item.referenced.line());
-                    self.take(item.value, &field)
-                })
+                .map(|(n, it)| take_part(&format!("[{n}]"), it.referenced.line(), false, it.value))
                 .collect(),
             Tree::Map(members) => {
                 let mut map = Map::new();
@@ -73,13 +102,11 @@ impl Document {
                         Tree::Plain(other) => (other.to_string(), false),
                         _ => ("?".into(), false),
                     };
-                    let field = crate::model::spelling::member(field, &name);
-                    if !is_text {
-                        let why = "YAML does not read this key as text; put it in quotes";
-                        self.unquoted.push(Flaw::new(&field, why));
-                    }
-                    self.lines.insert(field.clone(), key.referenced.line());
-                    map.insert(name, self.take(value.value, &field));
+                    let step = format!("{dot}{name}");
+                    map.insert(
+                        name,
+                        take_part(&step, key.referenced.line(), !is_text, value.value),
+                    );
                 }
                 map.into()
             }
@@ -88,9 +115,14 @@ impl Document {
 
     /// A field that is missing has the line of the nearest one around it.
     pub fn finding(&self, Flaw { field, message }: Flaw) -> Finding {
-        let ends = field.match_indices(['.', '[']).map(|(end, _)| end);
-        let mut around = [0].into_iter().chain(ends).chain([field.len()]).rev();
-        let line = around.find_map(|end| self.lines.get(&field[..end])).copied();
+        let mut hash = DefaultHasher::new();
+        let mut line = self.lines.get(&hash.finish()).copied();
+        for byte in field.bytes().chain([b'.']) {
+            if matches!(byte, b'.' | b'[') {
+                line = self.lines.get(&hash.finish()).copied().or(line);
+            }
+            hash.write_u8(byte);
+        }
         Finding {
             file: self.file.clone(),
             line,
@@ -114,6 +146,18 @@ enum Tree {
     Plain(Value),
     List(Vec<Spanned<Tree>>),
     Map(Vec<(Spanned<Tree>, Spanned<Tree>)>),
+}
+
+impl Measured for Spanned<Tree> {
+    fn size(&self) -> Size {
+        match &self.value {
+            Tree::Plain(value) => value.size(),
+            Tree::List(items) => Size::around(items.iter().map(Self::size)),
+            Tree::Map(members) => {
+                Size::around(members.iter().flat_map(|(key, value)| [key.size(), value.size()]))
+            }
+        }
+    }
 }
 
 impl<'de> Deserialize<'de> for Tree {

@@ -1,15 +1,16 @@
 //! What `kubectl get nodes -o yaml` prints. It can be huge, so no line numbers are kept.
 
-use std::{collections::BTreeMap, io::Read, path::Path};
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Limits, documents, name, open};
+use super::{MANIFEST, as_kubectl, name, open};
+use crate::config::yaml::{Allowance, Limits, Measured, Size, YamlFile};
 
 /// Several times 5,000 Nodes with 50 images each and their field managers.
-const DUMP: Limits = Limits { mebibytes: 1024, values: 50_000_000 };
+const DUMP: Limits = Limits { mebibytes: 1024, values: 50_000_000, ..MANIFEST };
 
 #[derive(Default)]
 pub struct Dump {
@@ -29,7 +30,7 @@ struct Top {
 #[derive(Deserialize)]
 #[serde(from = "Value")]
 enum Item {
-    Node { name: Option<String>, json: String },
+    Node { name: Option<String>, json: String, size: Size },
     Other(Value),
 }
 
@@ -40,22 +41,32 @@ impl From<Value> for Item {
             return Self::Other(object);
         }
         let name = object["metadata"]["name"].as_str().map(str::to_owned);
-        Self::Node { name, json: object.to_string() }
+        Self::Node { name, json: object.to_string(), size: object.size() }
+    }
+}
+
+impl Measured for Top {
+    fn size(&self) -> Size {
+        let items = self.items.iter().flatten().map(|item| match item {
+            Item::Node { size, .. } => *size,
+            Item::Other(object) => object.size(),
+        });
+        items.chain([self.rest.size()]).sum()
     }
 }
 
 pub fn read(path: &Path) -> Result<Dump> {
-    open(path, &DUMP).and_then(parse).with_context(|| name(path))
+    open(path, DUMP).and_then(parse).with_context(|| name(path))
 }
 
-pub(super) fn parse(mut reader: impl Read) -> Result<Dump> {
+pub(super) fn parse(mut yaml: YamlFile) -> Result<Dump> {
     let mut dump = Dump::default();
-    for top in documents(&mut reader, &DUMP) {
+    for top in yaml.documents(as_kubectl(), &mut Allowance::default()) {
         let Top { items, rest } = top.map_err(|(_, message)| anyhow!(message))?;
         for item in items.unwrap_or_else(|| vec![Value::from(rest).into()]) {
             match item {
                 Item::Other(object) => dump.others.push(object),
-                Item::Node { name, json } => {
+                Item::Node { name, json, .. } => {
                     let name = name.context("a Node has no metadata.name as text")?;
                     ensure!(!dump.nodes.contains_key(&name), "it has Node/{name} twice");
                     dump.nodes.insert(name, json);

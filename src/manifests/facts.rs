@@ -1,12 +1,13 @@
 //! What `nodeward facts` prints.
 
-use std::{collections::BTreeMap, io::Read, path::Path};
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Map, Value};
 
-use super::{MANIFEST, documents, name, open};
+use super::{MANIFEST, as_kubectl, name, open};
 use crate::{
+    config::yaml::{Allowance, YamlFile},
     model::{Problem, spelling::suggest},
     snapshot::facts::{Fact, HOST_UNREADABLE, Part},
 };
@@ -17,11 +18,12 @@ pub const INCOMPLETE: &str = "incomplete";
 
 /// A part that the file lacks is unknown.
 pub fn read(path: &Path) -> Result<BTreeMap<Part, Fact>> {
-    open(path, &MANIFEST).and_then(parse).with_context(|| name(path))
+    open(path, MANIFEST).and_then(parse).with_context(|| name(path))
 }
 
-pub(super) fn parse(mut reader: impl Read) -> Result<BTreeMap<Part, Fact>> {
-    let hosts: Result<Vec<Map<_, _>>, _> = documents(&mut reader, &MANIFEST).collect();
+pub(super) fn parse(mut yaml: YamlFile) -> Result<BTreeMap<Part, Fact>> {
+    let hosts: Result<Vec<Map<_, _>>, _> =
+        yaml.documents(as_kubectl(), &mut Allowance::default()).collect();
     let Ok([mut host]) = <[_; 1]>::try_from(hosts.map_err(|(_, message)| anyhow!(message))?) else {
         bail!("it must have one host's output of `nodeward facts`");
     };

@@ -9,28 +9,19 @@ mod tests;
 use std::{
     fmt,
     fs::File,
-    io::{self, Read},
+    io,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
-use serde::{Serialize, de::DeserializeOwned};
-use serde_saphyr::NonFiniteFloatPolicy;
+use anyhow::{Context, Result, anyhow};
+use serde::Serialize;
+use serde_saphyr::{NonFiniteFloatPolicy, Options};
 
 pub use self::document::Document;
-
-/// What a file may hold.
-struct Limits {
-    mebibytes: usize,
-    values: usize,
-}
+use crate::config::yaml::{Allowance, Limits, YamlFile};
 
 /// Room for 10,000 usual policies in one file.
-const MANIFEST: Limits = Limits { mebibytes: 16, values: 500_000 };
-/// How deep lists and maps may nest. A Node's field managers reach 12.
-const DEEPEST: usize = 48;
-/// What all aliases of a document may expand to, in values.
-const MOST_REPEATED: usize = 100_000;
+const MANIFEST: Limits = Limits { subject: "such a file", mebibytes: 16, values: 500_000 };
 
 /// Something wrong, or worth knowing, at a place in a file.
 #[derive(Debug, PartialEq, Serialize)]
@@ -53,11 +44,11 @@ impl fmt::Display for Finding {
 /// Every object in these files and folders, with a List's items in its place. What cannot be read
 /// is added to `errors`, and costs no other file.
 pub fn read(paths: &[PathBuf], errors: &mut Vec<Finding>) -> Vec<Document> {
-    let mut documents = Vec::new();
+    let (mut documents, mut allowance) = (Vec::new(), Allowance::default());
     for (path, found) in paths.iter().flat_map(|path| files(path)) {
         let file = name(&path);
-        match found.and_then(|()| open(&path, &MANIFEST)).map_err(|error| format!("{error:#}")) {
-            Ok(reader) => documents.extend(Document::parse(&file, reader, errors)),
+        match found.and_then(|()| open(&path, MANIFEST)).map_err(|error| format!("{error:#}")) {
+            Ok(yaml) => documents.extend(Document::parse(&file, yaml, &mut allowance, errors)),
             Err(message) => errors.push(Finding { file, line: None, field: None, message }),
         }
     }
@@ -100,54 +91,19 @@ fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
-fn open(path: &Path, limits: &Limits) -> Result<Box<dyn Read>> {
+fn open(path: &Path, limits: Limits) -> Result<YamlFile> {
     if path == Path::new("-") {
-        return Ok(Box::new(io::stdin()));
+        return YamlFile::buffer(io::stdin(), limits);
     }
-    let file = File::open(path).context("cannot read it")?;
-    let limit = limits.mebibytes;
-    ensure!(file.metadata()?.len() <= (limit as u64) << 20, "such a file has at most {limit} MiB");
-    Ok(Box::new(file))
+    YamlFile::open(File::open(path).context("cannot read it")?, limits)
 }
 
-/// Each document, or a line and what is wrong there. JSON is YAML too.
-fn documents<'a, T: DeserializeOwned + 'a>(
-    reader: &'a mut impl Read,
-    limits: &Limits,
-) -> impl Iterator<Item = Result<T, (Option<u64>, String)>> + 'a {
-    let options = serde_saphyr::options! {
-        with_snippet: false,
+/// JSON is YAML too.
+fn as_kubectl() -> Options {
+    serde_saphyr::options! {
         emit_comments: false,
         // kubectl reads YAML 1.1, in which 010 is eight and `on` is true.
         legacy_octal_numbers: true,
         non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_REPEATED },
-        budget: serde_saphyr::budget! {
-            max_reader_input_bytes: Some(limits.mebibytes << 20),
-            max_total_scalar_bytes: limits.mebibytes << 20,
-            max_nodes: limits.values,
-            max_events: limits.values * 2,
-            max_documents: limits.values,
-            max_depth: DEEPEST,
-            enforce_alias_anchor_ratio: false,
-        },
-    };
-    let Limits { mebibytes, values } = *limits;
-    serde_saphyr::read_with_options(reader, options).map(move |document| {
-        document.map_err(|error| {
-            let words = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-            let words = match error {
-                serde_saphyr::Error::IOError { cause } => {
-                    return (None, format!("cannot read it: {cause}"));
-                }
-                // The parser has many words for a limit, and none says what the limit is.
-                _ if words.contains("too complex") || words.contains("recursion limit") => format!(
-                    "such a file has at most {mebibytes} MiB and {values} values, nested at most \
-                     {DEEPEST} deep, and its aliases repeat at most {MOST_REPEATED}"
-                ),
-                _ => words,
-            };
-            (error.location().map(|place| place.line()), words)
-        })
-    })
+    }
 }

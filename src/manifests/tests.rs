@@ -3,11 +3,15 @@
 use serde_json::json;
 
 use super::*;
-use crate::{snapshot::facts::Part, sources::schema::check::Flaw};
+use crate::{config::yaml::DEEPEST, snapshot::facts::Part, sources::schema::check::Flaw};
+
+fn yaml(text: &str) -> YamlFile {
+    YamlFile::buffer(text.as_bytes(), MANIFEST).unwrap()
+}
 
 fn parse(text: &str) -> (Vec<Document>, Vec<Finding>) {
     let mut errors = Vec::new();
-    (Document::parse("f", text.as_bytes(), &mut errors), errors)
+    (Document::parse("f", yaml(text), &mut Allowance::default(), &mut errors), errors)
 }
 
 #[track_caller]
@@ -114,13 +118,18 @@ fn broken_yaml_has_its_line_and_costs_no_earlier_document() {
 
 #[test]
 fn a_file_past_a_limit_is_refused_with_the_limits() {
-    let limits = Limits { mebibytes: 1, values: 1000 };
+    let limits = Limits { mebibytes: 1, values: 1000, ..MANIFEST };
     let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
     let list = |length| format!("[{}]", "1,".repeat(length));
     let read = |text: &str| -> Result<Vec<serde_json::Value>, _> {
-        documents(&mut text.as_bytes(), &limits).collect()
+        let mut yaml =
+            YamlFile::buffer(text.as_bytes(), limits).map_err(|e| (None, e.to_string()))?;
+        yaml.documents(as_kubectl(), &mut Allowance::default()).collect()
     };
-    for (within, past) in [(nested(DEEPEST), nested(DEEPEST + 1)), (list(999), list(1000))] {
+    let lists = |count| format!("---\n{}\n", list(99)).repeat(count);
+    for (within, past) in
+        [(nested(DEEPEST), nested(DEEPEST + 1)), (list(999), list(1000)), (lists(10), lists(11))]
+    {
         read(&within).unwrap();
         let (_, message) = read(&past).unwrap_err();
         assert!(message.contains("at most 1 MiB and 1000 values, nested at most 48"), "{message}");
@@ -130,6 +139,31 @@ fn a_file_past_a_limit_is_refused_with_the_limits() {
     let aliases = format!("a: &a {}\nb: [{}]", list(1000), "*a,".repeat(101));
     let message = &parse(&aliases).1[0].message;
     assert!(message.ends_with("its aliases repeat at most 100000"), "{message}");
+}
+
+#[test]
+fn aliases_expand_only_in_step_with_the_size_of_the_files() {
+    let values = format!("---\na: &a [{}]\nb: [{}]\n", "1,".repeat(200), "*a,".repeat(200));
+    let text = format!("---\na: &a {}\nb: [{}]\n", "x".repeat(60_000), "*a,".repeat(100));
+    for document in [values, text] {
+        let (documents, errors) = parse(&document.repeat(10));
+        assert_eq!((documents.len(), errors.len()), (2, 1));
+
+        let folder = tempfile::tempdir().unwrap();
+        for (name, text) in [("a", &*document), ("b", &document), ("c", &document), ("d", "k: v")] {
+            std::fs::write(folder.path().join(format!("{name}.yaml")), text).unwrap();
+        }
+        let mut errors = Vec::new();
+        assert_eq!((read(&[folder.path().into()], &mut errors).len(), errors.len()), (3, 1));
+    }
+}
+
+#[test]
+fn each_of_many_documents_may_use_its_anchors() {
+    let labels = String::from_iter((0..10).map(|n| format!("example.com/k{n}: v, ")));
+    let document = format!("---\na: &a {{{labels}}}\nb: [*a, *a, *a, {{<<: *a, k: v}}]\n");
+    let (documents, errors) = parse(&document.repeat(1500));
+    assert_eq!((documents.len(), errors), (1500, vec![]));
 }
 
 #[test]
@@ -172,7 +206,7 @@ fn a_dump_gives_its_nodes_by_name_and_keeps_other_kinds_apart() {
         ("{kind: List, items: []}".into(), Err("it has no Node; save")),
         (String::new(), Err("it has no Node; save")),
     ] {
-        match (dump::parse(text.as_bytes()), expected) {
+        match (dump::parse(yaml(&text)), expected) {
             (Ok(dump), Ok(expected)) => {
                 let names = Vec::from_iter(dump.nodes.into_keys()).join(" ");
                 assert_eq!((names.as_str(), dump.others.len()), expected, "{text}");
@@ -190,7 +224,7 @@ fn a_file_of_facts_has_one_host_and_only_parts_that_exist() {
         ("{bootId: a}\n---\n{bootId: b}", "it must have one host's output of `nodeward facts`"),
         ("{disk: []}", "host has no disk; did you mean disks?"),
     ] {
-        assert_eq!(facts::parse(text.as_bytes()).unwrap_err().to_string(), expected);
+        assert_eq!(facts::parse(yaml(text)).unwrap_err().to_string(), expected);
     }
 }
 
@@ -200,7 +234,7 @@ fn what_an_incomplete_part_lacks_is_unknown() {
         [("[]", true, 1), ("[local]", false, 1), ("[dmi, pci]", true, 6)]
     {
         let text = format!("{{local: {{a: b}}, dmi: {{boardName: c}}, incomplete: {incomplete}}}");
-        let host = facts::parse(text.as_bytes()).unwrap();
+        let host = facts::parse(yaml(&text)).unwrap();
         assert_eq!(Vec::from_iter(host.keys().copied()), [Part::Dmi, Part::Local]);
         assert!(host[&Part::Local].is_sure_of(Some("a")));
         assert_eq!(host[&Part::Local].is_sure_of(Some("absent")), is_sure_of_local, "{text}");

@@ -6,6 +6,7 @@
 mod across_releases;
 mod admission;
 mod bootc;
+mod bounded_files;
 mod cel;
 mod chart;
 mod chart_policies;
