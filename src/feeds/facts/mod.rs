@@ -1,27 +1,27 @@
 //! Keeps one part of the `host` input current: reads it again when due, and sends any change.
 
+mod reader;
 #[cfg(test)]
 mod tests;
+mod whole_files;
 
 use std::{
     io,
     path::{Path, PathBuf},
+    pin::pin,
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
-use tokio::{
-    sync::oneshot,
-    time::{sleep, timeout},
-};
+use anyhow::{Result, anyhow};
+use tokio::time::{sleep, timeout};
 
+use self::whole_files::{Activity, WRITING, WholeFiles};
 use super::{Fault, Outlet, Update};
 use crate::{
     host::facts::{
         self,
         inotify::{Changes, FolderWatch},
         local,
-        local::Files,
         uevents::Uevents,
     },
     model::Problem,
@@ -42,16 +42,16 @@ const RETRY: Duration = Duration::from_secs(5);
 const BURST: Duration = Duration::from_millis(500);
 /// Spans the gap in which an editor or a script has removed a file and not yet made the new one.
 const SETTLE: Duration = Duration::from_millis(100);
-/// How long a file may be half written before that is a problem.
-const WRITING: Duration = Duration::from_secs(10);
+/// How long a read may take before its part is unknown.
+const DEADLINE: Duration = Duration::from_secs(20);
 
 pub async fn follow(root: PathBuf, part: Part, outlet: Outlet) {
-    let feed = Feed { root, part, outlet, last: None, problems: Vec::new() };
+    let feed = Feed::new(root, part, outlet);
     match part.refresh() {
         Refresh::Once | Refresh::Polled => feed.poll().await,
         Refresh::OnUevent(subsystem) => feed.on_uevents(subsystem, BACKSTOP).await,
         Refresh::OnlyOnUevent(subsystem) => feed.on_uevents(subsystem, Duration::MAX).await,
-        Refresh::OnChangeIn(folder) => feed.on_changes_in(folder).await,
+        Refresh::OnChangeIn(_) => feed.on_changes().await,
         Refresh::OnFactsFile => feed.on_facts_files().await,
     }
 }
@@ -60,12 +60,18 @@ struct Feed {
     root: PathBuf,
     part: Part,
     outlet: Outlet,
+    /// For a part that is in files, unless inotify is refused.
+    folder: Option<FolderWatch>,
     last: Option<Result<Fact, String>>,
     /// Those that have been logged and are still there.
     problems: Vec<Problem>,
 }
 
 impl Feed {
+    fn new(root: PathBuf, part: Part, outlet: Outlet) -> Self {
+        Self { root, part, outlet, folder: None, last: None, problems: Vec::new() }
+    }
+
     async fn poll(mut self) {
         loop {
             let delay = self.refresh().await;
@@ -92,68 +98,83 @@ impl Feed {
     }
 
     /// Half of a JSON file does not parse, so this needs none of the care that `facts.d` does.
-    async fn on_changes_in(mut self, path: &'static str) {
-        let mut folder = self.or_polled(FolderWatch::new(&self.root, path));
+    async fn on_changes(mut self) {
+        self.watch_folder();
         loop {
-            self.renew(&mut folder);
             let delay = self.refresh().await;
-            wait(&mut folder, delay).await;
+            self.wait(delay).await;
         }
     }
 
     async fn on_facts_files(mut self) {
-        let mut folder = self.or_polled(FolderWatch::new(&self.root, local::FOLDER));
-        let mut before = None;
+        self.watch_folder();
+        let (mut whole, mut replaced_since) = (WholeFiles::default(), None);
         loop {
-            self.renew(&mut folder);
-            let mut files = self.read_in_thread(local::load).await;
-            // A file that changes again within this time may have been read half written.
+            let open = self.folder.as_ref().map(|it| it.unfinished.clone()).unwrap_or_default();
+            let files = self.read(local::load).await;
+            let during = self.changes();
             sleep(SETTLE).await;
-            let changes = folder.as_mut().map(FolderWatch::drain).unwrap_or_default();
-            if changes.everything {
+            let activity = Activity { open, during, after: self.changes() };
+            let now = Instant::now();
+            if activity.during.everything || activity.after.everything {
+                if now - *replaced_since.get_or_insert(now) >= WRITING {
+                    self.publish(Err(anyhow!("/{} keeps being replaced", local::FOLDER))).await;
+                }
                 continue;
             }
-            if let (Ok(files), Some(folder)) = (&mut files, &folder) {
-                let changed = changes.files.iter().map(|name| (name, Duration::ZERO));
-                let open = folder.unfinished.iter().map(|(name, since)| (name, since.elapsed()));
-                for (name, age) in changed.chain(open) {
-                    ignore_unfinished(files, before.as_ref(), name, age);
-                }
-            }
-            before = files.as_ref().ok().cloned();
-            let delay = self.publish(files.map(|files| local::merge(&files))).await;
-            if changes == Changes::default() {
-                let unfinished = folder.iter().flat_map(|folder| folder.unfinished.values());
-                let left = unfinished.filter_map(|&since: &Instant| {
-                    // `SETTLE` more, so as not to miss a file whose time ran out during this round.
-                    (WRITING + SETTLE).checked_sub(since.elapsed())
-                });
-                let delay = left.fold(delay, Duration::min);
-                wait(&mut folder, delay).await;
+            replaced_since = None;
+            let fact = files.map(|files| local::merge(&whole.sift(files, &activity, now)));
+            let delay = self.publish(fact).await;
+            if activity.during == Changes::default() && activity.after == Changes::default() {
+                self.wait(whole.deadline(now).map_or(delay, |due| delay.min(due - now))).await;
             }
         }
     }
 
     async fn refresh(&mut self) -> Duration {
         let part = self.part;
-        let reading = self.read_in_thread(move |root| facts::read(part, root)).await;
+        let reading = self.read(move |root| facts::read(part, root)).await;
         self.publish(reading).await
     }
 
-    /// Reading a large host's sysfs on the runtime's one thread would delay a pass. The thread is
-    /// our own, because tokio's pool would keep it alive afterwards.
-    async fn read_in_thread<T: Send + 'static>(
-        &self,
-        read: impl FnOnce(&Path) -> Result<T> + Send + 'static,
+    /// Returns the first read that ends within [`DEADLINE`]. After one that does not, the part is
+    /// unknown. Its result is not used, because what it read before it hung is old.
+    async fn read<T: Send + 'static>(
+        &mut self,
+        read: impl Fn(&Path) -> Result<T> + Copy + Send + 'static,
     ) -> Result<T> {
-        let (root, (sender, receiver)) = (self.root.clone(), oneshot::channel());
-        std::thread::Builder::new().spawn(move || drop(sender.send(read(&root))))?;
-        receiver.await?
+        loop {
+            let folder = self.folder.take();
+            let mut reading = pin!(reader::in_thread(self.root.clone(), self.part, move |root| {
+                // Renewing a watch looks up paths, which can hang as a read can.
+                (folder.map(|mut folder| folder.renew().map(|()| folder)), read(root))
+            }));
+            let timely = timeout(DEADLINE, &mut reading).await;
+            let is_late = timely.is_err();
+            let ended = match timely {
+                Ok(ended) => ended,
+                Err(_) => {
+                    let cause = format!("the host has not answered for {} s", DEADLINE.as_secs());
+                    self.send(Err(cause), "Check its mounts, and the kernel's log.").await;
+                    reading.await
+                }
+            };
+            // A thread that could not start has taken the watch with it.
+            let (folder, result) = ended.inspect_err(|_| self.watch_folder())?;
+            self.folder = folder.and_then(|renewed| self.or_polled(renewed));
+            if !is_late {
+                return result;
+            }
+            sleep(RETRY).await;
+        }
+    }
+
+    async fn publish(&mut self, reading: Result<Fact>) -> Duration {
+        self.send(reading.map_err(|error| format!("{error:#}")), &self.part.cure()).await
     }
 
     /// Sends `reading` if it differs from the last one. Returns the delay before the next read.
-    async fn publish(&mut self, reading: Result<Fact>) -> Duration {
-        let reading = reading.map_err(|error| format!("{error:#}"));
+    async fn send(&mut self, reading: Result<Fact, String>, cure: &str) -> Duration {
         if self.last.as_ref() == Some(&reading) {
             return INTERVAL;
         }
@@ -169,8 +190,7 @@ impl Feed {
             }
             Err(cause) => {
                 let (part, attempt) = (self.part, format!("read {}", self.part));
-                let fault =
-                    Fault::new(part.to_string(), HOST_UNREADABLE, &attempt, cause, &part.cure());
+                let fault = Fault::new(part.to_string(), HOST_UNREADABLE, &attempt, cause, cure);
                 (Update::Failed(fault), RETRY)
             }
         };
@@ -182,8 +202,24 @@ impl Feed {
         matches!(&self.last, Some(Ok(fact)) if fact.problems.is_empty())
     }
 
-    fn renew(&self, folder: &mut Option<FolderWatch>) {
-        *folder = folder.take().and_then(|mut it| self.or_polled(it.renew().map(|()| it)));
+    fn watch_folder(&mut self) {
+        let path = match self.part.refresh() {
+            Refresh::OnChangeIn(path) => path,
+            Refresh::OnFactsFile => local::FOLDER,
+            _ => return,
+        };
+        self.folder = self.or_polled(FolderWatch::new(&self.root, path));
+    }
+
+    fn changes(&mut self) -> Changes {
+        self.folder.as_mut().map(FolderWatch::drain).unwrap_or_default()
+    }
+
+    async fn wait(&mut self, most: Duration) {
+        match &mut self.folder {
+            Some(folder) => drop(timeout(most, folder.changed()).await),
+            None => sleep(most).await,
+        }
     }
 
     fn or_polled<T>(&self, events: io::Result<T>) -> Option<T> {
@@ -195,24 +231,4 @@ impl Feed {
         };
         events.inspect_err(say).ok()
     }
-}
-
-async fn wait(folder: &mut Option<FolderWatch>, most: Duration) {
-    match folder {
-        Some(folder) => drop(timeout(most, folder.changed()).await),
-        None => sleep(most).await,
-    }
-}
-
-/// Puts back the content from `before` of a file that has been changing for `age`. With no
-/// earlier read, or after [`WRITING`], the file counts as unreadable.
-fn ignore_unfinished(files: &mut Files, before: Option<&Files>, name: &str, age: Duration) {
-    let content = match before {
-        Some(before) if age < WRITING => before.get(name).cloned(),
-        _ => Some(Err("a program has begun to write it, and has not closed it".into())),
-    };
-    match content {
-        Some(content) => files.insert(name.into(), content),
-        None => files.remove(name),
-    };
 }

@@ -90,14 +90,57 @@ async fn a_file_counts_as_it_was_until_its_writer_closes_it() {
     assert_eq!(feed.next().await, json!({"rack": "r22", "row": "3"}));
 }
 
-#[test]
-fn a_file_that_stays_half_written_or_was_never_whole_is_not_read() {
-    let site = |text: &str| Files::from([("site".into(), Ok(text.into()))]);
-    for (before, age) in [(Some(site("rack=r1")), WRITING), (None, Duration::ZERO)] {
-        let mut files = site("rack=r");
-        ignore_unfinished(&mut files, before.as_ref(), "site", age);
-        assert!(files["site"].as_ref().unwrap_err().contains("has not closed it"));
+#[tokio::test]
+async fn a_file_that_never_rests_is_followed() {
+    for draft in ["etc/nodeward/facts.d/.site", SITE] {
+        let host = Host::with(&[(SITE, "turn=0\n")]);
+        let mut feed = Running::new(&host, Part::Local);
+        assert_eq!(feed.next().await, json!({"turn": "0"}));
+        let write = async {
+            for turn in 1.. {
+                host.write(draft, format!("turn={turn}\n"));
+                host.rename(draft, SITE);
+                sleep(Duration::from_millis(50)).await;
+            }
+        };
+        let follow = async {
+            for _ in 0..3 {
+                assert!(feed.next().await["turn"].is_string(), "{draft}");
+            }
+        };
+        tokio::select! {
+            () = write => {}
+            () = follow => {}
+        }
     }
+}
+
+#[tokio::test]
+async fn a_part_whose_read_hangs_is_unknown_until_a_read_ends_in_time() {
+    const FILE: &str = "proc/sys/kernel/random/boot_id";
+    let host = Host::with(&[(FILE, ""), ("next", "new")]);
+    fs::remove_file(host.path(FILE)).unwrap();
+    nix::unistd::mkfifo(&host.path(FILE), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    tokio::time::pause();
+    let mut feed = Running::new(&host, Part::BootId);
+    assert!(feed.next().await.as_str().unwrap().contains("has not answered for 20 s"));
+    tokio::time::resume();
+    let mut pipe = File::options().write(true).open(host.path(FILE)).unwrap();
+    host.rename("next", FILE);
+    pipe.write_all(b"old").unwrap();
+    drop(pipe);
+    assert_eq!(feed.next().await, "new");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_that_hangs_keeps_later_ones_from_starting_a_thread() {
+    let (host, (_release, hang)) = (Host::with(&[]), std::sync::mpsc::channel::<()>());
+    let first = reader::in_thread(host.root().into(), Part::Os, move |_| hang.recv());
+    assert!(timeout(DEADLINE, first).await.is_err());
+    let (started, has_started) = std::sync::mpsc::channel();
+    let second = reader::in_thread(host.root().into(), Part::Os, move |_| started.send(()));
+    assert!(timeout(DEADLINE, second).await.is_err());
+    assert!(has_started.recv().is_err());
 }
 
 #[tokio::test]
@@ -139,7 +182,7 @@ async fn what_lasts_a_boot_is_read_again_until_all_of_it_is_known() {
 async fn only_a_change_is_sent() {
     let (updates, sent) = tokio::sync::mpsc::channel(8);
     let (root, outlet) = (PathBuf::new(), Outlet { tag: 0, updates });
-    let mut feed = Feed { root, part: Part::Os, outlet, last: None, problems: Vec::new() };
+    let mut feed = Feed::new(root, Part::Os, outlet);
     for (value, all) in
         [(Some(1), 1), (Some(1), 1), (None, 2), (None, 2), (Some(1), 3), (Some(2), 4)]
     {

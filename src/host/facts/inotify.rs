@@ -36,7 +36,10 @@ pub struct FolderWatch {
 
 #[derive(Default, PartialEq)]
 pub struct Changes {
-    pub files: BTreeSet<String>,
+    /// The files that were made, written or removed in place.
+    pub edited: BTreeSet<String>,
+    /// The names that a file was renamed to, which no reader sees half done.
+    pub replaced: BTreeSet<String>,
     /// The folder may be another one now, or events were lost.
     pub everything: bool,
 }
@@ -117,7 +120,10 @@ impl FolderWatch {
                 } else if !mask.contains(Mask::IN_ATTRIB) {
                     self.unfinished.remove(&name);
                 }
-                changes.files.insert(name);
+                match mask.contains(Mask::IN_MOVED_TO) {
+                    true => changes.replaced.insert(name),
+                    false => changes.edited.insert(name),
+                };
             }
         }
     }
