@@ -80,6 +80,14 @@ impl Agent<'_> {
             return Err(Rest::new(self.unread(), None));
         };
         self.reporter.node(name, found.is_some());
+        let unparsable = found.and_then(|it| it.body.err()).map(|why| Node::unparsable(name, why));
+        self.reporter.unparsable_node(unparsable.as_deref());
+        if unparsable.is_some() {
+            self.memory.interrupt();
+            // As at its start, the agent is not ready until it has made a pass.
+            self.feeds.starting = true;
+            return Err(Rest::new(unparsable, None));
+        }
         let Some((meta, node)) = self.snapshot.shared_node(name) else {
             return Err(Rest::unfinished(format!("Node/{name} does not exist"), None));
         };

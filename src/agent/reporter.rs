@@ -29,6 +29,18 @@ impl Reporter {
         }
     }
 
+    /// `fault` is None while the Node parses, or does not exist.
+    pub fn unparsable_node(&mut self, fault: Option<&str>) {
+        let cure = "Its keys stay as they are. Correct that field, or upgrade nodeward.";
+        let message = fault.map(|fault| format!("{fault}. {cure}")).unwrap_or_default();
+        let problem = Problem::new(None, Reason::local("NodeUnparsable"), None, message);
+        match fault {
+            Some(_) if self.problems.insert(problem.id.clone()) => log::problem(&problem),
+            None if self.problems.remove(&problem.id) => log::solved(&problem.id),
+            _ => {}
+        }
+    }
+
     /// Reports a plan that is on the Node. `complete` says that every input has its answer.
     pub fn applied(&mut self, plan: &Plan, complete: bool) {
         plan.changes.iter().for_each(log::change);

@@ -76,7 +76,7 @@ impl Cleanup {
         }
         let nodes = (!self.all).then_some(&*self.nodes);
         let cleanup = cleanup::Cleanup { cluster, config, nodes, orphan, dry_run };
-        let targets = cleanup.targets().await?;
+        let (targets, unparsable) = cleanup.targets().await?;
         if !dry_run && !targets.is_empty() {
             output::progress(&format!("Checking {} for agents.", count(targets.len(), "node")));
             let running = cleanup.running_agents(&targets).await?;
@@ -88,8 +88,9 @@ impl Cleanup {
         }
         report.nodes = cleanup.release(&targets).await;
         let left = targets.into_iter().zip(&report.nodes).filter(|(_, node)| node.error.is_some());
-        let left: Vec<_> = left.map(|((_, node), _)| node).collect();
-        cleanup.remove_finalizers(&left, report).await;
+        let left = left.map(|((_, node), _)| Some(node)).chain(unparsable.iter().map(|_| None));
+        cleanup.remove_finalizers(&Vec::from_iter(left), report).await;
+        report.nodes.extend(unparsable);
         Ok(())
     }
 }

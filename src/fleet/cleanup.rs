@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Serialize;
 
 use super::{
@@ -60,10 +60,16 @@ pub struct Cleaned {
     pub error: Option<String>,
 }
 
+impl Cleaned {
+    fn failed(name: String, error: String) -> Self {
+        Self { name, changes: Vec::new(), warnings: Vec::new(), error: Some(error) }
+    }
+}
+
 impl Cleanup<'_> {
-    /// The chosen Nodes that have any bookkeeping.
-    pub async fn targets(&self) -> Result<Vec<(Meta, Node)>> {
-        let mut nodes = Vec::new();
+    /// The chosen Nodes that have any bookkeeping, and those that cannot be parsed, which may.
+    pub async fn targets(&self) -> Result<(Vec<(Meta, Node)>, Vec<Cleaned>)> {
+        let (mut nodes, mut unparsable) = (Vec::new(), Vec::new());
         let mut keep = |meta, node: Node| {
             let ours = |key| bookkeeping::contains(key) && *key != bookkeeping::paused();
             if node.keys.keys().any(ours) {
@@ -77,10 +83,16 @@ impl Cleanup<'_> {
             }
         } else {
             let all = self.cluster.select(Node::RESOURCE, Detail::Whole);
-            let each = |meta, json: &str| drop(snapshot::read(json).map(|node| keep(meta, node)));
+            let each = |meta: Meta, json: &str| match snapshot::read(json) {
+                Ok(node) => keep(meta, node),
+                Err(why) => {
+                    let error = format!("it cannot be parsed: {why}");
+                    unparsable.push(Cleaned::failed(meta.name.to_string(), error));
+                }
+            };
             all.list(each).await.context("cannot list the Nodes")?;
         }
-        Ok(nodes)
+        Ok((nodes, unparsable))
     }
 
     /// Some of `targets` whose agents still run.
@@ -97,7 +109,7 @@ impl Cleanup<'_> {
                     let warnings = problems.into_iter().map(|problem| problem.message).collect();
                     Cleaned { name, changes, warnings, error: None }
                 }
-                Err(why) => Cleaned { name, error: Some(format!("{why:#}")), ..Cleaned::default() },
+                Err(error) => Cleaned::failed(name, format!("{error:#}")),
             }
         };
         in_parallel(targets.iter().map(clean)).await
@@ -149,19 +161,26 @@ impl Cleanup<'_> {
     }
 
     async fn read(&self, name: &str) -> Result<Option<(Meta, Node)>> {
-        self.cluster.read(None, name).await.with_context(|| format!("cannot read Node/{name}"))
+        let json = self.cluster.read_json(Node::RESOURCE, None, name).await;
+        let Some(json) = json.with_context(|| format!("cannot read Node/{name}"))? else {
+            return Ok(None);
+        };
+        let node = snapshot::read(&json).map_err(|why| anyhow!(Node::unparsable(name, &why)))?;
+        Ok(Some((Meta::parse(&json)?, node)))
     }
 
     /// Removes the finalizers that no node needs. While only some nodes are cleaned, the others' agents
-    /// still want their finalizers on live owners. `left` are the Nodes that were not cleaned.
-    pub async fn remove_finalizers(&self, left: &[Node], report: &mut Report) {
+    /// still want their finalizers on live owners. `left` are the Nodes that were not cleaned,
+    /// with None for one that cannot be parsed.
+    pub async fn remove_finalizers(&self, left: &[Option<Node>], report: &mut Report) {
         let Report { finalizers: removed, errors, .. } = report;
         for finalizer in &self.finalizers(errors).await {
             let (owner, label) = (finalizer.owner(), bookkeeping::owner_label(&finalizer.owner()));
             let requests = Requests { cluster: self.cluster, finalizer, since: None };
             let kept = if self.dry_run {
+                let may_need = |node: Option<&Node>| node.is_none_or(|it| it.get(&label).is_some());
                 let is_needed =
-                    self.nodes.is_some() || left.iter().any(|n| n.get(&label).is_some());
+                    self.nodes.is_some() || left.iter().map(Option::as_ref).any(may_need);
                 Ok(is_needed.then(|| "a node that is not cleaned".to_owned()))
             } else {
                 requests.remove_if_clean().await

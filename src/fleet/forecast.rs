@@ -79,8 +79,8 @@ impl<'a> Forecaster<'a> {
     }
 
     pub async fn forecast(&mut self, name: &str, json: &str) -> Result<Forecast> {
-        let node = snapshot::read(json).map_err(anyhow::Error::msg);
-        let mut node: Node = node.with_context(|| format!("Node/{name}"))?;
+        let node = snapshot::read(json).map_err(|why| Node::unparsable(name, &why));
+        let mut node: Node = node.map_err(anyhow::Error::msg)?;
         let paused = node.keys.remove(&bookkeeping::paused()).is_some();
         self.gather(name, &node).await?;
 

@@ -35,6 +35,11 @@ pub struct OtherFields {
 }
 
 impl Node {
+    /// What the agent and the commands say of a Node that exists, but does not parse.
+    pub fn unparsable(name: &str, why: &str) -> String {
+        format!("Node/{name} cannot be parsed: {why}")
+    }
+
     pub fn get(&self, key: &Key) -> Option<&str> {
         self.keys.get(key).map(String::as_str)
     }

@@ -39,6 +39,8 @@ pub enum Fault {
     LoseAnswer,
     /// The server acts, and no answer ever comes.
     Stall,
+    /// The answer has the second text in place of the first, which must be as long.
+    Garble(&'static str, &'static str),
 }
 
 type Answer = UnsyncBoxBody<Bytes, kube::Error>;
@@ -168,6 +170,11 @@ async fn forward(
     match fault {
         Some(Fault::LoseAnswer) => bail!("the answer is lost"),
         Some(Fault::Stall) => pending().await,
+        Some(Fault::Garble(from, to)) => {
+            let garble =
+                move |bytes: Bytes| String::from_utf8_lossy(&bytes).replace(from, to).into();
+            Ok(response.map(|body| body.map_frame(move |it| it.map_data(garble)).boxed_unsync()))
+        }
         _ => Ok(response.map(BodyExt::boxed_unsync)),
     }
 }

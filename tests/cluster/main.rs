@@ -47,4 +47,5 @@ mod release;
 mod status;
 mod support;
 mod unknown_keys;
+mod unparsable_node;
 mod validate;

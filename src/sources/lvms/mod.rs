@@ -133,6 +133,8 @@ impl Lvms {
     fn markers(&self, context: &Context<'_>) -> Option<Markers> {
         let groups = context.snapshot.objects::<VolumeGroup>(self.query())?;
         let live = || groups.iter().map(|group| group.meta).filter(|meta| !meta.is_terminating());
+        // One that cannot be parsed exists all the same.
+        let exists = context.snapshot.named::<Node>(context.node_name).map(|it| it.is_some());
         let request = |meta: &Meta, group: &VolumeGroup| {
             let (node, spec) = (context.node()?, group.spec.as_ref().ok()?);
             let others = live().map(|other| other.name.clone()).filter(|name| *name != meta.name);
@@ -150,12 +152,12 @@ impl Lvms {
             let local = LocalGroup {
                 generation: meta.generation,
                 marked: group.marked.contains(context.node_name),
-                node_exists: context.node().is_some(),
+                node_exists: exists == Some(true),
                 request: request(meta, group),
             };
             Some((MarkedGroup { meta: meta.clone(), marked: group.marked.clone() }, local))
         });
-        let node_is_gone = matches!(context.snapshot.named::<Node>(context.node_name), Some(None));
+        let node_is_gone = exists == Some(false);
         Some(Markers { settings: self.clone(), groups: groups_here.collect(), node_is_gone })
     }
 
