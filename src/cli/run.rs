@@ -7,7 +7,11 @@ use std::{
 
 use anyhow::Result;
 use clap::Args;
-use tokio::signal::unix::{SignalKind, signal};
+use futures::FutureExt;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    time::sleep,
+};
 
 use super::Common;
 use crate::{
@@ -18,6 +22,9 @@ use crate::{
     platform,
     telemetry::{self, log, service},
 };
+
+/// How long the log may delay an exit that a signal asks for.
+const LAST_LINES: Duration = Duration::from_millis(500);
 
 /// Run the agent for one node
 #[derive(Args)]
@@ -43,17 +50,25 @@ impl Run {
             log::name_node(name.as_str());
         }
         telemetry::sink::init(config.log.format, config.log.level);
-        if let Err(error) = self.until_stopped(&config, common).await {
-            log::fatal(&format!("{error:#}"));
-            return Ok(ExitCode::FAILURE);
+        let stopped = stop_signal()?.shared();
+        let result = self.until_stopped(&config, common, stopped.clone()).await;
+        match &result {
+            Ok(()) => service::report("Stopped."),
+            Err(error) => log::fatal(&format!("{error:#}")),
         }
-        service::report("Stopped.");
-        Ok(ExitCode::SUCCESS)
+        tokio::select! {
+            () = telemetry::sink::flush() => {}
+            () = stopped.then(|()| sleep(LAST_LINES)) => {}
+        }
+        Ok(if result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
-    async fn until_stopped(&self, config: &Config, common: &Common) -> Result<()> {
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    async fn until_stopped(
+        &self,
+        config: &Config,
+        common: &Common,
+        stopped: impl Future<Output = ()>,
+    ) -> Result<()> {
         // A trial beside a running agent reads the same configuration, and must not need its port.
         if let Some(address) = config.listen.as_ref().filter(|_| !self.once) {
             telemetry::http::listen(address).await?;
@@ -71,8 +86,7 @@ impl Run {
         };
         tokio::select! {
             biased;
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            () = stopped => {}
             result = work => return result,
         }
         // A patch in flight is applied whole or not at all, so there is nothing to finish.
@@ -119,6 +133,18 @@ impl Run {
             service::idle(Some(Instant::now() + pause), std::future::pending()).await;
         }
     }
+}
+
+/// Ends at SIGTERM or SIGINT, which are caught from now on.
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
 }
 
 /// With the node that its certificate is of. If the caller `waits`, a kubeconfig that looks half

@@ -1,50 +1,72 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::VecDeque, convert::Infallible, time::Duration};
 
 use anyhow::{Context, Result};
 use http::{Method, Request, Response, StatusCode, header::CONTENT_TYPE};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
+use nix::sys::socket::{self, Backlog};
 use tokio::{
-    net::TcpListener,
-    sync::Semaphore,
+    net::{TcpListener, TcpStream},
+    task::yield_now,
     time::{sleep, timeout},
 };
 
 use super::{service, stats::STATS};
-use crate::model::settings::Address;
+use crate::{model::settings::Address, runtime::Task};
 
 /// With these, whoever can reach the port cannot use up the agent's memory or descriptors.
-const MOST_CONNECTIONS: usize = 64;
+const MOST_CONNECTIONS: usize = 128;
 const LONGEST_CONNECTION: Duration = Duration::from_secs(5);
 const LONGEST_REQUEST: usize = 16 << 10;
+/// Connections to accept before any is served. It is well below [`MOST_CONNECTIONS`], so that a
+/// request is read before newer connections can push it out.
+const BATCH: usize = 16;
 
 /// Serves in the background from now on.
 pub async fn listen(address: &Address) -> Result<()> {
     let listener = TcpListener::bind(&*address.candidates()).await;
-    tokio::spawn(serve(listener.with_context(|| format!("cannot listen on {address}"))?));
+    let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
+    // A burst overflows tokio's short queue, and a probe that it turns away waits a second.
+    socket::listen(&listener, Backlog::MAXCONN)?;
+    tokio::spawn(serve(listener));
     Ok(())
 }
 
+/// A new connection never waits for room: it takes that of the oldest. An honest client is done
+/// within a round trip, so the oldest is an idle or a slow one.
 async fn serve(listener: TcpListener) {
-    let permits = Arc::new(Semaphore::new(MOST_CONNECTIONS));
-    while let Ok(permit) = permits.clone().acquire_owned().await {
-        let Ok((stream, _)) = listener.accept().await else {
-            // Mostly for lack of file descriptors, which an immediate retry does not cure.
-            sleep(Duration::from_millis(100)).await;
-            continue;
-        };
-        let answer = service_fn(async |request| Ok::<_, Infallible>(answer(&request)));
-        let connection = http1::Builder::new()
-            .keep_alive(false)
-            .max_buf_size(LONGEST_REQUEST)
-            .serve_connection(TokioIo::new(stream), answer);
-        tokio::spawn(async move {
-            let _ = timeout(LONGEST_CONNECTION, connection).await;
-            drop(permit);
-        });
+    let mut connections = VecDeque::<Task>::new();
+    loop {
+        for _ in 0..BATCH {
+            let accepted = listener.accept().await;
+            connections.retain(|connection| !connection.0.is_finished());
+            if accepted.is_err() || connections.len() == MOST_CONNECTIONS {
+                connections.pop_front();
+            }
+            match accepted {
+                Ok((stream, _)) => connections.push_back(Task::spawn(async {
+                    let _ = timeout(LONGEST_CONNECTION, converse(stream)).await;
+                })),
+                // Mostly for lack of file descriptors, which an immediate retry does not cure.
+                Err(_) if connections.is_empty() => sleep(Duration::from_millis(100)).await,
+                Err(_) => break,
+            }
+        }
+        yield_now().await;
     }
+}
+
+async fn converse(stream: TcpStream) -> Result<()> {
+    // So an idle connection has no buffers.
+    stream.readable().await?;
+    let answer = service_fn(async |request| Ok::<_, Infallible>(answer(&request)));
+    let connection = http1::Builder::new()
+        .keep_alive(false)
+        .max_buf_size(LONGEST_REQUEST)
+        .serve_connection(TokioIo::new(stream), answer);
+    Ok(Box::pin(connection).await?)
 }
 
 fn answer<B>(request: &Request<B>) -> Response<String> {

@@ -1,11 +1,12 @@
 //! Every kind of log entry. All of them pass through here, so that text from the cluster can
 //! neither forge a line nor drive a terminal.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
+use jiff::Timestamp;
 use tracing::Level;
 
-use super::stats::STATS;
+use super::{queue::Queue, stats::STATS};
 use crate::{
     model::{Key, OwnerId, Problem, ProblemId, Wait},
     plan::Change,
@@ -15,6 +16,8 @@ use crate::{
 const LONGEST_TEXT: usize = 2000;
 
 static NODE: OnceLock<String> = OnceLock::new();
+/// The least severe level that is logged, and where to. Only the agent has a log.
+pub(super) static OUTPUT: OnceLock<(Level, Vec<Arc<Queue>>)> = OnceLock::new();
 
 // The journal's `MESSAGE_ID` for each kind of entry. People filter by these, so none ever changes.
 const STATUS: &str = "22894094727e41d4a5e22cba14e4ffc6";
@@ -25,6 +28,7 @@ const CHORE: &str = "70284648d6ea482e93175f44dce80543";
 const FORESEEN: &str = "33af63a75a1544a6bf15f2b927e258ed";
 const PROBLEM: &str = "830dc75d7f594d03a2d85ad53eea9e92";
 const SOLVED: &str = "58245901e7ae49d0ab0fe7db7295cd75";
+const DROPPED: &str = "6b1d0c5e9a7f4f3c8e2a41d7c90b35f8";
 
 #[derive(Default)]
 struct Fields<'a> {
@@ -35,23 +39,85 @@ struct Fields<'a> {
     dry_run: bool,
 }
 
-macro_rules! emit {
-    ($id:ident, $level:expr, $fields:expr, $message:expr) => {{
-        let fields: Fields<'_> = $fields;
-        tracing::event!(
-            $level,
-            message_id = $id,
-            node = NODE.get(),
-            owner = fields.owner.map(|owner| printable(&owner.to_string())),
-            kind = fields.key.map(|key| key.kind().noun()),
-            key = fields.key.map(|key| printable(key.name())),
-            action = fields.action,
-            reason = fields.reason,
-            dry_run = fields.dry_run.then_some(true),
-            "{}",
-            printable($message)
-        )
-    }};
+/// An entry that can wait for its turn to be written.
+pub(super) struct Entry {
+    pub time: Timestamp,
+    id: &'static str,
+    level: Level,
+    node: Option<&'static str>,
+    owner: Option<String>,
+    kind: Option<&'static str>,
+    key: Option<String>,
+    action: Option<&'static str>,
+    reason: Option<&'static str>,
+    dry_run: bool,
+    pub message: String,
+}
+
+impl Entry {
+    fn new(id: &'static str, level: Level, fields: Fields<'_>, message: &str) -> Self {
+        Self {
+            time: Timestamp::now(),
+            id,
+            level,
+            node: NODE.get().map(String::as_str),
+            owner: fields.owner.map(|owner| printable(&owner.to_string())),
+            kind: fields.key.map(|key| key.kind().noun()),
+            key: fields.key.map(|key| printable(key.name())),
+            action: fields.action,
+            reason: fields.reason,
+            dry_run: fields.dry_run,
+            message: printable(message),
+        }
+    }
+
+    /// Stands in place of `count` entries that `sink` never got.
+    pub fn gap(count: u64, sink: &str, time: Timestamp) -> Self {
+        let message =
+            format!("Dropped {count} log lines here, because {sink} did not take them in time.");
+        Self { time, ..Self::new(DROPPED, Level::WARN, Fields::default(), &message) }
+    }
+
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        let texts = [&self.message].into_iter().chain(&self.owner).chain(&self.key);
+        size_of::<Self>() + texts.map(String::capacity).sum::<usize>()
+    }
+
+    /// Gives it to this thread's subscriber, which may block.
+    pub fn write(&self) {
+        // tracing takes only a constant for the level.
+        macro_rules! at {
+            ($level:expr) => {
+                tracing::event!(
+                    $level,
+                    message_id = self.id,
+                    node = self.node,
+                    owner = self.owner,
+                    kind = self.kind,
+                    key = self.key,
+                    action = self.action,
+                    reason = self.reason,
+                    dry_run = self.dry_run.then_some(true),
+                    "{}",
+                    self.message
+                )
+            };
+        }
+        match self.level {
+            Level::ERROR => at!(Level::ERROR),
+            Level::WARN => at!(Level::WARN),
+            Level::INFO => at!(Level::INFO),
+            _ => at!(Level::DEBUG),
+        }
+    }
+}
+
+fn emit(id: &'static str, level: Level, fields: Fields<'_>, message: &str) {
+    if let Some((_, queues)) = OUTPUT.get().filter(|(least_severe, _)| level <= *least_severe) {
+        let entry = Arc::new(Entry::new(id, level, fields, message));
+        queues.iter().for_each(|queue| queue.push(entry.clone()));
+    }
 }
 
 pub fn name_node(name: &str) {
@@ -59,56 +125,56 @@ pub fn name_node(name: &str) {
 }
 
 pub fn status(message: &str) {
-    emit!(STATUS, Level::INFO, Fields::default(), message);
+    emit(STATUS, Level::INFO, Fields::default(), message);
 }
 
 pub fn wait(owner: &OwnerId, wait: &Wait) {
     let fields = Fields { owner: Some(owner), ..Fields::default() };
-    emit!(STATUS, Level::INFO, fields, &format!("{owner} waits {wait}."));
+    emit(STATUS, Level::INFO, fields, &format!("{owner} waits {wait}."));
 }
 
 pub fn detail(message: &str) {
-    emit!(DETAIL, Level::DEBUG, Fields::default(), message);
+    emit(DETAIL, Level::DEBUG, Fields::default(), message);
 }
 
 pub fn fatal(message: &str) {
-    emit!(FATAL, Level::ERROR, Fields::default(), message);
+    emit(FATAL, Level::ERROR, Fields::default(), message);
 }
 
 pub fn change(change: &Change) {
     STATS.changes.get_or_create(&[("action", change.action.name())]).inc();
-    emit!(CHANGE, Level::INFO, change.into(), &change.done());
+    emit(CHANGE, Level::INFO, change.into(), &change.done());
 }
 
 pub fn foreseen_change(change: &Change) {
-    emit!(FORESEEN, Level::INFO, Fields { dry_run: true, ..change.into() }, &change.foreseen());
+    emit(FORESEEN, Level::INFO, Fields { dry_run: true, ..change.into() }, &change.foreseen());
 }
 
 pub fn chore(owner: &OwnerId, action: &'static str, message: &str) {
     let fields = Fields { owner: Some(owner), action: Some(action), ..Fields::default() };
-    emit!(CHORE, Level::INFO, fields, message);
+    emit(CHORE, Level::INFO, fields, message);
 }
 
 pub fn foreseen_chore(owner: &OwnerId, action: &'static str, message: &str) {
     let fields = Fields { owner: Some(owner), action: Some(action), ..Fields::default() };
-    emit!(FORESEEN, Level::INFO, Fields { dry_run: true, ..fields }, message);
+    emit(FORESEEN, Level::INFO, Fields { dry_run: true, ..fields }, message);
 }
 
 pub fn problem(problem: &Problem) {
     STATS.problems.get_or_create(&[("reason", problem.id.reason.name)]).inc();
-    emit!(PROBLEM, Level::WARN, (&problem.id).into(), &problem.message);
+    emit(PROBLEM, Level::WARN, (&problem.id).into(), &problem.message);
 }
 
 pub fn foreseen_problem(problem: &Problem) {
     let message = format!("Would have a problem: {}", problem.message);
-    emit!(FORESEEN, Level::WARN, Fields { dry_run: true, ..(&problem.id).into() }, &message);
+    emit(FORESEEN, Level::WARN, Fields { dry_run: true, ..(&problem.id).into() }, &message);
 }
 
 pub fn solved(id: &ProblemId) {
     let owner = id.owner.as_ref().map(|owner| format!(" of {owner}")).unwrap_or_default();
     let key = id.key.as_ref().map(|key| format!(" with {key}")).unwrap_or_default();
     let message = format!("The {} problem{owner}{key} is over.", id.reason.name);
-    emit!(SOLVED, Level::INFO, Fields { action: Some("solved"), ..id.into() }, &message);
+    emit(SOLVED, Level::INFO, Fields { action: Some("solved"), ..id.into() }, &message);
 }
 
 impl<'a> From<&'a Change> for Fields<'a> {
@@ -134,7 +200,7 @@ impl<'a> From<&'a ProblemId> for Fields<'a> {
 pub fn printable(text: &str) -> String {
     let length = text.chars().count();
     let omitted = LONGEST_TEXT / 2..length.saturating_sub(LONGEST_TEXT / 2);
-    let mut result = String::new();
+    let mut result = String::with_capacity(text.len().min(LONGEST_TEXT));
     for (place, character) in text.chars().enumerate() {
         match character {
             _ if omitted.contains(&place) => {

@@ -5,6 +5,7 @@ pub mod http;
 #[cfg(target_os = "linux")]
 mod journal;
 pub mod log;
+mod queue;
 #[cfg(target_os = "linux")]
 pub mod service;
 #[cfg(target_os = "linux")]

@@ -44,6 +44,7 @@ mod pool;
 mod recovery;
 mod refusals;
 mod release;
+mod slow_peers;
 mod status;
 mod support;
 mod unknown_keys;
