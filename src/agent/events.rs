@@ -1,5 +1,5 @@
 //! Events for `kubectl describe node`: one as a problem of this node enters its ledger. So a
-//! restart makes none.
+//! restart makes none. A start-up taint that is stuck, or left with no owner, has one too.
 
 use std::time::{Duration, Instant};
 
@@ -35,8 +35,7 @@ impl Events {
 
     /// `node` is as it was before `plan` was written.
     pub fn announce(&mut self, name: &str, node: &Node, plan: &Plan) {
-        while self.sending.try_join_next().is_some() {}
-        if plan.edits.is_empty() || plan.problems.is_empty() {
+        if plan.edits.is_empty() || plan.problems.is_empty() && plan.warnings.is_empty() {
             return;
         }
         let old = Ledger::of(node);
@@ -44,14 +43,16 @@ impl Events {
             let has = |ledger: &Ledger| ledger.problems.iter().any(|note| note.is(id));
             has(plan.ledger()) && !has(&old) && !id.reason.is_fleet_wide
         };
-        for problem in plan.problems.iter().filter(is_new) {
-            if self.allowance.take(runtime::now()) {
-                self.send(name, node, problem);
-            }
+        for problem in plan.warnings.iter().chain(plan.problems.iter().filter(is_new)) {
+            self.send(name, node, problem);
         }
     }
 
-    fn send(&mut self, name: &str, node: &Node, problem: &Problem) {
+    pub fn send(&mut self, name: &str, node: &Node, problem: &Problem) {
+        while self.sending.try_join_next().is_some() {}
+        if !self.allowance.take(runtime::now()) {
+            return;
+        }
         let (cluster, now) = (self.cluster.clone(), Timestamp::now());
         let event = json!({
             "metadata": {"name": format!("nodeward.{:016x}", fastrand::u64(..))},

@@ -3,10 +3,12 @@
 
 mod events;
 mod offenders;
+mod owner_check;
 mod pass;
 mod reporter;
 #[cfg(test)]
 mod simulation;
+mod startup;
 mod writer;
 
 use std::{
@@ -16,12 +18,16 @@ use std::{
 
 use tokio::sync::watch;
 
-use self::{events::Events, pass::Rest, reporter::Reporter, writer::Writer};
+use self::{
+    events::Events, owner_check::OwnerCheck, pass::Rest, reporter::Reporter, startup::Startup,
+    writer::Writer,
+};
 use crate::{
     chores::{Workers, Workplace},
     cluster::Cluster,
     config::Config,
     feeds::Feeds,
+    host,
     plan::Memory,
     runtime,
     snapshot::{Input, Snapshot},
@@ -40,6 +46,8 @@ pub struct Agent<'a> {
     snapshot: Snapshot,
     feeds: Feeds,
     writer: Writer,
+    owner_check: OwnerCheck,
+    startup: Startup,
     reporter: Reporter,
     events: Events,
     memory: Memory,
@@ -47,14 +55,18 @@ pub struct Agent<'a> {
 
 impl<'a> Agent<'a> {
     pub fn new(cluster: Cluster, node_name: &'a str, config: &'a Config, dry_run: bool) -> Self {
+        let mut snapshot = Snapshot::default();
+        snapshot.boot = host::facts::boot(&config.host_root);
         Self {
             node_name,
             config,
             sources: config.sources.enabled(dry_run),
-            snapshot: Snapshot::default(),
+            snapshot,
             feeds: Feeds::new(cluster.clone()),
             events: Events::new(cluster.clone()),
             writer: Writer::new(cluster.clone()),
+            owner_check: OwnerCheck::new(cluster.clone()),
+            startup: Startup::default(),
             reporter: Reporter::default(),
             memory: Memory::default(),
             cluster,
@@ -113,6 +125,19 @@ impl<'a> Agent<'a> {
         &mut self,
         workers: &mut Workers<'_>,
     ) -> (Rest, impl Future<Output = ()> + use<>) {
+        self.gather().await;
+        let results = workers.sync(&self.config.context(self.node_name, &self.snapshot));
+        self.snapshot.set_chore_results(results);
+
+        let news = workers.news();
+        workers.set_node_is_current(false);
+        let rest = self.pass().await;
+        workers.set_node_is_current(rest.node_is_current);
+        (rest, news)
+    }
+
+    /// Starts and stops feeds, so that they are those that the sources need now.
+    async fn gather(&mut self) {
         let Self { node_name, config, sources, snapshot, feeds, .. } = self;
         let wanted = |snapshot: &Snapshot| config.context(node_name, snapshot).inputs(sources);
         let start = async |input: &Input| {
@@ -121,14 +146,6 @@ impl<'a> Agent<'a> {
         };
         let Ok(()) = snapshot.gather(wanted, start).await;
         feeds.stop_unasked(snapshot);
-        let results = workers.sync(&config.context(node_name, snapshot));
-        snapshot.set_chore_results(results);
-
-        let news = workers.news();
-        workers.set_node_is_current(false);
-        let rest = self.pass().await;
-        workers.set_node_is_current(rest.node_is_current);
-        (rest, news)
     }
 
     async fn wait(&mut self, until: Option<Instant>, news: impl Future<Output = ()>) {
@@ -147,7 +164,8 @@ impl<'a> Agent<'a> {
         service::report(&self.summary(rest));
         let failing: Vec<_> = self.feeds.failing().collect();
         let lacks_a_watch = failing.iter().any(|input| matches!(input, Input::Objects(_)));
-        service::set_ready(!self.feeds.starting && !lacks_a_watch);
+        let cannot_write = self.writer.problem().or(self.owner_check.problem());
+        service::set_ready(!self.feeds.starting && !lacks_a_watch && cannot_write.is_none());
 
         let set_health = |source, is_healthy: bool| {
             STATS.source_healthy.get_or_create(&[("source", source)]).set(is_healthy.into());
@@ -155,11 +173,18 @@ impl<'a> Agent<'a> {
         set_health("node", !failing.contains(&&Input::node(self.node_name)));
         let context = self.config.context(self.node_name, &self.snapshot);
         for Enabled { name, source, .. } in &self.sources {
-            let fails = || source.inputs(&context).iter().any(|own| failing.contains(&own));
+            let requested = self.snapshot.requested_by(name).cloned();
+            let fails = || {
+                source
+                    .inputs(&context)
+                    .into_iter()
+                    .chain(requested)
+                    .any(|own| failing.contains(&&own))
+            };
             set_health(name, failing.is_empty() || !fails());
         }
         let problems = self.reporter.problems().chain(self.feeds.problems(&self.snapshot));
-        STATS.set_active_problems(problems.chain(self.writer.problem()).map(|reason| reason.name));
+        STATS.set_active_problems(problems.chain(cannot_write).map(|reason| reason.name));
     }
 
     fn summary(&self, rest: &Rest) -> String {

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use super::{
     Agent,
+    owner_check::Finding,
     writer::{Freshness, Setback},
 };
 use crate::{
@@ -42,31 +43,79 @@ impl Agent<'_> {
             Err(rest) => return rest,
         };
         self.memory.reset_for(&node);
-        self.feeds.starting = false;
+        self.snapshot.boot.kubelet_is_starting =
+            self.startup.kubelet_is_starting(&self.snapshot, &node, now);
         STATS.passes.inc();
 
-        let context = self.config.context(self.node_name, &self.snapshot);
-        let listers: Vec<_> = self.sources.iter().map(|source| source.lister(context)).collect();
-        let situation =
-            Situation::new(&node, &listers, &self.config.guard, &self.memory, now, Purpose::Write);
-        let rehearse = || plan::plan(&Situation { purpose: Purpose::Rehearse, ..situation });
-        if listers.iter().all(|source| source.observe) {
+        let Some((plan, rehearsal)) = self.plan_with_inputs(&node, now).await else {
+            return Rest::unfinished("its inputs are being gathered", Some(now));
+        };
+        self.feeds.starting = false;
+        if self.sources.iter().all(|source| source.observe) {
             let unread = self.unread();
-            self.reporter.rehearsed(&rehearse(), unread.is_none());
+            self.reporter.rehearsed(&rehearsal.unwrap_or(plan), unread.is_none());
             return Rest::new(unread, None);
         }
 
-        let plan = plan::plan(&situation);
-        STATS.plan_seconds.observe((runtime::now() - now).as_secs_f64());
-        let written = self.writer.write(&meta, &situation, &plan).await;
-        let is_trying = listers.iter().any(|source| source.observe)
-            || plan.owners.hold_reasons().any(|(_, reason)| *reason == HoldReason::DryRun);
-        let rehearsal = (is_trying && plan.edits.is_empty()).then(rehearse);
-        drop(listers);
-        match written {
+        let (plan, next_check) = match self.check_owners(&plan, &node, now).await {
+            Finding::Current => (plan, None),
+            Finding::UnknownUntil(at) => (self.plan(&node, now, Purpose::Write, false), Some(at)),
+            Finding::AwaitedUntil(at) => return self.retry(plan, Setback::RetryAt(at), now),
+            Finding::SilentWatch => return self.list_again("its owners", now),
+        };
+        let rest = match self.writer.write(&meta, &node, &self.memory, &plan).await {
             Ok(()) => self.conclude(&meta, &node, plan, rehearsal.as_ref(), now),
             Err(setback) => self.retry(plan, setback, now),
+        };
+        let Some(at) = next_check else { return rest };
+        let why = rest.unfinished.unwrap_or_else(|| "cannot read its owners afresh".into());
+        Rest::unfinished(why, rest.until.into_iter().chain([at]).min())
+    }
+
+    fn plan(&self, node: &Node, now: Instant, purpose: Purpose, may_lift: bool) -> Plan {
+        let context = self.config.context(self.node_name, &self.snapshot);
+        let listers: Vec<_> = self.sources.iter().map(|source| source.lister(context)).collect();
+        let situation =
+            Situation::new(node, &listers, &self.config.guard, &self.memory, now, purpose);
+        plan::plan(&Situation { boot_id: self.snapshot.boot.id.as_deref(), may_lift, ..situation })
+    }
+
+    /// The plan, and a rehearsal if something only observes. None if an owner that selects the node
+    /// reads an input that was not yet asked for: its answer belongs in the same write.
+    async fn plan_with_inputs(
+        &mut self,
+        node: &Node,
+        now: Instant,
+    ) -> Option<(Plan, Option<Plan>)> {
+        let plan = self.plan(node, now, Purpose::Write, true);
+        STATS.plan_seconds.observe((runtime::now() - now).as_secs_f64());
+        let is_trying = self.sources.iter().any(|source| source.observe)
+            || plan.owners.hold_reasons().any(|(_, reason)| *reason == HoldReason::DryRun);
+        let rehearsal = is_trying.then(|| self.plan(node, now, Purpose::Rehearse, true));
+        let has_new_inputs = self.snapshot.adopt_requests();
+        self.gather().await;
+        (!has_new_inputs).then_some((plan, rehearsal))
+    }
+
+    async fn check_owners(&mut self, plan: &Plan, node: &Node, now: Instant) -> Finding {
+        if plan.lift_rests_on.is_empty() {
+            self.owner_check.end();
+            return Finding::Current;
         }
+        if let Some(at) = self.writer.backs_off_until(plan, now) {
+            return Finding::AwaitedUntil(at);
+        }
+        let context = self.config.context(self.node_name, &self.snapshot);
+        let sources = plan.lift_rests_on.iter().map(|&place| self.sources[place].source);
+        let inputs = sources.flat_map(|source| source.inputs(&context)).collect();
+        self.owner_check.run(inputs, &self.snapshot, node).await
+    }
+
+    /// `what` completes "The watch of".
+    fn list_again(&mut self, what: &str, now: Instant) -> Rest {
+        log::status(&format!("The watch of {what} has gone silent. Listing everything again."));
+        self.snapshot.retain(|_| false);
+        Rest::unfinished(format!("cannot read {what}"), Some(now))
     }
 
     /// The Node to plan on, unless an answer is about to come, or a newer version is known to exist.
@@ -96,13 +145,7 @@ impl Agent<'_> {
             Freshness::AwaitedUntil(due) => {
                 Err(Rest::unfinished(format!("Node/{name} keeps changing"), Some(due)))
             }
-            Freshness::Overdue => {
-                log::status(&format!(
-                    "The watch of Node/{name} has gone silent. Listing everything again."
-                ));
-                self.snapshot.retain(|_| false);
-                Err(Rest::unfinished(format!("cannot read Node/{name}"), Some(now)))
-            }
+            Freshness::Overdue => Err(self.list_again(&format!("Node/{name}"), now)),
         }
     }
 
@@ -115,7 +158,7 @@ impl Agent<'_> {
                 now
             }
         };
-        self.memory.clocks = plan.memory.clocks;
+        self.memory.keep_timers_of(plan.memory);
         Rest::unfinished(format!("cannot write Node/{}", self.node_name), Some(retry))
     }
 
@@ -134,6 +177,12 @@ impl Agent<'_> {
         let complete = unread.is_none();
         self.reporter.applied(&plan, complete);
         self.events.announce(self.node_name, node, &plan);
+        if plan.standstill.is_none()
+            && let Some(stuck) = self.startup.check_for_stuck_taint(&plan, now)
+        {
+            log::problem(&stuck);
+            self.events.send(self.node_name, node, &stuck);
+        }
         let rest = match plan.standstill {
             Some(Standstill::NewerLedger) => {
                 Rest::unfinished("the ledger is of a newer release", None)
@@ -152,8 +201,12 @@ impl Agent<'_> {
                 }
                 self.reporter.rehearsed(rehearsal.unwrap_or(&plan), complete);
                 // A label that is still to come may be the one that rules a wipe out.
-                let node_is_current = complete && plan.owners.waits().next().is_none();
-                Rest { node_is_current, ..Rest::new(unread, plan.deadline) }
+                let owners = &plan.owners;
+                let node_is_current = complete
+                    && owners.waits().next().is_none()
+                    && owners.left_out().next().is_none();
+                let until = plan.deadline.into_iter().chain(self.startup.deadline(now)).min();
+                Rest { node_is_current, ..Rest::new(unread, until) }
             }
         };
         self.memory = plan.memory;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    model::{OwnerId, Problem, ProblemId, Reason, Wait, bookkeeping::PAUSED},
+    model::{Key, OwnerId, Problem, ProblemId, Reason, Wait, bookkeeping::PAUSED},
     plan::{Change, Plan, Standstill},
     telemetry::{log, stats::STATS},
 };
@@ -14,6 +14,8 @@ pub struct Reporter {
     foreseen_problems: BTreeSet<ProblemId>,
     foreseen_changes: BTreeSet<Change>,
     waits: BTreeMap<OwnerId, Wait>,
+    /// The start-up taints that wait.
+    taints: BTreeSet<Key>,
     paused: bool,
     node_is_missing: bool,
 }
@@ -45,7 +47,14 @@ impl Reporter {
     pub fn applied(&mut self, plan: &Plan, complete: bool) {
         plan.changes.iter().for_each(log::change);
         self.pause(plan);
-        STATS.set_waiting(plan.ledger().is_waiting());
+        plan.warnings.iter().for_each(log::problem);
+        STATS.set_waiting(plan.ledger().is_waiting() || !plan.waiting.is_empty());
+        if plan.standstill.is_none() {
+            for (taint, cause) in plan.waiting.iter().filter(|it| !self.taints.contains(it.0)) {
+                log::status(&format!("The start-up {taint} waits for {cause}."));
+            }
+            self.taints = plan.waiting.keys().cloned().collect();
+        }
         let waits: BTreeMap<_, _> =
             plan.owners.waits().map(|(id, wait)| (id.clone(), wait)).collect();
         let begun = waits.iter().filter(|(owner, wait)| self.waits.get(owner) != Some(wait));
@@ -93,7 +102,7 @@ impl Reporter {
     pub fn summary(&self) -> Option<String> {
         match (self.paused, self.problems.len()) {
             (true, _) => Some("which is paused".into()),
-            (false, 0) => None,
+            (false, 0) => self.taints.first().map(|taint| format!("whose start-up {taint} waits")),
             (false, 1) => Some("with 1 problem".into()),
             (false, count) => Some(format!("with {count} problems")),
         }

@@ -6,7 +6,7 @@ use super::offenders::Search;
 use crate::{
     cluster::{Backoff, Cluster, Failure, between},
     model::{Edits, Node, Problem, Reason},
-    plan::{Memory, Plan, Situation},
+    plan::{Memory, Plan},
     runtime,
     snapshot::{Meta, Watched},
     telemetry::{log, stats::STATS},
@@ -20,8 +20,9 @@ pub struct Writer {
     cluster: Cluster,
     /// A version of the Node that is known to be superseded, and by when the watch should say so.
     superseded: Option<(String, Instant)>,
-    /// A patch that failed, and when it may be sent again. A different one may go at once.
-    failed: Option<(Edits, Instant)>,
+    /// When the next patch may be sent, after one that failed. If the server refused that one for
+    /// its content, it is kept here too, and a different one may go at once.
+    failed: Option<(Option<Edits>, Instant)>,
     backoff: Backoff,
     reported: Option<Reason>,
 }
@@ -63,23 +64,26 @@ impl Writer {
         }
     }
 
+    pub fn backs_off_until(&self, plan: &Plan, now: Instant) -> Option<Instant> {
+        let (refused, at) = self.failed.as_ref()?;
+        (now < *at && refused.as_ref().is_none_or(|edits| *edits == plan.edits)).then_some(*at)
+    }
+
     pub async fn write(
         &mut self,
         target: &Meta,
-        situation: &Situation<'_>,
+        node: &Node,
+        memory: &Memory,
         plan: &Plan,
     ) -> Result<(), Setback> {
         if plan.edits.is_empty() {
             return Ok(());
         }
-        if let Some((edits, at)) = &self.failed
-            && *edits == plan.edits
-            && situation.now < *at
-        {
-            return Err(Setback::RetryAt(*at));
+        if let Some(at) = self.backs_off_until(plan, runtime::now()) {
+            return Err(Setback::RetryAt(at));
         }
 
-        let patch = situation.node.patch(&plan.edits);
+        let patch = node.patch(&plan.edits);
         let mut failure = match self.cluster.patch(&Node::RESOURCE, target, &patch, false).await {
             Ok(written) => {
                 STATS.writes.inc();
@@ -95,13 +99,16 @@ impl Writer {
 
         if failure.is_stale() { &STATS.conflicts } else { &STATS.write_failures }.inc();
 
-        if failure.is_refusal() && !plan.suspects.is_empty() {
-            let mut search = Search::new(&self.cluster, target, situation);
-            failure = search.run(plan).await.err().unwrap_or(failure);
-            if !search.offenders.is_empty() {
-                let (mut memory, from) = (situation.memory.clone(), runtime::now() + search.rest());
-                for ((key, value), words) in search.offenders {
-                    memory.refusals.add(key.clone(), value.clone(), words, from);
+        if failure.is_refusal() && !plan.changes.is_empty() {
+            let mut search = Search::new(&self.cluster, target, node);
+            failure = search.run(&plan.changes).await.err().unwrap_or(failure);
+            if !search.offenders.is_empty() || !search.suspects.is_empty() {
+                let (mut memory, from) = (memory.clone(), runtime::now() + search.rest());
+                for (change, words) in search.offenders {
+                    memory.refusals.add(change.key.clone(), change.to.clone(), words, from);
+                }
+                for (change, words) in search.suspects {
+                    memory.refusals.suspect(change.key.clone(), change.to.clone(), words, from);
                 }
                 return Err(Setback::Refused(Box::new(memory)));
             }
@@ -111,8 +118,10 @@ impl Writer {
             return Err(Setback::Stale);
         }
         self.report(target, plan, &failure);
+        // A 403 is about the agent, whatever it sends.
+        let is_of_content = failure.is_refusal() && failure.code() != Some(403);
         let at = runtime::now() + self.backoff.after(&failure);
-        self.failed = Some((plan.edits.clone(), at));
+        self.failed = Some((is_of_content.then(|| plan.edits.clone()), at));
         Err(Setback::RetryAt(at))
     }
 
@@ -128,7 +137,9 @@ impl Writer {
 
     /// Ends a failure to write, also where the Node has turned out to need no write.
     pub fn recover(&mut self, target: &Meta) {
-        (self.failed, self.backoff) = (None, Backoff::default());
+        // A server that has asked for a rest gets it, also if this write is no longer needed.
+        self.failed.take_if(|(refused, at)| refused.is_some() || *at <= runtime::now());
+        self.backoff = Backoff::default();
         if self.reported.take().is_some() {
             log::status(&format!("Node/{} is up to date again.", target.name));
         }

@@ -1,6 +1,6 @@
 //! A query answered once, for a command that does not keep it current.
 
-use super::{Cluster, Endpoint, Failure};
+use super::{Cluster, Credentials, Detail, Endpoint, Failure, Role, Selection};
 use crate::snapshot::{Meta, Query};
 
 /// Where a list ended.
@@ -11,14 +11,24 @@ pub struct Listed {
 }
 
 impl Cluster {
+    /// The cluster that answers `query`. Another's kubeconfig is read at each call, because it is
+    /// usually a Secret that is rotated.
+    pub async fn for_query(&self, query: &Query) -> anyhow::Result<Self> {
+        match &query.cluster {
+            Some(kubeconfig) => Self::connect(Credentials::file(kubeconfig), Role::Plain).await,
+            None => Ok(self.clone()),
+        }
+    }
+
     /// Hands every object to `keep`. None if the kind is not served.
     pub async fn fetch(
         &self,
         query: &Query,
+        detail: Detail,
         mut keep: impl FnMut(Meta, &str),
     ) -> Result<Option<Listed>, Failure> {
         for endpoint in self.locate(&query.target).await? {
-            match self.selection(query, &endpoint).list(&mut keep).await {
+            match (Selection { detail, ..self.selection(query, &endpoint) }).list(&mut keep).await {
                 Err(failure) if failure.code() == Some(404) => {}
                 version => return Ok(Some(Listed { endpoint, version: version? })),
             }

@@ -9,7 +9,7 @@ mod fetch;
 mod send;
 mod watch;
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use futures::AsyncReadExt;
 use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams};
@@ -52,11 +52,11 @@ pub enum Detail {
     Metadata,
 }
 
-#[derive(Deserialize)]
+/// It keeps the answer's text, and where each object stands in it. A page can have tens of MiB.
 pub struct Page {
     metadata: PageMeta,
-    /// Null in an empty list of metadata.
-    items: Option<Vec<Box<RawValue>>>,
+    text: String,
+    items: Vec<Range<usize>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -67,8 +67,26 @@ struct PageMeta {
 }
 
 impl Page {
+    fn parse(text: String) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct List<'a> {
+            metadata: PageMeta,
+            /// Null in an empty list of metadata.
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        let List { metadata, items } = serde_json::from_str(&text)?;
+        let range = |item: &RawValue| {
+            let start = item.get().as_ptr().addr() - text.as_ptr().addr();
+            start..start + item.get().len()
+        };
+        let items = items.into_iter().flatten().map(range).collect();
+        Ok(Self { metadata, text, items })
+    }
+
     pub fn items(&self) -> impl Iterator<Item = Result<(Meta, &str), Failure>> {
-        self.items.iter().flatten().map(|item| Ok((Meta::parse(item.get())?, item.get())))
+        let items = self.items.iter().map(|range| &self.text[range.clone()]);
+        items.map(|item| Ok((Meta::parse(item)?, item)))
     }
 
     /// The `resourceVersion` to watch from, after the last page.
@@ -120,7 +138,7 @@ impl Cluster {
     }
 
     async fn page(&self, request: http::Request<Vec<u8>>) -> Result<Page, Failure> {
-        Ok(serde_json::from_str(&in_time(self.text(request)).await?)?)
+        Ok(Page::parse(in_time(self.text(request)).await?)?)
     }
 
     /// One object as it is at this moment, if it exists and is a `T`.

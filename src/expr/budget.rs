@@ -10,16 +10,21 @@ pub const ITEM: usize = 3;
 
 #[derive(Debug)]
 pub struct Budget {
+    steps: usize,
     left: usize,
 }
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { left: STEPS }
+        Self::of(STEPS)
     }
 }
 
 impl Budget {
+    pub fn of(steps: usize) -> Self {
+        Self { steps, left: steps }
+    }
+
     /// Pays for work that is about to be done. After one refusal nothing is left.
     pub(super) fn spend(&mut self, steps: usize) -> Result<(), Fault> {
         let left = self.left.checked_sub(steps);
@@ -38,6 +43,6 @@ impl Budget {
     }
 
     pub fn spent(&self) -> usize {
-        STEPS - self.left
+        self.steps - self.left
     }
 }

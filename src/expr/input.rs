@@ -14,11 +14,18 @@ pub enum Input {
     ReadyDaemonSets,
     Metrics,
     Host,
+    CsiDrivers,
 }
 
 impl Input {
-    pub const ALL: [Self; 5] =
-        [Self::Node, Self::Conditions, Self::ReadyDaemonSets, Self::Metrics, Self::Host];
+    pub const ALL: [Self; 6] = [
+        Self::Node,
+        Self::Conditions,
+        Self::ReadyDaemonSets,
+        Self::Metrics,
+        Self::Host,
+        Self::CsiDrivers,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -27,6 +34,7 @@ impl Input {
             Self::ReadyDaemonSets => "readyDaemonSets",
             Self::Metrics => "metrics",
             Self::Host => "host",
+            Self::CsiDrivers => "csiDrivers",
         }
     }
 }
@@ -56,7 +64,12 @@ impl From<f64> for Value {
 impl Value {
     /// No name may come twice.
     pub fn map<'a>(members: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
-        let entries = members.into_iter().map(|(name, value)| (Val::String(name.into()), value.0));
+        Self::shared_map(members.into_iter().map(|(name, value)| (name.into(), value)))
+    }
+
+    /// A map that shares its names, which are strings, with others.
+    pub fn shared_map(members: impl IntoIterator<Item = (Self, Self)>) -> Self {
+        let entries = members.into_iter().map(|(name, value)| (name.0, value.0));
         Self(Val::Map(Map::sorted(entries.collect())))
     }
 

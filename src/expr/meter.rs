@@ -15,6 +15,10 @@ impl Meter {
         self.last.is_none() && self.spent > 0
     }
 
+    pub fn spent(&self) -> usize {
+        self.spent
+    }
+
     /// `evaluate` gives a result and its steps. None for new inputs once a budget is spent.
     pub fn run<T>(&mut self, inputs: &Inputs, evaluate: impl FnOnce() -> (T, usize)) -> Option<T> {
         let is_new = self.last.as_ref() != Some(inputs);

@@ -28,7 +28,7 @@ mod unknown;
 mod value;
 
 pub use self::{
-    budget::Budget,
+    budget::{BYTES_A_STEP, Budget, STEPS},
     error::{Error, unknown},
     input::{Input, Inputs, Value},
     meter::Meter,

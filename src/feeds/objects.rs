@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Fault, Outlet, Update};
 use crate::{
-    cluster::{Backoff, Cluster, Credentials, Detail, Event, Failure, Role, Selection, between},
+    cluster::{Backoff, Cluster, Detail, Event, Failure, Selection, between},
     model::Reason,
     snapshot::{Query, Resource, Target},
 };
@@ -27,12 +27,7 @@ pub async fn follow(own: Cluster, query: Query, outlet: Outlet) {
     let mut stumbles = 0_u32;
     loop {
         let opened = OnceLock::new();
-        // Read at each attempt, because such a kubeconfig is usually a Secret that is rotated.
-        let cluster = match &query.cluster {
-            Some(kubeconfig) => Cluster::connect(Credentials::file(kubeconfig), Role::Plain).await,
-            None => Ok(own.clone()),
-        };
-        let (failure, fault) = match cluster {
+        let (failure, fault) = match own.for_query(&query).await {
             Ok(cluster) => {
                 match (Follower {
                     cluster: &cluster,

@@ -149,7 +149,7 @@ impl Feeds {
                 }
             }
             Update::Failed(Fault { culprit, problem }) => {
-                snapshot.set(input.clone(), None);
+                snapshot.set(input.clone(), Some(Answer::Failure));
                 let fault = (culprit, problem.id.reason);
                 if self.logged.insert(fault.clone()) {
                     log::problem(&problem);

@@ -82,29 +82,24 @@ impl<'a> Forecaster<'a> {
         let node = snapshot::read(json).map_err(|why| Node::unparsable(name, &why));
         let mut node: Node = node.map_err(anyhow::Error::msg)?;
         let paused = node.keys.remove(&bookkeeping::paused()).is_some();
-        self.gather(name, &node).await?;
-
-        let (context, ledger) = (self.config.context(name, &self.snapshot), Ledger::of(&node));
-        let listers =
-            self.sources.iter().map(|source| self.filled_in(source.lister(context), &ledger));
-        let (listers, memory): (Vec<_>, _) = (listers.collect(), Memory::default());
-        let (guard, now) = (&self.config.guard, Instant::now());
-        let situation = Situation::new(&node, &listers, guard, &memory, now, Purpose::Forecast);
-        let plan = plan::plan(&situation);
-        let ask = |key, view: &NodeView<'_>| {
-            self.sources
-                .iter()
-                .flat_map(|it| it.source.why_unclaimed(&context, view, key))
-                .collect()
+        let ledger = Ledger::of(&node);
+        self.snapshot.retain(is_shared);
+        self.snapshot.set_node(name, node.clone());
+        // A plan tells which inputs the owners that select the node read. Those of the node before
+        // are a good guess, so most nodes need one plan.
+        let (plan, why_unclaimed) = loop {
+            self.gather(name, &node).await?;
+            let planned = self.plan(name, &node, &ledger);
+            if !self.snapshot.adopt_requests() {
+                break planned;
+            }
         };
-        let why_unclaimed = self.key.map(|key| situation.inspect(|view| ask(key, view)));
-        drop(listers);
 
         let foreign = plan.owners.hold_reasons().filter(|(_, it)| **it == HoldReason::NotEnforced);
         self.foreign_kinds.extend(foreign.map(|(id, _)| id.kind().to_owned()));
         Ok(Forecast {
             name: name.to_owned(),
-            why_unclaimed: why_unclaimed.unwrap_or_default(),
+            why_unclaimed,
             lacks_owners: !self.objects.is_whole(),
             node,
             paused,
@@ -113,15 +108,26 @@ impl<'a> Forecaster<'a> {
         })
     }
 
+    /// Also returns why owners do not claim the key that was asked about.
+    fn plan(&self, name: &str, node: &Node, ledger: &Ledger) -> (Plan, Vec<String>) {
+        let context = self.config.context(name, &self.snapshot);
+        let listers = self.sources.iter().map(|it| self.filled_in(it.lister(context), ledger));
+        let (listers, memory): (Vec<_>, _) = (listers.collect(), Memory::default());
+        let (guard, now) = (&self.config.guard, Instant::now());
+        let situation = Situation::new(node, &listers, guard, &memory, now, Purpose::Forecast);
+        let ask = |key, view: &NodeView<'_>| {
+            self.sources
+                .iter()
+                .flat_map(|it| it.source.why_unclaimed(&context, view, key))
+                .collect()
+        };
+        let why_unclaimed = self.key.map(|key| situation.inspect(|view| ask(key, view)));
+        (plan::plan(&situation), why_unclaimed.unwrap_or_default())
+    }
+
     /// Makes the snapshot that this node's agent would have, as far as that can be known here.
     async fn gather(&mut self, name: &str, node: &Node) -> Result<()> {
         let Self { config, sources, objects, snapshot, .. } = self;
-        // An earlier node's answers would look like watches that this one's agent has running.
-        snapshot.retain(|input| match input {
-            Input::Objects(query) => query.is_shared(),
-            other => matches!(other, Input::Host(..)),
-        });
-        snapshot.set_node(name, node.clone());
         let facts = &objects.proposal.facts;
         let fetch = async |input: &Input| match input {
             Input::Objects(query) => objects.answer(query).await,
@@ -194,5 +200,13 @@ impl<'a> Forecaster<'a> {
         }));
         let gaps = self.objects.gaps.iter();
         kinds.chain(gaps.map(|gap| format!("Some owners' wishes are unknown: {gap}."))).collect()
+    }
+}
+
+/// An earlier node's other answers would look like watches that this one's agent has running.
+fn is_shared(input: &Input) -> bool {
+    match input {
+        Input::Objects(query) => query.is_shared(),
+        other => matches!(other, Input::Host(..)),
     }
 }

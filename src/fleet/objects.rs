@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{Cluster, Credentials, Listed, Role},
+    cluster::{Cluster, Detail, Listed},
     model::OwnerId,
     snapshot::{
         Answer, Meta, Place, Query, Resource, Stored, Target,
@@ -167,11 +167,11 @@ impl<'a> Objects<'a> {
         };
         let mut listed = None;
         if let Some(own) = self.cluster {
-            let cluster = match &wide.cluster {
-                Some(path) => Cluster::connect(Credentials::file(path), Role::Plain).await?,
-                None => own.clone(),
-            };
-            let end = cluster.fetch(wide, each).await.context(format!("cannot list {wide}"))?;
+            let cluster = own.for_query(wide).await?;
+            let end = cluster
+                .fetch(wide, Detail::Whole, each)
+                .await
+                .context(format!("cannot list {wide}"))?;
             listed = end.map(|end| (cluster, end));
         } else {
             let kinds =

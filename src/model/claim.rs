@@ -63,8 +63,21 @@ pub struct Claim {
     pub content_with_guarded: bool,
     /// The owner selects the node, but its condition is false. Its start-up taints stay.
     pub idle: bool,
-    /// A chore that the owner needs is still under way. Its start-up taints stay.
-    pub awaits_chore: bool,
+    /// It may not last: a chore is under way, or it rests on what was reported before this boot.
+    /// No start-up taint is lifted on its word.
+    pub provisional: bool,
+    /// Keys to take off the node when the owner first comes to it, unless another claims them.
+    pub sweeps: BTreeSet<Key>,
+}
+
+/// When a start-up taint is put back after its lift, and how.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Recurrence {
+    /// Whenever the owner's condition is false.
+    pub continuous: bool,
+    pub every_boot: bool,
+    /// Without one, the value that the node had.
+    pub value: Option<String>,
 }
 
 impl Claim {
@@ -74,5 +87,10 @@ impl Claim {
 
     pub fn names(&self, key: &Key) -> bool {
         self.keys.contains_key(key) || self.startup_taints.contains(key)
+    }
+
+    /// Whether the owner's condition, if it has one, is known to be true.
+    pub fn is_confirmed(&self) -> bool {
+        !self.idle && !self.provisional
     }
 }

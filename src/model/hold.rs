@@ -27,12 +27,22 @@ pub enum HoldReason {
     Chore,
     Timer(Wait),
     DryRun,
+    /// The owners that come before it have used up what all of them share.
+    LeftOut(Limit),
     /// Its source cannot say who its owners are.
     Unlisted,
     /// Its source is disabled, only observes, or is not in this release.
     NotEnforced,
     /// A command works from files, and none of them has this owner.
     NotInFiles,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Limit {
+    /// The size of the Node's annotations, the ledger among them.
+    Room,
+    /// The time and memory of one pass.
+    Work,
 }
 
 impl HoldReason {
@@ -45,6 +55,11 @@ impl HoldReason {
     /// Whether the owner's source lacks something that it needs to say what the owner wants.
     pub fn lacks_an_answer(&self) -> bool {
         matches!(self, Self::Input | Self::Chore | Self::NotInFiles)
+    }
+
+    /// Whether the hold can end with no one asking for that, and the owner then act otherwise.
+    pub fn hides_a_claim(&self) -> bool {
+        !matches!(self, Self::DryRun | Self::NotEnforced | Self::NotInFiles)
     }
 }
 

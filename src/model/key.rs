@@ -16,6 +16,18 @@ pub fn put(keys: &mut Keys, key: &Key, value: Option<&str>) {
     };
 }
 
+/// What the annotations among `keys` take, counted as the API server does.
+pub fn annotation_bytes(keys: &Keys) -> usize {
+    let from_first = keys.range(Key::annotation("")..);
+    let annotations = from_first.take_while(|(key, _)| key.kind() == Kind::Annotation);
+    annotations.map(|(key, value)| key.name().len() + value.len()).sum()
+}
+
+/// The taints among `keys`. They sort last.
+pub fn taints(keys: &Keys) -> impl Iterator<Item = &Key> {
+    keys.range(Key::taint("", Effect::ALL[0])..).map(|(key, _)| key)
+}
+
 /// What the taint does to pods that do not tolerate it.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
@@ -57,6 +69,11 @@ impl Kind {
             Self::Annotation => "annotation",
             Self::Taint(_) => "taint",
         }
+    }
+
+    /// Whether both are labels, both annotations, or both taints of any effect.
+    pub fn is_like(self, other: Self) -> bool {
+        std::mem::discriminant(&self) == std::mem::discriminant(&other)
     }
 }
 

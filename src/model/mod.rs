@@ -19,9 +19,9 @@ pub mod syntax;
 mod timer;
 
 pub use self::{
-    claim::{Claim, Mode, Wish},
-    hold::{Hold, HoldReason, Taints},
-    key::{Effect, Key, Keys, Kind, excerpt, put},
+    claim::{Claim, Mode, Recurrence, Wish},
+    hold::{Hold, HoldReason, Limit, Taints},
+    key::{Effect, Key, Keys, Kind, annotation_bytes, excerpt, put, taints},
     node::{Edits, Node},
     owner::{Owner, OwnerId, Rank, Revision, Verdict},
     problem::{Problem, ProblemId, Reason},

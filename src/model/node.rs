@@ -55,14 +55,6 @@ impl Node {
         self.managers.get(field).map(String::as_str)
     }
 
-    /// What the annotations take after `edits`, counted as the API server does.
-    pub fn annotation_bytes(&self, edits: &Edits) -> usize {
-        let kept = self.keys.iter().filter(|(key, _)| !edits.contains_key(key));
-        let written = edits.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
-        let annotations = kept.chain(written).filter(|(key, _)| key.kind() == Kind::Annotation);
-        annotations.map(|(key, value)| key.name().len() + value.len()).sum()
-    }
-
     /// What the server does with a patch, as far as the planner can tell.
     pub fn apply(&mut self, edits: &Edits) {
         for (key, value) in edits {

@@ -1,11 +1,11 @@
 //! An object of the cluster that asks for keys, and where it stands on this node.
 
-use std::{cmp::Reverse, fmt, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, fmt, sync::Arc};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Claim, Hold, HoldReason, Pace, Problem, Taints};
+use super::{Claim, Hold, HoldReason, Key, Pace, Problem, Recurrence, Taints};
 
 /// `Kind.group/name` or `Kind.group/namespace/name`. It has no UID, so that an owner restored
 /// from a backup is still the same owner.
@@ -16,6 +16,11 @@ impl OwnerId {
     pub fn new(group: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
         let place = namespace.map(|namespace| format!("{namespace}/")).unwrap_or_default();
         Self(format!("{kind}.{group}/{place}{name}").into())
+    }
+
+    /// The name of no owner, for looking at the Node from outside them all.
+    pub fn nobody() -> Self {
+        Self("".into())
     }
 
     pub fn as_str(&self) -> &str {
@@ -105,13 +110,21 @@ pub struct Owner {
     /// Its verdict counts only in a rehearsal.
     pub dry_run: bool,
     pub pace: Pace,
+    /// Its start-up taints that come back. They stand outside the verdict, because a boot puts
+    /// them back while the owner is held too.
+    pub recurring: Option<Arc<BTreeMap<Key, Recurrence>>>,
 }
 
 impl Owner {
     /// One of which nothing but the name is known.
     pub fn unranked(id: OwnerId, verdict: Verdict) -> Self {
         let (rank, revision, orphan, labels_its_nodes, dry_run, pace) = Default::default();
-        Self { id, rank, verdict, revision, orphan, labels_its_nodes, dry_run, pace }
+        let recurring = None;
+        Self { id, rank, verdict, revision, orphan, labels_its_nodes, dry_run, pace, recurring }
+    }
+
+    pub fn recurring_taints(&self) -> impl Iterator<Item = (&Key, &Recurrence)> {
+        self.recurring.iter().flat_map(|taints| taints.iter())
     }
 
     pub fn claim(&self) -> Option<&Claim> {

@@ -13,7 +13,9 @@ pub struct Reason {
 
 impl Reason {
     pub const CONFLICT: Self = Self::local("Conflict");
+    pub const EFFECT_MISMATCH: Self = Self::local("EffectMismatch");
     pub const FIGHT: Self = Self::local("Fight");
+    pub const HOST_UNREADABLE: Self = Self::local("HostUnreadable");
     pub const INVALID_KEY: Self = Self::local("InvalidKey");
     pub const INVALID_OWNER: Self = Self::fleet_wide("InvalidOwner");
     pub const KEY_GUARDED: Self = Self::fleet_wide("KeyGuarded");
@@ -22,7 +24,12 @@ impl Reason {
     pub const LEDGER_DAMAGED: Self = Self::local("LedgerDamaged");
     pub const LEDGER_TOO_NEW: Self = Self::local("LedgerTooNew");
     pub const NO_CREDENTIALS: Self = Self::local("NoCredentials");
+    pub const NO_ROOM: Self = Self::local("NoRoom");
+    pub const OVERLOAD: Self = Self::local("Overload");
     pub const SELECTOR_CYCLE: Self = Self::fleet_wide("SelectorCycle");
+    pub const TAINT_LEFT_ON: Self = Self::local("TaintLeftOn");
+    pub const TAINT_STUCK: Self = Self::local("TaintStuck");
+    pub const UNSTABLE_VALUE: Self = Self::local("UnstableValue");
 
     pub const fn local(name: &'static str) -> Self {
         Self { name, is_fleet_wide: false }

@@ -16,6 +16,9 @@ pub struct Pace {
     pub set_after: Duration,
     /// How long it must have been idle.
     pub clear_after: Duration,
+    /// How long the verdict must have stood. A source asks for this only while what the verdict
+    /// rests on has vanished, and may be about to return.
+    pub grace: Duration,
 }
 
 /// A timer that is running.
@@ -31,6 +34,9 @@ pub enum Timer {
     Turn,
     SetAfter,
     ClearAfter,
+    Grace,
+    /// The owner was deleted, and a start-up taint waits in case it is made again.
+    Replacement,
 }
 
 /// Completes "it waits".
@@ -43,6 +49,10 @@ impl fmt::Display for Wait {
             }
             Timer::SetAfter => write!(f, "until `when` has been true for {time:#} (setAfter)"),
             Timer::ClearAfter => write!(f, "until `when` has been false for {time:#} (clearAfter)"),
+            Timer::Grace => write!(f, "for {time:#}, in case what has vanished returns"),
+            Timer::Replacement => {
+                write!(f, "for {time:#} after its deletion, in case it is replaced")
+            }
         }
     }
 }

@@ -17,6 +17,7 @@ pub fn cleanup(node: &Node, guard: &Guard, orphan: bool, now: Instant) -> Plan {
     let source = Lister {
         kinds: owners.iter().map(|id| id.kind().to_owned()).collect(),
         observe: false,
+        scopes: Box::new(()),
         list: Box::new(|_| {
             Report::Listed(Listing {
                 owners: owners.iter().map(deleted).collect(),

@@ -3,16 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
+    Situation,
     change::Action,
-    fights::ActiveFights,
+    deletions::Deletions,
     key_index::{Barrier, KeyIndex},
     ledger::{Earlier, Entry, Ledger},
     messages,
     ownership::Decision,
+    recurrence, room,
+    startup_taints::Lifts,
+    throttle::Rivals,
 };
 use crate::model::{
-    Edits, HoldReason, Key, Keys, Kind, Mode, OwnerId, Problem, Wish, bookkeeping, put,
+    HoldReason, Key, Keys, Kind, Limit, Mode, OwnerId, Problem, Verdict, Wish, bookkeeping, put,
 };
+
+/// Where the fights with other writers stand in one pass.
+pub struct ActiveFights {
+    /// Keys that stay as the other writer has them, until their back-off ends.
+    pub ceded: BTreeSet<Key>,
+    pub rivals: Rivals,
+}
 
 /// The ledger annotation and the state label are not yet among its keys.
 pub struct DesiredNode {
@@ -20,8 +31,7 @@ pub struct DesiredNode {
     pub ledger: Ledger,
     /// What each change is, and for whom.
     pub causes: BTreeMap<Key, (Action, Option<OwnerId>)>,
-    /// The keys that change or are newly recorded.
-    pub asked: Edits,
+    pub lifts: Lifts,
     /// For the ledger and the log.
     pub problems: Vec<Problem>,
     /// For the log alone.
@@ -32,6 +42,7 @@ pub struct Builder<'a> {
     pub index: &'a KeyIndex<'a>,
     pub old: &'a Ledger,
     fights: &'a ActiveFights,
+    pub deletions: &'a Deletions,
     pub desired: DesiredNode,
     /// Owners with a wish that is not met. Their start-up taints stay.
     pub unsatisfied: BTreeSet<&'a OwnerId>,
@@ -40,19 +51,27 @@ pub struct Builder<'a> {
 }
 
 impl DesiredNode {
-    pub fn build<'a>(index: &'a KeyIndex<'a>, old: &'a Ledger, fights: &'a ActiveFights) -> Self {
-        let (causes, asked, problems, unsatisfied, winners) = Default::default();
-        let (keys, remarks) = (index.node.keys.clone(), index.gated.remarks.clone());
-        let desired = Self { keys, ledger: old.successor(), causes, asked, problems, remarks };
-        let mut builder = Builder { index, old, fights, desired, unsatisfied, winners };
+    pub fn build<'a>(
+        index: &'a KeyIndex<'a>,
+        fights: &'a ActiveFights,
+        deletions: &'a Deletions,
+    ) -> Self {
+        let (causes, lifts, problems, unsatisfied, winners) = Default::default();
+        let (old, keys, remarks) =
+            (index.ledger, index.node.keys.clone(), index.gated.remarks.clone());
+        let desired = Self { keys, ledger: old.successor(), causes, lifts, problems, remarks };
+        let mut builder = Builder { index, old, fights, deletions, desired, unsatisfied, winners };
         builder.open_entries();
-        for key in index.keys() {
+        builder.report_shortages();
+        let let_go = builder.startup_taints_let_go();
+        for key in index.keys().into_iter().filter(|key| !let_go.contains(key)) {
             builder.decide_key(key);
         }
         builder.note_initial_keys();
-        builder.lift_startup_taints();
+        builder.lift_startup_taints(let_go);
         builder.report_broken_owners();
         builder.report_fights();
+        builder.report_churn();
         builder.set_owner_labels();
         builder.close_ledger()
     }
@@ -71,13 +90,14 @@ impl<'a> Builder<'a> {
             if owner.hold().is_none() {
                 entry.follow(owner);
             }
+            recurrence::follow_boot(&mut entry, owner, self.index.situation.boot_id);
             if !gated.is_frozen(id) {
                 entry.waiting.clear();
             }
             self.desired.ledger.owners.insert(id.clone(), entry);
         }
         for (id, claim) in gated.claims() {
-            self.unsatisfied.extend((claim.idle || claim.awaits_chore).then_some(id));
+            self.unsatisfied.extend((!claim.is_confirmed()).then_some(id));
             claim.problems.iter().for_each(|problem| self.fail(id, problem.clone()));
         }
         for &(owner, key, wish, veto) in &self.index.vetoed {
@@ -85,11 +105,24 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn decide_key(&mut self, key: &'a Key) {
-        let state = self.index.state(key);
-        if let Some(decision) = self.keep_until_lifted(key, &state) {
-            return self.record(key, decision);
+    /// The owners that a limit leaves out share one problem, so that it has a bounded size.
+    fn report_shortages(&mut self) {
+        let gated = self.index.gated;
+        for (id, shortage) in gated.shortages.iter().filter(|(_, it)| !it.keys.is_empty()) {
+            self.unsatisfied.insert(id);
+            let too_large = shortage.keys.iter().filter(|_| !shortage.is_of_ledger);
+            self.desired.problems.extend(too_large.map(|key| messages::too_large(id, key)));
         }
+        for limit in [Limit::Room, Limit::Work] {
+            let ids = Vec::from_iter(gated.left_out().filter(|it| it.1 == limit).map(|it| it.0));
+            self.desired
+                .problems
+                .extend((!ids.is_empty()).then(|| messages::left_out(limit, &ids)));
+        }
+    }
+
+    pub fn decide_key(&mut self, key: &'a Key) {
+        let state = self.index.state(key);
         let decision = state.decide();
         self.report_unmet_wishes(key, &decision);
         let winners: Vec<_> = decision.winners.iter().map(|stake| &stake.owner.id).collect();
@@ -97,9 +130,7 @@ impl<'a> Builder<'a> {
             if winners.is_empty() { Vec::from_iter(decision.made_for) } else { winners.clone() };
         self.winners.insert(key, winners);
 
-        // A new record needs room on the Node, and can be refused, even if the key stays as it is.
-        let is_new = |owner: &&OwnerId| !state.recorded.is_some_and(|it| it.is_under(owner));
-        if decision.value == state.actual && !decision.owners.iter().any(is_new) {
+        if decision.value == state.actual {
             return self.record(key, decision);
         }
         match self.write(key, decision.value, decision.action.clone(), &concerned) {
@@ -138,8 +169,6 @@ impl<'a> Builder<'a> {
     ) -> Written {
         let refused =
             |words| each_or_none(owners).map(move |o| messages::refused(o, key, value, words));
-        let is_withheld = self.index.situation.withheld.contains(key);
-        let is_ceded = self.fights.ceded.contains(key);
         match self.index.barrier(key, value) {
             // Wishes have passed the guard, so this is the release of a key that is now guarded.
             Some(Barrier::Guard(veto)) => {
@@ -152,21 +181,12 @@ impl<'a> Builder<'a> {
             }
             Some(Barrier::Pin) => self.desired.remarks.extend(self.index.gated.pins[key].clone()),
             Some(Barrier::Refusal(words)) => self.desired.problems.extend(refused(words)),
-            // A withheld key has the problem of a refused one, but leaves its owners satisfied,
-            // so that a trial patch differs from the real one in nothing else.
-            None if is_withheld => {
-                self.desired.problems.extend(refused(""));
-                self.unsatisfied.extend(owners.iter().filter(|_| is_ceded));
-                return Written::Later;
-            }
-            None if is_ceded => {}
+            Some(Barrier::Churn) => {}
+            None if self.fights.ceded.contains(key) => {}
             None => {
                 self.desired.put(key, value);
-                self.desired.asked.insert(key.clone(), value.map(str::to_owned));
-                if value != self.index.node.get(key) {
-                    let cause = (action, owners.first().copied().cloned());
-                    self.desired.causes.insert(key.clone(), cause);
-                }
+                let cause = (action, owners.first().copied().cloned());
+                self.desired.causes.insert(key.clone(), cause);
                 return Written::Yes;
             }
         }
@@ -174,7 +194,7 @@ impl<'a> Builder<'a> {
         Written::Later
     }
 
-    fn record(&mut self, key: &Key, decision: Decision<'_>) {
+    pub fn record(&mut self, key: &Key, decision: Decision<'_>) {
         let Some(record) = decision.record else { return };
         for owner in decision.owners {
             self.entry(owner).record(key.clone(), record.clone());
@@ -200,6 +220,11 @@ impl<'a> Builder<'a> {
                 self.old.is_due_from(id, key) && !self.desired.keys.contains_key(key) && !lost(key)
             });
             self.entry(id).due = due.cloned().collect();
+        }
+        // A key can pass to an owner that still waits. That is not yet its coming to the node.
+        for (id, hold) in self.index.gated.holds().filter(|(id, _)| !self.old.has_followed(id)) {
+            let deferred = hold.deferred.iter().filter_map(Verdict::claim);
+            self.entry(id).due = deferred.flat_map(|claim| claim.initial.keys()).cloned().collect();
         }
     }
 
@@ -228,6 +253,14 @@ impl<'a> Builder<'a> {
         }
     }
 
+    fn report_churn(&mut self) {
+        let Situation { memory, now, .. } = *self.index.situation;
+        for key in memory.churn.slowed(now).keys() {
+            let owner = self.winners.get(key).and_then(|winners| winners.first());
+            self.desired.problems.extend(owner.map(|owner| messages::unstable(owner, key)));
+        }
+    }
+
     fn set_owner_labels(&mut self) {
         let node = self.index.node;
         let present = node.keys.keys().filter(|key| {
@@ -251,12 +284,25 @@ impl<'a> Builder<'a> {
 
     fn close_ledger(self) -> DesiredNode {
         let mut desired = self.desired;
-        let is_frozen = |id: &OwnerId| self.index.gated.is_frozen(id);
+        let gated = self.index.gated;
+        let is_frozen = |id: &OwnerId| gated.is_frozen(id);
         desired.ledger.owners.retain(|id, entry| {
-            is_frozen(id) && self.old.owners.contains_key(id) || !entry.is_blank()
+            let has_room = gated.limit_on(id) != Some(Limit::Room) || self.old.has_followed(id);
+            has_room
+                && (is_frozen(id) && self.old.owners.get(id) == Some(entry) || !entry.is_blank())
         });
-        desired.ledger.problems =
-            self.old.notes(desired.problems.iter().map(|problem| &problem.id), is_frozen);
+        let notes =
+            |problems: &[Problem]| self.old.notes(problems.iter().map(|it| &it.id), is_frozen);
+        desired.ledger.problems = notes(&desired.problems);
+        if desired.ledger != *self.old
+            && !room::has_room_for_reports(&desired.ledger, &desired.keys)
+        {
+            if gated.left_out().all(|(_, limit)| limit != Limit::Room) {
+                desired.problems.push(messages::reports_left_out());
+                desired.ledger.problems = notes(&desired.problems);
+            }
+            desired.ledger = room::shed_reports(&desired.ledger, &desired.keys);
+        }
         desired
     }
 

@@ -1,8 +1,8 @@
 //! The stage between the sources and the planner: it decides whose verdict counts now.
 //!
-//! Each owner passes the gates in turn: a cycle of selectors, `dryRun`, and its timers. A gate that
-//! is shut replaces the verdict with a [`Hold`] that says why. An owner that only the ledger still
-//! names is deleted if its source has listed, and held if not.
+//! Each owner passes the gates in turn: a cycle of selectors, `dryRun`, its timers, and the room on
+//! the Node. A gate that is shut replaces the verdict with a [`Hold`] that says why. An owner that
+//! only the ledger still names is deleted if its source has listed, and held if not.
 
 use std::{
     cmp::Reverse,
@@ -15,10 +15,13 @@ use super::{
     ledger::{Entry, Ledger},
     listing::{Lister, Listing, Pins, Report},
     node_view::NodeView,
+    recurrence,
+    room::{Room, Shortage},
     timers::{Clock, Clocks, Phase},
 };
 use crate::model::{
-    Claim, Hold, HoldReason, Key, Owner, OwnerId, Pace, Problem, Taints, Timer, Verdict, Wait,
+    Claim, Hold, HoldReason, Key, Limit, Node, Owner, OwnerId, Pace, Problem, Taints, Timer,
+    Verdict, Wait, Wish,
 };
 
 /// What the sources ask of this node, past the gates.
@@ -28,8 +31,12 @@ pub struct Gated {
     pub(super) owners: BTreeMap<OwnerId, Owner>,
     /// The rest, which cost the planner nothing.
     bystanders: Vec<Owner>,
-    /// The holds that a forecast looks past.
-    waived: BTreeMap<OwnerId, HoldReason>,
+    /// Timers that hold no owner: those that a forecast looks past, and that of a deletion.
+    pub(super) waived: BTreeMap<OwnerId, HoldReason>,
+    /// The start-up taints that each owner puts back now.
+    pub(super) returning: BTreeMap<OwnerId, BTreeMap<Key, Wish>>,
+    /// Owners that are followed, but for which the Node has too little room.
+    pub(super) shortages: BTreeMap<OwnerId, Shortage>,
     /// Each with the reason, and the kinds of owner of the source that gave it.
     pub(super) leftovers: BTreeMap<Key, (String, Vec<String>)>,
     pub(super) pins: Pins,
@@ -56,7 +63,20 @@ impl Gated {
     }
 
     pub fn hold_reasons(&self) -> impl Iterator<Item = (&OwnerId, &HoldReason)> {
-        self.owners.keys().filter_map(|id| Some((id, self.hold_reason(id)?)))
+        let held = self.holds().map(|(id, hold)| (id, &hold.reason));
+        self.waived.iter().chain(held.filter(|(id, _)| !self.waived.contains_key(id)))
+    }
+
+    /// The limit that keeps this owner, or some of its keys, off the node.
+    pub fn limit_on(&self, id: &OwnerId) -> Option<Limit> {
+        match self.owners.get(id)?.verdict.hold_reason() {
+            Some(HoldReason::LeftOut(limit)) => Some(*limit),
+            _ => self.shortages.get(id).filter(|it| it.is_of_ledger).map(|_| Limit::Room),
+        }
+    }
+
+    pub fn left_out(&self) -> impl Iterator<Item = (&OwnerId, Limit)> {
+        self.owners.keys().filter_map(|id| Some((id, self.limit_on(id)?)))
     }
 
     pub fn waits(&self) -> impl Iterator<Item = (&OwnerId, Wait)> {
@@ -89,8 +109,12 @@ impl Gated {
         self.owners.iter().filter_map(|(id, owner)| Some((id, owner.hold()?)))
     }
 
-    fn has_listed(&self, id: &OwnerId) -> bool {
+    pub(super) fn has_listed(&self, id: &OwnerId) -> bool {
         self.listed_kinds.iter().any(|kind| kind == id.kind())
+    }
+
+    pub(super) fn has_listed_kinds(&self, kinds: &[String]) -> bool {
+        kinds.iter().all(|kind| self.listed_kinds.contains(kind))
     }
 
     /// Takes in what a source says of the node as a whole, and returns its owners.
@@ -114,21 +138,26 @@ impl Gated {
 
 pub struct Gates<'a> {
     pub situation: &'a Situation<'a>,
+    pub node: &'a Node,
     pub ledger: &'a Ledger,
-    /// The verdicts that replace those of owners whose selectors never settle.
+    /// The verdicts that replace those of owners that never settle, or cost too much to.
     pub cycles: &'a BTreeMap<OwnerId, Verdict>,
     pub waives_timers: bool,
 }
 
 impl Gates<'_> {
     /// Asks every source once.
-    pub fn ask(&self, view: &NodeView<'_>) -> Gated {
+    pub fn ask(&self, view: &NodeView<'_>, room: &mut Room<'_>) -> Gated {
         let mut gated = Gated::default();
         let mut unreported: BTreeSet<_> = self.ledger.mentioned().collect();
-        for source in self.sources() {
+        for source in self.situation.counted_sources() {
             for mut owner in gated.hear(source, (source.list)(view)) {
                 let is_recorded = unreported.remove(&owner.id);
                 self.pass(&mut gated, &mut owner, source.observe);
+                if let Some(HoldReason::Timer(_)) = owner.verdict.hold_reason() {
+                    // What a source sweeps follows from its owners' verdicts, and waits with them.
+                    gated.leftovers.retain(|_, (_, kinds)| *kinds != source.kinds);
+                }
                 if is_recorded || matches!(owner.verdict, Verdict::Claims(_) | Verdict::Held(_)) {
                     gated.owners.insert(owner.id.clone(), owner);
                 } else {
@@ -141,18 +170,15 @@ impl Gates<'_> {
             self.pass(&mut gated, &mut owner, false);
             gated.owners.insert(id.clone(), owner);
         }
+        self.room_gate(&mut gated, room);
+        self.add_sweeps(&mut gated);
         gated
-    }
-
-    fn sources(&self) -> impl Iterator<Item = &Lister<'_>> {
-        let Situation { sources, purpose, .. } = *self.situation;
-        sources.iter().filter(move |source| !source.observe || purpose == Purpose::Rehearse)
     }
 
     /// An owner that the ledger names, and that no source has reported.
     fn recall(&self, gated: &Gated, id: &OwnerId) -> Owner {
         if !gated.has_listed(id) {
-            let is_enforced = self.sources().flat_map(|s| &s.kinds).any(|kind| kind == id.kind());
+            let is_enforced = self.situation.counted_sources().any(|source| source.answers_for(id));
             let reason = if is_enforced { HoldReason::Unlisted } else { HoldReason::NotEnforced };
             return Owner::unranked(id.clone(), Verdict::held(reason, Taints::NONE));
         }
@@ -174,9 +200,15 @@ impl Gates<'_> {
         if !owner.dry_run && !is_observed && owner.pace != Pace::default() {
             self.timer_gate(gated, owner, entry);
         }
+        let returning = recurrence::taints_due(owner, entry, self.node, self.situation.boot_id);
+        if !returning.is_empty() {
+            gated.returning.insert(owner.id.clone(), returning);
+        }
         if let (Verdict::Held(hold), Some(entry)) = (&mut owner.verdict, entry)
-            && let (true, Taints::Only(taints)) =
-                (hold.reason.freezes_entry(), &mut hold.startup_taints)
+            && let Taints::Only(taints) = &mut hold.startup_taints
+            && hold.reason.freezes_entry()
+            // With these, the source has read the owner, and has said which taints it names.
+            && !matches!(hold.reason, HoldReason::Input | HoldReason::Chore)
         {
             // Until the owner is followed again, what waited for it goes on waiting.
             taints.extend(entry.waiting.iter().cloned());
@@ -188,6 +220,7 @@ impl Gates<'_> {
             defer(owner, HoldReason::DryRun, Taints::NONE);
             // Its priority is part of what is only being tried.
             owner.rank = None;
+            owner.recurring = None;
         }
     }
 
@@ -207,7 +240,7 @@ impl Gates<'_> {
             // A spread protects running pods, and a node that still has its start-up taint has none.
             pace.turn = Duration::ZERO;
         }
-        let wait = clock.wait(pace, entry, now).filter(|_| has_news);
+        let wait = clock.wait(pace, entry, self.situation).filter(|_| has_news);
         gated.clocks.insert(owner.id.clone(), clock);
         let Some(wait) = wait else { return };
         if self.waives_timers {
@@ -219,6 +252,42 @@ impl Gates<'_> {
         if let (Timer::Turn, Some(priority)) = (wait.timer, entry.and_then(|e| e.priority)) {
             owner.rank.get_or_insert_default().priority = Reverse(priority);
         }
+    }
+
+    /// Holds a new owner that has keys and no room. One that has none can still lift a taint.
+    fn room_gate(&self, gated: &mut Gated, room: &mut Room<'_>) {
+        let mut claimants = Vec::from_iter(gated.owners.values_mut());
+        claimants.sort_by(|a, b| a.rank.cmp(&b.rank));
+        for owner in claimants {
+            let Some(claim) = owner.claim() else { continue };
+            let Some(shortage) = room.grant(&owner.id, claim) else { continue };
+            let has_keys = !claim.keys.is_empty() || !claim.initial.is_empty();
+            if shortage.is_of_ledger && has_keys && !self.ledger.has_followed(&owner.id) {
+                let on_node = claim.startup_taints.iter().filter(|it| self.node.get(it).is_some());
+                let taints = Taints::Only(on_node.cloned().collect());
+                defer(owner, HoldReason::LeftOut(Limit::Room), taints);
+            } else {
+                gated.shortages.insert(owner.id.clone(), shortage);
+            }
+        }
+    }
+
+    /// What each owner sweeps when it first comes, less what one that waits on a timer will claim.
+    fn add_sweeps(&self, gated: &mut Gated) {
+        let is_coming = |key: &Key| {
+            let mut deferred =
+                gated.holds().filter_map(|(_, hold)| hold.deferred.as_ref()?.claim());
+            deferred.any(|claim| claim.keys.contains_key(key))
+        };
+        // With no entry to say that the owner has come, it would sweep at every pass.
+        let is_first = |id| !self.ledger.has_followed(id) && !gated.shortages.contains_key(id);
+        let sweeping = gated.claims().filter(|(id, it)| !it.sweeps.is_empty() && is_first(id));
+        let sweeps = Vec::from_iter(sweeping.flat_map(|(id, claim)| {
+            let why = format!("{id} adopts it, and its `when` is false");
+            let keys = claim.sweeps.iter().filter(|key| !is_coming(key));
+            keys.map(move |key| (key.clone(), (why.clone(), Vec::new())))
+        }));
+        gated.leftovers.extend(sweeps);
     }
 }
 

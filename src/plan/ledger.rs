@@ -53,6 +53,15 @@ pub struct Entry {
     /// The priority of the recorded generation. It counts while an edit waits for this node's turn.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority: Option<i32>,
+    /// The host's boot ID when the entry was last written, if the owner has taints that come back.
+    #[serde(rename = "bootId", skip_serializing_if = "Option::is_none")]
+    pub boot_id: Option<String>,
+    /// The boot before, from a reboot until the owner's condition has been true in the new one.
+    #[serde(rename = "rebootedFrom", skip_serializing_if = "Option::is_none")]
+    pub rebooted_from: Option<String>,
+    /// The value that the node had for each start-up taint that comes back.
+    #[serde(rename = "taintValues", skip_serializing_if = "BTreeMap::is_empty")]
+    pub taint_values: BTreeMap<String, String>,
     /// Keys that the owner gives only at first, and that could not be written yet.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub due: BTreeSet<Key>,
@@ -214,7 +223,10 @@ impl Ledger {
     }
 
     fn exists(&self) -> bool {
-        self.mentioned().next().is_some() || !self.unknown.is_empty()
+        let leaves_out = |note: &Note| note.is_of_those_left_out();
+        self.mentioned().next().is_some()
+            || !self.unknown.is_empty()
+            || self.problems.iter().any(leaves_out)
     }
 
     /// The keys that only a later release knows, some more than once. Each comes with the
@@ -238,9 +250,26 @@ impl Ledger {
 
     /// Whether `key`, which `owner` gives only at first, is still to be written.
     pub fn is_due_from(&self, owner: &OwnerId, key: &Key) -> bool {
-        // An owner that could never be read has an entry too, if a start-up taint waits for it.
-        let has_come = |entry: &&Entry| entry.uid.is_some() || entry.records().next().is_some();
-        self.owners.get(owner).filter(has_come).is_none_or(|entry| entry.due.contains(key))
+        !self.has_followed(owner) || self.owners[owner].due.contains(key)
+    }
+
+    /// An owner that has always been held has an entry too, if a start-up taint waits for it.
+    pub fn has_followed(&self, owner: &OwnerId) -> bool {
+        let entry = self.owners.get(owner);
+        entry.is_some_and(|entry| entry.uid.is_some() || entry.records().next().is_some())
+    }
+
+    /// Whether this very version of `owner` has set `key` to `value`.
+    pub fn is_current(&self, owner: &Owner, key: &Key, value: Option<&str>) -> bool {
+        self.owners.get(&owner.id).zip(owner.revision.as_ref()).is_some_and(|(entry, revision)| {
+            entry.is_of(revision) && entry.set.get(key) == value.map(Fingerprint::of).as_ref()
+        }) && value.is_some()
+    }
+
+    /// Each start-up taint that is still on, with each owner that it waits for.
+    pub fn waiting(&self) -> impl Iterator<Item = (&OwnerId, &Key)> {
+        let entries = self.owners.iter();
+        entries.flat_map(|(id, entry)| entry.waiting.iter().map(move |taint| (id, taint)))
     }
 
     /// The ledger that follows this one, before its contents are filled in.
@@ -293,6 +322,11 @@ impl Note {
             .any(|r| r.name == self.reason)
     }
 
+    /// Whether it stands for all the owners that a [`crate::model::Limit`] leaves out.
+    pub fn is_of_those_left_out(&self) -> bool {
+        [Reason::NO_ROOM, Reason::OVERLOAD].iter().any(|reason| reason.name == self.reason)
+    }
+
     fn id(&self) -> (&Option<OwnerId>, &str, &Option<Key>) {
         (&self.owner, &self.reason, &self.key)
     }
@@ -303,6 +337,26 @@ impl Entry {
         let set = self.set.iter().map(|(key, value)| (key, Record::Set(value.clone())));
         let wanted = self.wanted.iter().map(|(key, value)| (key, Record::Wanted(value.clone())));
         set.chain(wanted).chain(self.absent.iter().map(|key| (key, Record::Absent)))
+    }
+
+    pub fn record_of(&self, key: &Key) -> Option<Record> {
+        let set = self.set.get(key).cloned().map(Record::Set);
+        set.or_else(|| self.wanted.get(key).cloned().map(Record::Wanted))
+            .or_else(|| self.absent.contains(key).then_some(Record::Absent))
+    }
+
+    /// The value that is wished for `key`, if it is short enough to be written out.
+    pub fn value_of(&self, key: &Key) -> Option<&str> {
+        match self.set.get(key).or_else(|| self.wanted.get(key))? {
+            Fingerprint::Plain(value) => Some(value),
+            Fingerprint::Digest { .. } => None,
+        }
+    }
+
+    /// The boot before `boot_id`, if the owner's condition has not been true since the reboot.
+    pub fn earlier_boot(&self, boot_id: Option<&str>) -> Option<&str> {
+        let is_over = |recorded: &&str| boot_id.is_some_and(|now| now != *recorded);
+        self.rebooted_from.as_deref().or(self.boot_id.as_deref().filter(is_over))
     }
 
     pub fn record(&mut self, key: Key, record: Record) {
@@ -331,6 +385,9 @@ impl Entry {
         let millis = revision.and(owner.pace.turn.as_millis().try_into().ok());
         self.turn_millis = millis.filter(|&millis| millis > 0);
         self.priority = self.turn_millis.and(owner.rank.as_ref()).map(|rank| rank.priority.0);
+        if owner.recurring.is_none() {
+            (self.boot_id, self.rebooted_from, self.taint_values) = Default::default();
+        }
     }
 
     pub fn is_of(&self, revision: &Revision) -> bool {
@@ -363,6 +420,12 @@ impl Record {
 }
 
 impl Fingerprint {
+    /// The most that the fingerprint of `value` takes in the ledger.
+    pub fn bytes_for(value: &str) -> usize {
+        const DIGEST: usize = r#"{"sha256":""}"#.len() + 64;
+        if value.len() <= LONGEST_PLAIN { Value::from(value).to_string().len() } else { DIGEST }
+    }
+
     pub fn of(value: &str) -> Self {
         if value.len() <= LONGEST_PLAIN {
             Self::Plain(value.to_owned())

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::NodeView;
-use crate::model::{Key, Owner, Problem, Taints};
+use super::{NodeView, Scopes};
+use crate::model::{Key, Owner, OwnerId, Problem, Taints};
 
 /// Keys that go if no owner claims or holds them, each with the reason: "no pool selects it".
 pub type Leftovers = BTreeMap<Key, String>;
@@ -43,4 +43,12 @@ pub struct Lister<'a> {
     pub observe: bool,
     /// Called until the reports settle, because selectors see other owners' claims.
     pub list: Box<dyn Fn(&NodeView<'_>) -> Report + 'a>,
+    /// Called only when a start-up taint is about to go.
+    pub scopes: Box<dyn Scopes + 'a>,
+}
+
+impl Lister<'_> {
+    pub(super) fn answers_for(&self, owner: &OwnerId) -> bool {
+        self.kinds.iter().any(|kind| kind == owner.kind())
+    }
 }

@@ -3,10 +3,11 @@
 use std::{collections::BTreeSet, sync::Arc, time::Instant};
 
 use super::{
-    fights::Fights,
+    deletions::Deletions,
     gates::Gated,
     ledger::{Ledger, Unreadable},
     refusals::Refusals,
+    throttle::{Churn, Fights},
     timers::{Clock, Clocks},
 };
 use crate::model::{Key, Keys, Node, put};
@@ -24,10 +25,17 @@ pub struct Memory {
     pub(super) yielding: Option<Instant>,
     pub(super) fights: Fights,
     pub refusals: Refusals,
-    pub clocks: Clocks,
+    pub(super) churn: Churn,
+    pub(super) clocks: Clocks,
+    pub(super) deletions: Deletions,
 }
 
 impl Memory {
+    /// Takes the timers from the memory of a plan that was not written.
+    pub fn keep_timers_of(&mut self, unwritten: Self) {
+        (self.clocks, self.deletions) = (unwritten.clocks, unwritten.deletions);
+    }
+
     /// Starts every `setAfter` and `clearAfter` again, after a time in which no `when` was evaluated.
     pub fn interrupt(&mut self) {
         self.clocks.values_mut().for_each(Clock::interrupt);

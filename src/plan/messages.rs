@@ -1,7 +1,9 @@
 //! The wording of the planner's problems.
 
 use super::guard::Veto;
-use crate::model::{Key, OwnerId, Problem, Reason, Wish, bookkeeping, excerpt};
+use crate::model::{
+    HoldReason, Key, Limit, Owner, OwnerId, Problem, Reason, Wish, bookkeeping, excerpt,
+};
 
 pub fn vetoed(owner: &OwnerId, key: &Key, wish: &str, veto: Veto) -> Problem {
     Problem::new(Some(owner), veto.reason(), Some(key), format!("{owner} wants {wish}, but {veto}"))
@@ -76,10 +78,96 @@ pub fn fight(owner: Option<&OwnerId>, key: &Key, rival: Option<&str>) -> Problem
     Problem::new(owner, Reason::FIGHT, Some(key), message)
 }
 
+pub fn unstable(owner: &OwnerId, key: &Key) -> Problem {
+    let message = format!(
+        "{owner} keeps computing a new value for {key}, and each is a write of the Node, so they \
+         are slowed down. Compute it from something that seldom changes, or round it."
+    );
+    Problem::new(Some(owner), Reason::UNSTABLE_VALUE, Some(key), message)
+}
+
+pub fn too_large(owner: &OwnerId, key: &Key) -> Problem {
+    let message = format!(
+        "{owner} wants {key}, but it does not fit: the Node's annotations, with the ledger, have \
+         at most 256 KiB. Shorten it, or remove other annotations."
+    );
+    Problem::new(Some(owner), Reason::KEY_REFUSED, Some(key), message)
+}
+
+pub fn left_out(limit: Limit, owners: &[&OwnerId]) -> Problem {
+    let (count, names) = (owners.len(), some(owners.iter().copied()));
+    let (reason, cause, cure) = match limit {
+        Limit::Room => (
+            Reason::NO_ROOM,
+            "The Node's annotations, with the ledger, have at most 256 KiB",
+            "Select this node with fewer keys, or remove other annotations",
+        ),
+        Limit::Work => (
+            Reason::OVERLOAD,
+            "The owners that select this node cost more than one pass may",
+            "Select it with fewer or simpler policies, and with shorter chains of them",
+        ),
+    };
+    let message = format!(
+        "{cause}, so {count} of the owners keep what they have and get no more: {names}. {cure}."
+    );
+    Problem::new(None, reason, None, message)
+}
+
+pub fn reports_left_out() -> Problem {
+    let message = "The Node's annotations have at most 256 KiB, so its ledger does not list every \
+        problem and wait. The log has them all. Solve some, or remove other annotations.";
+    Problem::new(None, Reason::NO_ROOM, None, message.into())
+}
+
+pub fn effect_mismatch(owner: &OwnerId, named: &Key, found: &Key) -> Problem {
+    let message = format!(
+        "{owner} lifts {named}, but the Node has {found}, which no owner lifts. \
+         Give the same effect in both places."
+    );
+    Problem::new(Some(owner), Reason::EFFECT_MISMATCH, Some(found), message)
+}
+
+pub fn boot_unknown(owner: &OwnerId) -> Problem {
+    let message = format!(
+        "{owner} has a start-up taint with everyBoot, but host.bootId cannot be read, so a reboot \
+         would not put it back. Make hostRoot show /proc, as nodeward's image does at /host."
+    );
+    Problem::new(Some(owner), Reason::HOST_UNREADABLE, None, message)
+}
+
+pub fn taint_left_on(owner: &OwnerId, taint: &Key) -> Problem {
+    let message = format!(
+        "The start-up {taint} was waiting for {owner}, and stays on with no owner to lift it. \
+         Name it in a policy that selects the node, or remove it with `kubectl taint`."
+    );
+    Problem::new(Some(owner), Reason::TAINT_LEFT_ON, Some(taint), message)
+}
+
+/// Completes "it waits for", of a start-up taint that `owner` is not ready to lift.
+pub fn awaited(owner: &Owner) -> String {
+    let why = match (owner.claim(), owner.verdict.hold_reason()) {
+        (Some(claim), _) if claim.idle => "whose `when` is false".into(),
+        (Some(claim), _) if claim.provisional => "whose keys are not confirmed yet".into(),
+        (Some(_), _) => "whose keys are not all as it wants".into(),
+        (_, Some(HoldReason::Timer(wait))) => format!("which waits {wait}"),
+        (_, Some(HoldReason::Input)) => "which lacks an input".into(),
+        (_, Some(HoldReason::Problem { .. } | HoldReason::LeftOut(_))) => {
+            "which has a problem".into()
+        }
+        _ => "whose keys are not known yet".into(),
+    };
+    format!("{}, {why}", owner.id)
+}
+
+/// The first few names.
+fn some<'a>(mut owners: impl Iterator<Item = &'a OwnerId>) -> String {
+    let names: Vec<_> = owners.by_ref().take(5).map(ToString::to_string).collect();
+    names.join(", ") + if owners.next().is_some() { " and more" } else { "" }
+}
+
 pub fn cycle(owner: &OwnerId, members: &[OwnerId]) -> Problem {
-    const SHOWN: usize = 5;
-    let names: Vec<_> = members.iter().take(SHOWN).map(ToString::to_string).collect();
-    let names = names.join(", ") + if members.len() > SHOWN { " and more" } else { "" };
+    let names = some(members.iter());
     let message = format!(
         "{owner} keeps its keys as they are, because these owners select on one another's labels \
          and never settle: {names}. Change one of their selectors or conditions."

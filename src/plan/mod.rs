@@ -5,12 +5,15 @@
 //! - [`key_index`] arranges the claims by key, [`ownership`] decides each key, and [`node_view`]
 //!   shows those decisions to selectors.
 //! - [`desired_node`] and [`startup_taints`] turn them into the next keys and [`ledger`].
+//!   A start-up taint goes only if no [`doubt`] is left, and [`recurrence`] puts it back.
+//! - [`room`] says what fits on the Node.
 //! - [`pass`] adds what depends on earlier passes: the [`memory`] of fights, ledgers and [`timers`].
 
 mod change;
 mod cleanup;
+mod deletions;
 mod desired_node;
-mod fights;
+mod doubt;
 mod gates;
 mod guard;
 mod key_index;
@@ -21,15 +24,22 @@ mod messages;
 mod node_view;
 mod ownership;
 mod pass;
+mod recurrence;
 mod refusals;
+mod room;
+mod scope;
 mod settle;
 mod startup_taints;
 #[cfg(test)]
 mod tests;
+mod throttle;
 mod timers;
 mod unknown_keys;
 
-use std::{collections::BTreeSet, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
 pub use self::{
     change::{Action, Change},
@@ -41,6 +51,7 @@ pub use self::{
     memory::Memory,
     node_view::NodeView,
     pass::plan,
+    scope::{Prospect, Read, Scope, Scopes},
 };
 use crate::model::{Edits, Key, Node, Problem};
 
@@ -52,8 +63,10 @@ pub struct Situation<'a> {
     pub memory: &'a Memory,
     pub now: Instant,
     pub purpose: Purpose,
-    /// Keys to leave out of a trial patch, in the search for one that the server refuses.
-    pub withheld: &'a BTreeSet<Key>,
+    /// That of the host's present boot, if it is known.
+    pub boot_id: Option<&'a str>,
+    /// False while the owners are not known to be current. Then no start-up taint goes.
+    pub may_lift: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,8 +87,15 @@ impl<'a> Situation<'a> {
         now: Instant,
         purpose: Purpose,
     ) -> Self {
-        static NOTHING: BTreeSet<Key> = BTreeSet::new();
-        Self { node, sources, guard, memory, now, purpose, withheld: &NOTHING }
+        Self { node, sources, guard, memory, now, purpose, boot_id: None, may_lift: true }
+    }
+
+    fn counts(&self, source: &Lister<'_>) -> bool {
+        !source.observe || self.purpose == Purpose::Rehearse
+    }
+
+    fn counted_sources(&self) -> impl Iterator<Item = &Lister<'a>> {
+        self.sources.iter().filter(|source| self.counts(source))
     }
 
     /// Shows `look` the Node as the sources see it once their claims have settled.
@@ -93,9 +113,13 @@ pub struct Plan {
     pub edits: Edits,
     /// The edits that are not bookkeeping.
     pub changes: Vec<Change>,
-    /// The keys that a refusal of this patch may be down to, with their values.
-    pub suspects: Edits,
     pub problems: Vec<Problem>,
+    /// What a person should hear of once, when the edits are made.
+    pub warnings: Vec<Problem>,
+    /// The start-up taints that stay on. Each comes with words that complete "it waits for".
+    pub waiting: BTreeMap<Key, String>,
+    /// If the edits take a start-up taint off, the places of the sources whose owners bear on that.
+    pub lift_rests_on: BTreeSet<usize>,
     /// When to plan again even if nothing happens.
     pub deadline: Option<Instant>,
     /// The memory for the next pass, once the edits are on the Node.

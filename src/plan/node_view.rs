@@ -2,27 +2,40 @@
 
 use std::{
     cell::{Cell, RefCell, RefMut},
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
 };
 
 use super::{
     gates::Gated,
     key_index::KeyIndex,
-    ledger::Record,
+    ledger::{Ledger, Record},
     ownership::{Recorded, Stake},
 };
 use crate::{
     expr::Meter,
-    model::{Key, Node, Owner, OwnerId, Wish, bookkeeping},
+    model::{Key, Kind, Node, Owner, OwnerId, Wish, bookkeeping},
 };
 
-/// What each owner's expressions have cost. One meter counts over all the rounds in which owners
-/// settle, so that a long chain cannot multiply a policy's budget.
-pub type Meters = RefCell<BTreeMap<OwnerId, Meter>>;
+/// What the rounds in which owners settle have cost so far.
+#[derive(Default)]
+pub struct Effort {
+    /// One meter counts over all the rounds, so that a long chain cannot multiply a policy's budget.
+    pub meters: RefCell<BTreeMap<OwnerId, Meter>>,
+    /// In looks at a key, or the like of that.
+    pub work: Cell<usize>,
+    /// If they are to be noted, the owners that have read another's key.
+    pub followers: Option<RefCell<BTreeSet<OwnerId>>>,
+}
+
+impl Effort {
+    pub fn add(&self, work: usize) {
+        self.work.set(self.work.get() + work);
+    }
+}
 
 pub struct NodeView<'a> {
     index: &'a KeyIndex<'a>,
-    meters: &'a Meters,
+    effort: &'a Effort,
     /// What every owner with no stake in a key sees of it. Working that out for each would
     /// cost the number of selectors times the number of claims.
     common: RefCell<BTreeMap<Key, Option<&'a str>>>,
@@ -31,12 +44,17 @@ pub struct NodeView<'a> {
 }
 
 impl<'a> NodeView<'a> {
-    pub(super) fn new(index: &'a KeyIndex<'a>, meters: &'a Meters) -> Self {
-        Self { index, meters, common: RefCell::default(), has_looked_further: Cell::default() }
+    pub(super) fn new(index: &'a KeyIndex<'a>, effort: &'a Effort) -> Self {
+        Self { index, effort, common: RefCell::default(), has_looked_further: Cell::default() }
     }
 
     pub fn meter(&self, owner: &OwnerId) -> RefMut<'a, Meter> {
-        RefMut::map(self.meters.borrow_mut(), |meters| meters.entry(owner.clone()).or_default())
+        let meters = self.effort.meters.borrow_mut();
+        RefMut::map(meters, |meters| meters.entry(owner.clone()).or_default())
+    }
+
+    pub fn ledger(&self) -> &'a Ledger {
+        self.index.ledger
     }
 
     /// The real Node. Not for selectors.
@@ -49,16 +67,42 @@ impl<'a> NodeView<'a> {
     pub(super) fn is_blind_to(&self, next: &Gated) -> bool {
         let seen = self.common.borrow();
         let claimed = next.claims().flat_map(|(_, it)| it.keys.keys().chain(it.initial.keys()));
+        let claimed = claimed.chain(next.returning.values().flat_map(BTreeMap::keys));
         *self.index.gated == Gated::default()
             && !self.has_looked_further.get()
             && seen.keys().all(|key| self.index.recorded(key).is_none())
             && claimed.chain(next.leftovers.keys()).all(|key| !seen.contains_key(key))
     }
 
-    /// Every key that a selector might see, some more than once.
-    pub fn keys(&self) -> impl Iterator<Item = &'a Key> + use<'a> {
+    /// Every key of this kind that a selector might see.
+    pub fn keys(&self, kind: Kind) -> BTreeSet<&'a Key> {
         self.has_looked_further.set(true);
-        self.index.node.keys.keys().chain(self.index.keys())
+        let all = self.index.node.keys.keys().chain(self.index.keys());
+        all.filter(|key| key.kind().is_like(kind)).collect()
+    }
+
+    /// For an owner that reads every key of a kind: those that it may see otherwise than the
+    /// rest do. With none, it can share what was gathered for another.
+    pub fn own_keys(&self, owner: &OwnerId, kind: Kind) -> Vec<&'a Key> {
+        let KeyIndex { gated, ledger, .. } = self.index;
+        self.note_follower(owner, || true);
+        let claim = gated.get(owner).and_then(Owner::claim).into_iter();
+        let claimed = claim.flat_map(|claim| claim.keys.keys().chain(claim.initial.keys()));
+        let recorded = ledger.owners.get(owner).into_iter().flat_map(|entry| entry.records());
+        let swept = gated.leftovers.iter().filter(|(_, (_, kinds))| is_of(kinds, owner));
+        let own = claimed.chain(recorded.map(|(key, _)| key)).chain(swept.map(|(key, _)| key));
+        own.filter(|key| key.kind().is_like(kind)).collect()
+    }
+
+    fn note_follower(&self, owner: &OwnerId, follows: impl FnOnce() -> bool) {
+        if let Some(followers) = self.effort.followers.as_ref().filter(|_| follows()) {
+            followers.borrow_mut().insert(owner.clone());
+        }
+    }
+
+    /// Counts work that a source does for this round, in looks at a key.
+    pub fn count_work(&self, work: usize) {
+        self.effort.add(work);
     }
 
     /// The owners that the ledger gives `key` to.
@@ -71,6 +115,8 @@ impl<'a> NodeView<'a> {
     /// hold. No owner sees its own doing, so none can select or deselect itself.
     pub fn seen_by(&self, owner: &OwnerId, key: &Key) -> Option<&'a str> {
         let gated = self.index.gated;
+        self.effort.add(1);
+        self.note_follower(owner, || self.index.concerns_another(key, owner));
         let claim = gated.get(owner).and_then(Owner::claim);
         if claim.is_some_and(|c| c.keys.contains_key(key) || c.initial.contains_key(key))
             || self.index.recorded(key).is_some_and(|recorded| recorded.is_under(owner))
@@ -81,6 +127,12 @@ impl<'a> NodeView<'a> {
         }
         let mut common = self.common.borrow_mut();
         *common.entry(key.clone()).or_insert_with(|| self.decide_without(owner, key))
+    }
+
+    /// `key` as the owners with no stake in it see it.
+    pub fn seen_by_others(&self, key: &Key) -> Option<&'a str> {
+        self.effort.add(1);
+        self.decide_without(&OwnerId::nobody(), key)
     }
 
     fn decide_without(&self, owner: &OwnerId, key: &Key) -> Option<&'a str> {
@@ -94,7 +146,7 @@ impl<'a> NodeView<'a> {
         state.stakes.retain(|it| it.owner.id != *owner && !(is_remover && removes(it)));
         // So is a sweep by its own source.
         let sweepers = gated.leftovers.get(key).map_or(&[][..], |(_, kinds)| kinds);
-        state.leftover.take_if(|_| sweepers.iter().any(|kind| kind == owner.kind()));
+        state.leftover.take_if(|_| is_of(sweepers, owner));
 
         // Before the first round no one has a claim, or has given one up.
         let is_first_round = gated.owners.is_empty();
@@ -106,4 +158,8 @@ impl<'a> NodeView<'a> {
         let is_barred = value != state.actual && self.index.barrier(key, value).is_some();
         if is_barred { state.actual } else { value }
     }
+}
+
+fn is_of(kinds: &[String], owner: &OwnerId) -> bool {
+    kinds.iter().any(|kind| kind == owner.kind())
 }

@@ -22,6 +22,8 @@ pub struct Recorded<'a> {
     pub earlier: Option<&'a Earlier>,
     /// One of the owners has let go of the key, and asked that it stay.
     pub orphaned: bool,
+    /// Those of `owners` whose entry is of an earlier object of the same name, which did so.
+    pub predecessors: Vec<&'a OwnerId>,
 }
 
 impl Recorded<'_> {
@@ -209,7 +211,9 @@ impl<'a> KeyState<'a> {
 
         // A key that is ours stays so, unless every winner is content with another writer's edit.
         let still_ours = self.owned().filter(|recorded| {
-            winners.iter().any(|stake| recorded.is_under(&stake.owner.id))
+            // An agent that saw the deletion has given the key up, so one that missed it must too.
+            let has_it = |id| recorded.is_under(id) && !recorded.predecessors.contains(&id);
+            winners.iter().any(|stake| has_it(&stake.owner.id))
                 || !recorded.orphaned && self.is_our_doing() && recorded.record.wishes(Some(value))
         });
         if let Some(recorded) = still_ours {

@@ -1,20 +1,22 @@
 //! One pass of the planner: read the ledger, work out the desired Node, mind fights with other
 //! writers, and make the patch.
 
-use std::time::Duration;
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use super::{
-    Change, Plan, Situation, Standstill,
-    desired_node::DesiredNode,
-    fights::ActiveFights,
+    Action, Change, Plan, Purpose, Situation, Standstill,
+    desired_node::{ActiveFights, DesiredNode},
     gates::Gated,
     key_index::KeyIndex,
     ledger::{Ledger, Unreadable},
     memory::Memory,
-    messages,
+    messages, recurrence, room,
     settle::settle,
 };
-use crate::model::{Edits, Key, Keys, Node, Problem, bookkeeping};
+use crate::model::{Edits, HoldReason, Key, Keys, Node, Problem, bookkeeping};
 
 /// A ledger that someone else changed may be a second agent's, whose watches are ahead of
 /// ours. This long a wait lets ours catch up before we contradict it.
@@ -60,14 +62,16 @@ impl Pass<'_> {
     fn desire_amid_fights(&mut self) -> Result<(DesiredNode, Gated, ActiveFights), Standstill> {
         let Situation { node, now, .. } = *self.situation;
         self.memory.fights.forget_old(now);
-        let memory = &self.memory;
-        let ceded = memory.fights.backing_off(now).filter(|key| memory.disturbed(node, key));
-        let mut fights =
-            ActiveFights { ceded: ceded.cloned().collect(), rivals: memory.fights.rivals() };
+        self.memory.churn.forget_old(now);
+        let (memory, rivals) = (&self.memory, self.memory.fights.slowed(now));
+        let is_ceded =
+            |key: &&Key| memory.fights.backs_off(key, now) && memory.disturbed(node, key);
+        let ceded = rivals.keys().filter(is_ceded).cloned().collect();
+        let mut fights = ActiveFights { ceded, rivals };
         let (mut desired, mut gated) = self.desire(&fights);
 
         let ledger = bookkeeping::ledger();
-        let contradicts = memory.disturbed(node, &ledger) && !fights.ceded.contains(&ledger);
+        let contradicts = self.memory.disturbed(node, &ledger) && !fights.ceded.contains(&ledger);
         if contradicts
             && desired.keys != node.keys
             && now < *self.memory.yielding.get_or_insert(now + YIELD)
@@ -76,19 +80,19 @@ impl Pass<'_> {
         }
         for key in edits(node, &desired.keys).keys() {
             if self.memory.disturbed(node, key) {
-                self.memory.fights.count_undo(key, node.manager(key), now);
+                self.memory.fights.count(key, node.manager(key), now);
             }
         }
-        if self.memory.fights.rivals() != fights.rivals {
+        if self.memory.fights.slowed(now) != fights.rivals {
             // The undo that starts a fight carries its problem, which saves a write.
-            fights.rivals = self.memory.fights.rivals();
+            fights.rivals = self.memory.fights.slowed(now);
             (desired, gated) = self.desire(&fights);
         }
         Ok((desired, gated, fights))
     }
 
     /// The Node's next keys, the ledger and the state label among them.
-    fn desire(&self, fights: &ActiveFights) -> (DesiredNode, Gated) {
+    fn desire(&mut self, fights: &ActiveFights) -> (DesiredNode, Gated) {
         let (mut desired, gated) = self.build_until_stable(fights);
         let old = &*self.memory.ledger;
         let (ledger_key, state_key) = (bookkeeping::ledger(), bookkeeping::state());
@@ -99,9 +103,18 @@ impl Pass<'_> {
                 desired.ledger.owners.clone_from(&old.owners);
                 desired.ledger.earlier.clone_from(&old.earlier);
             }
-        } else if !self.node_has_ledger || desired.ledger != *old || old.state().is_none() {
+        } else {
+            if desired.keys != self.situation.node.keys || desired.ledger != *old {
+                recurrence::note_for_later(&mut desired.ledger, &gated, self.situation);
+            }
             // An equal ledger keeps its text, which another release may have spelt differently.
-            desired.put(&ledger_key, desired.ledger.render().as_deref());
+            if !self.node_has_ledger || desired.ledger != *old || old.state().is_none() {
+                let text = desired.ledger.render();
+                // On a Node that others have filled, repairs and lifts go on without their record.
+                if text.as_ref().is_none_or(|text| room::fits(text, &desired.keys)) {
+                    desired.put(&ledger_key, text.as_deref());
+                }
+            }
         }
         if !fights.ceded.contains(&state_key) {
             desired.put(&state_key, desired.ledger.state());
@@ -111,12 +124,16 @@ impl Pass<'_> {
 
     /// Builds again on the result until that changes nothing. A release can drop an earlier value
     /// that a selector was still seeing, and what follows from that belongs in the same patch.
-    fn build_until_stable(&self, fights: &ActiveFights) -> (DesiredNode, Gated) {
-        let (situation, old) = (self.situation, &*self.memory.ledger);
-        let build = |node: &Node, ledger: &Ledger| {
+    fn build_until_stable(&mut self, fights: &ActiveFights) -> (DesiredNode, Gated) {
+        let Memory { ledger: old, deletions, .. } = &mut self.memory;
+        let (situation, old) = (self.situation, &**old);
+        let mut build = |node: &Node, ledger: &Ledger| {
             let gated = settle(situation, node, ledger);
+            if situation.purpose == Purpose::Write {
+                deletions.update(&gated, ledger, situation.now);
+            }
             let index = KeyIndex::new(situation, node, ledger, &gated);
-            (DesiredNode::build(&index, ledger, fights), gated)
+            (DesiredNode::build(&index, fights, deletions), gated)
         };
         let (mut desired, mut gated) = build(situation.node, old);
         if desired.keys == situation.node.keys && desired.ledger == *old {
@@ -126,11 +143,12 @@ impl Pass<'_> {
         for _ in 0..MOST_REBUILDS {
             node.keys.clone_from(&desired.keys);
             let (mut next, next_gated) = build(&node, &desired.ledger);
+            next.lifts.made.append(&mut desired.lifts.made);
+            desired.lifts = std::mem::take(&mut next.lifts);
             if next.keys == desired.keys && next.ledger == desired.ledger {
                 break;
             }
             desired.causes.append(&mut next.causes);
-            desired.asked.append(&mut next.asked);
             desired.remarks.append(&mut next.remarks);
             (desired.keys, desired.ledger, desired.problems) =
                 (next.keys, next.ledger, next.problems);
@@ -150,9 +168,14 @@ impl Pass<'_> {
             let (from, to) = (node.keys.get(key).cloned(), to.clone());
             Some(Change { key: key.clone(), from, to, action, owner })
         };
-        let changes = edits.iter().filter_map(change).collect();
+        let changes: Vec<_> = edits.iter().filter_map(change).collect();
+        let warnings = taints_left_on(&memory.ledger, &desired);
         problems.extend(desired.problems.into_iter().chain(desired.remarks));
+        let lifts = desired.lifts;
+        let made = lifts.made.into_iter().filter(|(taint, _)| edits.get(taint) == Some(&None));
+        let lift_rests_on = made.flat_map(|(_, sources)| sources).collect();
 
+        count_churn(&mut memory, &changes, &gated, now);
         memory.refusals.forget_old(now);
         memory.yielding = None;
         if *memory.ledger != desired.ledger {
@@ -160,16 +183,20 @@ impl Pass<'_> {
         }
         memory.leave(desired.keys, &fights.ceded);
         memory.keep_clocks(&mut gated);
+        gated
+            .waived
+            .extend(lifts.deletions.into_iter().map(|(id, it)| (id, HoldReason::Timer(it))));
+        let back_offs =
+            [memory.fights.deadline(now), memory.churn.deadline(now), memory.refusals.deadline()];
         let timers = gated.waits().map(|(_, wait)| wait.until);
-        let deadline =
-            timers.chain(memory.fights.deadline(now)).chain(memory.refusals.deadline()).min();
-        let suspects = desired.asked;
         Plan {
+            deadline: timers.chain(back_offs.into_iter().flatten()).min(),
             edits,
             changes,
-            suspects,
             problems,
-            deadline,
+            warnings,
+            waiting: lifts.waiting,
+            lift_rests_on,
             memory,
             standstill: None,
             owners: gated,
@@ -182,6 +209,29 @@ impl Pass<'_> {
         let deadline = memory.yielding.filter(|_| why == Standstill::Yielding);
         Plan { problems, deadline, memory, standstill: Some(why), ..Plan::default() }
     }
+}
+
+/// Counts each value that an owner has computed anew. `memory` still has the ledger from before.
+fn count_churn(memory: &mut Memory, changes: &[Change], gated: &Gated, now: Instant) {
+    for Change { key, from, owner, .. } in changes.iter().filter(|it| it.action == Action::Set) {
+        let owner = owner.as_ref().and_then(|id| gated.get(id));
+        if owner.is_some_and(|owner| memory.ledger.is_current(owner, key, from.as_deref())) {
+            memory.churn.count(key, None, now);
+        } else if from.is_some() {
+            memory.churn.forget(key);
+        }
+    }
+}
+
+/// The start-up taints that were waiting, that stay on, and that no owner has any longer.
+fn taints_left_on(old: &Ledger, desired: &DesiredNode) -> Vec<Problem> {
+    let left = old.waiting().filter(|(_, taint)| {
+        desired.keys.contains_key(taint)
+            && !desired.lifts.waiting.contains_key(taint)
+            && desired.ledger.owners_of(taint).is_empty()
+    });
+    let by_taint = BTreeMap::from_iter(left.map(|(owner, taint)| (taint, owner)));
+    by_taint.into_iter().map(|(taint, owner)| messages::taint_left_on(owner, taint)).collect()
 }
 
 fn edits(node: &Node, desired: &Keys) -> Edits {

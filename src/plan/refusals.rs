@@ -37,6 +37,13 @@ impl Refusals {
         self.0.insert(key, Refusal { value, message, back_off, until: from + back_off });
     }
 
+    /// For a key that was refused only together with others. Its back-off does not grow, so it is
+    /// tried again while the known offenders still wait, and the search gets further.
+    pub fn suspect(&mut self, key: Key, value: Option<String>, message: String, from: Instant) {
+        let (back_off, until) = (FIRST_BACK_OFF, from);
+        self.0.insert(key, Refusal { value, message, back_off, until });
+    }
+
     pub fn forget_old(&mut self, now: Instant) {
         self.0.retain(|_, refusal| now < refusal.until);
     }

@@ -9,16 +9,25 @@ use super::{
     key_index::KeyIndex,
     ledger::Ledger,
     messages,
-    node_view::{Meters, NodeView},
+    node_view::{Effort, NodeView},
+    room::Room,
 };
-use crate::model::{Key, Node, Owner, OwnerId, Taints, Verdict};
+use crate::model::{HoldReason, Key, Limit, Node, Owner, OwnerId, Taints, Verdict};
 
-/// A chain of this many owners, each selecting on the one before, always settles.
+/// A chain of this many owners, each selecting on the one before, settles within [`MOST_WORK`].
 pub const LONGEST_CHAIN: usize = 32;
+/// A chain of this many settles whatever that costs.
+const SHORT_CHAIN: usize = 3;
+/// In looks at a key, each some 100 ns. Past it, owners that read other owners' keys are held.
+const MOST_WORK: usize = 1_000_000;
+/// What a round costs for each owner, each key of the index and each step of an expression.
+const WORK_AN_OWNER: usize = 12;
+const WORK_A_KEY: usize = 2;
+const STEPS_A_LOOK: usize = 5;
 
 pub fn settle(situation: &Situation<'_>, node: &Node, ledger: &Ledger) -> Gated {
-    let mut rounds =
-        Rounds { situation, node, ledger, cycles: BTreeMap::new(), has_met_a_timer: false };
+    let (cycles, room) = (BTreeMap::new(), Room::new(node, ledger));
+    let mut rounds = Rounds { situation, node, ledger, cycles, room, has_met_a_timer: false };
     let is_forecast = situation.purpose == Purpose::Forecast;
     let gated = rounds.run(is_forecast);
     if is_forecast || !rounds.has_met_a_timer {
@@ -34,8 +43,9 @@ struct Rounds<'a> {
     situation: &'a Situation<'a>,
     node: &'a Node,
     ledger: &'a Ledger,
-    /// The owners that never settle, each with the verdict that holds it.
+    /// The owners that never settle, or cost too much to, each with the verdict that holds it.
     cycles: BTreeMap<OwnerId, Verdict>,
+    room: Room<'a>,
     /// Whether an owner waited in any round. Even one that is unselected in the end may, by
     /// waiting, have let another win what would otherwise be a cycle.
     has_met_a_timer: bool,
@@ -44,43 +54,59 @@ struct Rounds<'a> {
 /// The owners whose verdicts still change, with the start-up taints that each has named.
 type Restless = BTreeMap<OwnerId, BTreeSet<Key>>;
 
+enum Attempt {
+    Settled(Gated),
+    Restless(Restless),
+    TooCostly,
+}
+
 impl Rounds<'_> {
     /// Holds the owners that never settle, and tries again, until the rest do.
     fn run(&mut self, waives_timers: bool) -> Gated {
-        let meters = Meters::default();
+        let mut effort = Effort::default();
         loop {
-            let (gated, restless) = self.attempt(&meters, waives_timers);
-            if restless.is_empty() {
-                return gated;
-            }
-            let members: Vec<_> = restless.keys().cloned().collect();
-            for (id, taints) in restless {
-                let problem = messages::cycle(&id, &members);
-                self.cycles.insert(id, Verdict::broken(problem, true, Taints::Only(taints)));
+            match self.attempt(&effort, waives_timers) {
+                Attempt::Settled(gated) => return gated,
+                Attempt::Restless(restless) => {
+                    let members: Vec<_> = restless.keys().cloned().collect();
+                    for (id, taints) in restless {
+                        let problem = messages::cycle(&id, &members);
+                        self.cycles
+                            .insert(id, Verdict::broken(problem, true, Taints::Only(taints)));
+                    }
+                }
+                // Once no owner follows another, three rounds settle the rest.
+                Attempt::TooCostly => effort.followers = Some(Default::default()),
             }
         }
     }
 
     /// Starts from no claims, so that owners cannot keep one another selected.
-    fn attempt(&mut self, meters: &Meters, waives_timers: bool) -> (Gated, Restless) {
+    fn attempt(&mut self, effort: &Effort, waives_timers: bool) -> Attempt {
         let Self { situation, node, ledger, .. } = *self;
         let (mut last, mut restless) = (Gated::default(), Restless::new());
         for round in 0..=2 * LONGEST_CHAIN {
-            let gates = Gates { situation, ledger, cycles: &self.cycles, waives_timers };
+            let gates = Gates { situation, node, ledger, cycles: &self.cycles, waives_timers };
             let index = KeyIndex::new(situation, node, ledger, &last);
-            let view = NodeView::new(&index, meters);
-            let next = gates.ask(&view);
+            let view = NodeView::new(&index, effort);
+            let next = gates.ask(&view, &mut self.room);
             self.has_met_a_timer |= next.waits().next().is_some();
             // Debug builds run the round that this saves, to check it.
             debug_assert!(
                 !view.is_blind_to(&next) || {
                     let index = KeyIndex::new(situation, node, ledger, &next);
-                    next == gates.ask(&NodeView::new(&index, meters))
+                    next == gates.ask(&NodeView::new(&index, effort), &mut self.room)
                 }
             );
-            if view.is_blind_to(&next) || next == last {
-                self.hold_those_out_of_budget(meters, &next);
-                return (next, Restless::new());
+            let is_stable = view.is_blind_to(&next) || next == last;
+            effort.add(WORK_AN_OWNER * next.all().count() + WORK_A_KEY * index.size());
+            if !self.hold_followers(effort) && is_stable {
+                self.hold_those_out_of_budget(effort, &next);
+                return Attempt::Settled(next);
+            }
+            self.keep_left_out(&next);
+            if round > SHORT_CHAIN && effort.followers.is_none() && work(effort) > MOST_WORK {
+                return Attempt::TooCostly;
             }
             if round > LONGEST_CHAIN {
                 for owner in differences(&last, &next).chain(differences(&next, &last)) {
@@ -93,17 +119,43 @@ impl Rounds<'_> {
         restless.retain(|id, _| !self.cycles.contains_key(id));
         // If no owner is restless, a source as a whole still wavers. Sweeping on its word would flap.
         last.leftovers.clear();
-        (last, restless)
+        if restless.is_empty() { Attempt::Settled(last) } else { Attempt::Restless(restless) }
+    }
+
+    /// Returns whether any was not held before.
+    fn hold_followers(&mut self, effort: &Effort) -> bool {
+        let known = self.cycles.len();
+        for id in effort.followers.iter().flat_map(|followers| followers.take()) {
+            self.cycles.entry(id).or_insert_with(left_out);
+        }
+        self.cycles.len() > known
+    }
+
+    /// What an owner costs can depend on the others' keys. One that was left out stays out, or it
+    /// would come back as soon as its own absence had made room.
+    fn keep_left_out(&mut self, gated: &Gated) {
+        for (id, _) in gated.left_out().filter(|(_, limit)| *limit == Limit::Work) {
+            self.cycles.entry(id.clone()).or_insert_with(left_out);
+        }
     }
 
     /// These were stopped before they could show whether they settle.
-    fn hold_those_out_of_budget(&mut self, meters: &Meters, gated: &Gated) {
-        for (id, _) in meters.borrow().iter().filter(|(_, meter)| meter.has_refused()) {
+    fn hold_those_out_of_budget(&mut self, effort: &Effort, gated: &Gated) {
+        for (id, _) in effort.meters.borrow().iter().filter(|(_, meter)| meter.has_refused()) {
             if let Some(owner) = gated.get(id).filter(|owner| owner.has_problem()) {
                 self.cycles.entry(id.clone()).or_insert_with(|| owner.verdict.clone());
             }
         }
     }
+}
+
+fn left_out() -> Verdict {
+    Verdict::held(HoldReason::LeftOut(Limit::Work), Taints::NONE)
+}
+
+fn work(effort: &Effort) -> usize {
+    let steps: usize = effort.meters.borrow().values().map(|meter| meter.spent()).sum();
+    effort.work.get() + steps / STEPS_A_LOOK
 }
 
 /// The owners of `a` that act otherwise in `b`. A frozen owner and a dry run do not act.

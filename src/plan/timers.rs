@@ -6,7 +6,7 @@
 
 use std::{collections::BTreeMap, time::Instant};
 
-use super::ledger::Entry;
+use super::{Situation, ledger::Entry};
 use crate::model::{Owner, OwnerId, Pace, Revision, Timer, Verdict, Wait};
 
 /// What an owner wants now, as far as timers care.
@@ -16,6 +16,8 @@ pub struct Phase {
     revision: Option<Revision>,
     /// None unless it makes a claim.
     idle: Option<bool>,
+    /// A start-up taint waits for the claim to be confirmed, and `setAfter` counts from then.
+    provisional: bool,
 }
 
 impl Phase {
@@ -23,6 +25,9 @@ impl Phase {
         Self {
             revision: owner.revision.clone().filter(|_| owner.verdict != Verdict::Deleted),
             idle: owner.claim().map(|claim| claim.idle),
+            provisional: owner
+                .claim()
+                .is_some_and(|it| it.provisional && owner.recurring.is_some()),
         }
     }
 }
@@ -53,24 +58,33 @@ impl Clock {
     }
 
     /// The timer that ends last, of those between the owner's `entry` and its phase.
-    pub fn wait(&self, pace: Pace, entry: Option<&Entry>, now: Instant) -> Option<Wait> {
-        let entry = entry.filter(|entry| entry.uid.is_some());
-        let is_news = match (&self.phase.revision, entry) {
+    pub fn wait(
+        &self,
+        pace: Pace,
+        entry: Option<&Entry>,
+        situation: &Situation<'_>,
+    ) -> Option<Wait> {
+        let followed = entry.filter(|entry| entry.uid.is_some());
+        let is_news = match (&self.phase.revision, followed) {
             (Some(revision), Some(entry)) => !entry.is_of(revision),
             _ => true,
         };
+        // An owner that was never followed can have keys that passed to it from another.
+        let is_active = followed.map_or(entry.is_some_and(Entry::owns_keys), |entry| !entry.idle);
+        let has_rebooted = entry.is_some_and(|it| it.earlier_boot(situation.boot_id).is_some());
         let turn = is_news.then_some((Timer::Turn, pace.turn, self.revised));
-        let switch = match (entry.is_none_or(|entry| entry.idle), self.phase.idle) {
-            (is_idle, Some(false)) if is_idle || is_news => {
+        let switch = match self.phase.idle {
+            Some(false) if !is_active || is_news || has_rebooted => {
                 Some((Timer::SetAfter, pace.set_after, self.switched))
             }
-            (false, Some(true)) => Some((Timer::ClearAfter, pace.clear_after, self.switched)),
+            Some(true) if is_active => Some((Timer::ClearAfter, pace.clear_after, self.switched)),
             _ => None,
         };
-        let waits = turn.into_iter().chain(switch);
+        let waits =
+            turn.into_iter().chain(switch).chain([(Timer::Grace, pace.grace, self.switched)]);
         waits
             .map(|(timer, length, since)| Wait { timer, length, until: since + length })
-            .filter(|wait| now < wait.until)
+            .filter(|wait| situation.now < wait.until)
             .max_by_key(|wait| wait.until)
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     model::{Problem, Reason},
 };
 
-pub const HOST_UNREADABLE: Reason = Reason::local("HostUnreadable");
+pub const HOST_UNREADABLE: Reason = Reason::HOST_UNREADABLE;
 /// The field that marks a device which may not belong in its list, such as a drive that may be empty.
 pub const UNCERTAIN: &str = "uncertain";
 /// Where `nodeward-bootc.service` saves bootc's status, under `hostRoot`.

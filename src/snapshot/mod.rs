@@ -1,6 +1,7 @@
 //! What is known right now of the cluster, the host and the node's metrics. Sources say what
 //! they need as inputs, feeds and chores fill in the answers, and nothing here does I/O.
 
+mod boot;
 mod chore;
 pub mod facts;
 pub mod finalizer;
@@ -11,7 +12,7 @@ mod query;
 
 use std::{
     any::{Any, TypeId},
-    cell::OnceCell,
+    cell::{OnceCell, RefCell},
     collections::{BTreeMap, BTreeSet},
     fmt,
     path::PathBuf,
@@ -19,6 +20,7 @@ use std::{
 };
 
 pub use self::{
+    boot::Boot,
     chore::{Chore, ChoreResult, Chores},
     node_status::NodeStatus,
     object::{Meta, Object, Place, Stored, read},
@@ -28,7 +30,10 @@ use self::{
     facts::{Fact, Part},
     metrics::Reading,
 };
-use crate::model::Node;
+use crate::{expr, model::Node};
+
+/// Enough for the maps of the Node as a few rounds of a pass show them.
+const SHARED_VALUES: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Input {
@@ -45,6 +50,8 @@ pub enum Answer {
     Metrics(BTreeMap<String, Reading>),
     Host(Fact),
     Chore(ChoreResult),
+    /// There is none, and its feed has said why.
+    Failure,
 }
 
 impl Input {
@@ -76,6 +83,9 @@ impl FromIterator<Stored> for Answer {
     }
 }
 
+/// An input, and the name of the source that asks for it.
+type Request = (&'static str, Input);
+
 /// Each getter gives `None` where the answer is unknown.
 #[derive(Default)]
 pub struct Snapshot {
@@ -83,6 +93,12 @@ pub struct Snapshot {
     answers: BTreeMap<Input, Option<Answer>>,
     /// Made when an expression first reads it, and shared by all until the Node changes.
     node_status: OnceCell<NodeStatus>,
+    /// The inputs that the last plan needed for the owners that select the node, and those that
+    /// the plan that is being made has needed so far.
+    requested: BTreeSet<Request>,
+    requests: RefCell<BTreeSet<Request>>,
+    shared_values: RefCell<Vec<expr::Value>>,
+    pub boot: Boot,
 }
 
 impl Snapshot {
@@ -95,6 +111,8 @@ impl Snapshot {
     ) -> Result<(), E> {
         loop {
             let (mut new, known) = (wanted(self), self.answers.len());
+            new.extend(self.requested().cloned());
+            new.extend(self.stand_ins(&new));
             self.retain(|input| matches!(input, Input::Chore(_)) || new.remove(input));
             // An answer that is dropped may have been the reason for another input.
             let mut has_changed = self.answers.len() < known;
@@ -107,6 +125,64 @@ impl Snapshot {
                 return Ok(());
             }
         }
+    }
+
+    /// The metrics that were asked for earlier, while those that replace them have no answer. So a
+    /// policy that names one more metric does not make the others unknown.
+    fn stand_ins(&self, wanted: &BTreeSet<Input>) -> Vec<Input> {
+        let has_answer = |input: &&Input| matches!(self.answer(input), Some(Answer::Metrics(_)));
+        let awaited = wanted.iter().filter(|input| !has_answer(input));
+        let replaces = |new: &Input, old: &Input| match (new, old) {
+            (Input::Metrics(new), Input::Metrics(old)) => !new.names.is_disjoint(&old.names),
+            _ => false,
+        };
+        let answered = self.answers.keys().filter(has_answer);
+        answered.filter(|old| awaited.clone().any(|new| replaces(new, old))).cloned().collect()
+    }
+
+    /// Notes that an owner which selects the node reads `input`. Only a plan can tell which do.
+    pub fn request(&self, source: &'static str, input: Input) {
+        self.requests.borrow_mut().insert((source, input));
+    }
+
+    /// Ends a plan: the next gathering is for what it has requested. Returns whether any is new.
+    pub fn adopt_requests(&mut self) -> bool {
+        self.requested = self.requests.take();
+        !self.requested().all(|input| self.asks_for(input))
+    }
+
+    pub fn requested(&self) -> impl Iterator<Item = &Input> {
+        self.requested.iter().map(|(_, input)| input)
+    }
+
+    pub fn requested_by(&self, source: &str) -> impl Iterator<Item = &Input> {
+        self.requested.iter().filter(move |(name, _)| *name == source).map(|(_, input)| input)
+    }
+
+    /// An equal value from earlier, if there is one. Then all who keep a large value share one
+    /// copy, and tell at a glance that it has not changed.
+    pub fn share(&self, value: expr::Value) -> expr::Value {
+        let mut values = self.shared_values.borrow_mut();
+        let shared = values.iter().position(|it| *it == value).map_or(value, |n| values.remove(n));
+        values.truncate(SHARED_VALUES - 1);
+        values.insert(0, shared.clone());
+        shared
+    }
+
+    fn answer(&self, input: &Input) -> Option<&Answer> {
+        self.answers.get(input)?.as_ref()
+    }
+
+    pub fn has_failed(&self, input: &Input) -> bool {
+        matches!(self.answer(input), Some(Answer::Failure))
+    }
+
+    /// The version of each object that answers `input`.
+    pub fn versions(&self, input: &Input) -> Option<BTreeMap<Place, &str>> {
+        let Answer::Objects(objects) = self.answer(input)? else { return None };
+        Some(
+            objects.iter().map(|(place, it)| (place.clone(), &*it.meta.resource_version)).collect(),
+        )
     }
 
     pub fn asks_for(&self, input: &Input) -> bool {
@@ -123,7 +199,7 @@ impl Snapshot {
     }
 
     pub fn objects<T: 'static>(&self, query: Query) -> Option<Vec<Object<'_, T>>> {
-        match self.answers.get(&query.into())?.as_ref()? {
+        match self.answer(&query.into())? {
             Answer::Objects(objects) => objects.values().map(Stored::object).collect(),
             _ => None,
         }
@@ -153,7 +229,7 @@ impl Snapshot {
 
     /// The Node, if it is known, exists and can be read, for a caller that outlasts this borrow.
     pub fn shared_node(&self, name: &str) -> Option<(Meta, Arc<Node>)> {
-        let Answer::Objects(nodes) = self.answers.get(&Input::node(name))?.as_ref()? else {
+        let Answer::Objects(nodes) = self.answer(&Input::node(name))? else {
             return None;
         };
         let Stored { meta, body } = nodes.values().next()?.clone();
@@ -166,7 +242,7 @@ impl Snapshot {
     }
 
     pub fn chore_result<R: Any>(&self) -> Option<&R> {
-        match self.answers.get(&Input::Chore(TypeId::of::<R>()))?.as_ref()? {
+        match self.answer(&Input::Chore(TypeId::of::<R>()))? {
             Answer::Chore(result) => result.downcast_ref(),
             _ => None,
         }

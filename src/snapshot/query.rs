@@ -142,6 +142,11 @@ impl Query {
         fits.then(|| Stored { meta: meta.clone(), body: (self.reader.parse)(json) })
     }
 
+    /// Whether it takes more than an object's metadata to tell if it belongs.
+    pub fn is_a_search(&self) -> bool {
+        self.wanted.is_some()
+    }
+
     /// Whether it is the same for every node.
     pub fn is_shared(&self) -> bool {
         self.field.is_none() && self.wanted.is_none()

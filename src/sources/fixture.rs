@@ -3,7 +3,7 @@
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use futures::FutureExt;
@@ -16,7 +16,7 @@ use crate::{
     plan,
     plan::{Memory, Plan, Purpose, Situation},
     snapshot::{
-        Answer, ChoreResult, Input, Meta, Query, Snapshot,
+        Answer, Boot, ChoreResult, Input, Meta, Query, Snapshot,
         facts::{Fact, Part},
         metrics::Reading,
     },
@@ -27,6 +27,7 @@ pub struct Fixture<S> {
     pub config: Config,
     pub node: Node,
     pub now: Instant,
+    pub boot: Boot,
     memory: Memory,
     /// Kinds that cannot be listed.
     pub unreadable: Vec<&'static str>,
@@ -48,6 +49,7 @@ impl<S: Source> Fixture<S> {
             node: serde_json::from_value(yaml(node)).unwrap(),
             memory: Memory::default(),
             now: Instant::now(),
+            boot: Boot::default(),
             unreadable: Vec::new(),
             metrics: BTreeMap::new(),
             host: BTreeMap::new(),
@@ -70,29 +72,45 @@ impl<S: Source> Fixture<S> {
         let sets = RefCell::new(vec![self.inputs.clone()]);
         let wanted = |snapshot: &Snapshot| {
             let context = self.config.context("n", snapshot);
-            sets.borrow_mut().push(self.source.inputs(&context).into_iter().collect());
+            let inputs = self.source.inputs(&context).into_iter();
+            sets.borrow_mut().push(inputs.chain(snapshot.requested().cloned()).collect());
             context.inputs(&sources)
         };
-        let fetch = async |input: &Input| anyhow::Ok(self.fetch(input, objects));
         let mut snapshot = self.answer(objects);
-        snapshot.gather(wanted, fetch).now_or_never().unwrap().unwrap();
+        let plan = loop {
+            let fetch = async |input: &Input| anyhow::Ok(self.fetch(input, objects));
+            snapshot.gather(&wanted, fetch).now_or_never().unwrap().unwrap();
+            let plan = self.plan(&sources, &snapshot);
+            if !snapshot.adopt_requests() {
+                break plan;
+            }
+        };
         let mut sets = sets.into_inner();
         sets.dedup();
         (self.asked, self.inputs) =
             (sets[1..].iter().flatten().cloned().collect(), sets.pop().unwrap());
-
-        let context = self.config.context("n", &snapshot);
-        let Self { node, config, memory, now, .. } = &*self;
-        let listers = sources.map(|source| source.lister(context));
-        let situation = Situation::new(node, &listers, &config.guard, memory, *now, Purpose::Write);
-        let plan = plan::plan(&situation);
         self.node.apply(&plan.edits);
-        self.memory.clocks.clone_from(&plan.memory.clocks);
+        self.memory.keep_timers_of(plan.memory.clone());
         plan
+    }
+
+    /// The same, once `time` has passed.
+    pub fn after(&mut self, time: Duration, objects: &[Value]) -> Plan {
+        self.now += time;
+        self.carry_on(objects)
+    }
+
+    fn plan(&self, sources: &[Enabled<'_>], snapshot: &Snapshot) -> Plan {
+        let Self { node, config, memory, now, boot, .. } = self;
+        let listers =
+            Vec::from_iter(sources.iter().map(|it| it.lister(config.context("n", snapshot))));
+        let situation = Situation::new(node, &listers, &config.guard, memory, *now, Purpose::Write);
+        plan::plan(&Situation { boot_id: boot.id.as_deref(), ..situation })
     }
 
     pub fn answer(&self, objects: &[Value]) -> Snapshot {
         let mut snapshot = Snapshot::default();
+        snapshot.boot = self.boot.clone();
         snapshot.set_chore_results(self.chore_results.clone());
         snapshot.set_node("n", self.node.clone());
         for input in &self.inputs {

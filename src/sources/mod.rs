@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     model::{Node, Owner, Rank, Verdict, settings::SourceMode},
-    plan::{Lister, NodeView, Report},
+    plan::{Lister, NodeView, Report, Scope, Scopes},
     snapshot::{Chores, Input, Meta, Resource, Snapshot, metrics},
 };
 
@@ -56,10 +56,14 @@ pub trait Source {
     /// The kinds of owner that it answers for.
     fn kinds(&self) -> &'static [Resource];
 
-    /// What it needs to read, given what is known so far.
+    /// What it needs to read, given what is known so far. What only an owner that selects the node
+    /// needs, `report` asks for with [`Snapshot::request`].
     fn inputs(&self, context: &Context<'_>) -> Vec<Input>;
 
     fn report(&self, context: &Context<'_>, view: &NodeView<'_>) -> Report;
+
+    /// The most that its owners could ask of this node, also while they are unknown.
+    fn scopes<'a>(&'a self, context: Context<'a>) -> Vec<Scope<'a>>;
 
     /// For each owner that could have a say on a key called `name` but has none here, a sentence
     /// on the first thing in its way.
@@ -137,7 +141,14 @@ impl<'a> Enabled<'a> {
             kinds: self.source.kinds().iter().map(|r| format!("{}.{}", r.kind, r.group)).collect(),
             observe: self.observe,
             list: Box::new(move |view| self.source.report(&context, view)),
+            scopes: Box::new((self.source, context)),
         }
+    }
+}
+
+impl Scopes for (&dyn Source, Context<'_>) {
+    fn scopes(&self) -> Vec<Scope<'_>> {
+        self.0.scopes(self.1)
     }
 }
 

@@ -21,7 +21,10 @@ use anyhow::Result;
 use serde_json::Value;
 
 use self::read_errors::ReadErrors;
-use crate::snapshot::facts::{Fact, Part, Shape};
+use crate::snapshot::{
+    Boot,
+    facts::{Fact, Part, Shape},
+};
 
 /// An error means that all of `part` is unknown. Hardware that is not there is an empty value.
 pub fn read(part: Part, root: &Path) -> Result<Fact> {
@@ -50,4 +53,16 @@ pub fn read(part: Part, root: &Path) -> Result<Fact> {
     };
     debug_assert!(!fact.problems.is_empty() || fits(), "{part} differs from its row's shape");
     Ok(fact)
+}
+
+/// It is read once, because a process does not outlast its boot.
+pub fn boot(root: &Path) -> Boot {
+    let id = system::boot_id(root).ok().and_then(|id| id.as_str().map(str::to_owned));
+    Boot {
+        id: id.filter(|id| !id.is_empty()),
+        time: system::boot_time(root),
+        // The cluster's times are in whole seconds.
+        agent_start: jiff::Timestamp::from_second(jiff::Timestamp::now().as_second()).ok(),
+        kubelet_is_starting: true,
+    }
 }

@@ -37,6 +37,12 @@ pub fn boot_id(root: &Path) -> Result<Value> {
     Ok(text(&root.join("proc/sys/kernel/random/boot_id"))?.into())
 }
 
+pub fn boot_time(root: &Path) -> Option<jiff::Timestamp> {
+    let stat = text(&root.join("proc/stat")).ok()?;
+    let seconds = stat.lines().find_map(|line| line.strip_prefix("btime "))?;
+    jiff::Timestamp::from_second(seconds.parse().ok()?).ok()
+}
+
 pub fn os(root: &Path) -> Result<Value> {
     let read = |path: &str| found(&root.join(path), bounded(root, path.as_ref(), OS_RELEASE_KIB));
     let bytes = match read("etc/os-release")? {

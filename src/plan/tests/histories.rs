@@ -65,6 +65,7 @@ pub fn models(modes: &'static [Option<Mode>], selectors: usize) -> impl Strategy
 pub fn paces() -> impl Strategy<Value = Pace> {
     let length = || select(&[0, 30, 100][..]).prop_map(Duration::from_secs);
     [length(), length(), length()].prop_map(|[turn, set_after, clear_after]| Pace {
+        grace: Duration::ZERO,
         turn,
         set_after,
         clear_after,

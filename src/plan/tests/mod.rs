@@ -136,6 +136,26 @@ impl Model {
             labels_its_nodes: self.marked,
             dry_run: self.dry_run,
             pace: self.pace,
+            recurring: None,
+        }
+    }
+
+    fn scope(&self) -> Scope<'_> {
+        let requirement = |(label, present, value): &(Key, bool, String)| {
+            let (present, value) = (*present, value.clone());
+            let test = move |seen: Option<&str>| {
+                present == seen.is_some_and(|it| value.is_empty() || it == value)
+            };
+            Read::Requirement(label.clone(), Box::new(test))
+        };
+        Scope {
+            owner: Some(self.id()),
+            names: Box::new(|taint| !self.dry_run && self.claim.startup_taints.contains(taint)),
+            claims: Box::new(|key, _| {
+                Some(Prospect::Exactly(self.claim.keys.get(key).filter(|_| !self.dry_run)?.value()))
+            }),
+            kinds: self.claim.keys.keys().map(Key::kind).collect(),
+            reads: Box::new(move || self.selector.iter().map(requirement).collect()),
         }
     }
 }
@@ -177,11 +197,21 @@ fn world(text: &str) -> World {
     }
 }
 
+/// One of the world's sources.
+impl Scopes for (&World, usize) {
+    fn scopes(&self) -> Vec<Scope<'_>> {
+        let (world, source) = *self;
+        let owners = world.owners.iter().filter(|it| it.source == source && world.listed[source]);
+        owners.map(Model::scope).collect()
+    }
+}
+
 impl World {
     fn plan(&self, purpose: Purpose) -> Plan {
         let sources = [0, 1].map(|source| Lister {
             kinds: vec![format!("{}.test", KINDS[source])],
             observe: self.observe[source],
+            scopes: Box::new((self, source)),
             list: Box::new(move |view| {
                 if !self.listed[source] {
                     return Report::unlisted([Taints::Any, Taints::NONE][source].clone());
@@ -234,9 +264,14 @@ impl World {
         self.settle()
     }
 
+    /// Also lets the time pass for which a start-up taint waits after a deletion.
     #[track_caller]
     fn delete(&mut self, name: &str) -> Plan {
         self.owners.retain(|owner| owner.name != name);
+        let plan = self.settle();
+        let is_a_gap = |(_, wait): &(_, Wait)| wait.timer == Timer::Replacement;
+        let Some((_, gap)) = plan.owners.waits().find(is_a_gap) else { return plan };
+        self.now = gap.until;
         self.settle()
     }
 

@@ -25,7 +25,9 @@ impl World {
     /// A pin can keep a record there after its owner has gone.
     fn has_come(&self, owner: &Model) -> bool {
         let entry = &self.ledger()["owners"][owner.id().as_str()];
-        ["uid", "set", "wanted", "absent"].iter().any(|field| !entry[field].is_null())
+        let has_records = ["set", "wanted", "absent"].iter().any(|field| !entry[field].is_null());
+        // One that only waits can have a key too, if that has passed to it from another.
+        !entry["uid"].is_null() || has_records && entry["due"].is_null()
     }
 }
 

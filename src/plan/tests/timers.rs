@@ -90,7 +90,7 @@ proptest! {
             let before = Ledger::of(&world.node);
             let plan = world.pass();
             for (owner, _) in plan.owners.waits() {
-                let followed = |ledger: &Ledger| ledger.owners.get(owner).map(|e| (e.generation, e.idle));
+                let followed = |ledger: &Ledger| ledger.owners.get(owner).and_then(|e| Some((e.generation?, e.idle)));
                 prop_assert_eq!(followed(plan.ledger()), followed(&before));
                 prop_assert!(plan.changes.iter().all(|change| change.owner.as_ref() != Some(owner)));
             }

@@ -15,10 +15,10 @@ use super::{
 };
 use crate::{
     model::{
-        Claim, HoldReason, Key, Owner, OwnerId, Problem, Reason, Taints, Verdict,
+        Claim, HoldReason, Key, Kind, Owner, OwnerId, Problem, Reason, Taints, Verdict,
         settings::{SourceMode, Timeout},
     },
-    plan::{Leftovers, Listing, NodeView, Report},
+    plan::{Leftovers, Listing, NodeView, Prospect, Read, Report, Scope},
     snapshot::{
         Chores, Input, Object, Query, Resource, Watched,
         finalizer::{self, Finalizers},
@@ -100,6 +100,20 @@ impl Source for Bootc {
 
     fn report(&self, context: &Context<'_>, view: &NodeView<'_>) -> Report {
         self.membership(context, view).unwrap_or(Report::unlisted(Taints::NONE))
+    }
+
+    fn scopes<'a>(&'a self, context: Context<'a>) -> Vec<Scope<'a>> {
+        let reads = move || {
+            let pools = context.snapshot.all::<Pool>().unwrap_or_default().into_iter();
+            let keys = pools.flat_map(|pool| pool.body).flat_map(|it| it.spec.node_selector.keys());
+            keys.cloned().map(Read::Key).collect()
+        };
+        vec![Scope {
+            claims: Box::new(|key, _| (*key == Key::label(MANAGED)).then_some(Prospect::Anything)),
+            kinds: vec![Kind::Label],
+            reads: Box::new(reads),
+            ..Scope::default()
+        }]
     }
 
     fn why_unclaimed(&self, context: &Context<'_>, view: &NodeView<'_>, name: &str) -> Vec<String> {

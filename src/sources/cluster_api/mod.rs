@@ -17,11 +17,11 @@ use self::{
 use super::{Context, Source};
 use crate::{
     model::{
-        Claim, Effect, Key, Mode, Node, Taints, Verdict, Wish,
+        Claim, Effect, Key, Kind, Mode, Node, Taints, Verdict, Wish,
         settings::{DnsName, Pattern, SourceMode, TaintName},
         syntax::is_within,
     },
-    plan::{Listing, NodeView, Report},
+    plan::{Listing, NodeView, Prospect, Report, Scope},
     snapshot::{Input, Meta, Resource, Watched},
 };
 
@@ -86,6 +86,23 @@ impl Source for ClusterApi {
         };
         let owner = super::owner(&resource, meta, Verdict::Claims(Arc::new(claim)));
         Report::Listed(Listing { owners: vec![owner], ..Listing::default() })
+    }
+
+    fn scopes<'a>(&'a self, _: Context<'a>) -> Vec<Scope<'a>> {
+        let (lifted, claims) = (self.lifted(), |key: &Key, is_absent| {
+            let is_copied = match key.kind() {
+                Kind::Label => self.copies_label(key.name()),
+                Kind::Annotation => self.copies_annotation(key.name()),
+                Kind::Taint(_) => is_absent,
+            };
+            (is_copied || key.name().starts_with(&upstream(""))).then_some(Prospect::Anything)
+        });
+        vec![Scope {
+            names: Box::new(move |taint| lifted.contains(taint)),
+            claims: Box::new(claims),
+            kinds: vec![Kind::Label, Kind::Annotation, Kind::Taint(Effect::NoSchedule)],
+            ..Scope::default()
+        }]
     }
 
     fn why_unclaimed(&self, context: &Context<'_>, _: &NodeView<'_>, name: &str) -> Vec<String> {

@@ -76,6 +76,10 @@ impl Spec {
         self.node_selector.as_ref().map_or(Ok(true), |selector| selector.selects(name, label))
     }
 
+    pub fn labels_read(&self) -> impl Iterator<Item = &Key> {
+        self.node_selector.iter().flat_map(NodeSelector::keys)
+    }
+
     /// Whether it asks for a wipe on the Node as that is stored. A label that is only planned
     /// is not enough to erase a disk.
     pub fn wipes_on(&self, name: &str, node: &Node) -> bool {

@@ -20,10 +20,11 @@ use self::{
 use super::{Context, Source};
 use crate::{
     model::{
-        Claim, Effect, HoldReason, Key, Node, Owner, OwnerId, Problem, Reason, Taints, Verdict,
+        Claim, Effect, HoldReason, Key, Kind, Node, Owner, OwnerId, Problem, Reason, Taints,
+        Verdict,
         settings::{DnsName, SourceMode, Timeout},
     },
-    plan::{Listing, NodeView, Report},
+    plan::{Listing, NodeView, Prospect, Read, Report, Scope},
     snapshot::{Chores, Input, Meta, Object, Query, Resource, Watched},
 };
 
@@ -96,12 +97,28 @@ impl Source for Lvms {
             }
             match obstacles(group, context) {
                 Some(problems) => claim.problems = problems.to_vec(),
-                None if !claim.keys.is_empty() => claim.awaits_chore = true,
+                None if !claim.keys.is_empty() => claim.provisional = true,
                 // The result is on its way, and only that is worth a write.
                 None => owner.verdict = Verdict::held(HoldReason::Chore, only_ours()),
             }
         }
         Report::Listed(Listing { owners, ..Listing::default() })
+    }
+
+    fn scopes<'a>(&'a self, context: Context<'a>) -> Vec<Scope<'a>> {
+        let reads = move || {
+            let groups = context.snapshot.objects::<VolumeGroup>(self.query()).unwrap_or_default();
+            let keys = groups.iter().flat_map(spec).flat_map(Spec::labels_read);
+            keys.cloned().map(Read::Key).collect()
+        };
+        let wiped = Key::annotation(WIPED_DEVICES);
+        vec![Scope {
+            owner: None,
+            names: Box::new(|taint| *taint == not_ready()),
+            claims: Box::new(move |key, _| (*key == wiped).then_some(Prospect::Anything)),
+            kinds: vec![Kind::Annotation],
+            reads: Box::new(reads),
+        }]
     }
 
     fn why_unclaimed(&self, context: &Context<'_>, view: &NodeView<'_>, name: &str) -> Vec<String> {

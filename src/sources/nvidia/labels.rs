@@ -48,6 +48,18 @@ pub fn known() -> BTreeSet<&'static str> {
     [CONTAINER, PASSTHROUGH, VGPU, DRA, &[MIG_MANAGER, KATA_PLUGIN]].concat().into_iter().collect()
 }
 
+/// The labels on which it depends which operands are due.
+pub fn read() -> [Key; 5] {
+    let names = [
+        "gpu.deploy.operands",
+        "gpu.workload.config",
+        "vgpu.host-driver-version",
+        "gpu.product",
+        "mig.capable",
+    ];
+    names.map(key)
+}
+
 #[derive(Default)]
 pub struct Operands {
     pub due: Vec<&'static str>,

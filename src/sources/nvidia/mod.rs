@@ -6,7 +6,7 @@ mod labels;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -17,14 +17,17 @@ use self::{
 use super::{Context, Source};
 use crate::{
     model::{
-        Claim, Key, Mode, Node, Owner, OwnerId, Problem, Reason, Taints, Verdict, Wish,
+        Claim, Key, Kind, Mode, Node, Owner, OwnerId, Problem, Reason, Taints, Verdict, Wish,
         settings::{SourceMode, choices},
     },
-    plan::{Ledger, Listing, NodeView, Report},
+    plan::{Ledger, Listing, NodeView, Prospect, Read, Report, Scope},
     snapshot::{Input, Query, Resource, Watched, facts::Part},
 };
 
 const ALL_DISABLED: &str = "all-disabled";
+/// Node Feature Discovery's label can vanish while its worker restarts. Taking the operands away
+/// for that would stop the node's GPU pods, and forget which of them a user had turned off.
+const LABEL_GRACE: Duration = Duration::from_mins(5);
 const TWO_SINGLETONS: Reason = Reason::fleet_wide("TwoSingletons");
 const PODS_UNKNOWN: Reason = Reason::local("PodsUnknown");
 const DEVICES_IN_USE: Reason = Reason::local("DevicesInUse");
@@ -76,9 +79,9 @@ impl Source for Nvidia {
     }
 
     fn report(&self, context: &Context<'_>, view: &NodeView<'_>) -> Report {
-        let (Some(singleton), Some(gpu)) = (singleton(context), self.has_gpu(context, view.node()))
-        else {
-            return Report::unlisted(Taints::NONE);
+        let Some(singleton) = singleton(context) else { return Report::unlisted(Taints::NONE) };
+        let Some(gpu) = self.has_gpu(context, view.node()) else {
+            return undetected(context, singleton);
         };
         let mut listing = match singleton {
             Singleton::None => Listing::default(),
@@ -95,12 +98,26 @@ impl Source for Nvidia {
                 held(*owners, gpu, TWO_SINGLETONS, &cause)
             }
         };
+        if self.has_lost_its_label(view) {
+            listing.owners.iter_mut().for_each(|owner| owner.pace.grace = LABEL_GRACE);
+        }
         if self.drops_dra_driver(context, view.node(), |key| view.owners_of(key))
             && let Some(problem) = devices_in_use(context)
         {
             listing.pins.entry(deploy(DRA_DRIVER)).or_insert(Some(problem));
         }
         Report::Listed(listing)
+    }
+
+    fn scopes<'a>(&'a self, _: Context<'a>) -> Vec<Scope<'a>> {
+        let is_ours = |it: &Key| it.kind() == Kind::Label && it.name().starts_with("nvidia.com/");
+        let reads = || gpu_labels().into_iter().chain(labels::read()).map(Read::Key).collect();
+        vec![Scope {
+            claims: Box::new(move |key, _| is_ours(key).then_some(Prospect::Anything)),
+            kinds: vec![Kind::Label],
+            reads: Box::new(reads),
+            ..Scope::default()
+        }]
     }
 
     fn why_unclaimed(&self, context: &Context<'_>, view: &NodeView<'_>, name: &str) -> Vec<String> {
@@ -136,12 +153,18 @@ impl Nvidia {
             }
     }
 
+    /// Whether we have labelled a GPU here, and nothing says any longer whether there is one.
+    fn has_lost_its_label(&self, view: &NodeView<'_>) -> bool {
+        let (node, present) = (view.node(), key("gpu.present"));
+        self.detect == Detect::Labels
+            && gpu_labels().iter().all(|label| node.get(label).is_none())
+            && node.get(&present) == Some("true")
+            && view.owners_of(&present).iter().any(is_singleton)
+    }
+
     fn has_gpu(&self, context: &Context<'_>, node: &Node) -> Option<bool> {
         match self.detect {
-            Detect::Labels => Some(["10de", "0300_10de", "0302_10de"].iter().any(|device| {
-                node.get(&Key::label(&format!("feature.node.kubernetes.io/pci-{device}.present")))
-                    == Some("true")
-            })),
+            Detect::Labels => Some(gpu_labels().iter().any(|it| node.get(it) == Some("true"))),
             Detect::Pci => {
                 let devices = context.snapshot.host(Part::Pci)?.value.as_array()?;
                 let any = |answer| devices.iter().any(|device| is_gpu(device) == answer);
@@ -149,6 +172,26 @@ impl Nvidia {
             }
         }
     }
+}
+
+/// Those by which Node Feature Discovery says that there is a GPU.
+fn gpu_labels() -> [Key; 3] {
+    ["10de", "0300_10de", "0302_10de"]
+        .map(|device| Key::label(&format!("feature.node.kubernetes.io/pci-{device}.present")))
+}
+
+/// The report while the host's PCI devices do not say whether there is a GPU.
+fn undetected(context: &Context<'_>, singleton: Singleton<'_>) -> Report {
+    let is_pending = context.snapshot.host(Part::Pci).is_none()
+        && !context.snapshot.has_failed(&Input::Host(context.host_root.into(), Part::Pci));
+    let owners = match singleton {
+        _ if is_pending => return Report::unlisted(Taints::NONE),
+        Singleton::None => return Report::unlisted(Taints::NONE),
+        Singleton::ClusterPolicy(owner, _) | Singleton::GpuCluster(owner) => vec![owner],
+        Singleton::Both(owners) => owners.to_vec(),
+    };
+    let cause = "host.pci cannot be read in full. Run `nodeward facts` on the node to see why";
+    Report::Listed(held(owners, true, Reason::HOST_UNREADABLE, cause))
 }
 
 /// None if that depends on a field of the PCI device that could not be read.

@@ -73,7 +73,7 @@ pub struct Spec {
     /// If true, the policy keeps what it has, changes nothing, and agents log what it would do.
     #[serde(default)]
     pub dry_run: bool,
-    /// A CEL expression over node, conditions, readyDaemonSets, metrics and host. A selected node has the keys only while it is true.
+    /// A CEL expression over node, conditions, readyDaemonSets, csiDrivers, metrics and host. A selected node has the keys only while it is true.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String", length(max = MOST_BYTES))]
     pub when: Option<String>,
@@ -99,15 +99,22 @@ pub struct Spec {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct StartupTaint {
-    /// The taint's key. Its value does not matter.
+    /// The taint's key. It is lifted whatever its value.
     #[schemars(transform = schema::key)]
     pub key: String,
     pub effect: Effect,
     /// If true, the taint is put back while when is false.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub continuous: bool,
+    /// If true, the taint is put back once after each reboot, until when is true.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub every_boot: bool,
+    /// The value with which the taint is put back. Absent means the value that the node had.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", transform = schema::value)]
+    pub value: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

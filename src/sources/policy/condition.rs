@@ -7,8 +7,8 @@ use std::{
 
 use crate::{
     expr,
-    expr::{Budget, Error, Expression, Input, Inputs, Path},
-    model::{Claim, Key, Mode, Node, Wish},
+    expr::{Budget, Error, Expression, Input, Inputs, Path, STEPS},
+    model::{Claim, Key, Mode, Wish},
     snapshot::{
         facts::{Part, Shape},
         metrics,
@@ -27,10 +27,14 @@ pub struct Condition {
     labels: BTreeMap<Key, Expression>,
     /// All that they can read, sorted.
     pub paths: Vec<Path>,
+    pub steps_to_compile: usize,
     /// A pass asks several times, and most passes change no input. So even a costly expression
     /// is paid for only when there is something new.
-    known: Mutex<Vec<(Inputs, (Decision, usize))>>,
+    known: Mutex<Vec<(Inputs, Evaluation)>>,
 }
+
+/// The decision, and the steps that it took. There is none if fewer were allowed than it needs.
+pub type Evaluation = (Option<Decision>, usize);
 
 /// The claim, or None while `when` is false.
 pub type Decision = Result<Option<Arc<Claim>>, Failure>;
@@ -68,7 +72,7 @@ impl Condition {
         }
         let paths = when.iter().chain(labels.values()).flat_map(Expression::paths);
         let paths = BTreeSet::from_iter(paths).into_iter().cloned().collect();
-        Ok(Self { when, labels, paths, known: Mutex::default() })
+        Ok(Self { when, labels, paths, steps_to_compile: budget.spent(), known: Mutex::default() })
     }
 
     pub fn when(&self) -> Option<&str> {
@@ -79,17 +83,29 @@ impl Condition {
         self.labels.keys()
     }
 
-    /// Also returns the steps taken. `fixed` is the rest of the claim, and `mode` is for labels.
-    pub fn decide(&self, inputs: &Inputs, fixed: &Arc<Claim>, mode: Mode) -> (Decision, usize) {
+    /// Takes at most `steps`. `fixed` is the rest of the claim, and `mode` is for labels.
+    pub fn decide(
+        &self,
+        inputs: &Inputs,
+        fixed: &Arc<Claim>,
+        mode: Mode,
+        steps: usize,
+    ) -> Evaluation {
+        // To use up the whole budget of a policy is a failure like any other.
+        let cut = |(decision, spent): Evaluation| match spent >= steps && steps < STEPS {
+            true => (None, steps),
+            false => (decision, spent),
+        };
         let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
         let found = known.iter().position(|(then, _)| then == inputs).map(|n| known.remove(n).1);
+        let found = found.filter(|(decision, spent)| decision.is_some() || *spent >= steps);
         let result = found.unwrap_or_else(|| {
-            let mut budget = Budget::default();
-            (self.evaluate(inputs, fixed, mode, &mut budget), budget.spent())
+            let mut budget = Budget::of(steps);
+            cut((Some(self.evaluate(inputs, fixed, mode, &mut budget)), budget.spent()))
         });
         known.truncate(REMEMBERED - 1);
         known.insert(0, (inputs.clone(), result.clone()));
-        result
+        cut(result)
     }
 
     fn evaluate(
@@ -139,20 +155,4 @@ fn check(Path { input, keys }: &Path) -> Result<(), String> {
         return Ok(());
     }
     Err(expr::unknown(&format!("member of {place}"), key, fields))
-}
-
-/// The claim while `when` is false: nothing but the `continuous` start-up taints.
-pub fn idle(active: &Claim, continuous: &BTreeSet<Key>, node: &Node) -> Claim {
-    // A start-up taint's value does not matter, so one that is on stays as it is.
-    let on = |taint: &Key| {
-        let value = node.get(taint).unwrap_or_default().to_owned();
-        (taint.clone(), Wish::Set { value, mode: Mode::Keep })
-    };
-    Claim {
-        keys: continuous.iter().map(on).collect(),
-        startup_taints: active.startup_taints.clone(),
-        content_with_guarded: true,
-        idle: true,
-        ..Claim::default()
-    }
 }

@@ -1,16 +1,27 @@
 //! What expressions read: the feeds that it takes, and their answers as CEL sees them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::{BTreeMap, BTreeSet},
+};
 
 use serde_json::json;
 
-use super::{node_input, pods};
+use super::{
+    csi_drivers,
+    node_input::{NodeInputs, Reader},
+    pods,
+    reads::{Reads, host_parts, metric_names, under},
+};
 use crate::{
     expr::{Input, Inputs, Path, Value},
-    model::{OwnerId, Reason},
+    model::Reason,
     plan::NodeView,
-    snapshot,
-    snapshot::{facts::Part, metrics, metrics::Reading},
+    snapshot::{
+        self, NodeStatus,
+        facts::Part,
+        metrics::{self, Reading},
+    },
     sources::Context,
 };
 
@@ -20,61 +31,90 @@ pub enum Gap {
     Unanswered(String),
     /// It stays so until someone acts on the words.
     Unusable(Reason, String),
+    /// The policies before it have used up what all of them share.
+    Overload,
 }
 
-/// The policies that one node may have to evaluate, and what they mention.
-pub struct Demand<'a> {
+/// The inputs of one round, and which of them the policies that select the node have asked for.
+pub struct Demand<'a, 'v> {
     context: &'a Context<'a>,
+    view: &'a NodeView<'v>,
     may_read_pods: bool,
-    wants_pods: bool,
+    /// The metrics that may be fetched.
+    metrics: BTreeSet<&'a str>,
+    asked: RefCell<Asked<'a>>,
+    node: NodeInputs<'a, 'v>,
+    /// `readyDaemonSets`, and the same without the pods that a lift may not trust, if there are any.
+    daemon_sets: OnceCell<Option<(Value, Option<Value>)>>,
+    status_is_outdated: OnceCell<bool>,
+}
+
+#[derive(Default)]
+struct Asked<'a> {
     parts: BTreeSet<Part>,
     metrics: BTreeSet<&'a str>,
+    pods: bool,
+    csi_drivers: bool,
 }
 
-impl<'a> Demand<'a> {
+impl<'a, 'v> Demand<'a, 'v> {
     /// `policies` come oldest first, so that a newcomer cannot take another's metrics.
     pub fn new(
         context: &'a Context<'a>,
+        view: &'a NodeView<'v>,
         may_read_pods: bool,
-        policies: impl Iterator<Item = &'a [Path]>,
+        policies: impl Iterator<Item = &'a Reads>,
     ) -> Self {
-        let (mut wants_pods, mut parts, mut names) = (false, BTreeSet::new(), BTreeSet::new());
-        for paths in policies {
-            wants_pods |= under(paths, Input::ReadyDaemonSets).next().is_some();
-            parts.extend(under(paths, Input::Host).flat_map(host_parts));
-            let new: BTreeSet<_> = metric_names(paths).filter(|n| !names.contains(n)).collect();
-            if names.len() + new.len() <= metrics::MOST_NAMES {
-                names.extend(new);
+        let mut metrics = BTreeSet::new();
+        for reads in policies {
+            let new =
+                reads.metrics.iter().map(|name| &**name).filter(|name| !metrics.contains(name));
+            let room = metrics::MOST_NAMES - metrics.len();
+            let new = Vec::from_iter(new.take(room + 1));
+            if new.len() <= room {
+                metrics.extend(new);
             }
         }
-        Self { context, may_read_pods, wants_pods, parts, metrics: names }
+        let node = NodeInputs::new(view, context.snapshot);
+        let (asked, daemon_sets, status_is_outdated) = Default::default();
+        Self { context, view, may_read_pods, metrics, asked, node, daemon_sets, status_is_outdated }
     }
 
-    pub fn feeds(&self) -> Vec<snapshot::Input> {
-        let Context { node_name, host_root, metrics, .. } = *self.context;
-        let host = self.parts.iter().map(|&part| snapshot::Input::Host(host_root.into(), part));
-        let pods = (self.wants_pods && self.may_read_pods).then(|| pods::query(node_name).into());
-        host.chain(pods).chain(metrics.inputs(node_name, &self.metrics)).collect()
+    /// Notes that a policy which selects the node `reads` these.
+    pub fn ask_for(&self, reads: &'a Reads) {
+        let mut asked = self.asked.borrow_mut();
+        asked.parts.extend(&reads.parts);
+        let names = reads.metrics.iter().map(|name| &**name);
+        asked.metrics.extend(names.filter(|name| self.metrics.contains(name)));
+        asked.pods |= reads.pods && self.may_read_pods;
+        asked.csi_drivers |= reads.csi_drivers;
     }
 
-    /// What `paths` lead to, for `owner`. It does not see the taints in `hidden`.
-    pub fn answer(
-        &self,
-        paths: &[Path],
-        view: &NodeView<'_>,
-        owner: &OwnerId,
-        hidden: &BTreeSet<crate::model::Key>,
-    ) -> Result<Inputs, Gap> {
-        let status = || self.context.snapshot.node_status(view.node());
+    pub fn request_feeds(&self) {
+        let Context { node_name, host_root, metrics, snapshot } = *self.context;
+        let asked = self.asked.borrow();
+        let host = asked.parts.iter().map(|&part| snapshot::Input::Host(host_root.into(), part));
+        let pods = asked.pods.then(|| pods::query(node_name).into());
+        let csi_node = asked.csi_drivers.then(|| csi_drivers::query(node_name).into());
+        // One scrape has every name, and stays the same whichever policies select the node.
+        let is_scraped = metrics.url.is_some() && !asked.metrics.is_empty();
+        let names = if is_scraped { &self.metrics } else { &asked.metrics };
+        let inputs = host.chain(pods).chain(csi_node).chain(metrics.inputs(node_name, names));
+        inputs.for_each(|input| snapshot.request("policy", input));
+    }
+
+    /// What `paths` lead to.
+    pub fn answer(&self, paths: &[Path], reader: &mut Reader<'_>) -> Result<Inputs, Gap> {
         let mut inputs = Inputs::default();
         for paths in paths.chunk_by(|a, b| a.input == b.input) {
             let input = paths[0].input;
             inputs.set(
                 input,
                 match input {
-                    Input::Node => node_input::of(paths, view, status, owner, hidden),
-                    Input::Conditions => status().conditions.clone(),
+                    Input::Node => self.node.of(paths, reader),
+                    Input::Conditions => self.status().conditions.clone(),
                     Input::ReadyDaemonSets => self.ready_daemon_sets()?,
+                    Input::CsiDrivers => self.csi_drivers()?,
                     Input::Metrics => self.metrics(paths)?,
                     Input::Host => self.host(paths)?,
                 },
@@ -83,14 +123,43 @@ impl<'a> Demand<'a> {
         Ok(inputs)
     }
 
+    /// Whether the kubelet has yet to report in this boot.
+    pub fn status_is_outdated(&self) -> bool {
+        let (boot, ledger) = (&self.context.snapshot.boot, self.view.ledger());
+        *self.status_is_outdated.get_or_init(|| boot.outdates(self.status(), ledger))
+    }
+
+    /// `inputs` without the pods whose readiness may be from before this boot, if there are any.
+    pub fn without_old_pods(&self, inputs: &Inputs) -> Option<Inputs> {
+        let (_, trusted) = self.daemon_sets.get()?.as_ref()?;
+        let (trusted, mut inputs) = (trusted.clone()?, inputs.clone());
+        inputs.set(Input::ReadyDaemonSets, trusted);
+        Some(inputs)
+    }
+
+    fn status(&self) -> &'a NodeStatus {
+        self.context.snapshot.node_status(self.view.node())
+    }
+
     fn ready_daemon_sets(&self) -> Result<Value, Gap> {
         if !self.may_read_pods {
             let why =
                 "it reads readyDaemonSets. Set sources.policy.pods in the agent's configuration";
             return Err(Gap::Unusable(Reason::fleet_wide("InputDisabled"), why.into()));
         }
-        let ready = pods::ready_daemon_sets(self.context);
-        Ok((&json!(ready.ok_or_else(|| Gap::Unanswered("this node's pods".into()))?)).into())
+        let both = self.daemon_sets.get_or_init(|| {
+            let since =
+                self.context.snapshot.boot.pods_count_from(self.view.node(), self.view.ledger());
+            let all = pods::ready_daemon_sets(self.context, None)?;
+            let trusted = pods::ready_daemon_sets(self.context, since).filter(|it| *it != all);
+            Some(((&json!(all)).into(), trusted.map(|it| (&json!(it)).into())))
+        });
+        Ok(both.as_ref().ok_or_else(|| Gap::Unanswered("this node's pods".into()))?.0.clone())
+    }
+
+    fn csi_drivers(&self) -> Result<Value, Gap> {
+        let names = csi_drivers::registered(self.context, self.view.node());
+        Ok((&json!(names.ok_or_else(|| Gap::Unanswered("this node's CSINode".into()))?)).into())
     }
 
     fn metrics(&self, paths: &[Path]) -> Result<Value, Gap> {
@@ -117,24 +186,24 @@ impl<'a> Demand<'a> {
         let mut parts = BTreeMap::new();
         for keys in under(paths, Input::Host) {
             for part in host_parts(keys) {
-                let fact = self.context.snapshot.host(part);
-                let fact = fact.filter(|fact| fact.is_sure_of(keys.get(1).map(String::as_str)));
-                let fact = fact.ok_or_else(|| Gap::Unanswered(part.to_string()))?;
-                parts.insert(part.name(), fact.input.clone());
+                parts.insert(part.name(), self.fact(part, keys.get(1).map(String::as_str))?);
             }
         }
         Ok(Value::map(parts))
     }
-}
 
-fn under(paths: &[Path], input: Input) -> impl Iterator<Item = &[String]> {
-    paths.iter().filter(move |path| path.input == input).map(|path| path.keys.as_slice())
-}
-
-fn metric_names(paths: &[Path]) -> impl Iterator<Item = &str> {
-    under(paths, Input::Metrics).filter_map(|keys| keys.first().map(String::as_str))
-}
-
-fn host_parts(keys: &[String]) -> impl Iterator<Item = Part> {
-    Part::ALL.into_iter().filter(|part| keys.first().is_none_or(|name| name == part.name()))
+    /// A fact that cannot be read is a problem of this node, unlike an outage of the cluster.
+    fn fact(&self, part: Part, key: Option<&str>) -> Result<Value, Gap> {
+        let Context { snapshot, host_root, .. } = *self.context;
+        let cure = match snapshot.host(part) {
+            Some(fact) if fact.is_sure_of(key) => return Ok(fact.input.clone()),
+            Some(_) => "Run `nodeward facts` on the node to see which file is at fault".into(),
+            None if snapshot.has_failed(&snapshot::Input::Host(host_root.into(), part)) => {
+                part.cure()
+            }
+            None => return Err(Gap::Unanswered(part.to_string())),
+        };
+        let why = format!("{part} cannot be read. {}", cure.trim_end_matches('.'));
+        Err(Gap::Unusable(Reason::HOST_UNREADABLE, why))
+    }
 }

@@ -4,23 +4,27 @@
 use std::sync::Arc;
 
 use super::{
-    condition::{self, Condition, Failure},
+    condition::{Condition, Failure},
     inputs::{Demand, Gap},
-    parse::{Policy, Terms},
+    keys::Action,
+    node_input::Reader,
+    parse::{Body, Policy},
+    terms::Terms,
+    workload::{Share, Workload},
 };
 use crate::{
-    model::{Claim, HoldReason, Key, OwnerId, Problem, Reason, Taints, Verdict, excerpt},
-    plan::{Ledger, NodeView},
-    snapshot::{Meta, facts::HOST_UNREADABLE},
+    model::{
+        Claim, HoldReason, Limit, Mode, Owner, OwnerId, Problem, Reason, Taints, Verdict, excerpt,
+    },
+    plan::NodeView,
+    snapshot::Meta,
 };
 
-pub struct Judge<'a, 'b> {
-    pub view: &'a NodeView<'b>,
-    pub demand: &'a Demand<'a>,
+pub struct Judge<'a, 'b, 'v> {
+    pub view: &'a NodeView<'v>,
+    pub demand: &'a Demand<'b, 'v>,
     pub id: &'a OwnerId,
-    pub policy: &'a Policy,
-    /// The least `percent` that includes the node.
-    pub place: u8,
+    pub policy: &'b Policy,
 }
 
 pub fn unreadable(id: &OwnerId, why: &str, selects: bool, startup_taints: Taints) -> Verdict {
@@ -32,64 +36,117 @@ pub fn unreadable(id: &OwnerId, why: &str, selects: bool, startup_taints: Taints
     Verdict::broken(problem, selects, startup_taints)
 }
 
-impl Judge<'_, '_> {
-    pub fn verdict(&self) -> Verdict {
-        let Self { view, id, policy, .. } = *self;
-        let taints = || policy.startup_taints.clone();
-        let selects =
-            |selector: &super::Selector| self.place <= policy.percent && selector.selects(view, id);
-        let terms = match (policy.selector.as_ref().map(selects), &policy.terms) {
-            (Ok(true), Ok(terms)) => terms,
-            (Ok(false), Ok(_)) => return Verdict::Unselected,
-            (Ok(true), Err(why)) => return unreadable(id, why, true, taints()),
-            (Ok(false), Err(why)) => return unreadable(id, why, false, Taints::NONE),
-            (Err(why), _) => return unreadable(id, why, false, taints()),
-        };
-        match self.evaluate(terms) {
-            Ok(Some(claim)) => Verdict::Claims(claim),
-            Ok(None) => Verdict::Claims(
-                condition::idle(&terms.claim, &terms.continuous, view.node()).into(),
-            ),
-            Err(Gap::Unanswered(_)) => Verdict::held(HoldReason::Input, taints()),
-            Err(Gap::Unusable(reason, why)) => {
-                let message = format!("{id} keeps its keys as they are, because {why}.");
-                let problem = Problem::new(Some(id), reason, None, message);
-                Verdict::broken(problem, true, taints())
+/// The verdict of a policy that does not select the node. `place` is the least `percent` that
+/// includes it.
+pub fn unselected(
+    policy: &Policy,
+    id: &OwnerId,
+    place: u8,
+    view: &NodeView<'_>,
+) -> Option<Verdict> {
+    let selector = policy.selector.as_ref().ok()?;
+    let selects = place <= policy.percent && selector.selects(view, id);
+    (!selects).then(|| match &policy.body {
+        Ok(_) => Verdict::Unselected,
+        Err(why) => unreadable(id, why, false, Taints::NONE),
+    })
+}
+
+impl<'b> Judge<'_, 'b, '_> {
+    /// Gives `owner` the verdict of a policy that selects the node, or that may.
+    pub fn decide(&self, owner: &mut Owner, mut share: Share<'_>) {
+        let Self { id, policy, .. } = *self;
+        let left_out = || Verdict::held(HoldReason::LeftOut(Limit::Work), Taints::NONE);
+        owner.verdict = match (&policy.selector, &policy.body) {
+            _ if !share.take_bytes(policy.bytes) => left_out(),
+            (Err(why), _) => unreadable(id, why, false, self.startup_taints()),
+            (Ok(_), Err(why)) => unreadable(id, why, true, self.startup_taints()),
+            (Ok(_), Ok(body)) => {
+                let terms = body.unpack(&policy.keys);
+                owner.recurring.clone_from(&terms.recurring);
+                match self.claim(body, &terms, &mut share) {
+                    Ok(claim) => Verdict::Claims(claim),
+                    Err(Gap::Overload) => left_out(),
+                    Err(Gap::Unanswered(_)) => {
+                        Verdict::held(HoldReason::Input, self.startup_taints())
+                    }
+                    Err(Gap::Unusable(reason, why)) => {
+                        let message = format!("{id} keeps its keys as they are, because {why}.");
+                        let problem = Problem::new(Some(id), reason, None, message);
+                        Verdict::broken(problem, true, self.startup_taints())
+                    }
+                }
             }
-        }
+        };
     }
 
-    fn evaluate(&self, terms: &Terms) -> Result<Option<Arc<Claim>>, Gap> {
-        let Some(condition) = &terms.condition else { return Ok(Some(terms.claim.clone())) };
-        // A lift leaves no trace, so a policy that saw its start-up taints would see its own doing.
-        let hidden = &terms.claim.startup_taints;
-        let inputs = self.demand.answer(&condition.paths, self.view, self.id, hidden)?;
-        let decide = || condition.decide(&inputs, &terms.claim, terms.mode);
-        let fails = |cause: &str| {
-            let why = format!("an expression fails on this node ({cause}). Correct it");
-            Gap::Unusable(Reason::local("ExpressionFailed"), why)
-        };
-        match self.view.meter(self.id).run(&inputs, decide) {
-            Some(Ok(claim)) => Ok(claim),
-            Some(Err(Failure { field, error })) if error.needs_unknown() => {
-                let why = format!(
-                    "an expression needs a fact that cannot be read ({field}: {error}). \
-                     Run `nodeward facts` on the node to see which file is at fault"
-                );
-                Err(Gap::Unusable(HOST_UNREADABLE, why))
-            }
-            Some(Err(Failure { field, error })) => Err(fails(&format!("{field}: {error}"))),
-            None => Err(fails("it costs too much to evaluate for each of other owners' changes")),
+    /// Those that the Node has.
+    fn startup_taints(&self) -> Taints {
+        if self.policy.may_name_any_taint {
+            return Taints::Any;
         }
+        let named = self.policy.keys.with_action(Action::Lift).map(|row| row.key());
+        Taints::Only(named.filter(|taint| self.view.node().get(taint).is_some()).collect())
+    }
+
+    fn claim(
+        &self,
+        body: &'b Body,
+        terms: &Terms,
+        share: &mut Share<'_>,
+    ) -> Result<Arc<Claim>, Gap> {
+        let Some(condition) = &terms.condition else { return Ok(terms.claim.clone()) };
+        let (reads, demand) = (&body.reads, self.demand);
+        demand.ask_for(reads);
+        // A lift leaves no trace, so a policy that saw its start-up taints would see its own doing.
+        let mut reader = Reader { owner: self.id, hidden: &terms.claim.startup_taints, bytes: 0 };
+        let inputs = demand.answer(&condition.paths, &mut reader)?;
+        self.view.count_work(condition.paths.len() * 4);
+        if !share.take_bytes(reader.bytes) {
+            return Err(Gap::Overload);
+        }
+        let mut decide = |inputs| {
+            let (decision, steps) =
+                condition.decide(inputs, &terms.claim, terms.mode, share.steps());
+            share.take_steps(steps);
+            (decision, steps)
+        };
+        let active = match self.view.meter(self.id).run(&inputs, || decide(&inputs)) {
+            Some(Some(decision)) => decision.map_err(failed)?,
+            Some(None) => return Err(Gap::Overload),
+            None => {
+                return Err(fails(
+                    "it costs too much to evaluate for each of other owners' changes",
+                ));
+            }
+        };
+
+        let fewer_pods = demand.without_old_pods(&inputs).filter(|_| reads.pods);
+        let provisional = (reads.status || reads.csi_drivers) && demand.status_is_outdated()
+            || fewer_pods
+                .as_ref()
+                .is_some_and(|it| !matches!(decide(it).0, Some(Ok(it)) if it == active));
+        let mut claim = active.unwrap_or_else(|| self.idle(terms));
+        if provisional {
+            Arc::make_mut(&mut claim).provisional = true;
+        }
+        Ok(claim)
+    }
+
+    /// A policy that adopts takes over from another controller, also where its `when` is false.
+    fn idle(&self, terms: &Terms) -> Arc<Claim> {
+        if terms.mode != Mode::Adopt || self.view.ledger().has_followed(self.id) {
+            return terms.idle.clone();
+        }
+        let sweeps = terms.found_on(self.view.node()).cloned().collect();
+        Arc::new(Claim { sweeps, ..Claim::clone(&terms.idle) })
     }
 
     /// The first thing that keeps the policy from claiming a key called `name`, if it names one.
-    pub fn why_unclaimed(&self, name: &str, meta: &Meta) -> Option<String> {
-        let Self { view, id, policy, place, .. } = *self;
-        let terms = policy.terms.as_ref().ok()?;
-        let computed = terms.condition.iter().flat_map(Condition::labels);
-        let mut named = terms.claim.keys.keys().chain(&terms.claim.startup_taints).chain(computed);
-        let key: &Key = named.find(|key| key.name() == name)?;
+    pub fn why_unclaimed(&self, name: &str, meta: &Meta, place: u8) -> Option<String> {
+        let Self { view, id, policy, .. } = *self;
+        let body = policy.body.as_ref().ok()?;
+        let key = &policy.keys.iter().find(|row| row.name == name)?.key();
         if meta.is_terminating() {
             return Some(format!("{id} is being deleted."));
         }
@@ -100,15 +157,17 @@ impl Judge<'_, '_> {
             let percent = policy.percent;
             return Some(format!("{id} has percent: {percent}, and this node is in from {place}."));
         }
-        let when = terms.condition.as_ref()?.when().map(excerpt).unwrap_or_default();
-        match self.evaluate(terms) {
-            Ok(Some(claim)) if claim.names(key) => None,
-            Ok(Some(_)) => {
-                Some(format!("{id} computes it, and its expression gives no value here."))
+        let terms = body.unpack(&policy.keys);
+        let when = terms.condition.as_ref().map(Condition::when)?.map(excerpt).unwrap_or_default();
+        match self.claim(body, &terms, &mut Workload::default().share()) {
+            Ok(claim) if claim.idle => {
+                Some(format!("{id} has a `when` that is false here: {when}"))
             }
-            Ok(None) => Some(format!("{id} has a `when` that is false here: {when}")),
+            Ok(claim) if claim.names(key) => None,
+            Err(Gap::Overload) => None,
+            Ok(_) => Some(format!("{id} computes it, and its expression gives no value here.")),
             Err(Gap::Unusable(_, why)) => Some(format!("{id} is held, because {why}.")),
-            Err(Gap::Unanswered(input)) => match Ledger::of(view.node()).owners.get(id) {
+            Err(Gap::Unanswered(input)) => match view.ledger().owners.get(id) {
                 Some(entry) if entry.generation != Some(meta.generation) => Some(format!(
                     "{id} depends on {input}, and the node's agent has not acted on its last edit."
                 )),
@@ -120,4 +179,20 @@ impl Judge<'_, '_> {
             },
         }
     }
+}
+
+fn failed(Failure { field, error }: Failure) -> Gap {
+    if !error.needs_unknown() {
+        return fails(&format!("{field}: {error}"));
+    }
+    let why = format!(
+        "an expression needs a fact that cannot be read ({field}: {error}). \
+         Run `nodeward facts` on the node to see which file is at fault"
+    );
+    Gap::Unusable(Reason::HOST_UNREADABLE, why)
+}
+
+fn fails(cause: &str) -> Gap {
+    let why = format!("an expression fails on this node ({cause}). Correct it");
+    Gap::Unusable(Reason::local("ExpressionFailed"), why)
 }

@@ -50,10 +50,11 @@ pub struct NamedKey<'a> {
     pub action: Action,
     /// Where it is named, such as `spec.taints[0].key`.
     pub path: String,
-    /// For [`Action::Set`].
-    pub value: &'a str,
-    /// Whether it is a start-up taint that is put back while `when` is false.
+    /// The value to set, or the expression that computes it.
+    pub value: Option<&'a str>,
+    /// For a start-up taint, when it is put back.
     pub continuous: bool,
+    pub every_boot: bool,
 }
 
 /// Every key that a spec names. The spec may be malformed: an entry with no name is left out.
@@ -69,9 +70,11 @@ pub fn named_keys(spec: &Value) -> Vec<NamedKey<'_>> {
         for (path, name, entry) in members(field, &path).chain(in_list) {
             let effect = entry["effect"].as_str().and_then(Effect::parse).filter(|_| kind == TAINT);
             let key = Key::new(effect.map_or(kind, Kind::Taint), name);
-            let value = entry.as_str().or(entry["value"].as_str()).unwrap_or_default();
-            let continuous = entry["continuous"] == true;
-            keys.push(NamedKey { key, action, path, value, continuous });
+            let value =
+                entry.as_str().or(entry["value"].as_str()).filter(|_| action != Action::Remove);
+            let [continuous, every_boot] =
+                ["continuous", "everyBoot"].map(|flag| entry[flag] == true);
+            keys.push(NamedKey { key, action, path, value, continuous, every_boot });
         }
     }
     keys

@@ -2,17 +2,23 @@
 
 mod api;
 mod condition;
+mod csi_drivers;
 mod inputs;
 mod judge;
+mod key_table;
 mod keys;
 mod node_input;
 mod parse;
 mod place;
 mod pods;
+mod reads;
 mod rules;
+mod scope;
+mod terms;
 #[cfg(test)]
 mod tests;
 pub mod validate;
+mod workload;
 
 use std::cmp::Reverse;
 
@@ -20,14 +26,16 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::CustomResourceExt;
 use serde::{Deserialize, Serialize};
 
-use self::{inputs::Demand, judge::Judge, parse::Policy, place::Place};
-use super::{Context, Source, selector::Selector};
+use self::{
+    inputs::Demand, judge::Judge, keys::Action, parse::Policy, place::Place, workload::Workload,
+};
+use super::{Context, Source};
 use crate::{
     model::{
-        Key, Kind, Owner, OwnerId, Pace, Revision, Taints, Verdict,
+        HoldReason, Key, Kind, Owner, OwnerId, Pace, Revision, Taints, Verdict,
         settings::{SourceMode, Timeout},
     },
-    plan::{Listing, NodeView, Report},
+    plan::{Listing, NodeView, Report, Scope},
     snapshot,
     snapshot::{
         Chores, Input, Meta, Object, Query, Resource, Watched,
@@ -42,9 +50,10 @@ pub fn crd() -> CustomResourceDefinition {
 /// A NodePolicy's name, and the taints that it sets where its `when` is true.
 pub fn outline(object: &serde_json::Value) -> Option<(OwnerId, Vec<Key>)> {
     let json = Some(object).filter(|object| object["kind"] == Policy::RESOURCE.kind)?.to_string();
-    let claim = snapshot::read::<Policy>(&json).ok()?.terms.ok()?.claim;
-    let set = claim.keys.iter().filter(|(_, wish)| wish.value().is_some()).map(|(key, _)| key);
-    let taints = set.filter(|key| matches!(key.kind(), Kind::Taint(_))).cloned().collect();
+    let policy = snapshot::read::<Policy>(&json).ok().filter(|policy| policy.body.is_ok())?;
+    let set = policy.keys.with_action(Action::Set);
+    let taints =
+        set.filter(|row| matches!(row.kind, Kind::Taint(_))).map(|row| row.key()).collect();
     Some((Policy::RESOURCE.owner(&Meta::parse(&json).ok()?), taints))
 }
 
@@ -83,29 +92,70 @@ impl Source for Policies {
         &[Policy::RESOURCE]
     }
 
-    fn inputs(&self, context: &Context<'_>) -> Vec<Input> {
-        let policies = context.snapshot.all::<Policy>().unwrap_or_default();
-        let mut inputs = self.demand(context, &policies).feeds();
-        inputs.push(Query::all::<Policy>().into());
-        inputs
+    fn inputs(&self, _: &Context<'_>) -> Vec<Input> {
+        vec![Query::all::<Policy>().into()]
     }
 
     fn report(&self, context: &Context<'_>, view: &NodeView<'_>) -> Report {
         let Some(policies) = context.snapshot.all::<Policy>() else {
             return Report::unlisted(Taints::Any);
         };
-        let demand = self.demand(context, &policies);
-        let owners = policies.iter().map(|policy| self.owner(context, policy, view, &demand));
-        Report::Listed(Listing { owners: owners.collect(), ..Listing::default() })
+        let (mut owners, mut selecting, mut unused) = (Vec::new(), Vec::new(), Vec::new());
+        for object @ &Object { meta, body } in &policies {
+            let (mut owner, place) = self.owner(context, object);
+            match body {
+                _ if meta.is_terminating() => {}
+                Err(why) => owner.verdict = judge::unreadable(&owner.id, why, false, Taints::Any),
+                Ok(policy) => match judge::unselected(policy, &owner.id, place, view) {
+                    Some(verdict) => {
+                        owner.verdict = verdict;
+                        unused.push(policy);
+                    }
+                    None => selecting.push((owners.len(), policy)),
+                },
+            }
+            owners.push(owner);
+        }
+
+        // Policies that the node follows already come first, so that no newcomer displaces one.
+        let is_new = |owner: &Owner| !view.ledger().owners.contains_key(&owner.id);
+        selecting.sort_by_cached_key(|&(n, _)| (is_new(&owners[n]), owners[n].rank.clone()));
+        let (demand, mut workload) = (&self.demand(context, view, &policies), Workload::default());
+        for (n, policy) in selecting {
+            let id = &owners[n].id.clone();
+            Judge { view, demand, id, policy }.decide(&mut owners[n], workload.share());
+            unused.extend(is_left_out(&owners[n]).then_some(policy));
+        }
+        demand.request_feeds();
+        pack_if_many(unused);
+        Report::Listed(Listing { owners, ..Listing::default() })
+    }
+
+    fn scopes<'a>(&'a self, context: Context<'a>) -> Vec<Scope<'a>> {
+        let policies = context.snapshot.all::<Policy>().unwrap_or_default();
+        let of = |Object { meta, body }: Object<'a, Policy>| {
+            let is_out = |policy: &Policy| {
+                policy.percent < 100
+                    && Place::new(&meta.name, context.node_name).percent() > policy.percent
+            };
+            let scope = match body {
+                _ if meta.is_terminating() => Scope::default(),
+                Ok(policy) if policy.dry_run || is_out(policy) => Scope::default(),
+                Ok(policy) => scope::of(policy),
+                Err(_) => scope::unknown(),
+            };
+            Scope { owner: Some(Policy::RESOURCE.owner(meta)), ..scope }
+        };
+        policies.into_iter().map(of).chain([scope::unknown()]).collect()
     }
 
     fn why_unclaimed(&self, context: &Context<'_>, view: &NodeView<'_>, name: &str) -> Vec<String> {
         let policies = context.snapshot.all::<Policy>().unwrap_or_default();
-        let demand = &self.demand(context, &policies);
-        let why = |&Object { meta, body }: &Object<'_, Policy>| {
+        let demand = &self.demand(context, view, &policies);
+        let why = |&Object { meta, body }| {
             let (id, policy) = (&Policy::RESOURCE.owner(meta), body.ok()?);
             let place = Place::new(&meta.name, context.node_name).percent();
-            Judge { view, demand, id, policy, place }.why_unclaimed(name, meta)
+            Judge { view, demand, id, policy }.why_unclaimed(name, meta, place)
         };
         policies.iter().filter_map(why).collect()
     }
@@ -122,48 +172,61 @@ impl Source for Policies {
 }
 
 impl Policies {
-    fn demand<'a>(&self, context: &'a Context<'a>, policies: &[Object<'a, Policy>]) -> Demand<'a> {
+    fn demand<'a, 'v>(
+        &self,
+        context: &'a Context<'a>,
+        view: &'a NodeView<'v>,
+        policies: &[Object<'a, Policy>],
+    ) -> Demand<'a, 'v> {
         let live = policies.iter().filter(|policy| !policy.meta.is_terminating());
-        let mut conditional = Vec::from_iter(live.filter_map(|&Object { meta, body }| {
-            let condition = body.ok()?.terms.as_ref().ok()?.condition.as_ref()?;
-            Some((meta.creation_timestamp, condition.paths.as_slice()))
+        let mut with_metrics = Vec::from_iter(live.filter_map(|&Object { meta, body }| {
+            let reads = &body.ok()?.body.as_ref().ok()?.reads;
+            (!reads.metrics.is_empty()).then_some((meta.creation_timestamp, reads))
         }));
-        conditional.sort_by_key(|(created, _)| *created);
-        Demand::new(context, self.pods, conditional.into_iter().map(|(_, paths)| paths))
+        with_metrics.sort_by_key(|(created, _)| *created);
+        Demand::new(context, view, self.pods, with_metrics.into_iter().map(|(_, reads)| reads))
     }
 
+    /// The policy as an owner that is deleted, and the least `percent` that includes the node.
     fn owner(
         &self,
         context: &Context<'_>,
         &Object { meta, body }: &Object<'_, Policy>,
-        view: &NodeView<'_>,
-        demand: &Demand<'_>,
-    ) -> Owner {
-        let mut owner = super::owner(&Policy::RESOURCE, meta, Verdict::Deleted);
-        let (id, policy) = (&owner.id, body.ok());
+    ) -> (Owner, u8) {
+        let (mut owner, policy) =
+            (super::owner(&Policy::RESOURCE, meta, Verdict::Deleted), body.ok());
         let rollout = policy.filter(|policy| policy.percent < 100 || !policy.spread.is_zero());
         let rollout =
             rollout.map(|policy| (Place::new(&meta.name, context.node_name), policy.spread));
-        let place = rollout.map_or(1, |(place, _)| place.percent());
-        owner.verdict = match body {
-            _ if meta.is_terminating() => Verdict::Deleted,
-            Ok(policy) => Judge { view, demand, id, policy, place }.verdict(),
-            Err(why) => judge::unreadable(id, why, false, Taints::Any),
-        };
         // A priority that cannot be read may be the highest.
         owner.rank.get_or_insert_default().priority =
             Reverse(policy.and_then(|policy| policy.priority).unwrap_or(i32::MAX));
-        let terms = policy.and_then(|policy| policy.terms.as_ref().ok());
+        let body = policy.and_then(|policy| policy.body.as_ref().ok());
         let (set_after, clear_after) =
-            terms.map(|t| (t.set_after, t.clear_after)).unwrap_or_default();
+            body.map(|body| (body.set_after, body.clear_after)).unwrap_or_default();
         let turn = rollout.map(|(place, spread)| place.turn(spread)).unwrap_or_default();
-        Owner {
+        let owner = Owner {
             revision: Some(Revision { uid: meta.uid.clone(), generation: meta.generation }),
             orphan: policy.and_then(|policy| policy.orphan),
             labels_its_nodes: self.hold_deletion || finalizer::is_on(meta),
             dry_run: policy.is_some_and(|policy| policy.dry_run),
-            pace: Pace { turn, set_after, clear_after },
+            pace: Pace { turn, set_after, clear_after, ..Pace::default() },
             ..owner
-        }
+        };
+        (owner, rollout.map_or(1, |(place, _)| place.percent()))
+    }
+}
+
+fn is_left_out(owner: &Owner) -> bool {
+    matches!(owner.verdict.hold_reason(), Some(HoldReason::LeftOut(_)))
+}
+
+/// Frees the terms of policies that are not in use. A few may stay, because one in a chain is
+/// unselected in the first round of every pass.
+fn pack_if_many(unused: Vec<&Policy>) {
+    let bodies = unused.into_iter().filter_map(|it| Some((it.body.as_ref().ok()?, it.bytes)));
+    let unpacked = Vec::from_iter(bodies.filter(|(body, _)| body.is_unpacked()));
+    if unpacked.iter().map(|(_, bytes)| bytes).sum::<usize>() > workload::POOL_BYTES {
+        unpacked.iter().for_each(|(body, _)| body.pack());
     }
 }

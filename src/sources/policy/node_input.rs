@@ -1,16 +1,25 @@
 //! The `node` input: the Node as a selector sees it, cut down to what the expressions can read.
 //! So a change to any other part of it costs no evaluation.
 
-use std::{collections::BTreeSet, sync::LazyLock};
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
 use serde_json::{Map, json};
 
 use crate::{
     expr::{Path, Value},
-    model::{Key, Kind, OwnerId},
+    model::{Effect, Key, Kind, OwnerId},
     plan::NodeView,
-    snapshot::NodeStatus,
+    snapshot::Snapshot,
 };
+
+/// A value of this length is worth sharing.
+const LONG: usize = 256;
+/// What an entry takes in a policy's own copy of a map, of which two are usually remembered.
+const ENTRY_BYTES: usize = 96;
 
 /// The fields that Kubernetes leaves out whenever they return to their zero value. Not among them
 /// are those, such as `providerID` or `allocatable`, whose absence means "not known yet".
@@ -54,45 +63,121 @@ impl<'a> Reach<'a> {
     }
 }
 
-pub fn of<'s>(
-    paths: &[Path],
-    view: &NodeView<'_>,
-    status: impl Fn() -> &'s NodeStatus,
-    owner: &OwnerId,
-    hidden: &BTreeSet<Key>,
-) -> Value {
-    let reach = Reach(paths.iter().map(|path| path.keys.as_slice()).collect());
-    let other = &view.node().other;
-    let seen = |key: &Key| view.seen_by(owner, key).filter(|_| !hidden.contains(key));
-    let texts = |kind: Kind, reach: Reach<'_>| {
-        let keys: BTreeSet<_> = if reach.is_whole() {
-            view.keys().filter(|key| key.kind() == kind).cloned().collect()
-        } else {
-            reach.0.iter().map(|keys| Key::new(kind, &keys[0])).collect()
-        };
-        Value::map(keys.iter().filter_map(|key| Some((key.name(), seen(key)?.into()))))
-    };
-    let taints = || {
-        let taint = |key: &Key| {
-            let Kind::Taint(effect) = key.kind() else { return None };
-            Some(json!({"key": key.name(), "value": seen(key)?, "effect": effect}))
-        };
-        let keys = BTreeSet::from_iter(view.keys());
-        Value::from(&serde_json::Value::from_iter(keys.into_iter().filter_map(taint)))
-    };
+/// Makes the input for each policy in one round. What several see alike, they share.
+pub struct NodeInputs<'a, 'v> {
+    view: &'a NodeView<'v>,
+    snapshot: &'a Snapshot,
+    /// The labels, the annotations and the taints, as a policy sees them that has no stake in any.
+    common: [OnceCell<Whole>; 3],
+    /// By key, with the text that each was made from.
+    long_values: RefCell<BTreeMap<Key, (&'v str, Value)>>,
+}
 
-    let metadata = reach.member("metadata").map(|reach| {
-        let maps = [("labels", Kind::Label), ("annotations", Kind::Annotation)].into_iter();
-        let maps = maps.filter_map(|(name, kind)| Some((name, texts(kind, reach.member(name)?))));
-        Value::map(reach.plain(&other.metadata).chain(maps))
-    });
-    let spec = reach.member("spec").map(|reach| {
-        let taints = reach.member("taints").map(|_| ("taints", taints()));
-        Value::map(reach.plain(&other.spec).chain(taints))
-    });
-    let status = reach.member("status").map(|reach| {
-        Value::map(status().whole.members().filter(|(name, _)| reach.member(name).is_some()))
-    });
-    let parts = [("metadata", metadata), ("spec", spec), ("status", status)].into_iter();
-    Value::map(parts.filter_map(|(name, part)| Some((name, part?)))).with_defaults(&OMITTED)
+/// Every key of one kind.
+struct Whole {
+    entries: BTreeMap<Key, (Value, Value)>,
+    value: Value,
+}
+
+/// One policy's look at the Node.
+pub struct Reader<'a> {
+    pub owner: &'a OwnerId,
+    /// The taints that it does not see.
+    pub hidden: &'a BTreeSet<Key>,
+    /// About what its input takes in memory that it shares with no other.
+    pub bytes: usize,
+}
+
+impl<'a, 'v> NodeInputs<'a, 'v> {
+    pub fn new(view: &'a NodeView<'v>, snapshot: &'a Snapshot) -> Self {
+        Self { view, snapshot, common: Default::default(), long_values: RefCell::default() }
+    }
+
+    pub fn of(&self, paths: &[Path], reader: &mut Reader<'_>) -> Value {
+        let reach = Reach(paths.iter().map(|path| path.keys.as_slice()).collect());
+        let node = self.view.node();
+        let metadata = reach.member("metadata").map(|reach| {
+            let maps = [("labels", Kind::Label), ("annotations", Kind::Annotation)].into_iter();
+            let maps = maps.filter_map(|(name, kind)| {
+                let reach = reach.member(name)?;
+                let whole = reach.is_whole().then(|| self.whole(kind, reader));
+                Some((name, whole.unwrap_or_else(|| self.named(kind, &reach, reader.owner))))
+            });
+            Value::map(reach.plain(&node.other.metadata).chain(maps))
+        });
+        let spec = reach.member("spec").map(|reach| {
+            let any_taint = Kind::Taint(Effect::NoSchedule);
+            let taints = reach.member("taints").map(|_| ("taints", self.whole(any_taint, reader)));
+            Value::map(reach.plain(&node.other.spec).chain(taints))
+        });
+        let status = reach.member("status").map(|reach| {
+            let members = self.snapshot.node_status(node).whole.members();
+            Value::map(members.filter(|(name, _)| reach.member(name).is_some()))
+        });
+        let parts = [("metadata", metadata), ("spec", spec), ("status", status)].into_iter();
+        Value::map(parts.filter_map(|(name, part)| Some((name, part?)))).with_defaults(&OMITTED)
+    }
+
+    fn named(&self, kind: Kind, reach: &Reach<'_>, owner: &OwnerId) -> Value {
+        let keys = BTreeSet::from_iter(reach.0.iter().map(|keys| Key::new(kind, &keys[0])));
+        let seen = keys.iter().filter_map(|key| Some((key, self.view.seen_by(owner, key)?)));
+        Value::shared_map(seen.map(|(key, text)| self.entry(key, text)))
+    }
+
+    fn whole(&self, kind: Kind, reader: &mut Reader<'_>) -> Value {
+        let place = match kind {
+            Kind::Label => 0,
+            Kind::Annotation => 1,
+            Kind::Taint(_) => 2,
+        };
+        let common = self.common[place].get_or_init(|| {
+            let keys = self.view.keys(kind).into_iter();
+            let seen = keys.filter_map(|key| Some((key, self.view.seen_by_others(key)?)));
+            let entries =
+                BTreeMap::from_iter(seen.map(|(key, it)| (key.clone(), self.entry(key, it))));
+            Whole { value: self.snapshot.share(collect(kind, entries.values())), entries }
+        });
+
+        let hidden = reader.hidden.iter().filter(|taint| taint.kind().is_like(kind));
+        let own = self.view.own_keys(reader.owner, kind).into_iter();
+        let own = own.map(|key| (key, self.view.seen_by(reader.owner, key)));
+        let mut differences = BTreeMap::from_iter(own.chain(hidden.map(|taint| (taint, None))));
+        differences.retain(|key, seen| *seen != self.view.seen_by_others(key));
+        if differences.is_empty() {
+            return common.value.clone();
+        }
+        reader.bytes += common.entries.len() * ENTRY_BYTES;
+        self.view.count_work(common.entries.len());
+        let alike = common.entries.iter().filter(|(key, _)| !differences.contains_key(key));
+        let own =
+            differences.iter().filter_map(|(&key, seen)| Some((key, self.entry(key, (*seen)?))));
+        let own = Vec::from_iter(own);
+        let mut entries = Vec::from_iter(alike.chain(own.iter().map(|(key, entry)| (*key, entry))));
+        entries.sort_by_key(|(key, _)| *key);
+        collect(kind, entries.into_iter().map(|(_, entry)| entry))
+    }
+
+    /// A key's name, and its value or, for a taint, its item in the list.
+    fn entry(&self, key: &Key, text: &'v str) -> (Value, Value) {
+        let value = match key.kind() {
+            Kind::Taint(effect) => {
+                (&json!({"key": key.name(), "value": text, "effect": effect})).into()
+            }
+            _ if text.len() < LONG => text.into(),
+            _ => {
+                let mut known = self.long_values.borrow_mut();
+                let shared = || (text, self.snapshot.share(text.into()));
+                let (first, value) = known.entry(key.clone()).or_insert_with(shared);
+                if std::ptr::eq(*first, text) { value.clone() } else { shared().1 }
+            }
+        };
+        (key.name().into(), value)
+    }
+}
+
+fn collect<'e>(kind: Kind, entries: impl Iterator<Item = &'e (Value, Value)>) -> Value {
+    match kind {
+        Kind::Taint(_) => Value::list(entries.map(|(_, item)| (item.clone(), false)), None),
+        Kind::Label | Kind::Annotation => Value::shared_map(entries.cloned()),
+    }
 }

@@ -3,8 +3,8 @@
 //! The agent checks the rules itself, because the cluster's CRD may be that of another release.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -13,43 +13,69 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::{
     api::{DeletionPolicy, Existing, Spec},
-    condition::Condition,
-    keys::{Action, NamedKey, named_keys},
+    key_table::KeyTable,
+    keys::{NamedKey, named_keys},
+    reads::Reads,
     rules::{Rule, SELECTOR_RULES, SPEC_RULES},
+    terms::{self, Terms},
 };
 use crate::{
-    model::{Claim, Effect, Key, Mode, Taints, Wish, settings::Timeout},
+    expr::BYTES_A_STEP,
+    model::{Effect, Mode, settings::Timeout},
     snapshot,
     sources::selector::{LabelSelector, Selector},
 };
 
 const CLEAR_AFTER: Duration = Duration::from_secs(30);
 
-/// The fields outside `terms` are read one by one. So a policy that cannot be read as a whole still
-/// says which nodes and start-up taints it concerns, and delays no others.
+/// The fields outside `body` are read one by one. So a policy that cannot be read as a whole still
+/// says which nodes and keys it concerns, and delays no start-up taint that does not depend on it.
 #[derive(Deserialize)]
 #[serde(try_from = "RawPolicy")]
 pub struct Policy {
-    pub terms: Result<Terms, String>,
+    pub body: Result<Body, String>,
     pub selector: Result<Selector, String>,
+    pub keys: KeyTable,
+    /// It has a field that this release cannot read, which may name further keys.
+    pub may_have_more_keys: bool,
+    pub may_name_any_taint: bool,
+    /// About what its terms take in memory.
+    pub bytes: usize,
     pub percent: u8,
     pub spread: Duration,
-    pub startup_taints: Taints,
     pub priority: Option<i32>,
     pub orphan: Option<bool>,
     pub dry_run: bool,
 }
 
-/// What the policy wants on a node that it selects.
-pub struct Terms {
-    /// Every key except the labels that `condition` computes.
-    pub claim: Arc<Claim>,
-    pub mode: Mode,
-    pub condition: Option<Condition>,
-    /// The start-up taints that are put back while `when` is false.
-    pub continuous: BTreeSet<Key>,
+/// The rest of a policy that is valid.
+pub struct Body {
+    pub reads: Reads,
     pub set_after: Duration,
     pub clear_after: Duration,
+    mode: Mode,
+    when: Option<Box<str>>,
+    terms: Mutex<Option<Arc<Terms>>>,
+}
+
+impl Body {
+    /// `keys` are the policy's own. The result is kept until [`Self::pack`].
+    pub fn unpack(&self, keys: &KeyTable) -> Arc<Terms> {
+        let unpack = || Terms::new(keys, self.when.as_deref(), self.mode).ok().map(Arc::new);
+        self.terms().get_or_insert_with(|| unpack().expect("it compiled when it was read")).clone()
+    }
+
+    pub fn is_unpacked(&self) -> bool {
+        self.terms().is_some()
+    }
+
+    pub fn pack(&self) {
+        self.terms().take();
+    }
+
+    fn terms(&self) -> MutexGuard<'_, Option<Arc<Terms>>> {
+        self.terms.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 #[derive(Deserialize)]
@@ -73,12 +99,23 @@ impl TryFrom<RawPolicy> for Policy {
 
     fn try_from(RawPolicy { spec }: RawPolicy) -> Result<Self, String> {
         let fields = Fields(snapshot::read(spec.get())?);
+        let typed: Result<Spec, _> = snapshot::read(spec.get());
+        let json =
+            typed.as_ref().map_or_else(|_| spec.get().parse().unwrap_or_default(), |it| json!(it));
+        let named = named_keys(&json);
+        let may_have_more_keys = typed.is_err();
+        let valid = typed.and_then(|spec| enforce(SPEC_RULES, &json, &named).map(|()| spec));
+        let keys = KeyTable::new(named);
+        let body = valid.and_then(|spec| body(spec, &keys));
         Ok(Self {
-            terms: snapshot::read(spec.get()).and_then(terms),
+            bytes: terms::bytes_of(&keys) + body.as_ref().map_or(0, |(_, bytes)| *bytes),
+            body: body.map(|(body, _)| body),
+            keys,
+            may_have_more_keys,
             selector: selector(&fields),
             percent: fields.get::<Option<u8>>("percent").ok().flatten().unwrap_or(100),
             spread: time(fields.get("spread").ok().flatten(), Duration::ZERO),
-            startup_taints: startup_taints(&fields).map_or(Taints::Any, Taints::Only),
+            may_name_any_taint: fields.get::<Vec<AnyTaint>>("startupTaints").is_err(),
             priority: fields.get("priority").ok(),
             orphan: fields.get("deletionPolicy").ok().map(|p| DeletionPolicy::Orphan == p),
             dry_run: fields.get("dryRun").unwrap_or(false),
@@ -93,15 +130,13 @@ fn selector(fields: &Fields) -> Result<Selector, String> {
     selector.map_or(Ok(Selector::default()), Selector::try_from)
 }
 
-fn startup_taints(fields: &Fields) -> Result<BTreeSet<Key>, String> {
-    // Unlike `api::StartupTaint` it allows unknown fields, which a later release may add.
-    #[derive(Deserialize)]
-    struct AnyTaint {
-        key: String,
-        effect: Effect,
-    }
-    let taints: Vec<AnyTaint> = fields.get("startupTaints")?;
-    Ok(taints.iter().map(|taint| Key::taint(&taint.key, taint.effect)).collect())
+/// Unlike `api::StartupTaint` it allows unknown fields, which a later release may add.
+#[derive(Deserialize)]
+struct AnyTaint {
+    #[serde(rename = "key")]
+    _key: String,
+    #[serde(rename = "effect")]
+    _effect: Effect,
 }
 
 fn enforce(rules: &[Rule], spec: &Value, keys: &[NamedKey<'_>]) -> Result<(), String> {
@@ -113,45 +148,25 @@ fn time(given: Option<Timeout>, default: Duration) -> Duration {
     given.map_or(default, |time| time.0)
 }
 
-fn terms(spec: Spec) -> Result<Terms, String> {
-    let json = json!(spec);
-    let keys = named_keys(&json);
-    enforce(SPEC_RULES, &json, &keys)?;
+/// Also returns about what its expressions take in memory.
+fn body(spec: Spec, keys: &KeyTable) -> Result<(Body, usize), String> {
     let mode = match spec.existing {
         Existing::Keep => Mode::Keep,
         Existing::Replace => Mode::Replace,
         Existing::Adopt => Mode::Adopt,
     };
-    let computed = spec.labels_from.iter().map(|(name, source)| (&**name, &**source));
-    let condition = (spec.when.is_some() || !spec.labels_from.is_empty())
-        .then(|| Condition::compile(spec.when.as_deref(), computed))
-        .transpose()
+    let Terms { condition, .. } = Terms::new(keys, spec.when.as_deref(), mode)
         .map_err(|flaws| format!("{}: {}", flaws[0].field, flaws[0].message))?;
-    let continuous = keys.iter().filter(|named| named.continuous);
     // Without `when` there is nothing to wait for, also after an edit that drops it.
     let timer =
         |given, default| spec.when.as_ref().map_or(Duration::ZERO, |_| time(given, default));
-    Ok(Terms {
-        continuous: continuous.map(|named| named.key.clone()).collect(),
-        claim: Arc::new(claim(keys, mode)),
-        mode,
-        condition,
+    let body = Body {
+        reads: condition.as_ref().map(|it| Reads::of(&it.paths)).unwrap_or_default(),
         set_after: timer(spec.set_after, Duration::ZERO),
         clear_after: timer(spec.clear_after, CLEAR_AFTER),
-    })
-}
-
-fn claim(keys: Vec<NamedKey<'_>>, mode: Mode) -> Claim {
-    let mut claim =
-        Claim { how_to_replace: Some("set spec.existing to Replace"), ..Claim::default() };
-    for NamedKey { key, action, value, .. } in keys {
-        match action {
-            Action::Set => _ = claim.keys.insert(key, Wish::Set { value: value.into(), mode }),
-            Action::Remove => _ = claim.keys.insert(key, Wish::Absent),
-            Action::Lift => _ = claim.startup_taints.insert(key),
-            // `Condition` adds these on each node, once it has their values.
-            Action::Compute => {}
-        }
-    }
-    claim
+        mode,
+        when: spec.when.as_deref().map(Into::into),
+        terms: Mutex::default(),
+    };
+    Ok((body, condition.map_or(0, |it| it.steps_to_compile * BYTES_A_STEP)))
 }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::{
-    snapshot::{Query, Resource, Watched},
+    snapshot::{Object, Query, Resource, Watched},
     sources::Context,
 };
 
@@ -38,9 +39,11 @@ struct Status {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Condition {
     r#type: String,
     status: String,
+    last_transition_time: Option<Timestamp>,
 }
 
 impl Watched for Pod {
@@ -49,8 +52,11 @@ impl Watched for Pod {
 }
 
 impl Pod {
-    fn ready_daemon_set(&self) -> Option<&str> {
-        self.status.conditions.iter().find(|it| it.r#type == "Ready" && it.status == "True")?;
+    fn ready(&self) -> Option<&Condition> {
+        self.status.conditions.iter().find(|it| it.r#type == "Ready" && it.status == "True")
+    }
+
+    fn daemon_set(&self) -> Option<&str> {
         let controller = self.metadata.owner_references.iter().find(|it| it.controller)?;
         let is_one = controller.kind == "DaemonSet" && controller.api_version.starts_with("apps/");
         is_one.then_some(&controller.name)
@@ -62,12 +68,20 @@ pub fn query(node: &str) -> Query {
 }
 
 /// Each as `namespace/name`. A pod that is being deleted no longer counts, as for a Service.
-pub fn ready_daemon_sets(context: &Context<'_>) -> Option<BTreeSet<String>> {
+/// With `since`, nor does one that became Ready before then.
+pub fn ready_daemon_sets(
+    context: &Context<'_>,
+    since: Option<Timestamp>,
+) -> Option<BTreeSet<String>> {
     let mut ready = BTreeSet::new();
-    for pod in context.snapshot.objects::<Pod>(query(context.node_name))? {
-        let name = pod.body.ok()?.ready_daemon_set().filter(|_| !pod.meta.is_terminating());
-        let namespace = pod.meta.namespace.as_deref().unwrap_or_default();
-        ready.extend(name.map(|name| format!("{namespace}/{name}")));
+    for Object { meta, body } in context.snapshot.objects::<Pod>(query(context.node_name))? {
+        let pod = body.ok()?;
+        let counts = pod.ready().is_some_and(|ready| {
+            !meta.is_terminating()
+                && ready.last_transition_time.or(meta.creation_timestamp) >= since
+        });
+        let namespace = meta.namespace.as_deref().unwrap_or_default();
+        ready.extend(pod.daemon_set().filter(|_| counts).map(|name| format!("{namespace}/{name}")));
     }
     Some(ready)
 }

@@ -84,7 +84,9 @@ pub const SPEC_RULES: &[Rule] = &[
         check: |_, keys| {
             let set = keys.iter().filter(|named| named.action == Action::Set);
             let annotations = set.filter(|named| named.key.kind() == Kind::Annotation);
-            let bytes = annotations.map(|named| named.key.name().len() + named.value.len()).sum();
+            let bytes = annotations
+                .map(|named| named.key.name().len() + named.value.map_or(0, str::len))
+                .sum();
             at_most(MOST_ANNOTATION_BYTES, bytes, "bytes of annotations", "spec.annotations")
         },
     },

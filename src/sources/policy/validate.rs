@@ -86,8 +86,9 @@ pub fn validate(object: &Value, guard: &Guard) -> Validation {
 impl Validation {
     fn check_keys(&mut self, keys: &[NamedKey<'_>], guard: &Guard) {
         let mut seen = BTreeSet::new();
-        for NamedKey { key, action, path, continuous, .. } in keys {
-            let is_set = matches!(action, Action::Set | Action::Compute) || *continuous;
+        for NamedKey { key, action, path, continuous, every_boot, .. } in keys {
+            let is_set =
+                matches!(action, Action::Set | Action::Compute) || *continuous || *every_boot;
             if let Some(flaw) = key_flaw(path, key) {
                 self.errors.push(flaw);
             } else if seen.insert(key)

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Operator, Requirement};
 use crate::{
     model::{Key, Kind, OwnerId, excerpt},
-    plan::NodeView,
+    plan::{NodeView, Read},
     sources::schema,
 };
 
@@ -80,7 +80,9 @@ impl Selector {
 
     /// Why it does not select the node, if it does not.
     pub fn why_unselected(&self, view: &NodeView<'_>, owner: &OwnerId) -> Option<String> {
-        let Requirement { key, operator, values } = self.unmet(|key| view.seen_by(owner, key))?;
+        let unmet @ Requirement { key, operator, .. } =
+            self.unmet(|key| view.seen_by(owner, key))?;
+        let values = Vec::from_iter(unmet.values());
         let need = match operator {
             Operator::In => format!("{key} to be {}", values.join(" or ")),
             Operator::NotIn => format!("{key} not to be {}", values.join(" or ")),
@@ -90,6 +92,20 @@ impl Selector {
         };
         let found = view.seen_by(owner, key).map_or("none".into(), excerpt);
         Some(format!("{owner} does not select this node: it needs {need}, and finds {found}."))
+    }
+
+    /// The labels that it reads.
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.0.iter().map(|requirement| &requirement.key)
+    }
+
+    pub fn requirements(&self) -> impl Iterator<Item = Read<'_>> {
+        self.0.iter().map(|it| {
+            Read::Requirement(
+                it.key.clone(),
+                Box::new(|value| it.operator.matches(value, it.values())),
+            )
+        })
     }
 
     /// The first requirement that the labels do not meet.

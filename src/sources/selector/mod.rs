@@ -22,7 +22,8 @@ use crate::model::{Key, syntax};
 struct Requirement {
     key: Key,
     operator: Operator,
-    values: Vec<String>,
+    /// Each with a comma after it. A list of strings would take ten times a long selector's size.
+    values: Box<str>,
 }
 
 /// How the label relates to the values. NotIn also selects nodes that lack the label.
@@ -49,12 +50,17 @@ impl Requirement {
             return Err(format!("{value:?} is no label value"));
         }
         operator.check_values(name, &values)?;
+        let values = values.iter().flat_map(|value| [value, ","]).collect::<String>().into();
         Ok(Self { key, operator, values })
+    }
+
+    fn values(&self) -> impl Iterator<Item = &str> {
+        self.values.split_terminator(',')
     }
 
     /// `label` gives the value of one of the node's labels.
     fn is_met<'a>(&self, label: impl Fn(&Key) -> Option<&'a str>) -> bool {
-        self.operator.matches(label(&self.key), &self.values)
+        self.operator.matches(label(&self.key), self.values())
     }
 }
 
@@ -71,16 +77,15 @@ impl Operator {
     }
 
     /// `found` is the node's value, if it has one.
-    fn matches(self, found: Option<&str>, values: &[String]) -> bool {
-        let is_listed = found.is_some_and(|found| values.iter().any(|value| value == found));
-        let compare = || Some(found?.parse::<i64>().ok()?.cmp(&one_integer(values)?));
+    fn matches<'v>(self, found: Option<&str>, mut values: impl Iterator<Item = &'v str>) -> bool {
+        let compare = |to: Option<&str>| Some(found?.parse::<i64>().ok()?.cmp(&to?.parse().ok()?));
         match self {
-            Self::In => is_listed,
-            Self::NotIn => !is_listed,
+            Self::In => found.is_some_and(|found| values.any(|value| value == found)),
+            Self::NotIn => !Self::In.matches(found, values),
             Self::Exists => found.is_some(),
             Self::DoesNotExist => found.is_none(),
-            Self::Gt => compare() == Some(Ordering::Greater),
-            Self::Lt => compare() == Some(Ordering::Less),
+            Self::Gt => compare(values.next()) == Some(Ordering::Greater),
+            Self::Lt => compare(values.next()) == Some(Ordering::Less),
         }
     }
 }

@@ -14,10 +14,15 @@ pub struct NodeSelector(Vec<Result<Term, String>>);
 struct Term {
     on_labels: Vec<Requirement>,
     /// From `matchFields`, whose only field is the Node's name.
-    on_name: Vec<(Operator, Vec<String>)>,
+    on_name: Vec<(Operator, String)>,
 }
 
 impl NodeSelector {
+    /// The labels that it reads.
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.0.iter().flatten().flat_map(|term| &term.on_labels).map(|it| &it.key)
+    }
+
     /// An empty term selects nothing. So does an invalid one, which is an error only where no
     /// other term selects the node.
     pub fn selects<'a>(
@@ -28,7 +33,9 @@ impl NodeSelector {
         let selects = |Term { on_labels, on_name }: &Term| {
             !(on_labels.is_empty() && on_name.is_empty())
                 && on_labels.iter().all(|requirement| requirement.is_met(&label))
-                && on_name.iter().all(|(operator, values)| operator.matches(Some(name), values))
+                && on_name
+                    .iter()
+                    .all(|(operator, it)| operator.matches(Some(name), [&**it].into_iter()))
         };
         if self.0.iter().flatten().any(selects) {
             return Ok(true);
@@ -83,10 +90,10 @@ fn on_label(Expression { key, operator, values }: Expression) -> Result<Requirem
     Requirement::new(&key, operator, values)
 }
 
-fn on_name(field: Expression) -> Result<(Operator, Vec<String>), String> {
-    match (field.key.as_str(), field.operator.as_str(), field.values.len()) {
-        ("metadata.name", "In", 1) => Ok((Operator::In, field.values)),
-        ("metadata.name", "NotIn", 1) => Ok((Operator::NotIn, field.values)),
+fn on_name(field: Expression) -> Result<(Operator, String), String> {
+    match (field.key.as_str(), field.operator.as_str(), &field.values[..]) {
+        ("metadata.name", "In", [name]) => Ok((Operator::In, name.clone())),
+        ("metadata.name", "NotIn", [name]) => Ok((Operator::NotIn, name.clone())),
         _ => Err("matchFields takes metadata.name, In or NotIn, and one value".into()),
     }
 }

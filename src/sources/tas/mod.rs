@@ -13,10 +13,10 @@ use self::strategy::{Policy, Strategies, Values};
 use super::{Context, Source};
 use crate::{
     model::{
-        Claim, HoldReason, Key, Mode, Node, OwnerId, Problem, Reason, Taints, Verdict, Wish,
+        Claim, HoldReason, Key, Kind, Mode, Node, OwnerId, Problem, Reason, Taints, Verdict, Wish,
         settings::{DnsName, SourceMode},
     },
-    plan::{Leftovers, Listing, NodeView, Report},
+    plan::{Leftovers, Listing, NodeView, Prospect, Report, Scope},
     snapshot::{
         Input, Object, Query, Resource, Watched,
         metrics::{self, AMBIGUOUS, MOST_NAMES, Reading, ambiguity},
@@ -90,6 +90,21 @@ impl Source for Tas {
             }
         }
         Report::Listed(listing)
+    }
+
+    fn scopes<'a>(&'a self, context: Context<'a>) -> Vec<Scope<'a>> {
+        let policies = context.snapshot.objects::<Policy>(self.query());
+        let claims = move |key: &Key, is_absent: bool| {
+            let name = Some(key.name()).filter(|_| key.kind() == Kind::Label)?;
+            let may_be_a_policy = match &policies {
+                Some(policies) => policies.iter().any(|policy| *policy.meta.name == *name),
+                None => !name.contains('/'),
+            };
+            let deschedule =
+                (may_be_a_policy && is_absent).then_some(Prospect::Exactly(Some(VIOLATING)));
+            name.starts_with(PREFIX).then_some(Prospect::Anything).or(deschedule)
+        };
+        vec![Scope { claims: Box::new(claims), kinds: vec![Kind::Label], ..Scope::default() }]
     }
 
     fn why_unclaimed(&self, context: &Context<'_>, _: &NodeView<'_>, name: &str) -> Vec<String> {

@@ -224,6 +224,7 @@ fn a_continuous_taint_comes_back_and_goes_only_when_all_who_name_it_are_satisfie
     }
     // This one is ours, unlike the kubelet's, so it goes with the policy.
     fixture.pass(&[]);
+    fixture.after(GAP, &[]);
     assert_eq!(fixture.keys(), ["label b=\"\"", "label pool=a"]);
 }
 
@@ -276,6 +277,7 @@ fn a_taint_that_was_put_back_outlives_its_policy_while_another_waits_to_lift_it(
         assert_eq!(fixture.keys(), ["taint own=\"\":NoSchedule"], "{rest}");
         assert!(fixture.pass(&[gate("q", rest)]).edits.is_empty(), "{rest}");
         fixture.pass(&[]);
+        fixture.after(GAP, &[]);
         assert!(fixture.node.keys.is_empty(), "{rest}");
     }
 }

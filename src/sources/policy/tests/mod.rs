@@ -1,6 +1,8 @@
 mod conditions;
 mod timers;
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::Policies;
@@ -11,6 +13,10 @@ use crate::{
 
 const NODE: &str =
     "{metadata: {labels: {pool: a}}, spec: {taints: [{key: boot, effect: NoSchedule}]}}";
+
+const SECOND: Duration = Duration::from_secs(1);
+/// For which a start-up taint waits after a deletion.
+const GAP: Duration = Duration::from_secs(10);
 
 fn policy(name: &str, spec: &str) -> Value {
     object("NodePolicy", name, spec)

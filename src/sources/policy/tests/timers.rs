@@ -1,20 +1,9 @@
-use std::time::Duration;
-
 use super::*;
 use crate::{
     model::bookkeeping,
     plan::Plan,
     sources::{fixture::with, policy::Place},
 };
-
-const SECOND: Duration = Duration::from_secs(1);
-
-impl Fixture<Policies> {
-    fn after(&mut self, time: Duration, objects: &[Value]) -> Plan {
-        self.now += time;
-        self.carry_on(objects)
-    }
-}
 
 fn sick() -> [Value; 1] {
     let when = "\"'sick' in node.metadata.labels\"";
@@ -187,7 +176,7 @@ fn an_edit_waits_for_set_after_again() {
 }
 
 #[test]
-fn a_node_that_waits_on_a_start_up_taint_follows_a_deletion_at_once() {
+fn a_node_that_waits_on_a_start_up_taint_follows_a_deletion_with_no_spread() {
     let taints = "[{key: own, effect: NoSchedule, continuous: true}]";
     let objects = [policy(
         "p",
@@ -198,6 +187,7 @@ fn a_node_that_waits_on_a_start_up_taint_follows_a_deletion_at_once() {
     fixture.after(SECOND * 600, &objects);
     assert_eq!(fixture.keys().len(), 3);
     fixture.carry_on(&[]);
+    fixture.after(GAP, &[]);
     assert_eq!(fixture.keys().len(), 2);
 }
 

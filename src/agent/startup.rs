@@ -1,0 +1,69 @@
+//! What the agent times while a node starts: how long the kubelet has been Ready, and how long a
+//! start-up taint has waited. Both start again with the agent, and with a Node that registers again.
+
+use std::time::{Duration, Instant};
+
+use crate::{
+    model::{Node, Problem, Reason},
+    plan::{Ledger, Plan},
+    snapshot::{Input, Snapshot},
+};
+
+/// By this time after it has reported Ready, the kubelet has also reported on its pods.
+const KUBELET_START: Duration = Duration::from_mins(1);
+/// Longer than the drivers that a node usually waits for take to start.
+const STUCK_AFTER: Duration = Duration::from_mins(5);
+
+#[derive(Default)]
+pub struct Startup {
+    node_uid: String,
+    kubelet_ready: Option<Instant>,
+    waiting_since: Option<Instant>,
+    is_reported: bool,
+}
+
+impl Startup {
+    /// Whether the kubelet may have yet to correct its pods' readiness.
+    pub fn kubelet_is_starting(&mut self, snapshot: &Snapshot, node: &Node, now: Instant) -> bool {
+        if self.node_uid != node.uid {
+            *self = Self { node_uid: node.uid.clone(), ..Self::default() };
+        }
+        let has_started = self.kubelet_ready.is_some_and(|since| now >= since + KUBELET_START);
+        // Reading the status has a cost, and only a policy that reads pods needs this.
+        if !has_started && snapshot.requested().any(|input| matches!(input, Input::Objects(_))) {
+            let status = snapshot.node_status(node);
+            let is_ready = status.is_ready && !snapshot.boot.outdates(status, &Ledger::of(node));
+            self.kubelet_ready = is_ready.then(|| self.kubelet_ready.unwrap_or(now));
+        }
+        !has_started
+    }
+
+    /// The problem to announce, once, of a node that has waited too long.
+    pub fn check_for_stuck_taint(&mut self, plan: &Plan, now: Instant) -> Option<Problem> {
+        let Some((taint, cause)) = plan.waiting.first_key_value() else {
+            (self.waiting_since, self.is_reported) = (None, false);
+            return None;
+        };
+        let is_stuck = now >= *self.waiting_since.get_or_insert(now) + STUCK_AFTER;
+        if !is_stuck || std::mem::replace(&mut self.is_reported, true) {
+            return None;
+        }
+        let message = format!(
+            "The start-up {taint} has been on for {} minutes. It waits for {cause}. \
+             `nodeward explain` says more.",
+            STUCK_AFTER.as_secs() / 60
+        );
+        // A problem of this node has had an Event of its own.
+        let has_event = plan.problems.iter().any(|problem| !problem.id.reason.is_fleet_wide);
+        (!has_event).then(|| Problem::new(None, Reason::TAINT_STUCK, Some(taint), message))
+    }
+
+    /// When to plan again, while a start-up taint waits.
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        let ends = [
+            Some(self.waiting_since? + STUCK_AFTER),
+            self.kubelet_ready.map(|it| it + KUBELET_START),
+        ];
+        ends.into_iter().flatten().filter(|&end| now < end).min()
+    }
+}

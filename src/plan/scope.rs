@@ -1,0 +1,63 @@
+//! The most that an owner could ask of a node, whatever its verdict is now. A lift cannot be
+//! undone, so [`super::doubt`] asks this of the owners whose verdicts may still change.
+
+use crate::model::{Key, Kind, OwnerId};
+
+/// Gives the scopes of one source's owners.
+pub trait Scopes {
+    fn scopes(&self) -> Vec<Scope<'_>>;
+}
+
+/// For a source whose owners are all deleted.
+impl Scopes for () {
+    fn scopes(&self) -> Vec<Scope<'_>> {
+        Vec::new()
+    }
+}
+
+pub struct Scope<'a> {
+    /// None for a scope that covers every owner of its source that has none of its own, also
+    /// those that the source has not listed.
+    pub owner: Option<OwnerId>,
+    /// Whether it could name this start-up taint.
+    pub names: Box<dyn Fn(&Key) -> bool + 'a>,
+    /// What it could make of this key. It is told whether the Node lacks the key.
+    pub claims: Claims<'a>,
+    /// The kinds of key that it could claim. One taint stands for all.
+    pub kinds: Vec<Kind>,
+    /// What its verdict depends on, of the keys that owners can claim.
+    pub reads: Box<dyn Fn() -> Vec<Read<'a>> + 'a>,
+}
+
+type Claims<'a> = Box<dyn Fn(&Key, bool) -> Option<Prospect<'a>> + 'a>;
+type Test<'a> = Box<dyn Fn(Option<&str>) -> bool + 'a>;
+
+/// That of an owner that never asks for anything.
+impl Default for Scope<'_> {
+    fn default() -> Self {
+        Self {
+            owner: None,
+            names: Box::new(|_| false),
+            claims: Box::new(|_, _| None),
+            kinds: Vec::new(),
+            reads: Box::new(Vec::new),
+        }
+    }
+}
+
+/// What a key may come to be.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Prospect<'a> {
+    /// None if the key goes.
+    Exactly(Option<&'a str>),
+    Anything,
+}
+
+pub enum Read<'a> {
+    /// The owner selects the node only if this key passes this test.
+    Requirement(Key, Test<'a>),
+    /// Any change of this key may change the verdict.
+    Key(Key),
+    /// So may any change of a key of this kind.
+    Every(Kind),
+}

@@ -1,0 +1,79 @@
+//! What a policy wants on a node that it selects, unpacked from its table of keys. Only the
+//! policies that select this node have their terms in memory.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{condition::Condition, key_table::KeyTable, keys::Action};
+use crate::{
+    model::{Claim, Key, Kind, Mode, Node, Recurrence, Wish},
+    sources::schema::check::Flaw,
+};
+
+/// What a key takes in memory besides its text.
+const KEY_BYTES: usize = 160;
+
+pub struct Terms {
+    /// Every key except the labels that `condition` computes.
+    pub claim: Arc<Claim>,
+    /// The claim while `when` is false.
+    pub idle: Arc<Claim>,
+    pub mode: Mode,
+    pub condition: Option<Condition>,
+    pub recurring: Option<Arc<BTreeMap<Key, Recurrence>>>,
+}
+
+impl Terms {
+    pub fn new(keys: &KeyTable, when: Option<&str>, mode: Mode) -> Result<Self, Vec<Flaw>> {
+        let mut claim =
+            Claim { how_to_replace: Some("set spec.existing to Replace"), ..Claim::default() };
+        let (mut recurring, mut computed) = (BTreeMap::new(), Vec::new());
+        for row in keys.iter() {
+            let value = row.value.unwrap_or_default();
+            match row.action {
+                Action::Set => {
+                    _ = claim.keys.insert(row.key(), Wish::Set { value: value.into(), mode })
+                }
+                Action::Remove => _ = claim.keys.insert(row.key(), Wish::Absent),
+                Action::Lift => _ = claim.startup_taints.insert(row.key()),
+                Action::Compute => computed.push((row.name, value)),
+            }
+            if row.continuous || row.every_boot {
+                let (continuous, every_boot) = (row.continuous, row.every_boot);
+                let value = row.value.map(str::to_owned);
+                recurring.insert(row.key(), Recurrence { continuous, every_boot, value });
+            }
+        }
+        let condition = (when.is_some() || !computed.is_empty())
+            .then(|| Condition::compile(when, computed.into_iter()))
+            .transpose()?;
+        let startup_taints = claim.startup_taints.clone();
+        let idle = Claim { startup_taints, idle: true, ..Claim::default() };
+        let recurring = (!recurring.is_empty()).then(|| recurring.into());
+        Ok(Self { claim: claim.into(), idle: idle.into(), mode, condition, recurring })
+    }
+
+    /// The keys that the Node has as the policy would set them. A taint's value does not matter.
+    pub fn found_on<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Key> {
+        let is_alike = |(key, wish): &(&Key, &Wish)| {
+            wish.value().zip(node.get(key)).is_some_and(|(wished, found)| {
+                wished == found || matches!(key.kind(), Kind::Taint(_))
+            })
+        };
+        let computed = self.condition.iter().flat_map(Condition::labels);
+        let set = self.claim.keys.iter().filter(is_alike).map(|(key, _)| key);
+        set.chain(computed.filter(|label| node.get(label).is_some()))
+    }
+}
+
+/// About what `keys` take in memory once they are unpacked and planned with.
+pub fn bytes_of(keys: &KeyTable) -> usize {
+    // Each result of an expression that is remembered has a copy of the claim.
+    let copies = if keys.with_action(Action::Compute).next().is_some() { 4 } else { 1 };
+    let bytes = keys.iter().map(|row| match row.action {
+        // The planner looks at each start-up taint several times in a round.
+        Action::Lift => 4 * KEY_BYTES + row.name.len(),
+        Action::Compute => KEY_BYTES + row.name.len(),
+        Action::Set | Action::Remove => KEY_BYTES + row.name.len() + row.value.map_or(0, str::len),
+    });
+    copies * bytes.sum::<usize>()
+}
