@@ -14,8 +14,9 @@ use crate::{
     fleet::{
         count,
         objects::OwnerName,
+        progress::State,
         some,
-        status::{Inquiry, OwnerStatus, State, Status},
+        status::{Inquiry, OwnerStatus, Status},
     },
     model::settings::Timeout,
 };

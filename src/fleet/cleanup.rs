@@ -105,8 +105,9 @@ impl Cleanup<'_> {
         let clean = async |(meta, node): &(Meta, Node)| {
             let name = meta.name.to_string();
             match self.clean(&name, node).await {
-                Ok(Plan { changes, problems, .. }) => {
-                    let warnings = problems.into_iter().map(|problem| problem.message).collect();
+                Ok(Plan { changes, problems, warnings, .. }) => {
+                    let warnings =
+                        problems.into_iter().chain(warnings).map(|it| it.message).collect();
                     Cleaned { name, changes, warnings, error: None }
                 }
                 Err(error) => Cleaned::failed(name, format!("{error:#}")),

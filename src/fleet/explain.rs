@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::forecast::Forecast;
 use crate::{
-    model::{Claim, HoldReason, Key, Kind, OwnerId, bookkeeping},
+    model::{Claim, HoldReason, Key, Kind, Limit, OwnerId, bookkeeping},
     plan::{Change, Note, Record},
 };
 
@@ -101,11 +101,8 @@ fn story(at: &Forecast, key: &Key) -> KeyStory {
         reasons.push("It is nodeward's own bookkeeping.".into());
     }
     reasons.extend(obstacles(at, |_, about| about == Some(key)));
-    for (owner, _) in claims(at).filter(|(_, claim)| claim.names(key)) {
-        if at.plan.owners.hold_reason(owner) == Some(&HoldReason::DryRun) {
-            reasons.push(format!("{owner} names it, but has dryRun."));
-        }
-    }
+    let naming = claims(at).filter(|(_, claim)| claim.names(key));
+    reasons.extend(naming.filter_map(|(owner, _)| why_it_does_not_count(at, owner)));
     match at.plan.changes.iter().find(|change| change.key == *key) {
         Some(_) if at.paused => reasons.push("A change is due, but the Node is paused.".into()),
         Some(Change { owner: Some(owner), .. })
@@ -138,6 +135,19 @@ fn story(at: &Forecast, key: &Key) -> KeyStory {
     }
 }
 
+/// For an owner whose claim is known, and names the key.
+fn why_it_does_not_count(at: &Forecast, owner: &OwnerId) -> Option<String> {
+    let limit = at.plan.owners.limit_on(owner).map(HoldReason::LeftOut);
+    let why = match limit.as_ref().or(at.plan.owners.hold_reason(owner))? {
+        HoldReason::DryRun => "has dryRun",
+        HoldReason::LeftOut(Limit::Room) => "the Node has no room for all its keys (NoRoom)",
+        HoldReason::LeftOut(Limit::Work) => "the owners before it cost too much (Overload)",
+        // A timer is told with the change that it delays, and the rest leave the claim unknown.
+        _ => return None,
+    };
+    Some(format!("{owner} names it, but {why}."))
+}
+
 /// Also those that do not count yet.
 fn claims(at: &Forecast) -> impl Iterator<Item = (&OwnerId, &Claim)> {
     at.plan.owners.all().filter_map(|owner| Some((&owner.id, owner.verdict.ungated().claim()?)))
@@ -160,13 +170,8 @@ fn waits(at: &Forecast, taint: &Key) -> Vec<String> {
         let own = obstacles(at, |of, about| of == Some(owner) && about != Some(taint));
         reasons.extend(own.into_iter().map(|why| format!("It waits for {owner}: {why}")));
     }
-    if reasons.is_empty() && at.why_unclaimed.is_empty() && !waiting.is_empty() {
-        let names: Vec<_> = waiting.iter().map(ToString::to_string).collect();
-        reasons.push(format!(
-            "{} would lift it, but not while another owner or a source that could name it is \
-             unknown. The agent's log says which.",
-            names.join(", ")
-        ));
+    if reasons.is_empty() && at.why_unclaimed.is_empty() {
+        reasons.extend(at.plan.waiting.get(taint).map(|cause| format!("It waits for {cause}.")));
     }
     reasons
 }

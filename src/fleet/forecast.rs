@@ -162,8 +162,8 @@ impl<'a> Forecaster<'a> {
         Lister { list: Box::new(list), ..source }
     }
 
-    /// Without a cluster, an owner that no file has may well exist, and one that a file has is
-    /// the one in the ledger.
+    /// Without a cluster, the files are all that is known. An owner in them is taken to be the
+    /// ledger's owner of that name, and one that only the ledger names is held, as it may exist.
     fn fill_in(&self, listing: &mut Listing, ledger: &Ledger, kinds: &[String]) {
         for Owner { id, revision, .. } in &mut listing.owners {
             let recorded = ledger.owners.get(id).and_then(|entry| entry.uid.as_ref());

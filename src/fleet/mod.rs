@@ -8,6 +8,7 @@ pub mod lvms_departures;
 pub mod objects;
 pub mod preview;
 mod probe;
+pub mod progress;
 pub mod status;
 #[cfg(test)]
 mod tests;

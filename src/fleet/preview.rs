@@ -54,6 +54,10 @@ pub struct Collector {
     summary: Summary,
     groups: BTreeMap<Vec<Change>, Vec<String>>,
     problems: BTreeMap<(&'static str, String), Vec<String>>,
+    /// Each with the nodes that it is true of.
+    warnings: BTreeMap<String, Vec<String>>,
+    /// On how many nodes each owner would not get all its keys, for lack of room or the like.
+    past_a_limit: BTreeMap<OwnerId, usize>,
     /// How many nodes would have each taint.
     tainted: BTreeMap<Key, usize>,
     /// Sentences about nodes that are left out, in whole or in part, with how many each is true of.
@@ -76,6 +80,7 @@ impl Collector {
         } else {
             self.add_new_problems(&at);
             self.add_obstacles(&at);
+            self.add_warnings(&at);
             self.add_changes(at.name, at.plan.changes);
             at.node.apply(&at.plan.edits);
         }
@@ -112,8 +117,8 @@ impl Collector {
                     " But {rival} is not known here: if it ranks lower or no longer wants the key, that changes instead."
                 );
             }
-            // One that is in no ledger may be old, and only a log would say so.
-            if id.owner.is_some() {
+            // No ledger records the other problems that have no owner, so they may not be new.
+            if id.owner.is_some() || [Reason::NO_ROOM, Reason::OVERLOAD].contains(&id.reason) {
                 self.problems.entry((id.reason.name, message)).or_default().push(name.clone());
             } else {
                 self.leave_out(message.trim_end_matches('.').to_owned());
@@ -141,6 +146,15 @@ impl Collector {
         }
     }
 
+    fn add_warnings(&mut self, Forecast { name, plan, .. }: &Forecast) {
+        for warning in &plan.warnings {
+            self.warnings.entry(warning.message.clone()).or_default().push(name.clone());
+        }
+        for (id, _) in plan.owners.left_out() {
+            *self.past_a_limit.entry(id.clone()).or_default() += 1;
+        }
+    }
+
     fn add_changes(&mut self, node: String, mut changes: Vec<Change>) {
         changes.sort_by_key(|change| (change.to.is_some(), change.from.is_none()));
         if !changes.is_empty() {
@@ -153,11 +167,20 @@ impl Collector {
     }
 
     pub fn finish(self, proposed: &[Value], mut notes: Vec<String>) -> Preview {
-        let (mut summary, mut warnings) = (self.summary, Vec::new());
+        let on_nodes = |(message, nodes): (String, Vec<String>)| {
+            format!("On {}, {}: {message}", super::count(nodes.len(), "node"), super::some(&nodes))
+        };
+        let mut warnings = Vec::from_iter(self.warnings.into_iter().map(on_nodes));
+        let mut summary = self.summary;
         for (id, taints) in proposed.iter().filter_map(policy::outline) {
             if self.owners.contains(&id) && !self.selecting.contains(&id) {
                 notes.push(format!("{id} selects no node."));
             }
+            warnings.extend(
+                self.past_a_limit.get(&id).map(|&nodes| {
+                    format!("{id} would not fit on {}.", super::count(nodes, "node"))
+                }),
+            );
             let Some(&nodes) = self.unknown.get(&id) else { continue };
             for taint in &taints {
                 warnings.extend(warn(taint, "may", nodes == summary.nodes, nodes));

@@ -1,5 +1,4 @@
-//! How far each owner has come on each node. What an agent has written down counts before what
-//! is worked out here, because only the agent has its configuration and its host.
+//! How far each owner has come on all the nodes, once or as that changes.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,25 +12,15 @@ use tokio::time::{Instant, sleep_until};
 use super::{
     forecast::{Forecast, Forecaster},
     objects::{OwnerName, Proposal},
+    progress::{State, judge},
 };
 use crate::{
     cluster::{Cluster, Detail, Event},
     config::Config,
-    model::{HoldReason, Key, Node, OwnerId, Timer, Wait},
-    plan::{Record, Standstill},
+    model::{HoldReason, Node, OwnerId},
+    plan::Standstill,
     snapshot::Watched,
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    Problem,
-    Pending,
-    Waiting,
-    /// Only the node's agent can tell whether the owner concerns it.
-    Unknown,
-    Current,
-}
 
 #[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -61,74 +50,6 @@ pub struct Status {
     pub current: bool,
     pub owners: Vec<OwnerStatus>,
     pub notes: Vec<String>,
-}
-
-/// None if the owner does not concern the node.
-pub(super) fn judge(at: &Forecast, id: &OwnerId) -> Option<(State, String)> {
-    let unknown = at.ledger.unknown_keys().find(|(_, owner)| *owner == Some(id.as_str()));
-    match (judge_known_keys(at, id), unknown) {
-        (judgement @ Some((State::Problem, _)), _) | (judgement, None) => judgement,
-        (_, Some((key, _))) => {
-            Some((State::Pending, format!("only a newer release can act on {key}")))
-        }
-    }
-}
-
-fn judge_known_keys(at: &Forecast, id: &OwnerId) -> Option<(State, String)> {
-    let (owner, entry) = (at.plan.owners.get(id), at.ledger.owners.get(id));
-    let pending = |why: &str| {
-        Some((State::Pending, if at.paused { "the Node is paused" } else { why }.to_owned()))
-    };
-    let note = at.ledger.problems.iter().find(|note| note.owner.as_ref() == Some(id));
-    let claims = owner.is_some_and(|owner| owner.claim().is_some());
-    let hold = at.plan.owners.hold_reason(id);
-    let is_unknown = hold.is_some_and(HoldReason::lacks_an_answer);
-    // Whether the agent is to record the owner's generation. One that cannot use it records a
-    // problem with no key in its place.
-    let acts = match hold {
-        // Each node has a turn of its own, and nodes are shown together.
-        Some(HoldReason::Timer(Wait { timer: Timer::Turn, .. })) => {
-            return pending("it waits for its turn in the spread");
-        }
-        Some(HoldReason::Timer(wait)) => return pending(&format!("it waits {wait}")),
-        Some(HoldReason::Problem { selects, .. }) => *selects && note.is_none(),
-        Some(_) => is_unknown && note.is_none_or(|note| note.key.is_some()),
-        None => claims,
-    };
-    let is_recorded = at.ledger.mentioned().any(|mentioned| mentioned == id);
-    let is_due = |id| at.plan.ledger().mentioned().any(|mentioned| mentioned == id);
-    if is_recorded && !is_due(id) {
-        return pending("it still has what the owner no longer wants there");
-    }
-    if let Some(revision) = owner.and_then(|owner| owner.revision.as_ref()).filter(|_| acts)
-        && entry.is_none_or(|entry| !entry.is_of(revision))
-    {
-        return pending(&format!("its agent has not acted on generation {}", revision.generation));
-    }
-    if let Some(note) = note {
-        let key = note.key.as_ref().map(|key| format!(" with {key}")).unwrap_or_default();
-        return Some((State::Problem, format!("{}{key}", note.reason)));
-    }
-    if let Some(taint) = entry.and_then(|entry| entry.waiting.first()) {
-        return Some((State::Waiting, format!("{taint} is still on")));
-    }
-    if let Some(change) = at.plan.changes.iter().find(|change| change.owner.as_ref() == Some(id)) {
-        return pending(&format!("its agent has yet to {} {}", change.action.name(), change.key));
-    }
-    let mut records = entry.into_iter().flat_map(|entry| entry.records());
-    let has_drifted = |(key, record): &(&Key, Record)| {
-        !matches!(record, Record::Wanted(_)) && !record.wishes(at.node.get(key))
-    };
-    if is_unknown && let Some((key, _)) = records.find(has_drifted) {
-        return pending(&format!("its agent has yet to repair {key}"));
-    }
-    if !is_recorded && is_due(id) {
-        pending("its agent has not acted on it")
-    } else if is_recorded || claims {
-        Some((State::Current, String::new()))
-    } else {
-        is_unknown.then_some((State::Unknown, String::new()))
-    }
 }
 
 /// Every node's states, small enough to keep for a fleet.

@@ -46,7 +46,7 @@ pub use self::{
     cleanup::cleanup,
     gates::Gated,
     guard::Guard,
-    ledger::{Ledger, Note, Record},
+    ledger::{Entry, Ledger, Note, Record},
     listing::{Leftovers, Lister, Listing, Report},
     memory::Memory,
     node_view::NodeView,

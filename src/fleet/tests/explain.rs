@@ -31,6 +31,7 @@ fn a_story_gives_the_one_reason_why_a_key_is_as_it_is() {
     let dry = p(&format!("{SETS_A}, dryRun: true"));
     let timed = p(&format!("{SETS_A}, when: 'true', setAfter: 1m"));
     let not_yet = p(&format!("{LIFTS_T}, when: 'false'"));
+    let large = [large("p")];
     let equal = node("metadata: {labels: {a: ours}}");
     for (node, policies, key, expected) in [
         (node("").after(&sets), &sets, "a", None),
@@ -43,6 +44,7 @@ fn a_story_gives_the_one_reason_why_a_key_is_as_it_is() {
         (node(HAS_A).after(&removes), &removes, "a", Some("NodePolicy/p keeps it off the node")),
         (node(HAS_T).after(&lifts), &lifts, "t", Some("a start-up taint that has been lifted")),
         (node(HAS_T).after(&not_yet), &not_yet, "t", Some("NodePolicy/p, whose `when` is false")),
+        (nearly_full().after(&large), &large, "p-1", Some("has no room for all its keys")),
         (node("").after(&sets), &sets, bookkeeping::STATE, Some("nodeward's own bookkeeping")),
     ] {
         let reasons = story(&node, policies, key).reasons;

@@ -41,6 +41,16 @@ fn node(members: &str) -> SavedNode {
     SavedNode(json!({"metadata": {"resourceVersion": "1"}, "spec": {}})).edited(members)
 }
 
+/// It has no room for a [`large`] policy.
+fn nearly_full() -> SavedNode {
+    node(&format!("metadata: {{annotations: {{theirs: {}}}}}", "x".repeat(252 << 10)))
+}
+
+fn large(name: &str) -> Value {
+    let labels = Value::from_iter((0..200).map(|n| (format!("{name}-{n}"), "v")));
+    policy(name, &format!("allNodes: true, labels: {labels}"))
+}
+
 impl SavedNode {
     /// After another writer's merge patch.
     fn edited(mut self, members: &str) -> Self {

@@ -72,3 +72,26 @@ fn what_the_groups_do_not_show_is_noted() {
         assert_eq!(summary.uncertain_nodes, uncertain, "{terms}");
     }
 }
+
+#[test]
+fn a_start_up_taint_that_would_lose_its_last_owner_is_warned_of_with_its_nodes() {
+    let gate = [policy("gate", &format!("{LIFTS_T}, when: 'false'"))];
+    let nodes = [node(HAS_T).after(&gate), node("").after(&gate), node(HAS_T).after(&gate)];
+    assert_eq!(preview(&nodes, &gate).warnings, [""; 0]);
+    let warnings = preview(&nodes, &[]).warnings;
+    let expected =
+        "On 2 nodes, 0, 2: The start-up taint t:NoSchedule was waiting for NodePolicy/gate";
+    assert!(matches!(&warnings[..], [only] if only.starts_with(expected)), "{warnings:?}");
+}
+
+#[test]
+fn an_overflow_is_foreseen_and_so_is_each_later_policy_that_would_not_fit() {
+    let Preview { problems, warnings, groups, .. } =
+        preview(&[nearly_full(), node("")], &[large("p")]);
+    assert_eq!((problems[0].reason, &*problems[0].nodes), ("NoRoom", &["0".to_owned()][..]));
+    assert_eq!(groups[0].nodes, ["1"]);
+    assert_eq!(warnings, ["NodePolicy/p would not fit on 1 node."]);
+
+    let later = preview(&[nearly_full().after(&[large("p")])], &[large("q")]);
+    assert_eq!(later.warnings, ["NodePolicy/q would not fit on 1 node."]);
+}

@@ -1,6 +1,6 @@
 use super::*;
 use crate::{
-    fleet::status::{State::*, judge},
+    fleet::progress::{State::*, judge},
     model::OwnerId,
 };
 
@@ -13,6 +13,7 @@ fn an_owner_is_current_on_a_node_only_once_its_agent_has_done_all() {
     let elsewhere = p("nodeSelector: {matchLabels: {b: c}}, labels: {a: ours}");
     let not_yet = p(&format!("{LIFTS_T}, when: 'false'"));
     let on_host = p(&format!("{SETS_A}, when: 'host.cpu.cores > 0'"));
+    let (large, on_pods) = (vec![large("p")], p(&format!("{LIFTS_T}, when: size(csiDrivers) > 0")));
     let done = || node("").after(&sets);
     let unwanted = "it still has what the owner no longer wants there";
     for (node, policies, expected) in [
@@ -28,6 +29,10 @@ fn an_owner_is_current_on_a_node_only_once_its_agent_has_done_all() {
         (done().after(&[]), &Vec::new(), None),
         (node(HAS_A).after(&sets), &sets, Some((Problem, "KeyTaken with label a"))),
         (node(HAS_T).after(&not_yet), &not_yet, Some((Waiting, "taint t:NoSchedule is still on"))),
+        (nearly_full(), &large, Some((Pending, "its agent has not acted on generation 1"))),
+        (nearly_full().after(&large), &large, Some((Problem, "NoRoom"))),
+        // Its agent lacks the input too, and has recorded only that the taint waits.
+        (node(HAS_T).after(&on_pods), &on_pods, Some((Waiting, "taint t:NoSchedule is still on"))),
         // Only the agent can evaluate this one, so its ledger counts.
         (done(), &on_host, Some((Current, ""))),
         (done().edited(HAS_A), &on_host, Some((Pending, "its agent has yet to repair label a"))),

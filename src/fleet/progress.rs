@@ -1,0 +1,147 @@
+//! How far one owner has come on one node. What the agent has written in the ledger counts before
+//! the forecast, because only the agent has its configuration and its host.
+
+use serde::Serialize;
+
+use super::forecast::Forecast;
+use crate::{
+    model::{HoldReason, Owner, OwnerId, Timer},
+    plan::{Entry, Ledger, Note, Record},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Problem,
+    Pending,
+    Waiting,
+    /// Only the node's agent can tell whether the owner concerns it.
+    Unknown,
+    Current,
+}
+
+/// A state, and why it is not `Current`.
+pub type Judgement = (State, String);
+
+/// None if the owner does not concern the node.
+pub fn judge(at: &Forecast, id: &OwnerId) -> Option<Judgement> {
+    let progress = Progress {
+        at,
+        id,
+        owner: at.plan.owners.get(id),
+        hold: at.plan.owners.hold_reason(id),
+        entry: at.ledger.owners.get(id),
+        note: at.ledger.problems.iter().find(|note| note.owner.as_ref() == Some(id)),
+    };
+    let judgement = (progress.left_out())
+        .or_else(|| progress.timer())
+        .or_else(|| progress.not_followed())
+        .or_else(|| progress.reported())
+        .or_else(|| progress.keys_due())
+        .or_else(|| progress.at_rest());
+    match (judgement, at.ledger.unknown_keys().find(|(_, owner)| *owner == Some(id.as_str()))) {
+        (judgement @ Some((State::Problem, _)), _) | (judgement, None) => judgement,
+        (_, Some((key, _))) => {
+            Some((State::Pending, format!("only a newer release can act on {key}")))
+        }
+    }
+}
+
+struct Progress<'a> {
+    at: &'a Forecast,
+    id: &'a OwnerId,
+    /// These two are from the forecast.
+    owner: Option<&'a Owner>,
+    hold: Option<&'a HoldReason>,
+    /// These two are from the Node's ledger.
+    entry: Option<&'a Entry>,
+    note: Option<&'a Note>,
+}
+
+impl Progress<'_> {
+    /// The owners that a limit leaves out share one note, which names none of them.
+    fn left_out(&self) -> Option<Judgement> {
+        let note = self.at.ledger.problems.iter().find(|note| note.is_of_those_left_out())?;
+        let is_left_out = self.at.plan.owners.limit_on(self.id).is_some()
+            || self.is_unknown_here() && self.entry.is_none() && self.note.is_none();
+        is_left_out.then(|| (State::Problem, note.reason.clone()))
+    }
+
+    fn timer(&self) -> Option<Judgement> {
+        let HoldReason::Timer(wait) = self.hold? else { return None };
+        match wait.timer {
+            // Each node's turn has its own length, and nodes are shown together.
+            Timer::Turn => self.pending("it waits for its turn in the spread"),
+            _ => self.pending(&format!("it waits {wait}")),
+        }
+    }
+
+    /// Whether the ledger is about another version of the owner than the present one.
+    fn not_followed(&self) -> Option<Judgement> {
+        if self.is_in(&self.at.ledger) && !self.is_in(self.at.plan.ledger()) {
+            return self.pending("it still has what the owner no longer wants there");
+        }
+        // An agent that holds an owner records a problem or a wait, and not the generation.
+        let is_held_by_agent = self.note.is_some_and(|note| note.key.is_none())
+            || self.entry.is_some_and(|entry| entry.uid.is_none() && !entry.waiting.is_empty());
+        let is_to_be_recorded = match self.hold {
+            None => self.owner?.claim().is_some(),
+            Some(HoldReason::Problem { selects, .. }) => *selects && self.note.is_none(),
+            Some(HoldReason::Input | HoldReason::Chore | HoldReason::NotInFiles) => {
+                !is_held_by_agent
+            }
+            Some(HoldReason::LeftOut(_) | HoldReason::Timer(_)) => true,
+            Some(HoldReason::DryRun | HoldReason::Unlisted | HoldReason::NotEnforced) => false,
+        };
+        let revision = self.owner?.revision.as_ref().filter(|_| is_to_be_recorded)?;
+        self.pending(&format!("its agent has not acted on generation {}", revision.generation))
+            .filter(|_| self.entry.is_none_or(|entry| !entry.is_of(revision)))
+    }
+
+    fn reported(&self) -> Option<Judgement> {
+        if let Some(Note { reason, key, .. }) = self.note {
+            let key = key.as_ref().map(|key| format!(" with {key}")).unwrap_or_default();
+            return Some((State::Problem, format!("{reason}{key}")));
+        }
+        Some((State::Waiting, format!("{} is still on", self.entry?.waiting.first()?)))
+    }
+
+    fn keys_due(&self) -> Option<Judgement> {
+        let Forecast { plan, node, .. } = self.at;
+        if let Some(it) = plan.changes.iter().find(|change| change.owner.as_ref() == Some(self.id))
+        {
+            return self.pending(&format!("its agent has yet to {} {}", it.action.name(), it.key));
+        }
+        // The forecast changes nothing for an owner that it cannot evaluate.
+        let mut records = self.entry.filter(|_| self.is_unknown_here())?.records();
+        let (key, _) = records.find(|(key, record)| {
+            !matches!(record, Record::Wanted(_)) && !record.wishes(node.get(key))
+        })?;
+        self.pending(&format!("its agent has yet to repair {key}"))
+    }
+
+    fn at_rest(&self) -> Option<Judgement> {
+        let is_recorded = self.is_in(&self.at.ledger);
+        if !is_recorded && self.is_in(self.at.plan.ledger()) {
+            self.pending("its agent has not acted on it")
+        } else if is_recorded || self.owner.is_some_and(|owner| owner.claim().is_some()) {
+            Some((State::Current, String::new()))
+        } else {
+            self.is_unknown_here().then_some((State::Unknown, String::new()))
+        }
+    }
+
+    /// Whether it takes something that only the agent has to say what the owner wants.
+    fn is_unknown_here(&self) -> bool {
+        self.hold.is_some_and(HoldReason::lacks_an_answer)
+    }
+
+    fn is_in(&self, ledger: &Ledger) -> bool {
+        ledger.owners.contains_key(self.id)
+            || ledger.problems.iter().any(|note| note.owner.as_ref() == Some(self.id))
+    }
+
+    fn pending(&self, why: &str) -> Option<Judgement> {
+        Some((State::Pending, if self.at.paused { "the Node is paused" } else { why }.to_owned()))
+    }
+}
