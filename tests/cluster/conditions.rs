@@ -155,9 +155,10 @@ fn a_host_labels_itself_from_its_hardware_its_image_and_its_own_files() {
     cluster.await_label("a", "example.com/rack", Some("r2"));
     site("rack r3\n");
     agent.says("facts.d/site");
+    cluster.await_problems("a", &["HostUnreadable"]);
     site("rack=Row 3\n");
     let node = cluster.await_problems("a", &["InvalidKey label:example.com/rack"]);
-    assert_eq!((label(&node, "example.com/rack"), cluster.writes("a")), (Some("r2"), 4));
+    assert_eq!((label(&node, "example.com/rack"), cluster.writes("a")), (Some("r2"), 5));
     site("");
     cluster.await_label("a", "example.com/rack", None);
 
