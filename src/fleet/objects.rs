@@ -244,7 +244,7 @@ fn succeed(object: &mut Value, meta: &Meta, json: &str) {
         }
     }
     metadata["generation"] = json!(meta.generation + i64::from(edited));
-    // `kubectl apply` keeps what others have added, such as LVMS's markers.
+    // `kubectl apply` keeps what others have added, such as the annotations that chores write.
     for map in ["labels", "annotations"] {
         for (key, value) in old["metadata"][map].as_object().into_iter().flatten() {
             if metadata[map].get(key).is_none() && !metadata[map].is_array() {

@@ -1,8 +1,7 @@
-//! What is read from the host itself, under `hostRoot`, and what is kept in `stateDir`.
+//! What is read from the host itself, under `hostRoot`.
 
 pub mod block;
 pub mod deadline;
 pub mod disk_tools;
 pub mod disk_use;
 pub mod facts;
-pub mod wipe_record;

@@ -83,12 +83,23 @@ fn no_module_imports_a_later_one() {
 
 #[test]
 fn no_shared_module_names_a_vendor() {
-    let shared = ["model", "expr", "plan", "snapshot", "telemetry", "cluster", "feeds", "agent"];
+    let unshared = ["sources", "chores", "config", "manifests", "cli"];
+    let exceptions = [
+        // `nodeward cleanup` sweeps departed nodes' markers.
+        "fleet/cleanup.rs names lvm",
+        "fleet/lvms_departures.rs names lvm",
+        "fleet/mod.rs names lvm",
+        // It runs Linux's own `lvm`.
+        "host/disk_tools.rs names lvm",
+        // It points to the page that lists what it cannot see.
+        "host/disk_use/mod.rs names lvm",
+    ];
     let mut breaches = Vec::new();
-    for (_, file, text) in files().into_iter().filter(|(it, ..)| shared.contains(&it.as_str())) {
+    for (_, file, text) in files().into_iter().filter(|(it, ..)| !unshared.contains(&it.as_str())) {
         let vendors = ["lvm", "nvidia", "taspolic", "cluster_api", "cluster api", "bootcnode"];
         let named = vendors.into_iter().filter(|vendor| text.to_lowercase().contains(vendor));
         breaches.extend(named.map(|vendor| format!("{file} names {vendor}")));
     }
-    assert_eq!(breaches, [""; 0]);
+    breaches.sort();
+    assert_eq!(breaches, exceptions);
 }

@@ -5,13 +5,13 @@ use std::{collections::BTreeSet, path::Path};
 use super::{
     evidence,
     refusal::{Refusal, Why},
+    wipe_record::Target,
 };
 use crate::{
     host::{
         block::{self, Device, Lookup},
         disk_tools::{self, Signature, VolumeGroup},
         disk_use::{self, Lock, Use},
-        wipe_record::Target,
     },
     sources::lvms::{
         api::{Listed, TAG},

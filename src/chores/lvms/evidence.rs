@@ -12,12 +12,12 @@ use ring::digest::{Context, SHA256};
 use super::{
     devices,
     refusal::{Refusal, Why},
+    wipe_record::Target,
 };
 use crate::host::{
     block::{self, Device, Lookup},
     disk_tools::{self, Signature},
     disk_use::{self, Lock},
-    wipe_record::Target,
 };
 
 /// At the start and the end of the device, and at the start of each partition.

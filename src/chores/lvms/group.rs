@@ -2,11 +2,13 @@
 
 use serde_json::json;
 
-use super::refusal::{Refusal, Why};
+use super::{
+    refusal::{Refusal, Why},
+    wipe_record::{Record, State, Store, Unusable},
+};
 use crate::{
     chores::Workplace,
     cluster::Failure,
-    host::wipe_record::{Record, State, Store, Unusable},
     model::OwnerId,
     snapshot::{Meta, Watched},
     sources::lvms::api::{MARKER, VolumeGroup},

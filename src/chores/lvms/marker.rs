@@ -11,11 +11,11 @@ use super::{
     group::{Group, Setback, finish_record},
     refusal::{self, Why},
     wipe::{Attempt, Earned},
+    wipe_record::{Record, State, Store},
 };
 use crate::{
     chores::Workplace,
     cluster::Backoff,
-    host::wipe_record::{Record, State, Store},
     model::{Problem, Reason},
     runtime::Task,
     snapshot::{Meta, Watched},

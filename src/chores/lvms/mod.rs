@@ -13,6 +13,7 @@ mod marker;
 mod refusal;
 mod sweeper;
 mod wipe;
+mod wipe_record;
 
 use std::{collections::BTreeMap, sync::Arc};
 

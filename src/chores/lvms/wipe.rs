@@ -7,13 +7,13 @@ use super::{
     evidence::{self, Verified},
     group::{Group, Setback},
     refusal::{Refusal, Why},
+    wipe_record::{self, Locked, Record, State, Target},
 };
 use crate::{
     chores::Workplace,
     host::{
         deadline::Deadline,
         disk_tools::{self, Erasure},
-        wipe_record::{self, Locked, Record, State, Target},
     },
     model::{Node, Problem, Reason},
     sources::lvms::chore::WipeRequest,

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{block::Identity, disk_tools::Signature};
+use crate::host::{block::Identity, disk_tools::Signature};
 
 const VERSION: u64 = 1;
 /// Far above 256 devices with 128 signatures each, which is what ZFS leaves.
@@ -202,13 +202,13 @@ mod tests {
     use super::*;
 
     fn documented() -> &'static str {
-        let page = include_str!("../../docs/sources/lvms.md");
+        let page = include_str!("../../../docs/sources/lvms.md");
         page.split_once("```json\n").unwrap().1.split_once("```").unwrap().0
     }
 
     #[test]
     fn a_stored_record_and_the_documented_one_are_read_and_written_whole() {
-        assert_whole(include_str!("../../tests/fixtures/wipe-record-1.json"));
+        assert_whole(include_str!("../../../tests/fixtures/wipe-record-1.json"));
         assert_whole(documented());
     }
 
