@@ -22,16 +22,16 @@ pub enum Update {
     Gone(Meta),
     /// Unknown for a moment, for an ordinary reason.
     Pending,
-    Failed(Fault),
+    Failed(Outage),
 }
 
-pub struct Fault {
+pub struct Outage {
     /// What is at fault. Feeds that name the same thing and reason share one problem.
     pub culprit: String,
     pub problem: Problem,
 }
 
-impl Fault {
+impl Outage {
     /// `attempt` completes "Cannot".
     pub fn new(culprit: String, reason: Reason, attempt: &str, cause: &str, cure: &str) -> Self {
         let message = format!(

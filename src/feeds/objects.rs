@@ -4,7 +4,7 @@ use std::{convert::Infallible, sync::OnceLock, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-use super::{Fault, Outlet, Update};
+use super::{Outage, Outlet, Update};
 use crate::{
     cluster::{Backoff, Cluster, Detail, Event, Failure, Selection, between},
     model::Reason,
@@ -27,7 +27,7 @@ pub async fn follow(own: Cluster, query: Query, outlet: Outlet) {
     let mut stumbles = 0_u32;
     loop {
         let opened = OnceLock::new();
-        let (failure, fault) = match own.for_query(&query).await {
+        let (failure, outage) = match own.for_query(&query).await {
             Ok(cluster) => {
                 match (Follower {
                     cluster: &cluster,
@@ -45,21 +45,21 @@ pub async fn follow(own: Cluster, query: Query, outlet: Outlet) {
                         continue;
                     }
                     Err(failure) => {
-                        let fault = cannot_watch(&query, &cluster, &failure);
-                        (failure, fault)
+                        let outage = cannot_watch(&query, &cluster, &failure);
+                        (failure, outage)
                     }
                 }
             }
             Err(error) => {
                 let (cause, attempt) = (format!("{error:#}"), format!("watch {query}"));
-                let fault = Fault::new(
+                let outage = Outage::new(
                     cause.clone(),
                     Reason::NO_CREDENTIALS,
                     &attempt,
                     &cause,
                     "Correct that file.",
                 );
-                (Failure::Transport(cause), fault)
+                (Failure::Transport(cause), outage)
             }
         };
         let mut stagger = Duration::ZERO;
@@ -69,16 +69,16 @@ pub async fn follow(own: Cluster, query: Query, outlet: Outlet) {
         stumbles = stumbles.saturating_add(1);
         // An expired version, a CRD not yet served and a cache still filling pass by themselves.
         let ordinary = stumbles <= 2 && matches!(failure.code(), Some(404 | 410 | 429));
-        outlet.send(if ordinary { Update::Pending } else { Update::Failed(fault) }).await;
+        outlet.send(if ordinary { Update::Pending } else { Update::Failed(outage) }).await;
         sleep(stagger + backoff.after(&failure)).await;
     }
 }
 
-fn cannot_watch(query: &Query, cluster: &Cluster, failure: &Failure) -> Fault {
+fn cannot_watch(query: &Query, cluster: &Cluster, failure: &Failure) -> Outage {
     let (reason, cure) = failure.diagnosis();
     let place = format!("{query} at {}", cluster.url);
     let culprit = if matches!(failure.code(), None | Some(401)) { &cluster.url } else { &place };
-    Fault::new(culprit.clone(), reason, &format!("watch {place}"), &failure.to_string(), cure)
+    Outage::new(culprit.clone(), reason, &format!("watch {place}"), &failure.to_string(), cure)
 }
 
 struct Follower<'a> {

@@ -7,7 +7,7 @@ use std::{
 
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
-use super::{Fault, Outlet, Update, facts, metrics, objects};
+use super::{Outage, Outlet, Update, facts, metrics, objects};
 use crate::{
     cluster::Cluster,
     model::Reason,
@@ -133,8 +133,8 @@ impl Feeds {
             Update::Gone(meta) => return snapshot.remove(input, &meta),
             Update::Answer(answer) => {
                 snapshot.set(input.clone(), Some(answer));
-                if let Health::Failed(fault) = std::mem::replace(health, Health::Current) {
-                    recovered = Some((fault, format!("Watching {input} again.")));
+                if let Health::Failed(outage) = std::mem::replace(health, Health::Current) {
+                    recovered = Some((outage, format!("Watching {input} again.")));
                 }
             }
             Update::Undefined => {
@@ -148,20 +148,20 @@ impl Feeds {
                     *health = Health::Pending { until: runtime::now() + PATIENCE };
                 }
             }
-            Update::Failed(Fault { culprit, problem }) => {
+            Update::Failed(Outage { culprit, problem }) => {
                 snapshot.set(input.clone(), Some(Answer::Failure));
-                let fault = (culprit, problem.id.reason);
-                if self.logged.insert(fault.clone()) {
+                let outage = (culprit, problem.id.reason);
+                if self.logged.insert(outage.clone()) {
                     log::problem(&problem);
                 }
-                *health = Health::Failed(fault);
+                *health = Health::Failed(outage);
             }
         }
         let running = &self.running;
-        self.logged.retain(|fault| {
-            running.values().any(|r| matches!(&r.health, Health::Failed(f) if f == fault))
+        self.logged.retain(|outage| {
+            running.values().any(|r| matches!(&r.health, Health::Failed(f) if f == outage))
         });
-        if let Some((_, message)) = recovered.filter(|(fault, _)| !self.logged.contains(fault)) {
+        if let Some((_, message)) = recovered.filter(|(outage, _)| !self.logged.contains(outage)) {
             log::status(&message);
         }
     }

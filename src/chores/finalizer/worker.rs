@@ -34,7 +34,7 @@ const LATER: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs
 const FIRST_RECHECK: Duration = Duration::from_secs(20);
 
 pub struct FinalizerWorker {
-    agent: Workplace,
+    workplace: Workplace,
     /// By the owner's UID and whether it is terminating.
     tasks: BTreeMap<(String, bool), (watch::Sender<State>, Task)>,
     retries: Arc<Retries>,
@@ -97,9 +97,9 @@ impl State {
 impl Worker for FinalizerWorker {
     /// While the source cannot say what is due, the tasks that run go on.
     fn sync(&mut self, chores: &Chores, node: Option<&Node>) -> Option<ChoreResult> {
-        let Finalizers(due) = chores.get().filter(|_| !self.agent.observe)?;
+        let Finalizers(due) = chores.get().filter(|_| !self.workplace.observe)?;
         let due = due.iter().map(|finalizer| State::new(finalizer, node)).collect();
-        match self.agent.once {
+        match self.workplace.once {
             true => self.due_at_exit = due,
             false => self.run_exactly(due),
         }
@@ -109,7 +109,7 @@ impl Worker for FinalizerWorker {
     fn finish(&self) -> LocalBoxFuture<'_, anyhow::Result<()>> {
         Box::pin(async {
             for state in &self.due_at_exit {
-                state.attempt(&self.agent.cluster).await?;
+                state.attempt(&self.workplace.cluster).await?;
             }
             Ok(())
         })
@@ -117,8 +117,8 @@ impl Worker for FinalizerWorker {
 }
 
 impl FinalizerWorker {
-    pub fn new(agent: Workplace) -> Self {
-        Self { agent, tasks: BTreeMap::new(), retries: Arc::default(), due_at_exit: Vec::new() }
+    pub fn new(workplace: Workplace) -> Self {
+        Self { workplace, tasks: BTreeMap::new(), retries: Arc::default(), due_at_exit: Vec::new() }
     }
 
     fn run_exactly(&mut self, due: Vec<State>) {
@@ -128,7 +128,7 @@ impl FinalizerWorker {
             let id = (meta.uid.clone(), meta.is_terminating());
             let running = old.remove(&id).unwrap_or_else(|| {
                 let (sender, receiver) = watch::channel(state.clone());
-                let (cluster, retries) = (self.agent.cluster.clone(), self.retries.clone());
+                let (cluster, retries) = (self.workplace.cluster.clone(), self.retries.clone());
                 let job = Job { cluster, state: receiver, retries, reported: None };
                 // `has_keys` is read now: by the time the task runs, they may be released already.
                 match meta.is_terminating() {

@@ -16,14 +16,14 @@ use crate::{
 
 /// The object, and where its record is.
 pub struct Group {
-    pub agent: Workplace,
+    pub workplace: Workplace,
     pub meta: Meta,
     pub owner: OwnerId,
     pub store: Store,
 }
 
 /// Why an attempt ended early.
-pub enum Setback {
+pub enum Halt {
     Refused(Vec<Refusal>),
     Unanswered(Failure),
     /// Another agent on this host has the lock.
@@ -64,21 +64,22 @@ impl Group {
 
     /// The object of this name, as the API server has it at this moment.
     pub async fn read(&self) -> Result<Option<(Meta, VolumeGroup)>, Failure> {
-        self.agent.cluster.read(self.meta.namespace.as_deref(), &self.meta.name).await
+        self.workplace.cluster.read(self.meta.namespace.as_deref(), &self.meta.name).await
     }
 
     pub async fn is_marked(&self) -> Result<bool, Failure> {
-        Ok(self.read().await?.is_some_and(|(_, it)| it.marked.contains(&self.agent.node_name)))
+        Ok(self.read().await?.is_some_and(|(_, it)| it.marked.contains(&self.workplace.node_name)))
     }
 
     /// The value is short, because all nodes' markers share 256 KiB.
-    pub async fn mark(&self, state: State, dry_run: bool) -> Result<(), Setback> {
+    pub async fn mark(&self, state: State, dry_run: bool) -> Result<(), Halt> {
         let value = if state == State::Seen { json!("restored") } else { json!(state) };
-        let marker = format!("{MARKER}{}", self.agent.node_name);
+        let marker = format!("{MARKER}{}", self.workplace.node_name);
         let patch = json!({"metadata": {"uid": self.meta.uid, "annotations": {marker: value}}});
-        match self.agent.cluster.patch(&VolumeGroup::RESOURCE, &self.meta, &patch, dry_run).await {
+        let cluster = &self.workplace.cluster;
+        match cluster.patch(&VolumeGroup::RESOURCE, &self.meta, &patch, dry_run).await {
             Ok(_) => Ok(()),
-            Err(failure) if failure.is_stale() => Err(Setback::Withdrawn),
+            Err(failure) if failure.is_stale() => Err(Halt::Withdrawn),
             Err(failure) if failure.is_refusal() => {
                 Err(Why::Marker.because(format!("the API server refuses it: {failure}")).into())
             }
@@ -87,19 +88,19 @@ impl Group {
     }
 }
 
-impl From<Vec<Refusal>> for Setback {
+impl From<Vec<Refusal>> for Halt {
     fn from(refusals: Vec<Refusal>) -> Self {
         Self::Refused(refusals)
     }
 }
 
-impl From<Refusal> for Setback {
+impl From<Refusal> for Halt {
     fn from(refusal: Refusal) -> Self {
         Self::Refused(vec![refusal])
     }
 }
 
-impl From<Failure> for Setback {
+impl From<Failure> for Halt {
     fn from(failure: Failure) -> Self {
         Self::Unanswered(failure)
     }

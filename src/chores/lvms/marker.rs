@@ -8,7 +8,7 @@ use tokio::{
 };
 
 use super::{
-    group::{Group, Setback, finish_record},
+    group::{Group, Halt, finish_record},
     refusal::{self, Why},
     wipe::{Attempt, Earned},
     wipe_record::{Record, State, Store},
@@ -79,12 +79,12 @@ impl Handle {
 }
 
 impl MarkerTask {
-    pub fn spawn(agent: Workplace, meta: &Meta, local: LocalGroup) -> Handle {
-        let (marked, store) = (local.marked, Store::new(&agent.state_dir, &meta.uid));
+    pub fn spawn(workplace: Workplace, meta: &Meta, local: LocalGroup) -> Handle {
+        let (marked, store) = (local.marked, Store::new(&workplace.state_dir, &meta.uid));
         let (sender, assignment) = watch::channel(Assignment { local, was_marked: marked });
         let owner = VolumeGroup::RESOURCE.owner(meta);
         let task = Self {
-            group: Group { agent, meta: meta.clone(), owner, store },
+            group: Group { workplace, meta: meta.clone(), owner, store },
             assignment,
             status: watch::Sender::default(),
             earned: None,
@@ -113,13 +113,13 @@ impl MarkerTask {
                 .or(was_marked.then_some(State::Seen));
 
             let result = self.attend(&local).await;
-            let (rest, group) = (self.conclude(local, result), &self.group);
+            let (wakeup, group) = (self.conclude(local, result), &self.group);
             let wait = async {
-                match rest {
-                    Wait::Again => {}
-                    Wait::Change => std::future::pending().await,
-                    Wait::Time(time) => sleep(time).await,
-                    Wait::Settled => await_settled(group).await,
+                match wakeup {
+                    Wakeup::Again => {}
+                    Wakeup::Change => std::future::pending().await,
+                    Wakeup::Time(time) => sleep(time).await,
+                    Wakeup::Settled => await_settled(group).await,
                 }
             };
             tokio::select! {
@@ -129,7 +129,7 @@ impl MarkerTask {
         }
     }
 
-    async fn attend(&mut self, local: &LocalGroup) -> Result<Wait, Setback> {
+    async fn attend(&mut self, local: &LocalGroup) -> Result<Wakeup, Halt> {
         if local.marked {
             self.unconfirmed = false;
             self.publish(Phase::Marked);
@@ -145,7 +145,7 @@ impl MarkerTask {
         }
     }
 
-    async fn earn(&mut self, generation: i64, request: &WipeRequest) -> Result<Wait, Setback> {
+    async fn earn(&mut self, generation: i64, request: &WipeRequest) -> Result<Wakeup, Halt> {
         let mut attempt = Attempt { group: &self.group, generation, request, foreseen: Vec::new() };
         let (earned, foreseen) = (attempt.run().await, attempt.foreseen);
         self.foresee(foreseen);
@@ -162,12 +162,12 @@ impl MarkerTask {
         }
     }
 
-    async fn put_back(&mut self, state: State) -> Result<Wait, Setback> {
-        let (owner, node) = (&self.group.owner, &self.group.agent.node_name);
-        if self.group.agent.observe {
+    async fn put_back(&mut self, state: State) -> Result<Wakeup, Halt> {
+        let (owner, node) = (&self.group.owner, &self.group.workplace.node_name);
+        if self.group.workplace.observe {
             let message = format!("Would put back marker {MARKER}{node} on {owner}.");
             self.foresee(vec![("mark", message)]);
-            return Ok(Wait::Change);
+            return Ok(Wakeup::Change);
         }
         if self.unconfirmed && self.group.is_marked().await? {
             return Ok(self.later());
@@ -184,28 +184,28 @@ impl MarkerTask {
         self.put(state, "Put back").await
     }
 
-    async fn put(&mut self, state: State, verb: &str) -> Result<Wait, Setback> {
+    async fn put(&mut self, state: State, verb: &str) -> Result<Wakeup, Halt> {
         let written = self.group.mark(state, false).await;
         self.remember().await;
         written?;
-        let (owner, node) = (&self.group.owner, &self.group.agent.node_name);
+        let (owner, node) = (&self.group.owner, &self.group.workplace.node_name);
         log::chore(owner, "mark", &format!("{verb} marker {MARKER}{node} on {owner}."));
         self.puts.push(Instant::now());
         // Other nodes' writes may come down the watch before ours.
         let shown = timeout(SECOND * 2, self.assignment.wait_for(|now| now.local.marked));
         self.unconfirmed = shown.await.is_err();
-        Ok(Wait::Again)
+        Ok(Wakeup::Again)
     }
 
     /// Makes the record say that the marker is due, if it is.
-    async fn remember(&mut self) -> Wait {
-        let Some(state) = self.earned.filter(|_| !self.group.agent.observe) else {
-            return Wait::Change;
+    async fn remember(&mut self) -> Wakeup {
+        let Some(state) = self.earned.filter(|_| !self.group.workplace.observe) else {
+            return Wakeup::Change;
         };
         let (store, name) = (self.group.store.clone(), self.group.name());
         let written = tokio::task::spawn_blocking(move || finish_record(&store, &name, state));
         match written.await.map_err(Into::into).flatten() {
-            Ok(true) => Wait::Change,
+            Ok(true) => Wakeup::Change,
             Ok(false) => self.later(),
             Err(error) => {
                 let message = format!(
@@ -219,11 +219,11 @@ impl MarkerTask {
         }
     }
 
-    fn conclude(&mut self, local: LocalGroup, result: Result<Wait, Setback>) -> Wait {
+    fn conclude(&mut self, local: LocalGroup, result: Result<Wakeup, Halt>) -> Wakeup {
         let wait = match result {
-            Ok(Wait::Again) => return Wait::Again,
+            Ok(Wakeup::Again) => return Wakeup::Again,
             Ok(wait) => wait,
-            Err(Setback::Refused(refusals)) => {
+            Err(Halt::Refused(refusals)) => {
                 let problems =
                     refusal::problems(&self.group.owner, refusals, &self.group.store.path());
                 if local.request.is_none() {
@@ -233,28 +233,28 @@ impl MarkerTask {
                 self.publish(Phase::Examined { generation: local.generation, problems });
                 self.later()
             }
-            Err(Setback::Unanswered(failure)) => {
+            Err(Halt::Unanswered(failure)) => {
                 let ((reason, cure), owner) = (failure.diagnosis(), &self.group.owner);
                 let message =
                     format!("Cannot wipe or mark for {owner} at the moment: {failure}. {cure}");
                 self.complain(reason, message);
-                return Wait::Time(self.backoff.after(&failure));
+                return Wakeup::Time(self.backoff.after(&failure));
             }
-            Err(Setback::Locked) => return Wait::Time(SECOND / 4),
-            Err(Setback::Unsettled) => return Wait::Settled,
-            Err(Setback::Withdrawn) => return self.later(),
+            Err(Halt::Locked) => return Wakeup::Time(SECOND / 4),
+            Err(Halt::Unsettled) => return Wakeup::Settled,
+            Err(Halt::Withdrawn) => return self.later(),
         };
         self.backoff = Backoff::default();
-        if matches!(wait, Wait::Change) && self.puts.len() < FIGHT {
+        if matches!(wait, Wakeup::Change) && self.puts.len() < FIGHT {
             self.complaint = None;
         }
         self.update(|status| status.done = Some(local));
         wait
     }
 
-    fn later(&mut self) -> Wait {
+    fn later(&mut self) -> Wakeup {
         self.rest = MINUTE.min(self.rest * 2);
-        Wait::Time(self.rest)
+        Wakeup::Time(self.rest)
     }
 
     fn publish(&self, phase: Phase) {
@@ -275,7 +275,7 @@ impl MarkerTask {
             change(status);
             *status != before
         });
-        self.group.agent.news.send_if_modified(|()| has_changed);
+        self.group.workplace.news.send_if_modified(|()| has_changed);
     }
 
     fn complain(&mut self, reason: Reason, message: String) {
@@ -292,8 +292,8 @@ impl MarkerTask {
     }
 }
 
-async fn await_settled(Group { agent, owner, .. }: &Group) {
-    let mut settled = agent.node_is_current.subscribe();
+async fn await_settled(Group { workplace, owner, .. }: &Group) {
+    let mut settled = workplace.node_is_current.subscribe();
     if timeout(SECOND * 5, settled.wait_for(|&yes| yes)).await.is_err() {
         log::status(&format!(
             "The wipe for {owner} waits until every source can be read and the Node is up to \
@@ -304,7 +304,7 @@ async fn await_settled(Group { agent, owner, .. }: &Group) {
 }
 
 /// What to wait for besides a change of the object or the Node.
-enum Wait {
+enum Wakeup {
     Change,
     Time(Duration),
     Settled,

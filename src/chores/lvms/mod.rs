@@ -29,7 +29,7 @@ use crate::{
 };
 
 pub struct MarkerWorker {
-    agent: Workplace,
+    workplace: Workplace,
     /// By the object's UID.
     tasks: BTreeMap<String, marker::Handle>,
     sweeper: Option<(watch::Sender<Watchlist>, Task)>,
@@ -48,7 +48,6 @@ impl Worker for MarkerWorker {
         }
         self.is_busy = self.tasks.values().any(marker::Handle::is_busy);
         let statuses = self.tasks.iter().map(|(uid, task)| (uid.clone(), task.status()));
-        // The idle workers of the other sources must not replace the result.
         let is_ours = markers.is_some() || !self.tasks.is_empty();
         is_ours.then(|| Arc::new(statuses.collect::<MarkerStatuses>()) as _)
     }
@@ -59,23 +58,24 @@ impl Worker for MarkerWorker {
 }
 
 impl MarkerWorker {
-    pub fn new(agent: Workplace) -> Self {
-        Self { agent, tasks: BTreeMap::new(), sweeper: None, is_busy: false }
+    pub fn new(workplace: Workplace) -> Self {
+        Self { workplace, tasks: BTreeMap::new(), sweeper: None, is_busy: false }
     }
 
     fn follow(&mut self, Markers { settings, groups, node_is_gone }: &Markers) {
         let mut old = std::mem::take(&mut self.tasks);
         for (MarkedGroup { meta, .. }, local) in groups {
-            let spawn = || MarkerTask::spawn(self.agent.clone(), meta, local.clone());
+            let spawn = || MarkerTask::spawn(self.workplace.clone(), meta, local.clone());
             let task = old.remove(&meta.uid).unwrap_or_else(spawn);
             task.assign(local);
             self.tasks.insert(meta.uid.clone(), task);
         }
 
-        if !self.agent.once && !self.agent.observe {
+        if !self.workplace.once && !self.workplace.observe {
             let (watchlist, _) = self.sweeper.get_or_insert_with(|| {
                 let (sender, receiver) = watch::channel(Watchlist::default());
-                (sender, Task::spawn(sweeper::run(self.agent.clone(), settings.clone(), receiver)))
+                let sweep = sweeper::run(self.workplace.clone(), settings.clone(), receiver);
+                (sender, Task::spawn(sweep))
             });
             let objects = groups.iter().map(|(group, _)| group.clone()).collect();
             watchlist.send_replace(Watchlist { objects, node_is_gone: *node_is_gone });

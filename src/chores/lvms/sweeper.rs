@@ -41,17 +41,17 @@ enum Step {
     Remove,
 }
 
-pub async fn run(agent: Workplace, settings: Lvms, mut watchlist: watch::Receiver<Watchlist>) {
+pub async fn run(workplace: Workplace, settings: Lvms, mut watchlist: watch::Receiver<Watchlist>) {
     let interval = settings.sweep_interval.0;
     let mut sweeper = Sweeper {
-        departures: Departures::new(agent.cluster, settings.departed_grace.0),
+        departures: Departures::new(workplace.cluster, settings.departed_grace.0),
         interval,
         next_walk: settings.sweep.then(|| Instant::now() + between(Duration::ZERO, interval)),
     };
     let (mut backoff, mut complaints) = (Backoff::default(), BTreeMap::<Step, Reason>::new());
     loop {
         let current = watchlist.borrow_and_update().clone();
-        match sweeper.act(&current, &agent.node_name).await {
+        match sweeper.act(&current, &workplace.node_name).await {
             None => {}
             Some((step, Ok(()))) => {
                 backoff = Backoff::default();

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 use super::{
     devices::{self, Probe, Wipeable},
     evidence::{self, Verified},
-    group::{Group, Setback},
+    group::{Group, Halt},
     refusal::{Refusal, Why},
     wipe_record::{self, Locked, Record, State, Target},
 };
@@ -47,9 +47,9 @@ pub struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    pub async fn run(&mut self) -> Result<Earned, Setback> {
+    pub async fn run(&mut self) -> Result<Earned, Halt> {
         let Self { group, request, .. } = *self;
-        if group.agent.node_name.len() > LONGEST_NAME {
+        if group.workplace.node_name.len() > LONGEST_NAME {
             let cause = format!("a marker's key has room for a name of {LONGEST_NAME} characters");
             return Err(Why::LongName.because(cause).into());
         }
@@ -62,13 +62,13 @@ impl Attempt<'_> {
         if request.paused {
             return Ok(Earned::Paused);
         }
-        if !group.agent.observe && !*group.agent.node_is_current.borrow() {
-            return Err(Setback::Unsettled);
+        if !group.workplace.observe && !*group.workplace.node_is_current.borrow() {
+            return Err(Halt::Unsettled);
         }
 
         let asked = request.clone();
         let check = self.block(move |_| found.check(&asked));
-        if group.agent.observe {
+        if group.workplace.observe {
             let mut wipeable = check.await??;
             let intent = group.record()?;
             for target in self.choose(&mut wipeable, intent.as_ref())? {
@@ -81,7 +81,7 @@ impl Attempt<'_> {
         // Another agent's wipe would make the devices look busy, so the lock comes first.
         let lock = group.store.lock().map_err(|error| Why::State.because(error));
         if let Ok(None) = lock {
-            return Err(Setback::Locked);
+            return Err(Halt::Locked);
         }
         let intent = group.record();
         if let Ok(Some(record)) = &intent
@@ -93,14 +93,14 @@ impl Attempt<'_> {
         if wipeable.targets.is_empty() && !matches!(intent, Ok(Some(_))) {
             return Ok(Earned::NoNeed);
         }
-        let (lock, intent) = (lock?.ok_or(Setback::Locked)?, intent?);
+        let (lock, intent) = (lock?.ok_or(Halt::Locked)?, intent?);
         self.wipe(Arc::new(lock), wipeable, intent).await
     }
 
     fn adopt(&mut self, device: &str) -> Earned {
         let owner = &self.group.owner;
         let why = format!("{device} is in its volume group already, so nothing is wiped.");
-        if self.group.agent.observe {
+        if self.group.workplace.observe {
             self.foreseen.push(("adopt", format!("Would adopt the devices of {owner}: {why}")));
             return Earned::NoNeed;
         }
@@ -161,7 +161,7 @@ impl Attempt<'_> {
         lock: Arc<Locked>,
         mut wipeable: Wipeable,
         intent: Option<Record>,
-    ) -> Result<Earned, Setback> {
+    ) -> Result<Earned, Halt> {
         let Group { owner, .. } = self.group;
         let targets = self.choose(&mut wipeable, intent.as_ref())?;
         if targets.is_empty() {
@@ -192,12 +192,12 @@ impl Attempt<'_> {
             }
             Ok(())
         };
-        if let Err(setback) = erase_all.await {
+        if let Err(halt) = erase_all.await {
             // With the intent left behind, a disk that contains volumes would need a person.
-            if is_first_attempt && is_only_a_delay(&setback) {
+            if is_first_attempt && is_only_a_delay(&halt) {
                 self.block(move |_| lock.withdraw_if_unused(&backups)).await?;
             }
-            return Err(setback);
+            return Err(halt);
         }
 
         let record = Record::after(Some(record), &self.group.name(), State::Wiped);
@@ -209,12 +209,7 @@ impl Attempt<'_> {
 
     /// All that can wait comes before the consent. If the consent runs out all the same, wipefs is
     /// ended wherever it is, and the device is checked and the consent is asked for again.
-    async fn erase(
-        &self,
-        target: &Target,
-        backups: &Path,
-        lock: &Arc<Locked>,
-    ) -> Result<(), Setback> {
+    async fn erase(&self, target: &Target, backups: &Path, lock: &Arc<Locked>) -> Result<(), Halt> {
         let (owner, name) = (&self.group.owner, devices::describe(&target.path, &target.device));
         // A slow device may need a consent for each signature.
         for _ in 0..MOST_LAPSES + target.signatures.len() {
@@ -243,7 +238,7 @@ impl Attempt<'_> {
         Err(Why::Lapsed.because(cause).into())
     }
 
-    async fn verify(&self, targets: &[Target]) -> Result<(), Setback> {
+    async fn verify(&self, targets: &[Target]) -> Result<(), Halt> {
         let targets = targets.to_vec();
         let verify =
             move |root: &Path| targets.iter().try_for_each(|t| evidence::verify(root, t).map(drop));
@@ -252,18 +247,19 @@ impl Attempt<'_> {
 
     /// Asks the API server itself whether the wipe is still wanted. A watch may be behind.
     /// The answer counts until the deadline, which runs from the question.
-    async fn consent(&self) -> Result<Deadline, Setback> {
-        let (Workplace { cluster, node_name, .. }, known) = (&self.group.agent, &self.group.meta);
+    async fn consent(&self) -> Result<Deadline, Halt> {
+        let (Workplace { cluster, node_name, .. }, known) =
+            (&self.group.workplace, &self.group.meta);
         let deadline =
             Deadline::after(CONSENT_LASTS).map_err(|error| Why::Failed.because(error))?;
         let found = tokio::try_join!(cluster.read::<Node>(None, node_name), self.group.read())?;
-        let (Some((_, node)), Some((meta, group))) = found else { return Err(Setback::Withdrawn) };
+        let (Some((_, node)), Some((meta, group))) = found else { return Err(Halt::Withdrawn) };
         let is_wanted = (&meta.uid, meta.generation) == (&known.uid, self.generation)
             && !meta.is_terminating()
             && !group.marked.contains(node_name)
             && !node.is_paused()
             && group.spec.is_ok_and(|spec| spec.wipes_on(node_name, &node));
-        if is_wanted { Ok(deadline) } else { Err(Setback::Withdrawn) }
+        if is_wanted { Ok(deadline) } else { Err(Halt::Withdrawn) }
     }
 
     /// Runs `work` on the host's root, off the event loop, for as long as it takes: a tool that
@@ -271,8 +267,8 @@ impl Attempt<'_> {
     async fn block<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Path) -> T + Send + 'static,
-    ) -> Result<T, Setback> {
-        let (root, owner) = (self.group.agent.host_root.clone(), &self.group.owner);
+    ) -> Result<T, Halt> {
+        let (root, owner) = (self.group.workplace.host_root.clone(), &self.group.owner);
         let mut task = tokio::task::spawn_blocking(move || work(&root));
         let failed = |error| Why::Failed.because(error).into();
         if let Ok(result) = tokio::time::timeout(SLOW, &mut task).await {
@@ -289,10 +285,10 @@ impl Attempt<'_> {
 }
 
 /// Whether it says nothing against the devices.
-fn is_only_a_delay(setback: &Setback) -> bool {
-    match setback {
-        Setback::Refused(refusals) => refusals.iter().all(|refusal| refusal.why == Why::Lapsed),
-        other => matches!(other, Setback::Unanswered(_)),
+fn is_only_a_delay(halt: &Halt) -> bool {
+    match halt {
+        Halt::Refused(refusals) => refusals.iter().all(|refusal| refusal.why == Why::Lapsed),
+        other => matches!(other, Halt::Unanswered(_)),
     }
 }
 

@@ -16,7 +16,7 @@ use anyhow::{Result, anyhow};
 use tokio::time::{sleep, timeout};
 
 use self::whole_files::{Activity, WRITING, WholeFiles};
-use super::{Fault, Outlet, Update};
+use super::{Outage, Outlet, Update};
 use crate::{
     host::facts::{
         self,
@@ -190,8 +190,8 @@ impl Feed {
             }
             Err(cause) => {
                 let (part, attempt) = (self.part, format!("read {}", self.part));
-                let fault = Fault::new(part.to_string(), HOST_UNREADABLE, &attempt, cause, cure);
-                (Update::Failed(fault), RETRY)
+                let outage = Outage::new(part.to_string(), HOST_UNREADABLE, &attempt, cause, cure);
+                (Update::Failed(outage), RETRY)
             }
         };
         self.outlet.send(update).await;

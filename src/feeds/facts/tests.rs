@@ -34,7 +34,7 @@ impl Running {
             Update::Answer(Answer::Host(fact)) => {
                 fact.problems.first().map_or(fact.value.clone(), |problem| json!(problem.message))
             }
-            Update::Failed(fault) => json!(fault.problem.message),
+            Update::Failed(outage) => json!(outage.problem.message),
             _ => panic!("no host's feed sends this"),
         }
     }

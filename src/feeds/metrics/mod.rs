@@ -8,7 +8,7 @@ use std::{pin::pin, time::Duration};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use self::custom_api::CustomApi;
-use super::{Fault, Outlet, Update};
+use super::{Outage, Outlet, Update};
 use crate::{
     cluster::{Cluster, Failure, anonymous, between},
     model::{Reason, settings::Timeout},
@@ -65,7 +65,7 @@ pub async fn follow(cluster: Cluster, query: Query, at_once: bool, outlet: Outle
             Some(failure) => match timeout_at(expiry, &mut fetch).await {
                 Ok(result) => result,
                 Err(_) => {
-                    outlet.send(Update::Failed(fault(query, &failure))).await;
+                    outlet.send(Update::Failed(outage(query, &failure))).await;
                     fetch.await
                 }
             },
@@ -81,7 +81,7 @@ pub async fn follow(cluster: Cluster, query: Query, at_once: bool, outlet: Outle
     }
 }
 
-fn fault(query: &Query, failure: &Failure) -> Fault {
+fn outage(query: &Query, failure: &Failure) -> Outage {
     let (place, cure) = match &query.settings.url {
         Some(url) => (String::from(url.clone()), "Check that endpoint, and metrics.url."),
         None => (
@@ -90,5 +90,5 @@ fn fault(query: &Query, failure: &Failure) -> Fault {
         ),
     };
     let attempt = format!("read this node's metrics from {place}");
-    Fault::new(place, Reason::local("MetricsUnavailable"), &attempt, &failure.to_string(), cure)
+    Outage::new(place, Reason::local("MetricsUnavailable"), &attempt, &failure.to_string(), cure)
 }

@@ -26,7 +26,7 @@ pub enum Found<'a> {
 }
 
 /// Why there is no answer. Without a problem, a query is unanswered or the wait is ordinary.
-pub type Wait = Option<Problem>;
+pub type Miss = Option<Problem>;
 
 pub struct Finder<'a> {
     settings: &'a ClusterApi,
@@ -47,7 +47,7 @@ impl<'a> Finder<'a> {
         Self { settings, snapshot, node, queries: Vec::new() }
     }
 
-    pub fn find(&mut self) -> Result<Found<'a>, Wait> {
+    pub fn find(&mut self) -> Result<Found<'a>, Miss> {
         if self.node.provider_id.is_empty() {
             let cause = "this Node has no spec.providerID yet. Check its cloud provider";
             return Err(waiting(NO_PROVIDER_ID, cause));
@@ -75,7 +75,7 @@ impl<'a> Finder<'a> {
         Ok(found)
     }
 
-    fn owner(&mut self) -> Result<Found<'a>, Wait> {
+    fn owner(&mut self) -> Result<Found<'a>, Miss> {
         // The annotations of an earlier pass let a restart go straight to the name.
         let noted = |name| self.node.get(&Key::annotation(&upstream(name)));
         let machine_name = noted("machine");
@@ -118,7 +118,7 @@ impl<'a> Finder<'a> {
         }
     }
 
-    fn machine(&mut self, &Object { meta, body }: &Object<'a, Machine>) -> Result<Found<'a>, Wait> {
+    fn machine(&mut self, &Object { meta, body }: &Object<'a, Machine>) -> Result<Found<'a>, Miss> {
         let id = Machine::RESOURCE.owner(meta);
         let machine = body.map_err(|why| unreadable(&id, Reason::INVALID_OWNER, "it", why))?;
         let status = self.infrastructure(&id, meta, &machine.spec.infrastructure_ref)?;
@@ -126,7 +126,7 @@ impl<'a> Finder<'a> {
     }
 
     /// None if the pool has Machines, one of which is the owner.
-    fn pool(&mut self, object: &Object<'a, Pool>) -> Result<Option<Found<'a>>, Wait> {
+    fn pool(&mut self, object: &Object<'a, Pool>) -> Result<Option<Found<'a>>, Miss> {
         let Object { meta, body } = *object;
         let id = Pool::RESOURCE.owner(meta);
         let pool = body.map_err(|why| unreadable(&id, Reason::INVALID_OWNER, "it", why))?;
@@ -139,11 +139,11 @@ impl<'a> Finder<'a> {
         id: &OwnerId,
         meta: &Meta,
         reference: &Reference,
-    ) -> Result<&'a InfrastructureStatus, Wait> {
+    ) -> Result<&'a InfrastructureStatus, Miss> {
         let answer = self.ask::<Infrastructure>(reference.0.clone());
         let object = only(answer, id, NO_INFRASTRUCTURE, &reference.0.to_string());
         // It goes before its owner does.
-        object.map(|object| &object.status).map_err(|wait| wait.filter(|_| !meta.is_terminating()))
+        object.map(|object| &object.status).map_err(|why| why.filter(|_| !meta.is_terminating()))
     }
 
     /// Stays with an object that is being watched, also through a break, or else tries the `noted` name.
@@ -200,18 +200,18 @@ fn only<'a, T>(
     owner: &OwnerId,
     reason: Reason,
     what: &str,
-) -> Result<&'a T, Wait> {
+) -> Result<&'a T, Miss> {
     let body = answer.ok_or(None)?.pop().map_or(Err("it does not exist"), |object| object.body);
     body.map_err(|why| unreadable(owner, reason, what, why))
 }
 
-fn waiting(reason: Reason, cause: &str) -> Wait {
+fn waiting(reason: Reason, cause: &str) -> Miss {
     let message =
         format!("Cluster API's keys and start-up taints stay as they are, because {cause}.");
     Some(Problem::new(None, reason, None, message))
 }
 
-fn unreadable(owner: &OwnerId, reason: Reason, what: &str, why: &str) -> Wait {
+fn unreadable(owner: &OwnerId, reason: Reason, what: &str, why: &str) -> Miss {
     let message = format!(
         "The keys and start-up taints of {owner} stay as they are, because {what} cannot be read: {why}. Check that object."
     );
