@@ -23,7 +23,8 @@ use crate::{
 
 /// Each enabled source has one worker of each type. It is idle until the source asks for its chore.
 trait Worker {
-    /// Called before every pass. Starts and stops tasks, and returns the result so far.
+    /// Called before every pass. Starts and stops tasks, and returns the result for that pass.
+    /// Results are kept by type, so an idle worker must return None, or it hides a busy one's.
     fn sync(&mut self, chores: &Chores, node: Option<&Node>) -> Option<ChoreResult>;
 
     /// Why `run --once` may not exit yet, as of the last [`Self::sync`].

@@ -140,10 +140,9 @@ impl<'a> Forecaster<'a> {
             }
         };
         snapshot.gather(|snapshot| config.context(name, snapshot).inputs(sources), fetch).await?;
-        for Enabled { source, .. } in sources {
-            let chores = source.chores(&config.context(name, snapshot));
-            snapshot.set_chore_results(chores.evident_results(node));
-        }
+        let chores = sources.iter().map(|it| it.source.chores(&config.context(name, snapshot)));
+        let results = chores.flat_map(|chores| chores.evident_results(node)).collect();
+        snapshot.set_chore_results(results);
         Ok(())
     }
 

@@ -249,6 +249,7 @@ impl Snapshot {
     }
 
     pub fn set_chore_results(&mut self, results: Vec<ChoreResult>) {
+        self.retain(|input| !matches!(input, Input::Chore(_)));
         for result in results {
             self.set(Input::Chore((*result).type_id()), Some(Answer::Chore(result)));
         }
