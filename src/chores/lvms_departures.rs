@@ -19,7 +19,7 @@ use crate::{
     },
 };
 
-/// Each write reaches every agent, but a long batch would age its first node's last check.
+/// Nodes in one patch. Fewer cost more writes, and more would let the first one's check go stale.
 const BATCH: usize = 25;
 /// A last check that is older than this at the patch does not count.
 const FRESH: Duration = Duration::from_secs(10);
@@ -88,7 +88,7 @@ impl Departures {
         for object in objects.iter().filter(|object| object.nodes().any(is_due)) {
             result = result.and(self.clear(&object.meta, &is_due, removed).await);
         }
-        // Also after a refusal, or each retry would check them all again. A later sweep finds them.
+        // Forget them even if a patch failed, or each retry checks them all. A later sweep finds them.
         self.retain(|node| !is_due(node));
         result
     }

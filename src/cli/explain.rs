@@ -55,7 +55,7 @@ impl Explain {
     }
 }
 
-/// As the ledger or kubectl spells one. A value does not matter.
+/// Reads a key as the ledger or kubectl spells it, and ignores any `=value`.
 fn parse_key(text: &str) -> (String, Option<Kind>) {
     let effect =
         text.rsplit_once(':').and_then(|(rest, effect)| Some((rest, Effect::parse(effect)?)));

@@ -155,7 +155,7 @@ impl Common {
         config::load(&Origins { root, file, variables, flags: flags.collect() })
     }
 
-    /// The configured ones. Those of the kubelet count only if the caller `may_be_kubelet`.
+    /// The configured credentials. The kubelet's count only if the caller `may_be_kubelet`.
     fn credentials(&self, config: &Config, may_be_kubelet: bool) -> Result<Credentials> {
         if config.uses_kubelet() && may_be_kubelet {
             return Credentials::of_kubelet(&config.host_root);

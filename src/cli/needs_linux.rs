@@ -10,7 +10,7 @@ use super::Common;
 /// Run the agent for one node (Linux only)
 #[derive(Args)]
 pub struct Run {
-    // With its flags refused, the message would be about those.
+    // Takes any flag, so that the error says "Linux only" and not "unexpected argument".
     #[arg(hide = true, allow_hyphen_values = true)]
     flags: Vec<String>,
 }

@@ -101,7 +101,7 @@ impl Plan {
         Ok(if is_quiet { ExitCode::SUCCESS } else { DIFFERENT.into() })
     }
 
-    /// With the documents that are no owners.
+    /// The change that the flags propose, and the files' documents that are not owners.
     fn proposal(
         &self,
         config: &Config,

@@ -123,7 +123,7 @@ impl Run {
             let missing = format!("{error:#}");
             let patient = !self.once || started.elapsed() < ONCE_PATIENCE;
             anyhow::ensure!(patient, "found no credentials of the kubelet: {missing}");
-            // A file costs nothing to look at, but a whole fleet may be asking one provider.
+            // Look for a file every second, but back off from a provider that the whole fleet asks.
             let refusal = Failure::status(401, String::new());
             let pause = if is_costly { backoff.after(&refusal) } else { Duration::from_secs(1) };
             if said != missing {
@@ -158,7 +158,7 @@ fn read_credentials(
     if waits {
         context.ensure_complete()?;
     }
-    // Any other kubeconfig may well be a person's.
+    // Only the kubelet's certificate must name a node. Another kubeconfig may be a person's.
     let certified = context.certified_node();
     let certified = if config.uses_kubelet() { certified? } else { certified.unwrap_or_default() };
     Ok((context, certified))

@@ -70,7 +70,7 @@ impl StatusCommand {
     }
 }
 
-/// It outlasts an outage, as the agents do.
+/// An outage does not end the wait: it tries again, as the agents do.
 async fn wait(inquiry: &Inquiry<'_>, status: &mut Status) {
     let mut said = String::new();
     let mut say = |line: String| {

@@ -26,7 +26,7 @@ pub struct Backoff {
 
 impl Backoff {
     pub fn after(&mut self, failure: &Failure) -> Duration {
-        // A server that is coming back answers differently from one that is down.
+        // A new kind of failure may mean that the server is coming back, so start short again.
         let answered = !matches!(failure, Failure::Transport(_));
         let longest = (self.refused_for / 8).clamp(LONGEST_AT_FIRST, LONGEST);
         let delay = match self.last {

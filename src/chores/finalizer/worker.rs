@@ -30,7 +30,7 @@ const SECOND: Duration = Duration::from_secs(1);
 const SOON: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(2));
 /// For an agent that released nothing: by then one that did has usually removed the finalizer.
 const LATER: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(8));
-/// A straggler's Node may be deleted, which none of our watches shows.
+/// The Node that a deletion waits for may itself be deleted, which none of our watches shows.
 const FIRST_RECHECK: Duration = Duration::from_secs(20);
 
 pub struct FinalizerWorker {
@@ -140,7 +140,7 @@ impl FinalizerWorker {
             self.tasks.insert(id, running);
         }
         if !old.is_empty() {
-            // One got done, so whatever stood in the way may have gone for the others too.
+            // One finalizer is no longer due, so whatever made requests fail may be over.
             *self.retries.backoff() = Backoff::default();
         }
     }

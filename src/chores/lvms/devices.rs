@@ -27,7 +27,7 @@ pub enum Probe {
     NoMember(Devices),
 }
 
-/// The listed paths, none of which leads to a member.
+/// The listed paths, none of which leads to a device of the object's volume group.
 #[derive(Default)]
 pub struct Devices {
     devices: Vec<Present>,
@@ -45,7 +45,7 @@ struct Present {
     groups: Vec<VolumeGroup>,
     /// Whether it or a partition is a container.
     is_opaque: bool,
-    /// From before `groups` was read, so that joining one since shows as a change.
+    /// Taken before `groups` was read, so that a device which joins one later shows as changed.
     evidence: anyhow::Result<Target>,
 }
 
@@ -159,7 +159,7 @@ impl Present {
         let mut is_opaque = signatures.iter().any(|found| found.is_container);
         let mut groups = Vec::from_iter(group_of(&device, &signatures)?);
         let partitions = device.partitions()?;
-        // Erasing the table would lose a member on a partition just as well.
+        // Erasing the partition table would also destroy a volume group that is on a partition.
         for partition in &partitions {
             if !groups.iter().any(|found| belongs_to_object(found, group)) {
                 let signatures = disk_tools::signatures(partition)?;

@@ -62,14 +62,14 @@ pub fn verify(root: &Path, target: &Target) -> Result<Verified, Refusal> {
     let known = |found: &Signature| target.signatures.iter().any(|s| s.offset == found.offset);
     let mut rereads = 0;
     loop {
-        // A user that is waited for may write, so the reading comes after the wait.
+        // Locking may wait for another program, which may write. So hash the device afterwards.
         let lock = devices::lock_if_free(&device, &name)?;
         if digest(target, |range| device.read(range)).map_err(unreadable)? != target.sha256
             || !disk_tools::signatures(&device).map_err(unreadable)?.iter().all(known)
         {
             return Err(changed("has been written to"));
         }
-        // The reading may have been slow, and few programs heed the lock.
+        // Few programs heed the lock, so one may have opened the device while it was hashed.
         match disk_use::find(&device).map_err(unreadable)? {
             None => return Ok(Verified { device, lock }),
             Some(found) if rereads == MOST_REREADS => return Err(devices::busy(&name, &found)),

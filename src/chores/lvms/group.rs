@@ -46,7 +46,7 @@ pub fn finish_record(store: &Store, name: &str, state: State) -> anyhow::Result<
         Err(Unusable::Damaged(_)) => lock.set_aside().map(|()| None)?,
         Err(why) => anyhow::bail!("{}: {why}", store.path().display()),
     };
-    // Only a wipe itself can say which devices it erased.
+    // A `Wiped` record lists the erased devices, which are not known here, so write `Seen`.
     let state = if state == State::Wiped { State::Seen } else { state };
     lock.write(&Record::after(old, name, state)).map(|()| true)
 }

@@ -1,4 +1,4 @@
-//! Keeps this node's marker on one object: remembers it, puts it back, and sees to earning it.
+//! Keeps this node's marker on one object: wipes if it is missing, records it, and puts it back.
 
 use std::time::{Duration, Instant};
 
@@ -41,7 +41,7 @@ pub struct Handle {
 #[derive(Clone)]
 struct Assignment {
     local: LocalGroup,
-    /// The marker may come and go again while the task is busy.
+    /// Stays true once set, so that a marker which comes and goes during a wipe is not missed.
     was_marked: bool,
 }
 
@@ -95,7 +95,7 @@ impl MarkerTask {
             complaint: None,
             foreseen: Vec::new(),
         };
-        // Read now, so that the very next pass has it and needs no second write.
+        // Publish the stored record before the task runs, or the Node would be written twice.
         task.publish(if marked { Phase::Marked } else { Phase::Pending });
         Handle {
             assignment: sender,
@@ -227,7 +227,7 @@ impl MarkerTask {
                 let problems =
                     refusal::problems(&self.group.owner, refusals, &self.group.store.path());
                 if local.request.is_none() {
-                    // No claim carries these to the ledger and the log.
+                    // With no wipe requested, no claim reports these problems, so log them here.
                     problems.iter().for_each(|p| self.complain(p.id.reason, p.message.clone()));
                 }
                 self.publish(Phase::Examined { generation: local.generation, problems });

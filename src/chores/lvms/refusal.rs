@@ -7,7 +7,7 @@ use crate::{
     sources::lvms::api::TAG,
 };
 
-/// In one message.
+/// The most refusals that one message names.
 const MOST_CAUSES: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,5 +1,5 @@
-//! Chooses the nodes that this agent checks for having left: itself, and with `sweep` the runs
-//! of names that follow its own and a random one. No agent leads, and none lists the Nodes.
+//! Chooses which marked nodes this agent checks for having left, with no leader and no Node list:
+//! itself and, with `sweep`, the names after its own and after a random one, up to a live node.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -34,7 +34,7 @@ struct Sweeper {
     next_walk: Option<Instant>,
 }
 
-/// Each fails and recovers by itself.
+/// Failures are logged by step, so that one step's success does not clear the other's failure.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Step {
     Check,
@@ -94,7 +94,7 @@ impl Sweeper {
             acted = Some((Step::Check, Ok(())));
         }
         if self.departures.next_due().is_some_and(|due| due <= Instant::now()) {
-            // The walk has its turn once the watch shows what is left.
+            // A walk that is also due waits for the next call, which reads the watchlist afresh.
             let removed = self.departures.remove_due(&list.objects, &mut report).await;
             return Some((Step::Remove, removed));
         }

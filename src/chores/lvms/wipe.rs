@@ -143,7 +143,7 @@ impl Attempt<'_> {
                 )));
             }
         }
-        // An optional device that was passed over then may have been in use since.
+        // An optional device that the interrupted wipe skipped may have been given data since.
         let resumes = !targets.is_empty();
         for (now, optional) in others {
             if optional && resumes {
@@ -193,7 +193,7 @@ impl Attempt<'_> {
             Ok(())
         };
         if let Err(halt) = erase_all.await {
-            // With the intent left behind, a disk that contains volumes would need a person.
+            // A `Wiping` record would make the retry a resumed wipe, which refuses a disk with volumes.
             if is_first_attempt && is_only_a_delay(&halt) {
                 self.block(move |_| lock.withdraw_if_unused(&backups)).await?;
             }
@@ -207,8 +207,8 @@ impl Attempt<'_> {
         Ok(Earned::Marker(State::Wiped))
     }
 
-    /// All that can wait comes before the consent. If the consent runs out all the same, wipefs is
-    /// ended wherever it is, and the device is checked and the consent is asked for again.
+    /// The slow checks come first, because consent lasts only seconds. If it runs out all the same,
+    /// wipefs is ended wherever it is, and the checks and the request for consent are repeated.
     async fn erase(&self, target: &Target, backups: &Path, lock: &Arc<Locked>) -> Result<(), Halt> {
         let (owner, name) = (&self.group.owner, devices::describe(&target.path, &target.device));
         // A slow device may need a consent for each signature.
@@ -284,7 +284,7 @@ impl Attempt<'_> {
     }
 }
 
-/// Whether it says nothing against the devices.
+/// Whether the wipe stopped only because consent came too late or the API server failed.
 fn is_only_a_delay(halt: &Halt) -> bool {
     match halt {
         Halt::Refused(refusals) => refusals.iter().all(|refusal| refusal.why == Why::Lapsed),

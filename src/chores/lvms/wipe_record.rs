@@ -23,7 +23,7 @@ const LARGEST: u64 = 16 << 20;
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     version: u64,
-    /// For people. The folder's name is what counts.
+    /// Only for a person who reads the file. The agent finds a record by the UID in its path.
     pub volume_group: String,
     pub state: State,
     /// When it came into that state.

@@ -52,7 +52,7 @@ pub async fn id_token(
             return Ok(valid);
         }
         let refresh_token = settings.require("refresh-token")?;
-        // This is tried first, so that no refresh token is spent in vain.
+        // Prove that the kubeconfig can be written before a single-use refresh token is spent.
         let unwritable = || format!("cannot save new tokens in {}", file.display());
         Rewrite::prepare(file, name, &[]).with_context(unwritable)?;
 

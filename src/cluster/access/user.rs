@@ -74,7 +74,7 @@ impl Context {
         Ok(login)
     }
 
-    /// Where there are both, kubectl prefers the file's while it can be read.
+    /// Given both `token` and `tokenFile`, kubectl prefers the file while it can be read.
     fn token(&self) -> Result<Option<SecretString>> {
         let token = self.user.token.owned();
         let Some(file) = self.user.token_file.get() else { return Ok(token) };

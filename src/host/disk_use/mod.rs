@@ -53,7 +53,7 @@ pub fn lock(device: &Device) -> Result<Result<Lock, Use>> {
                 Err(found) => found,
             },
         };
-        // One user may follow another, so the longest patience so far goes for all.
+        // A brief user may follow one that was worth a long wait, so the time limit never shrinks.
         patience = patience.max(found.patience);
         if found.patience.is_zero() || waited >= patience {
             return Ok(Err(found));

@@ -40,7 +40,7 @@ pub fn user(nodes: &[(DeviceNumber, PathBuf)]) -> Result<Option<Use>> {
         let Some(node) = open.or_else(mapped).map(|name| name.display()) else { continue };
         let Some(name) = process.name_unless_ours() else { continue };
         let how = format!("process {} ({name:?}) has {node} {state}", process.id);
-        // udev wins over an earlier find, which may be a program that one of its rules runs.
+        // Prefer udev to a process found earlier, which may be a program that a udev rule runs.
         if UDEV.contains(&name.as_str()) {
             return Ok(Some(Use { how, patience: PASSING }));
         }

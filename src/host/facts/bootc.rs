@@ -30,7 +30,7 @@ struct Status {
 
 #[derive(Default, Deserialize)]
 struct Entry {
-    /// A deployment that is not from a container image has none.
+    /// Absent for a deployment that is not from a container image.
     image: Option<Image>,
 }
 

@@ -121,7 +121,7 @@ pub fn merge(files: &Files) -> Fact {
 /// A fault never quotes the line, which may be from a file that was not meant to be here.
 fn parse(line: &[u8]) -> Result<Option<(&str, &str)>, &'static str> {
     let line = str::from_utf8(line).map_err(|_| "it is not UTF-8. Save the file as UTF-8")?.trim();
-    // Before comments, or lines that end in a lone CR could hide in one.
+    // Checked before comments are skipped, or a file with CR line ends could read as one comment.
     if line.contains(|c: char| c.is_control() && c != '\t') {
         return Err("it has a control character. Save the file as UTF-8 text, with LF or CRLF");
     }

@@ -100,7 +100,7 @@ impl<'a> Finder<'a> {
             Lead::Pending => Err(None),
             Lead::None => Ok(None),
         };
-        // A pool's node asks about Machines only until the pool is noted on it.
+        // Once the Node's annotations name its pool, the costly search of Machines is skipped.
         if pool_name.is_some() && !matches!(pool, Ok(None)) {
             return pool?.ok_or(None);
         }
@@ -142,7 +142,7 @@ impl<'a> Finder<'a> {
     ) -> Result<&'a InfrastructureStatus, Miss> {
         let answer = self.ask::<Infrastructure>(reference.0.clone());
         let object = only(answer, id, NO_INFRASTRUCTURE, &reference.0.to_string());
-        // It goes before its owner does.
+        // Cluster API deletes it before a terminating owner, so its absence is then no problem.
         object.map(|object| &object.status).map_err(|why| why.filter(|_| !meta.is_terminating()))
     }
 
@@ -162,7 +162,7 @@ impl<'a> Finder<'a> {
         let best = metas.min_by_key(|meta| (meta.is_terminating(), meta.creation_timestamp));
         match best.map(|meta| self.confirm(&meta.name)) {
             None => Lead::None,
-            // The search is ahead of the other watch, or behind it.
+            // The search and the watch of that name disagree, so wait until one has caught up.
             Some(Lead::None) => Lead::Pending,
             Some(lead) => lead,
         }

@@ -64,7 +64,7 @@ impl Source for ClusterApi {
         finder.queries.into_iter().map(Input::from).collect()
     }
 
-    /// Never lists no owner: a Machine that is gone or unknown keeps its keys and its taints.
+    /// A Machine that is gone or unknown gives `Unlisted`, so that its keys and its taints stay.
     fn report(&self, context: &Context<'_>, view: &NodeView<'_>) -> Report {
         // The Node as it is stored, which is the one that the inputs were chosen for.
         let find = |node| Finder::new(self, context.snapshot, node).find();

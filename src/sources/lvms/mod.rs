@@ -98,7 +98,7 @@ impl Source for Lvms {
             match obstacles(group, context) {
                 Some(problems) => claim.problems = problems.to_vec(),
                 None if !claim.keys.is_empty() => claim.provisional = true,
-                // The result is on its way, and only that is worth a write.
+                // A claim would write `waiting` now, and again after the chore. A hold writes nothing.
                 None => owner.verdict = Verdict::held(HoldReason::Chore, only_ours()),
             }
         }
