@@ -9,6 +9,9 @@ use crate::{
     support::NODEWARD,
 };
 
+/// How many members `host` has.
+const PARTS: usize = 11;
+
 /// With a `hostRoot` that has these folders of the machine's, and these files.
 fn facts(links: &[&str], files: &[(&str, &str)], args: &[&str]) -> Ran {
     let folder = tempfile::tempdir().unwrap();
@@ -83,7 +86,7 @@ fn every_part_is_known_documented_and_the_same_at_the_next_reading() {
         host["memoryBytes"] = json!(0);
         host
     });
-    assert_eq!((first.as_object().unwrap().len(), &first), (11, &second));
+    assert_eq!((first.as_object().unwrap().len(), &first), (PARTS, &second));
     let page = include_str!("../../docs/reference/facts.md");
     for (part, value) in first.as_object().unwrap() {
         let fields = value.get(0).unwrap_or(value).as_object().into_iter().flat_map(|o| o.keys());
@@ -97,7 +100,7 @@ fn every_part_is_known_documented_and_the_same_at_the_next_reading() {
 fn an_unknown_part_is_left_out_with_a_warning_that_says_what_to_enable() {
     let ran = facts(&[], &[("etc/nodeward/facts.d/site", "rack=r1\nrow\n")], &[]).ok();
     assert_eq!(ran.json(), json!({"incomplete": ["local"], "local": {"rack": "r1"}}));
-    assert_eq!(ran.errors.lines().filter(|line| line.starts_with("warning: ")).count(), 11);
+    assert_eq!(ran.errors.lines().filter(|line| line.starts_with("warning: ")).count(), PARTS);
     ran.says("host.disks is unknown: ")
         .says("Make hostRoot show the host's /sys: in the chart, set facts.enabled.")
         .says("/etc/nodeward/facts.d/site, line 2: it has no `=`.");
