@@ -96,10 +96,12 @@ fn run(options: &Options) -> Result<()> {
     demo.nodeward("explain node-b")?;
 
     if options.keep {
+        let nodeward = std::path::absolute(&options.nodeward)?;
         say(&format!(
             "\nThe cluster is up until Ctrl-C, and the agents' logs follow. In another terminal:\n\n  \
-             export KUBECONFIG={}\n  {} edit nodepolicy fast-storage\n",
+             export KUBECONFIG={}\n  export PATH=\"{}:$PATH\"\n  {} edit nodepolicy fast-storage\n",
             demo.plane.kubeconfig.display(),
+            nodeward.parent().unwrap_or(&nodeward).display(),
             demo.plane.kubectl_path().display(),
         ))?;
         loop {
