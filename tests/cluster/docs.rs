@@ -7,7 +7,6 @@ use std::{
 
 use regex_lite::Regex;
 use serde_json::{Value, json};
-
 use testbed::files;
 
 use crate::{release::render, support::*};
@@ -205,6 +204,26 @@ fn the_tutorial_prints_what_it_shows() {
         }
     }
     assert_eq!(commands, TUTORIAL.matches("\n$ ").count());
+}
+
+#[test]
+fn the_walk_through_the_planner_ends_in_the_patch_and_the_ledger_that_it_shows() {
+    let page = include_str!("../../docs/internals/planner.md");
+    let shown = Vec::from_iter(blocks_in(page, "json").iter().map(|block| yaml(block)));
+    let cluster = Cluster::new();
+    cluster.register("n", "{disk: nvme}", "[{key: example.com/storage, effect: NoSchedule}]");
+    cluster.kubectl(&["apply", "-f", "-"], &blocks_in(page, "yaml")[0]).unwrap();
+    assert_eq!(cluster.spawn("n", "", &["--once"]).exit_code(), Some(0));
+    assert_eq!(cluster.writes("n"), 1);
+
+    let node = cluster.node("n");
+    let mut labels = shown[0]["metadata"]["labels"].clone();
+    labels["disk"] = json!("nvme");
+    assert_eq!(node["metadata"]["labels"], labels);
+    assert_eq!(node["spec"]["taints"], shown[0]["spec"]["taints"]);
+    let mut ledger = ledger(&node);
+    ledger["owners"].as_object_mut().unwrap().values_mut().for_each(|it| it["uid"] = json!("…"));
+    assert_eq!(ledger, shown[1]);
 }
 
 /// A page without its code blocks, in which `#` starts a comment and not a heading.
