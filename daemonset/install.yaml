@@ -450,8 +450,12 @@ spec:
                       - PreferNoSchedule
                       - NoExecute
                       type: string
+                    everyBoot:
+                      description: If true, the taint is put back once after each
+                        reboot, until when is true.
+                      type: boolean
                     key:
-                      description: The taint's key. Its value does not matter.
+                      description: The taint's key. It is lifted whatever its value.
                       maxLength: 317
                       type: string
                       x-kubernetes-validations:
@@ -462,6 +466,14 @@ spec:
                       - message: nodeward keeps this key for itself
                         rule: '!(self in [''nodeward.dev/ledger'', ''nodeward.dev/state'',
                           ''nodeward.dev/paused''] || self.startsWith(''owner.nodeward.dev/''))'
+                    value:
+                      description: The value with which the taint is put back. Absent
+                        means the value that the node had.
+                      maxLength: 63
+                      pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                      title: a value is empty, or up to 63 letters, digits, '-', '_'
+                        or '.' that start and end with a letter or digit
+                      type: string
                   required:
                   - effect
                   - key
@@ -517,8 +529,8 @@ spec:
                 x-kubernetes-list-type: map
               when:
                 description: A CEL expression over node, conditions, readyDaemonSets,
-                  metrics and host. A selected node has the keys only while it is
-                  true.
+                  csiDrivers, metrics and host. A selected node has the keys only
+                  while it is true.
                 maxLength: 2048
                 type: string
             type: object

@@ -22,7 +22,7 @@ config:
   sources:
     policy:
       mode: enforce
-      # For readyDaemonSets. It lets every node read every pod.
+      # For readyDaemonSets and csiDrivers. It lets every node read every pod and CSINode.
       pods: false
     bootc:
       mode: disabled

@@ -64,6 +64,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  # For a policy that reads csiDrivers.
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes]
+    verbs: [list, watch]
   # For lvms. The first can be a Role in the operator's namespace.
   - apiGroups: [lvm.topolvm.io]
     resources: [lvmvolumegroups]

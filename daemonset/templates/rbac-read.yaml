@@ -53,6 +53,11 @@ rules:
     resources: [pods]
     verbs: [list, watch]
   {{- end }}
+  {{- if and $on.policy $sources.policy.pods }}
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes]
+    verbs: [list, watch]
+  {{- end }}
 ---
 {{ include "nodeward.binding" (dict "root" . "name" "nodeward-read-nodes" "enrolled" true) }}
 {{- if $machines }}

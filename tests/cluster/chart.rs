@@ -219,7 +219,7 @@ fn permissions_follow_the_sources() {
         ("{}", "{}", "", &[][..]),
         ("{policy: {mode: enforce}}", "{}", "nodepolicies", &["patch nodes", "patch nodepolicies"]),
         ("{policy: {mode: observe}}", "{}", "nodepolicies", &[]),
-        ("{policy: {mode: observe, pods: true}}", "{}", "nodepolicies pods", &[]),
+        ("{policy: {mode: observe, pods: true}}", "{}", "nodepolicies pods csinodes", &[]),
         (
             "{policy: {mode: observe}}",
             "policy: {readMetrics: true}",
@@ -277,6 +277,9 @@ fn systemd_hosts_get_nothing_unless_asked_and_never_a_write_on_nodes() {
         [expected("nodes nodepolicies", &["create events", "patch nodepolicies"]), none()]
     );
     assert_eq!(hosts("systemd: {unenrolledHosts: true}"), [none(), expected("nodepolicies", &[])]);
+    let with_pods = "{systemd: {enrolledHosts: true, unenrolledHosts: true},
+        config: {sources: {policy: {pods: true}}}}";
+    assert_eq!(hosts(with_pods).map(|grants| grants.contains("watch csinodes")), [true, false]);
 
     let objects = render("daemonSet: {enabled: false}").unwrap();
     assert!(find(&objects, "DaemonSet", "nodeward").is_none());
