@@ -47,6 +47,9 @@ pub struct Checked {
     pub errors: Vec<Finding>,
     pub warnings: Vec<Finding>,
     pub skipped: Vec<Finding>,
+    /// The keys that the guard forbids, which are errors or warnings in the end.
+    #[serde(skip)]
+    guarded: Vec<Finding>,
 }
 
 impl Validate {
@@ -67,9 +70,9 @@ impl Validate {
             }
         }
         // Only the agents' own guard can make a guarded key certain to fail.
-        if common.config.is_some() {
-            checked.errors.append(&mut checked.warnings);
-        }
+        let list =
+            if common.config.is_some() { &mut checked.errors } else { &mut checked.warnings };
+        list.append(&mut checked.guarded);
         checked.valid = checked.errors.is_empty();
         self.output.print(&checked, text)?;
         Ok(if checked.valid { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -95,7 +98,8 @@ impl Checked {
             let mut errors: Vec<_> = flaws.map(|flaw| policy.finding(flaw)).collect();
             errors.sort_by_key(|error| error.line);
             self.errors.append(&mut errors);
-            self.warnings.extend(verdict.guarded.into_iter().map(|flaw| policy.finding(flaw)));
+            self.guarded.extend(verdict.guarded.into_iter().map(|flaw| policy.finding(flaw)));
+            self.warnings.extend(verdict.needless.into_iter().map(|flaw| policy.finding(flaw)));
         }
         self.policies = policies.len();
         // A manifest that lacks its kind may be a policy, and kubectl would refuse it too.

@@ -41,7 +41,9 @@ fn fields() -> Vec<(&'static str, usize, Vec<Value>)> {
         )),
         ("startupTaints", 2, all(
             "[[{key: s, effect: NoSchedule}], [{key: s, effect: NoSchedule, continuous: true}], [{key: t, effect: NoSchedule}],
-              [{key: s, effect: NoSchedule, value: v}], [{key: s, effect: NoSchedule, continuous: 'true'}], []]",
+              [{key: s, effect: NoSchedule, value: v}], [{key: s, effect: NoSchedule, continuous: 'true'}], [],
+              [{key: s, effect: NoSchedule, everyBoot: true, value: ''}], [{key: s, effect: NoSchedule, everyBoot: 1}],
+              [{key: s, effect: NoSchedule, everyBoot: true, value: 'a b'}]]",
         )),
         ("remove", 2, all(
             "[{labels: [x]}, {taints: [{key: r, effect: NoSchedule}]}, {labels: [a]}, {labels: [c]}, {labels: [x, x]},
@@ -181,6 +183,20 @@ fn every_mistake_is_named_with_its_place_and_its_cure() {
         .says("\"80\" is no address")
         .says("skipped Pod")
         .says("2 policies: 6 errors.");
+}
+
+#[test]
+fn a_value_on_a_taint_that_never_comes_back_is_a_warning_even_with_the_agents_configuration() {
+    let taints = "  startupTaints:
+    - {key: a, effect: NoSchedule, value: v, continuous: true}
+    - {key: b, effect: NoSchedule, value: v, everyBoot: true}
+    - {key: c, effect: NoSchedule}
+    - {key: d, effect: NoSchedule, value: v}
+";
+    let files = [("p.yaml", &*format!("{CLEAN}{taints}"))];
+    let ran = offline("validate p.yaml", &files).ok();
+    let ran = ran.says("warning: p.yaml:13").says("spec.startupTaints[3].value: it has no effect");
+    assert_eq!(ran.out.matches("warning").count(), 1);
 }
 
 #[test]

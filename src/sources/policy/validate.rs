@@ -57,6 +57,8 @@ pub struct Validation {
     pub errors: Vec<Flaw>,
     /// What the server accepts, and an agent with this guard would refuse.
     pub guarded: Vec<Flaw>,
+    /// What both accept, and what does nothing.
+    pub needless: Vec<Flaw>,
 }
 
 /// Whether the object is meant as a NodePolicy. A mistyped kind or version must not get it skipped.
@@ -76,6 +78,7 @@ pub fn validate(object: &Value, guard: &Guard) -> Validation {
     if spec.is_object() {
         check_requirements(&spec["nodeSelector"], &mut found.errors);
         found.check_keys(&keys, guard);
+        found.needless.extend(keys.iter().filter_map(unused_value));
         let rules = SELECTOR_RULES.iter().chain(SPEC_RULES);
         found.add_for_other_fields(rules.flat_map(|rule| (rule.check)(spec, &keys)).collect());
         found.add_for_other_fields(check_expressions(spec));
@@ -105,6 +108,17 @@ impl Validation {
         flaws.retain(|flaw| !reported.contains(&flaw.field));
         self.errors.append(&mut flaws);
     }
+}
+
+fn unused_value(named: &NamedKey<'_>) -> Option<Flaw> {
+    let NamedKey { key, action, path, value, continuous, every_boot } = named;
+    (*action == Action::Lift && value.is_some() && !continuous && !every_boot).then(|| {
+        let message = format!(
+            "it has no effect, because {key} is lifted whatever its value and is never put back. \
+             Add continuous or everyBoot, or drop the value"
+        );
+        Flaw::new(&member(path.trim_end_matches(".key"), "value"), message)
+    })
 }
 
 fn key_flaw(field: &str, key: &Key) -> Option<Flaw> {
