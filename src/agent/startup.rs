@@ -53,8 +53,13 @@ impl Startup {
              `nodeward explain` says more.",
             STUCK_AFTER.as_secs() / 60
         );
-        // A problem of this node has had an Event of its own.
-        let has_event = plan.problems.iter().any(|problem| !problem.id.reason.is_fleet_wide);
+        // A problem in the ledger has had an Event, unless every node has it.
+        let ledger = plan.ledger();
+        let has_event = plan.problems.iter().any(|Problem { id, .. }| {
+            !id.reason.is_fleet_wide
+                && ledger.problems.iter().any(|note| note.is(id))
+                && ledger.waiting().any(|(gate, _)| id.owner.as_ref().is_none_or(|it| it == gate))
+        });
         (!has_event).then(|| Problem::new(None, Reason::TAINT_STUCK, Some(taint), message))
     }
 

@@ -4,6 +4,7 @@
 mod departures;
 mod finalizer;
 mod server;
+mod startup;
 
 use std::time::Duration;
 

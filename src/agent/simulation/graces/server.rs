@@ -21,6 +21,7 @@ use tokio::{
 use crate::agent::simulation::server::merge;
 
 pub const NODES: &str = "/api/v1/nodes";
+pub const PODS: &str = "/api/v1/pods";
 pub const POLICIES: &str = "/apis/nodeward.dev/v1alpha1/nodepolicies";
 pub const GROUPS: &str = "/apis/lvm.topolvm.io/v1alpha1/namespaces/default/lvmvolumegroups";
 
@@ -53,6 +54,8 @@ pub struct State {
     is_down: bool,
     /// The time, method and name of each request for a single object.
     requests: Vec<(Instant, Method, String)>,
+    /// What the agent has created, which is only Events.
+    pub created: Vec<Value>,
 }
 
 impl State {
@@ -143,9 +146,10 @@ impl Server {
         }
         let path = head.uri.path();
         if head.method == Method::POST {
+            self.state().created.push(serde_json::from_slice(&body)?);
             return Ok(reply(201, json!({})));
         }
-        if [NODES, POLICIES, GROUPS].contains(&path) {
+        if [NODES, PODS, POLICIES, GROUPS].contains(&path) {
             return Ok(self.list_or_watch(path, head.uri.query().unwrap_or_default()));
         }
 
@@ -171,7 +175,9 @@ impl Server {
         let query = BTreeMap::from_iter(form_urlencoded::parse(query.as_bytes()).into_owned());
         let selection = Selection {
             collection: collection.into(),
-            name: query.get("fieldSelector").map(|field| field.replace("metadata.name=", "")),
+            name: query
+                .get("fieldSelector")
+                .and_then(|it| Some(it.strip_prefix("metadata.name=")?.into())),
             label: query.get("labelSelector").cloned(),
         };
         if query.contains_key("watch") {
