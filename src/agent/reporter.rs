@@ -48,7 +48,8 @@ impl Reporter {
         plan.changes.iter().for_each(log::change);
         self.pause(plan);
         plan.warnings.iter().for_each(log::problem);
-        STATS.set_waiting(plan.ledger().is_waiting() || !plan.waiting.is_empty());
+        let is_misnamed = plan.problems.iter().any(|it| it.id.reason == Reason::EFFECT_MISMATCH);
+        STATS.set_waiting(plan.ledger().is_waiting() || !plan.waiting.is_empty() || is_misnamed);
         if plan.standstill.is_none() {
             for (taint, cause) in plan.waiting.iter().filter(|it| !self.taints.contains(it.0)) {
                 log::status(&format!("The start-up {taint} waits for {cause}."));
