@@ -24,6 +24,8 @@ use crate::{
 
 pub struct Fixture<S> {
     pub source: S,
+    /// A second source that enforces.
+    pub beside: Option<Box<dyn Source>>,
     pub config: Config,
     pub node: Node,
     pub now: Instant,
@@ -45,6 +47,7 @@ impl<S: Source> Fixture<S> {
     pub fn new(source: S, node: &str) -> Self {
         Self {
             source,
+            beside: None,
             config: Config::default(),
             node: serde_json::from_value(yaml(node)).unwrap(),
             memory: Memory::default(),
@@ -68,7 +71,9 @@ impl<S: Source> Fixture<S> {
 
     /// The same for an agent that is running.
     pub fn carry_on(&mut self, objects: &[Value]) -> Plan {
-        let sources = [Enabled { name: "", source: &self.source, observe: false }];
+        let sources = [&self.source as &dyn Source].into_iter().chain(self.beside.as_deref());
+        let sources =
+            Vec::from_iter(sources.map(|source| Enabled { name: "", source, observe: false }));
         let sets = RefCell::new(vec![self.inputs.clone()]);
         let wanted = |snapshot: &Snapshot| {
             let context = self.config.context("n", snapshot);

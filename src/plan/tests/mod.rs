@@ -1,6 +1,7 @@
 //! The planner, driven by hand through a model Node and two model sources.
 
 mod chains;
+mod doubt;
 mod drift;
 mod histories;
 mod ledgers;

@@ -294,3 +294,36 @@ fn a_device_that_cannot_be_read_holds_the_labels_only_if_it_could_be_the_one_gpu
         }
     }
 }
+
+#[test]
+fn the_labels_of_a_gpu_outlast_five_minutes_without_the_label_that_shows_it() {
+    let (objects, found) = ([policy("{}")], gpu_labels()[0].clone());
+    let mut fixture = node(true, "gpu.deploy.dcgm=false");
+    fixture.pass(&objects);
+    // Seconds later, whether the label is there, and whether that is a write.
+    for (seconds, is_found, writes) in [
+        (600, false, false),
+        (299, false, false),
+        (0, true, false),
+        (600, false, false),
+        (299, false, false),
+        (1, false, true),
+    ] {
+        assert_eq!(fixture.node.get(&deploy("dcgm")), Some("false"));
+        fixture.write(found.clone(), is_found.then_some("true"));
+        let plan = fixture.after(Duration::from_secs(seconds), &objects);
+        assert_eq!(!plan.edits.is_empty(), writes, "{seconds} {is_found}");
+    }
+    assert_eq!(deployed(&fixture), "");
+}
+
+#[test]
+fn neither_a_label_that_denies_the_gpu_nor_a_deletion_waits_for_the_grace() {
+    for (label, objects) in [(Some("false"), vec![policy("{}")]), (None, Vec::new())] {
+        let mut fixture = node(true, "");
+        fixture.pass(&[policy("{}")]);
+        fixture.write(gpu_labels()[0].clone(), label);
+        fixture.carry_on(&objects);
+        assert_eq!(deployed(&fixture), "", "{label:?}");
+    }
+}

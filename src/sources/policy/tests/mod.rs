@@ -1,4 +1,7 @@
 mod conditions;
+mod doubt;
+mod handover;
+mod recurrence;
 mod timers;
 
 use std::time::Duration;
@@ -20,6 +23,14 @@ const GAP: Duration = Duration::from_secs(10);
 
 fn policy(name: &str, spec: &str) -> Value {
     object("NodePolicy", name, spec)
+}
+
+fn boot() -> Key {
+    Key::taint("boot", Effect::NoSchedule)
+}
+
+fn is_closed(fixture: &Fixture<Policies>) -> bool {
+    fixture.node.get(&boot()).is_some()
 }
 
 #[test]
