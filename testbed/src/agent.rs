@@ -96,6 +96,13 @@ impl Agent {
         self.0.status()?.context("it is still running")
     }
 
+    /// Stops the process for as long as `work` takes, so that its watches fall behind.
+    pub fn while_stopped(&self, work: impl FnOnce()) -> Result<()> {
+        self.0.signal(Signal::SIGSTOP)?;
+        work();
+        self.0.signal(Signal::SIGCONT)
+    }
+
     pub fn terminate(&mut self) -> Result<ExitStatus> {
         self.0.ensure_running()?;
         self.0.signal(Signal::SIGTERM)?;

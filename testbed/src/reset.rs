@@ -17,11 +17,12 @@ use crate::{
 
 /// The built-in resources whose objects may be deleted, by their names in etcd, where Nodes are
 /// `minions`. Before you add one, see whether the API server caches it, as it does webhooks.
-const UNDOABLE: [&str; 19] = [
+const UNDOABLE: [&str; 20] = [
     "clusterrolebindings",
     "clusterroles",
     "configmaps",
     "controllerrevisions",
+    "csinodes",
     "daemonsets",
     "events",
     "flowschemas",

@@ -8,7 +8,7 @@ use crate::{docs::blocks_in, release::objects, support::*};
 
 const BOOTC_STATUS: &str = include_str!("../../src/host/facts/tests/bootc-status.json");
 
-fn recipe(name: &str) -> Value {
+pub fn recipe(name: &str) -> Value {
     let blocks = blocks_in(include_str!("../../docs/guides/recipes.md"), "yaml");
     blocks
         .iter()
@@ -35,7 +35,7 @@ fn await_taints(cluster: &Cluster, expected: &[&str]) {
         .unwrap();
 }
 
-fn write(root: &Path, path: &str, text: &str) {
+pub fn write(root: &Path, path: &str, text: &str) {
     let (draft, path) = (root.join("draft"), root.join(path));
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(&draft, text).unwrap();

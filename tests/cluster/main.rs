@@ -25,6 +25,7 @@ mod explain;
 mod facts;
 mod faults;
 mod formats;
+mod gates;
 mod guard_agreement;
 mod holds;
 mod installed;
