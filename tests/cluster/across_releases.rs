@@ -11,7 +11,7 @@ use std::{
 use serde_json::{Value, json};
 use testbed::{Api, CHART, FirstRelease, Helm};
 
-use crate::{commands::Ran, release::*, support::*};
+use crate::{commands::Ran, gates::Host, release::*, support::*};
 
 const NODE: &str = "worker-1";
 const MACHINE: &str = "Machine.cluster.x-k8s.io/default/worker-1";
@@ -65,6 +65,15 @@ const FEATURES: &[Feature] = &[
         witness: "problem:NodePolicy.nodeward.dev/too-late",
         values: [Some("KeyTaken"), None],
     },
+    // Only the working tree records a boot for it.
+    Feature {
+        owners: "{apiVersion: nodeward.dev/v1alpha1, kind: NodePolicy, metadata: {name: continuous}, spec: {
+            allNodes: true, when: 'size(conditions) == 0', clearAfter: 100ms,
+            startupTaints: [{key: example.com/daemons, effect: NoSchedule, continuous: true}]}}",
+        edit: ["== 0", "> 0"],
+        witness: "taint:example.com/daemons:NoSchedule",
+        values: [None, Some("")],
+    },
     Feature {
         owners: include_str!("../../examples/cluster-api-machine.yaml"),
         edit: ["node-role.kubernetes.io/worker", "node-role.kubernetes.io/other"],
@@ -90,7 +99,7 @@ const FEATURES: &[Feature] = &[
         witness: "label:nvidia.com/gpu.deploy.driver",
         values: [Some("true"), None],
     },
-    // The agent's host is an empty folder, and nothing is allowed to be wiped.
+    // The agent's host has no device, and nothing is allowed to be wiped.
     Feature {
         owners: "{apiVersion: lvm.topolvm.io/v1alpha1, kind: LVMVolumeGroup, metadata: {name: vg1, namespace: default},
             spec: {deviceSelector: {paths: [/dev/absent], forceWipeDevicesAndDestroyAllData: true}}}",
@@ -115,6 +124,21 @@ const ADDITIONS: &[Addition] = &[Addition {
     owners: "",
     witness: "label:example.com/from",
     value: "values",
+},
+Addition {
+    chart_values: "{}",
+    owners: "{apiVersion: nodeward.dev/v1alpha1, kind: NodePolicy, metadata: {name: every-boot}, spec: {
+            allNodes: true, when: 'false', startupTaints: [
+              {key: example.com/gpu, effect: NoSchedule, value: pending, continuous: true, everyBoot: true}]}}",
+    witness: "taint:example.com/gpu:NoSchedule",
+    value: "pending",
+},
+Addition {
+    chart_values: "config: {sources: {policy: {pods: true}}}",
+    owners: "{apiVersion: nodeward.dev/v1alpha1, kind: NodePolicy, metadata: {name: csi}, spec: {
+            allNodes: true, labelsFrom: {example.com/csi-drivers: size(csiDrivers)}}}",
+    witness: "label:example.com/csi-drivers",
+    value: "0",
 }];
 
 /// The Node's keys other than bookkeeping, as the ledger spells them, and under `problem:OWNER`
@@ -224,7 +248,7 @@ impl Scene<'_> {
 fn an_upgrade_a_rollback_and_another_upgrade_write_no_node_and_lose_no_key() {
     let Some(first) = FirstRelease::find().unwrap() else { return };
     let first_binary = first.binary().unwrap();
-    let (cluster, host) = (Cluster::bare(), tempfile::tempdir().unwrap());
+    let (cluster, host) = (Cluster::bare(), Host::new());
     for project in ["bootc", "tas", "nvidia", "lvms"] {
         cluster.install(project).unwrap();
     }
@@ -244,7 +268,7 @@ fn an_upgrade_a_rollback_and_another_upgrade_write_no_node_and_lose_no_key() {
     restored["spec"]["taints"] = json!([yaml(STUCK)]);
     cluster.connect(Identity::Pod, NODE);
     let credentials = cluster.credentials(Identity::Pod, NODE);
-    let scene = Scene { cluster: &cluster, helm, host: host.path(), credentials };
+    let scene = Scene { cluster: &cluster, helm, host: host.root(), credentials };
 
     FEATURES.iter().for_each(|feature| cluster.api.apply(feature.owners).unwrap());
     let old = scene.installed(&first_binary);
@@ -295,4 +319,41 @@ fn an_upgrade_a_rollback_and_another_upgrade_write_no_node_and_lose_no_key() {
     cleanup.env("KUBECONFIG", &cluster.kubeconfig).args(["cleanup", NODE, "--config=/dev/null"]);
     Ran::from(cleanup.output().unwrap()).ok();
     assert_eq!(keys(&cluster.node(NODE)), restored);
+}
+
+#[test]
+fn the_first_release_keeps_what_the_ledger_says_of_boots_and_values() {
+    let Some(first) = FirstRelease::find().unwrap() else { return };
+    let (first_binary, cluster, mut host) = (first.binary().unwrap(), Cluster::new(), Host::new());
+    cluster.register(NODE, "{up: ''}", "[{key: t, value: pending, effect: NoSchedule}]");
+    cluster.policy(
+        "p",
+        "{allNodes: true, when: has(node.metadata.labels.up),
+          startupTaints: [{key: t, effect: NoSchedule, continuous: true}]}",
+    );
+    let kubeconfig = cluster.agent_kubeconfig(NODE).unwrap();
+    let run_once = |binary: &Path, host: &Host| {
+        let command =
+            cluster.agent_command_of(binary, &kubeconfig, NODE, &host.config(), &["--once"]);
+        assert_eq!(Running(cluster.launch(&mut command.unwrap()).unwrap()).exit_code(), Some(0));
+        let node = cluster.node(NODE);
+        assert_eq!(problems(&node), [""; 0]);
+        (ledger(&node)["owners"]["NodePolicy.nodeward.dev/p"].take(), cluster.writes(NODE))
+    };
+    run_once(Path::new(NODEWARD), &host);
+    host.reboot();
+    cluster.set_label(NODE, "up", None);
+    let (entry, writes) = run_once(Path::new(NODEWARD), &host);
+    assert_eq!(
+        json!([entry["bootId"], entry["rebootedFrom"], entry["taintValues"]]),
+        json!(["boot-1", "boot-0", {"taint:t:NoSchedule": "pending"}])
+    );
+
+    let before = shown(&cluster.node(NODE));
+    run_once(&first_binary, &host);
+    assert_eq!((shown(&cluster.node(NODE)), cluster.writes(NODE)), (before, writes));
+    cluster.set_label(NODE, "up", Some(""));
+    let (later, _) = run_once(&first_binary, &host);
+    assert_eq!(taints(&cluster.node(NODE)), [""; 0]);
+    assert_eq!(later["taintValues"], entry["taintValues"]);
 }
