@@ -1,5 +1,6 @@
 //! Events for `kubectl describe node`: one as a problem of this node enters its ledger. So a
-//! restart makes none. A start-up taint that is stuck, or left with no owner, has one too.
+//! restart makes none. A start-up taint that is stuck, or left with no owner, has one too, and so
+//! has a taint that a `when` sets or clears.
 
 use std::time::{Duration, Instant};
 
@@ -9,8 +10,8 @@ use tokio::task::JoinSet;
 
 use crate::{
     cluster::Cluster,
-    model::{Node, Problem},
-    plan::{Ledger, Plan},
+    model::{Kind, Node, Problem},
+    plan::{Action, Change, Ledger, Plan},
     runtime,
     snapshot::Resource,
     telemetry::log,
@@ -24,18 +25,23 @@ const REFILL: Duration = Duration::from_mins(5);
 
 pub struct Events {
     cluster: Cluster,
-    allowance: Allowance,
+    /// Each has its own, so that a `when` that flaps cannot crowd out a problem.
+    for_problems: Allowance,
+    for_taints: Allowance,
     sending: JoinSet<()>,
 }
 
 impl Events {
     pub fn new(cluster: Cluster) -> Self {
-        Self { cluster, allowance: Allowance(runtime::now()), sending: JoinSet::new() }
+        let [for_problems, for_taints] = [Allowance(runtime::now()); 2];
+        Self { cluster, for_problems, for_taints, sending: JoinSet::new() }
     }
 
     /// `node` is as it was before `plan` was written.
     pub fn announce(&mut self, name: &str, node: &Node, plan: &Plan) {
-        if plan.edits.is_empty() || plan.problems.is_empty() && plan.warnings.is_empty() {
+        let is_taint = |change: &&Change| matches!(change.key.kind(), Kind::Taint(_));
+        let taints = Vec::from_iter(plan.changes.iter().filter(is_taint));
+        if plan.edits.is_empty() || plan.problems.len() + plan.warnings.len() + taints.len() == 0 {
             return;
         }
         let old = Ledger::of(node);
@@ -44,29 +50,44 @@ impl Events {
             has(plan.ledger()) && !has(&old) && !id.reason.is_fleet_wide
         };
         for problem in plan.warnings.iter().chain(plan.problems.iter().filter(is_new)) {
-            self.send(name, node, problem);
+            self.warn(name, node, problem);
+        }
+        for change in taints {
+            let Some(is_true) = switch_behind(change, &old, plan) else { continue };
+            let (kind, reason) = if change.to.is_some() {
+                ("Warning", "TaintSet")
+            } else {
+                ("Normal", "TaintCleared")
+            };
+            let message = format!("{} Its `when` has become {is_true}.", change.done());
+            if self.for_taints.take(runtime::now()) {
+                self.send(name, node, kind, reason, &message);
+            }
         }
     }
 
-    pub fn send(&mut self, name: &str, node: &Node, problem: &Problem) {
-        while self.sending.try_join_next().is_some() {}
-        if !self.allowance.take(runtime::now()) {
-            return;
+    pub fn warn(&mut self, name: &str, node: &Node, problem: &Problem) {
+        if self.for_problems.take(runtime::now()) {
+            self.send(name, node, "Warning", problem.id.reason.name, &problem.message);
         }
+    }
+
+    fn send(&mut self, name: &str, node: &Node, kind: &str, reason: &str, message: &str) {
+        while self.sending.try_join_next().is_some() {}
         let (cluster, now) = (self.cluster.clone(), Timestamp::now());
         let event = json!({
             "metadata": {"name": format!("nodeward.{:016x}", fastrand::u64(..))},
             "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": name, "uid": node.uid},
-            "type": "Warning",
-            "reason": problem.id.reason.name,
-            "message": log::printable(&problem.message),
+            "type": kind,
+            "reason": reason,
+            "message": log::printable(message),
             "source": {"component": "nodeward", "host": name},
             "firstTimestamp": now,
             "lastTimestamp": now,
             "count": 1,
         });
         self.sending.spawn(async move {
-            // The ledger and the log have the problem, so an Event is worth no retry.
+            // The log has the same, so an Event is worth no retry.
             if let Err(failure) = cluster.create(EVENTS, Some(NAMESPACE), &event).await {
                 log::status(&format!("Cannot create an Event: {failure}."));
             }
@@ -78,7 +99,19 @@ impl Events {
     }
 }
 
+/// What the owner's `when` has become, if that is why a taint is set or cleared. The one lift with
+/// which a node joins is no news.
+fn switch_behind(change: &Change, old: &Ledger, plan: &Plan) -> Option<bool> {
+    let id = change.owner.as_ref()?;
+    let owner = plan.owners.get(id).filter(|owner| owner.has_condition)?;
+    let is_true = !owner.claim()?.idle;
+    let was_true = old.owners.get(id).is_some_and(|entry| entry.uid.is_some() && !entry.idle);
+    let is_first_lift = change.action == Action::Lift && old.owners_of(&change.key).is_empty();
+    (is_true != was_true && !is_first_lift).then_some(is_true)
+}
+
 /// A token bucket, kept as the time at which it is full again.
+#[derive(Clone, Copy)]
 struct Allowance(Instant);
 
 impl Allowance {

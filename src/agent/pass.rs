@@ -181,7 +181,7 @@ impl Agent<'_> {
             && let Some(stuck) = self.startup.check_for_stuck_taint(&plan, now)
         {
             log::problem(&stuck);
-            self.events.send(self.node_name, node, &stuck);
+            self.events.warn(self.node_name, node, &stuck);
         }
         let rest = match plan.standstill {
             Some(Standstill::NewerLedger) => {

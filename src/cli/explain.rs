@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     fleet::{
-        explain::{Explanation, KeyStory, explain},
+        explain::{Explanation, KeyStory, OtherTaint, explain},
         forecast::Forecaster,
         objects::Proposal,
     },
@@ -46,7 +46,16 @@ impl Explain {
         let mut forecaster = Forecaster::new(&config, Some(&cluster), &proposal, true);
         forecaster.key = name.as_deref();
         let at = forecaster.forecast(node, &json).await?;
-        let explanation = explain(&at, name.as_deref(), kind.flatten(), forecaster.notes());
+        // Of one key, the reasons say themselves which owner could not be evaluated.
+        let notes = forecaster.notes_on(|id| match &name {
+            Some(name) => at
+                .ledger
+                .owners
+                .get(id)
+                .is_some_and(|it| it.records().any(|it| it.0.name() == name)),
+            None => true,
+        });
+        let explanation = explain(&at, name.as_deref(), kind.flatten(), notes);
         self.output.print(&explanation, |explanation| match &name {
             Some(name) => one_key(explanation, name),
             None => whole_node(explanation),
@@ -100,6 +109,11 @@ fn whole_node(explanation: &Explanation) -> Page {
     for story in &explanation.keys {
         let reasons = story.reasons.iter().filter(|reason| !explanation.problems.contains(reason));
         page.lines(PLAIN, &format!("{}: ", story.key), reasons);
+    }
+    for OtherTaint { key, value, resembles } in &explanation.other_taints {
+        let hint = resembles.as_ref().map(|it| format!(" An owner lifts {it}: is one misspelt?"));
+        let (style, hint) = hint.map_or((PLAIN, String::new()), |hint| (NOTABLE, hint));
+        page.line(style, &format!("No owner sets or lifts {}.{hint}", key.with_value(value)));
     }
     page.lines(BAD, "Problem: ", &explanation.problems);
     finish(page, explanation)

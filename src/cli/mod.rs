@@ -61,6 +61,12 @@ struct Common {
     /// The kubeconfig context to use
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
+    /// The user to impersonate
+    #[arg(long = "as", global = true, value_name = "USER")]
+    as_user: Option<String>,
+    /// A group to impersonate; it can be repeated
+    #[arg(long = "as-group", global = true, value_name = "GROUP", requires = "as_user")]
+    as_groups: Vec<String>,
 }
 
 #[derive(Subcommand)]
@@ -77,10 +83,13 @@ enum Command {
     #[command(after_help = "Example:\n  nodeward crd | kubectl apply -f -")]
     Crd,
     /// Print a script that completes commands and flags
-    #[command(after_help = "Example:\n  source <(nodeward completions bash)")]
+    #[command(alias = "completion", after_help = "Example:\n  source <(nodeward completions bash)")]
     Completions {
         shell: clap_complete::Shell,
     },
+    /// Print this binary's version
+    #[command(after_help = "Example:\n  nodeward version -o json")]
+    Version(output::Output),
 }
 
 pub fn main() -> ExitCode {
@@ -116,11 +125,18 @@ impl Command {
             Self::Facts(facts) => facts.run(common),
             Self::Crd => output::yaml([policy::crd()]),
             Self::Completions { shell } => completions(shell),
+            Self::Version(output) => version(&output),
         };
         // Dropping it would wait for a name lookup that hangs.
         runtime.shutdown_background();
         result
     }
+}
+
+fn version(output: &output::Output) -> Result<ExitCode> {
+    let report = serde_json::json!({"version": env!("CARGO_PKG_VERSION")});
+    output.print(&report, |_| output::Page::verbatim(Cli::command().render_version()))?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
@@ -164,11 +180,16 @@ impl Common {
         Ok(Credentials { kubeconfig, context: self.context.clone(), kubelet_root: None })
     }
 
+    fn role(&self) -> Role {
+        let groups = self.as_groups.clone();
+        self.as_user.clone().map_or(Role::Plain, |user| Role::Impersonated { user, groups })
+    }
+
     /// For a person's command: a cluster that has just answered. On a host that runs the unit,
     /// the configuration names the kubelet's credentials, but only the flag means them.
     async fn cluster(&self, config: &Config) -> Result<Cluster> {
         let credentials = self.credentials(config, self.kubeconfig.is_some())?;
-        let cluster = Cluster::connect(credentials, Role::Plain).await?;
+        let cluster = Cluster::connect(credentials, self.role()).await?;
         match tokio::time::timeout(FIRST_ANSWER, cluster.get::<IgnoredAny>("/version")).await {
             Ok(answer) => answer.map(drop).map_err(anyhow::Error::from),
             Err(_) => Err(anyhow!("no answer within {} s", FIRST_ANSWER.as_secs())),

@@ -31,6 +31,7 @@ pub struct Output {
 enum Format {
     Text,
     Json,
+    Yaml,
 }
 
 impl Output {
@@ -38,6 +39,8 @@ impl Output {
         match self.format {
             Format::Text => text(report).print(),
             Format::Json => Page::json(report)?.print(),
+            // YAML has no way to write a control code but to escape it.
+            Format::Yaml => Page(serde_saphyr::to_string(report)?).print(),
         }
     }
 }

@@ -6,8 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::Args;
-use serde_json::json;
+use clap::{ArgGroup, Args};
 
 use super::{
     Common, DIFFERENT,
@@ -20,7 +19,7 @@ use crate::{
         count,
         forecast::Forecaster,
         objects::{OwnerName, Proposal},
-        preview::{Collector, Preview, Summary},
+        preview::{Collector, Hazard, Preview, Summary},
         some,
     },
     manifests::{
@@ -31,13 +30,19 @@ use crate::{
     plan::Change,
 };
 
+/// The exit status for a plan that has a hazard named in `--fail-on`.
+const HAZARDOUS: u8 = 3;
+
 /// Show what would change on which nodes, and write nothing
 #[derive(Args)]
 #[command(
+    group = ArgGroup::new("owners").multiple(true),
     after_help = "Exit status: 0 if nothing would change, 2 if something would, 1 on an error.
+With --fail-on: 3 if the plan has one of those hazards, 0 if not, 1 on an error.
 
 Examples:
   nodeward plan -f policies/
+  nodeward plan policies/ --fail-on removals,evictions,taint-everywhere,problems,uncertainty
   nodeward plan -f nvme.yaml --facts worker-1.json
   nodeward plan --delete fast-storage
   kubectl get nodes -o yaml >nodes.yaml; nodeward plan -f policies/ --nodes nodes.yaml --prune
@@ -45,17 +50,26 @@ Examples:
 )]
 pub struct Plan {
     /// Owners to create or edit: a file, a folder, or - for standard input
-    #[arg(short, long = "filename", value_name = "PATH")]
+    #[arg(value_name = "PATH", group = "owners")]
+    paths: Vec<PathBuf>,
+    /// The same, as kubectl takes them
+    #[arg(short, long = "filename", value_name = "PATH", group = "owners")]
     files: Vec<PathBuf>,
     /// An owner to delete: a NodePolicy's name, or Kind/NAME
     #[arg(long, value_name = "OWNER", value_parser = OwnerName::parse)]
     delete: Vec<OwnerName>,
     /// Also delete the owners that the files lack, of the kinds that they have
-    #[arg(long, requires = "files")]
+    #[arg(long, requires = "owners")]
     prune: bool,
     /// Take the Nodes from this output of `kubectl get`, and use no cluster
     #[arg(long, value_name = "FILE")]
     nodes: Option<PathBuf>,
+    /// Only the Nodes that match this label selector
+    #[arg(short = 'l', long, value_name = "SELECTOR", conflicts_with = "nodes")]
+    selector: Option<String>,
+    /// Fail only if the plan has one of these
+    #[arg(long, value_name = "HAZARD", value_delimiter = ',', ignore_case = true)]
+    fail_on: Vec<Hazard>,
     /// Take every node to have this output of `nodeward facts`
     #[arg(long, value_name = "FILE")]
     facts: Option<PathBuf>,
@@ -64,7 +78,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub(super) async fn run(self, common: &Common) -> Result<ExitCode> {
+    pub(super) async fn run(mut self, common: &Common) -> Result<ExitCode> {
+        self.files.append(&mut self.paths);
         let config = common.load(None)?;
         let paths = self.files.iter().chain(&self.nodes).chain(&self.facts);
         let from_stdin = paths.filter(|path| *path == Path::new("-"));
@@ -78,6 +93,7 @@ impl Plan {
         };
         proposal.saved = dump.others;
         let mut forecaster = Forecaster::new(&config, cluster.as_ref(), &proposal, false);
+        forecaster.node_selector = self.selector.as_deref();
         let dump_path = self.nodes.clone().unwrap_or_default();
         for (name, json) in dump.nodes {
             let context = || format!("{} is not as kubectl prints it", dump_path.display());
@@ -95,10 +111,20 @@ impl Plan {
                 bail!("{}", super::absence(name, &config));
             }
         }
-        let preview = collector.finish(&proposal.objects, notes);
+        let preview = collector.finish(&proposal.objects, &forecaster.objects.changed, notes);
         self.output.print(&preview, text)?;
+        Ok(self.exit_code(&preview))
+    }
+
+    fn exit_code(&self, preview: &Preview) -> ExitCode {
+        let found = preview.hazards.iter().filter(|hazard| self.fail_on.contains(hazard));
+        let found = Vec::from_iter(found.map(|hazard| hazard.words()));
+        if !found.is_empty() {
+            output::error(&format!("--fail-on: {}", found.join(", and ")));
+            return HAZARDOUS.into();
+        }
         let is_quiet = preview.groups.is_empty() && preview.problems.is_empty();
-        Ok(if is_quiet { ExitCode::SUCCESS } else { DIFFERENT.into() })
+        if is_quiet || !self.fail_on.is_empty() { ExitCode::SUCCESS } else { DIFFERENT.into() }
     }
 
     /// The change that the flags propose, and the files' documents that are not owners.
@@ -107,13 +133,7 @@ impl Plan {
         config: &Config,
         notes: &mut Vec<String>,
     ) -> Result<(Proposal, Vec<Document>)> {
-        let mut checked = Checked::default();
-        let (mut objects, others) = checked.read(&self.files, config);
-        if !checked.errors.is_empty() {
-            checked.errors.iter().for_each(|error| output::error(&error.to_string()));
-            bail!("the files have {}", count(checked.errors.len(), "error"));
-        }
-        objects.iter_mut().for_each(|policy| policy["metadata"]["namespace"] = json!(null));
+        let (mut objects, others) = Checked::read_or_fail(&self.files, config)?;
         let enforcing = config.sources.enforcing();
         let mut rest = Vec::new();
         for document in others {

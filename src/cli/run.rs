@@ -111,7 +111,7 @@ impl Run {
                 Ok((context, certified)) => {
                     let (name, is_costly) =
                         (node_name(config, certified)?, context.has_costly_login());
-                    match Cluster::log_in(context, role(config, &name)).await {
+                    match Cluster::log_in(context, role(config, common, &name)).await {
                         Ok(cluster) => return Ok((cluster, name)),
                         Err(error) => (error, is_costly),
                     }
@@ -172,8 +172,9 @@ fn node_name(config: &Config, certified: Option<String>) -> Result<DnsName> {
     }
 }
 
-fn role(config: &Config, node: &DnsName) -> Role {
+fn role(config: &Config, common: &Common, node: &DnsName) -> Role {
     match (config.enrolled, config.uses_kubelet()) {
+        _ if common.as_user.is_some() => common.role(),
         (true, _) => Role::Enrolled(node.as_str().into()),
         (false, true) => Role::Kubelet(node.as_str().into()),
         (false, false) => Role::Plain,

@@ -1,22 +1,25 @@
 //! `nodeward status`
 
-use std::{process::ExitCode, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, process::ExitCode, time::Duration};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     Common, DIFFERENT,
     output::{self, BAD, GOOD, NOTABLE, Output, PLAIN, Page},
+    validate::Checked,
 };
 use crate::{
+    config::Config,
     fleet::{
-        count,
+        agent_pods, count,
         objects::OwnerName,
         progress::State,
         some,
-        status::{Inquiry, OwnerStatus, Status},
+        status::Inquiry,
+        tally::{OwnerStatus, Question, Status, Straggler},
     },
     model::settings::Timeout,
 };
@@ -28,11 +31,25 @@ use crate::{
 Examples:
   nodeward status
   kubectl apply -f fast-storage.yaml && nodeward status fast-storage --wait --timeout 2m
+  nodeward status -f policies/ --wait --ignore-not-ready --require-match
+  nodeward status -l topology.kubernetes.io/zone=a
   nodeward status BootcNodePool/workers --config agents.yaml -o json")]
 pub struct StatusCommand {
-    /// Only this owner: a NodePolicy's name, or Kind/NAME
-    #[arg(value_name = "POLICY", value_parser = OwnerName::parse)]
-    only: Option<OwnerName>,
+    /// Only these owners: a NodePolicy's name, or Kind/NAME
+    #[arg(value_name = "OWNER")]
+    owners: Vec<String>,
+    /// Only the owners in this file or folder, or - for standard input
+    #[arg(short, long = "filename", value_name = "PATH")]
+    files: Vec<PathBuf>,
+    /// Only the Nodes that match this label selector
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    selector: Option<String>,
+    /// Succeed even if nodes that are NotReady are behind
+    #[arg(long)]
+    ignore_not_ready: bool,
+    /// Succeed only if each owner selects a node on which its `when` is true
+    #[arg(long)]
+    require_match: bool,
     /// Follow the nodes until all are current
     #[arg(short, long)]
     wait: bool,
@@ -50,12 +67,22 @@ fn time(text: &str) -> Result<Timeout, String> {
 impl StatusCommand {
     pub(super) async fn run(self, common: &Common) -> Result<ExitCode> {
         let config = common.load(None)?;
+        let owners = &self.owners(&config)?;
         let cluster = common.cluster(&config).await?;
-        let inquiry = Inquiry { cluster: &cluster, config: &config, only: self.only.as_ref() };
+        let (ignores_not_ready, requires_match) = (self.ignore_not_ready, self.require_match);
+        let question = Question { owners, ignores_not_ready, requires_match };
+        let node_selector = self.selector.as_deref();
+        let inquiry = Inquiry { cluster: &cluster, config: &config, question, node_selector };
         let (started, mut last) = (Instant::now(), None);
         inquiry.follow(|status| last.replace(status).is_some()).await?;
         let Some(mut status) = last else { bail!("the Nodes were not listed") };
-        if let Some(name) = self.only.as_ref().filter(|_| status.owners.is_empty()) {
+        let is_found = |name: &&OwnerName| status.owners.iter().any(|it| name.is(&it.owner));
+        if let Some(name) = owners.iter().find(|name| !is_found(name)) {
+            ensure!(
+                status.nodes > 0,
+                "there is no Node to look at, so nothing is known of {}",
+                name.as_str()
+            );
             let hint = if self.wait { "; to wait for a deletion, give no name" } else { "" };
             bail!("{}{hint}", super::absence(name, &config));
         }
@@ -65,8 +92,20 @@ impl StatusCommand {
                 output::progress(&format!("Gave up after {}.", self.timeout));
             }
         }
-        self.output.print(&status, text)?;
+        status.agents_down = agent_pods::down(&cluster, &status).await;
+        self.output.print(&status, |status| text(status, question))?;
         Ok(if status.current { ExitCode::SUCCESS } else { DIFFERENT.into() })
+    }
+
+    fn owners(&self, config: &Config) -> Result<Vec<OwnerName>> {
+        let (policies, others) = Checked::read_or_fail(&self.files, config)?;
+        let others = others
+            .iter()
+            .filter(|it| config.sources.of_kind(it.text("apiVersion"), it.text("kind")).is_some());
+        let in_files =
+            Vec::from_iter(policies.iter().chain(others.map(|it| &it.value)).map(OwnerName::of));
+        ensure!(self.files.is_empty() || !in_files.is_empty(), "the files have no owner");
+        Ok([OwnerName::parse_all(&self.owners), in_files].concat())
     }
 }
 
@@ -105,12 +144,16 @@ fn progress(status: &Status) -> String {
     let sum = |part: fn(&OwnerStatus) -> usize| status.owners.iter().map(part).sum::<usize>();
     let (current, pending) = (sum(|owner| owner.current), sum(|owner| owner.pending));
     let (waiting, problem) = (sum(|owner| owner.waiting), sum(|owner| owner.problem));
+    let not_ready = match status.not_ready.len() {
+        0 => String::new(),
+        nodes => format!(" {} NotReady.", count(nodes, "node")),
+    };
     format!(
-        "Waiting: {current} current, {pending} pending, {waiting} waiting, {problem} with a problem."
+        "Waiting: {current} current, {pending} pending, {waiting} waiting, {problem} with a problem.{not_ready}"
     )
 }
 
-fn text(status: &Status) -> Page {
+fn text(status: &Status, question: Question<'_>) -> Page {
     let mut page = Page::default();
     let rows = status.owners.iter().map(|owner| {
         let OwnerStatus { current, pending, waiting, problem, unknown, .. } = *owner;
@@ -134,25 +177,66 @@ fn text(status: &Status) -> Page {
     page.gap();
     page.table(["OWNER", "STATE", "NODES", "WHY"], status.owners.iter().flat_map(stragglers));
     page.gap();
-    page.lines(BAD, "", status.owners.iter().flat_map(|owner| &owner.error));
+    page.lines(
+        BAD,
+        "",
+        status.owners.iter().flat_map(|owner| owner.error.iter().chain(&owner.causes)),
+    );
+    for OwnerStatus { owner, selected, matched, .. } in
+        status.owners.iter().filter(|it| it.has_condition)
+    {
+        let selected = count(*selected, "selected node");
+        page.line(PLAIN, &format!("The `when` of {owner} is true on {matched} of {selected}."));
+    }
+    let down =
+        Vec::from_iter(status.agents_down.iter().map(|(node, why)| format!("{node} ({why})")));
+    page.lines(
+        NOTABLE,
+        "Agents that seem to be down: ",
+        (!down.is_empty()).then(|| some(&down) + "."),
+    );
     page.lines(PLAIN, "Note: ", &status.notes);
-    let (style, total) = match (status.current, status.owners.len()) {
-        (true, 0) => (PLAIN, "No owner concerns any node."),
-        (true, _) => (GOOD, "All nodes are current."),
-        (false, _) => (NOTABLE, "Not all nodes are current. `nodeward explain NODE` says more."),
-    };
-    page.line(style, total);
+    let (style, total) = total(status, question);
+    page.line(style, &total);
     page
 }
 
-fn stragglers(owner: &OwnerStatus) -> Vec<(anstyle::Style, [String; 4])> {
-    let mut alike = std::collections::BTreeMap::<_, Vec<_>>::new();
-    for straggler in &owner.stragglers {
-        alike.entry((straggler.state, &straggler.detail)).or_default().push(&straggler.node);
+fn total(status: &Status, question: Question<'_>) -> (anstyle::Style, String) {
+    let names = |test: &dyn Fn(&OwnerStatus) -> bool| {
+        some(&Vec::from_iter(status.owners.iter().filter(|it| test(it)).map(|it| &it.owner)))
+    };
+    let behind = || status.owners.iter().flat_map(|owner| &owner.stragglers);
+    let unmatched = names(&|owner| owner.matched == 0 && owner.error.is_none());
+    let selecting_none = names(&|owner| owner.selected == 0 && !question.owners.is_empty());
+    match status.current {
+        _ if status.owners.is_empty() && (status.current || question.requires_match) => {
+            (PLAIN, "No owner concerns any node.".into())
+        }
+        true if behind().next().is_some() => (GOOD, "All nodes that are Ready are current.".into()),
+        true if !selecting_none.is_empty() => (
+            NOTABLE,
+            format!("All nodes are current, but none is selected by {selecting_none}. --require-match fails on that."),
+        ),
+        true => (GOOD, "All nodes are current.".into()),
+        false if question.requires_match && !unmatched.is_empty() => {
+            (NOTABLE, format!("No node matches {unmatched}."))
+        }
+        false if behind().next().is_some() && behind().all(|it| it.not_ready) && !question.ignores_not_ready => (
+            NOTABLE,
+            "Not all nodes are current, but those that are behind are NotReady. --ignore-not-ready passes over them.".into(),
+        ),
+        false => (NOTABLE, "Not all nodes are current. `nodeward explain NODE` says more.".into()),
     }
-    let row = |((state, why), nodes): ((State, &String), Vec<&String>)| {
-        let state = format!("{state:?}").to_lowercase();
-        (PLAIN, [owner.owner.clone(), state, some(&nodes), why.clone()])
+}
+
+fn stragglers(owner: &OwnerStatus) -> Vec<(anstyle::Style, [String; 4])> {
+    let mut alike = BTreeMap::<_, Vec<&str>>::new();
+    for Straggler { node, state, detail, not_ready } in &owner.stragglers {
+        alike.entry((*state, *not_ready, &**detail)).or_default().push(node);
+    }
+    let row = |((state, not_ready, why), nodes): ((State, bool, &str), Vec<&str>)| {
+        let why = if not_ready { format!("{why}, and the Node is NotReady") } else { why.into() };
+        (PLAIN, [owner.owner.clone(), format!("{state:?}").to_lowercase(), some(&nodes), why])
     };
     alike.into_iter().map(row).collect()
 }

@@ -2,14 +2,14 @@
 
 use std::{collections::BTreeMap, path::PathBuf, process::ExitCode};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{
     Common,
-    output::{BAD, GOOD, NOTABLE, Output, PLAIN, Page},
+    output::{self, BAD, GOOD, NOTABLE, Output, PLAIN, Page},
 };
 use crate::{
     config::{self, Config},
@@ -80,6 +80,21 @@ impl Validate {
 }
 
 impl Checked {
+    /// As [`Self::read`], for a command that cannot go on after an error.
+    pub fn read_or_fail(paths: &[PathBuf], config: &Config) -> Result<(Vec<Value>, Vec<Document>)> {
+        let mut checked = Self::default();
+        let (mut policies, others) = checked.read(paths, config);
+        checked.errors.iter().for_each(|error| output::error(&error.to_string()));
+        ensure!(
+            checked.errors.is_empty(),
+            "the files have {}",
+            count(checked.errors.len(), "error")
+        );
+        // The server ignores a cluster-scoped object's namespace.
+        policies.iter_mut().for_each(|policy| policy["metadata"]["namespace"] = Value::Null);
+        Ok((policies, others))
+    }
+
     /// Returns the policies, and the other documents.
     pub fn read(&mut self, paths: &[PathBuf], config: &Config) -> (Vec<Value>, Vec<Document>) {
         let documents = manifests::read(paths, &mut self.errors);

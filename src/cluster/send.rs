@@ -18,6 +18,8 @@ const LONGEST_ERROR: usize = 1 << 20;
 pub enum Role {
     /// Whoever the credentials belong to.
     Plain,
+    /// Someone else, as with kubectl's `--as`.
+    Impersonated { user: String, groups: Vec<String> },
     /// This node's kubelet.
     Kubelet(String),
     /// This node's enrolled user, or its kubelet while that is not granted.
@@ -44,9 +46,13 @@ impl Cluster {
     ) -> kube::Result<Response<Body>> {
         let cure = match &self.role {
             Role::Plain => return exchange(&client, request).await,
+            Role::Impersonated { user, groups } => {
+                return exchange(&client, impersonating(user, groups, request)?).await;
+            }
             Role::Kubelet(node) => format!("run `nodeward enroll {node}`, and set enrolled: true"),
             Role::Enrolled(node) => {
-                match exchange(&client, impersonating(node, request.clone())?).await {
+                let (user, groups) = (format!("{ENROLLED}{node}"), [AGENTS.to_owned()]);
+                match exchange(&client, impersonating(&user, &groups, request.clone())?).await {
                     Err(kube::Error::Api(status))
                         if status.code == 403 && status.message.contains("cannot impersonate") => {}
                     answer => return answer,
@@ -84,11 +90,18 @@ impl Cluster {
     }
 }
 
-fn impersonating(node: &str, mut request: Request<Vec<u8>>) -> kube::Result<Request<Vec<u8>>> {
-    let user = HeaderValue::try_from(format!("{ENROLLED}{node}"));
+fn impersonating(
+    user: &str,
+    groups: &[String],
+    mut request: Request<Vec<u8>>,
+) -> kube::Result<Request<Vec<u8>>> {
+    let value =
+        |name: &str| HeaderValue::try_from(name).map_err(|it| kube::Error::HttpError(it.into()));
     let headers = request.headers_mut();
-    headers.insert("impersonate-user", user.map_err(|error| kube::Error::HttpError(error.into()))?);
-    headers.insert("impersonate-group", HeaderValue::from_static(AGENTS));
+    headers.insert("impersonate-user", value(user)?);
+    for group in groups {
+        headers.append("impersonate-group", value(group)?);
+    }
     Ok(request)
 }
 

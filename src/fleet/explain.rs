@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::forecast::Forecast;
 use crate::{
-    model::{Claim, HoldReason, Key, Kind, Limit, OwnerId, bookkeeping},
+    model::{self, Claim, HoldReason, Key, Kind, Limit, OwnerId, bookkeeping},
     plan::{Change, Note, Record},
 };
 
@@ -21,9 +21,20 @@ pub struct Explanation {
     #[serde(rename = "gates")]
     pub why_unclaimed: Vec<String>,
     pub problems: Vec<String>,
+    /// The Node's taints that no owner sets or lifts.
+    #[serde(rename = "otherTaints")]
+    pub other_taints: Vec<OtherTaint>,
     /// What its agent has yet to do.
     pub pending: Vec<Change>,
     pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct OtherTaint {
+    pub key: Key,
+    pub value: String,
+    /// A start-up taint of nearly the same name that an owner lifts.
+    pub resembles: Option<Key>,
 }
 
 #[derive(Serialize)]
@@ -77,6 +88,7 @@ pub fn explain(
         node: at.name.clone(),
         state: at.node.get(&bookkeeping::state()).map(str::to_owned),
         paused: at.paused,
+        other_taints: if name.is_none() { other_taints(at, &keys) } else { Vec::new() },
         keys: keys.into_iter().map(|key| story(at, key)).collect(),
         why_unclaimed: at.why_unclaimed.clone(),
         problems: problems.filter(|_| name.is_none()).collect(),
@@ -85,12 +97,25 @@ pub fn explain(
     }
 }
 
+fn other_taints(at: &Forecast, told: &BTreeSet<&Key>) -> Vec<OtherTaint> {
+    let named = BTreeSet::from_iter(claims(at).flat_map(|(_, claim)| &claim.startup_taints));
+    let other = |key: &Key| {
+        let is_alike = |it: &&&Key| strsim::damerau_levenshtein(it.name(), key.name()) <= 2;
+        let resembles = named.iter().find(is_alike).map(|&taint| taint.clone());
+        OtherTaint { key: key.clone(), value: at.node.keys[key].clone(), resembles }
+    };
+    model::taints(&at.node.keys).filter(|taint| !told.contains(taint)).map(other).collect()
+}
+
 fn story(at: &Forecast, key: &Key) -> KeyStory {
     let (value, mut owners, mut reasons) = (at.node.get(key), Vec::new(), Vec::new());
     for (owner, entry) in &at.ledger.owners {
         let Some((_, record)) = entry.records().find(|(it, _)| *it == key) else { continue };
         match record {
-            Record::Set(_) => owners.push(owner.to_string()),
+            Record::Set(_) => {
+                owners.push(owner.to_string());
+                reasons.extend(at.ledger.why_held(owner).map(|note| message(at, note)));
+            }
             Record::Absent => reasons.push(format!("{owner} keeps it off the node.")),
             Record::Wanted(_) if !record.wishes(value) || entry.waiting.contains(key) => {}
             Record::Wanted(_) => reasons

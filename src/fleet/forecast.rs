@@ -6,9 +6,9 @@ use anyhow::{Context as _, Result};
 
 use super::objects::{Objects, Proposal};
 use crate::{
-    cluster::{Cluster, Detail},
+    cluster::{Cluster, Detail, Selection},
     config::Config,
-    model::{HoldReason, Node, Owner, Taints, Verdict, bookkeeping},
+    model::{HoldReason, Node, Owner, OwnerId, Taints, Verdict, bookkeeping},
     plan::{self, Ledger, Lister, Listing, Memory, NodeView, Plan, Purpose, Report, Situation},
     snapshot::{self, Answer, Input, Snapshot, Watched},
     sources::Enabled,
@@ -19,8 +19,13 @@ pub struct Forecaster<'a> {
     sources: Vec<Enabled<'a>>,
     pub objects: Objects<'a>,
     snapshot: Snapshot,
-    /// The kinds of owner that ledgers name, but that no source here enforces.
-    foreign_kinds: BTreeSet<String>,
+    /// The owners that ledgers name, but that no source here enforces.
+    foreign: BTreeSet<OwnerId>,
+    /// The owners that could not be evaluated on some node, and the inputs that were lacking.
+    unknown: BTreeSet<OwnerId>,
+    unreadable: BTreeSet<String>,
+    /// A label selector for the Nodes to forecast.
+    pub node_selector: Option<&'a str>,
     /// The key for which to find out why owners do not claim it.
     pub key: Option<&'a str>,
 }
@@ -53,9 +58,17 @@ impl<'a> Forecaster<'a> {
             sources,
             objects: Objects::new(cluster, proposal, kinds, one_node),
             snapshot: Snapshot::default(),
-            foreign_kinds: BTreeSet::new(),
+            foreign: BTreeSet::new(),
+            unknown: BTreeSet::new(),
+            unreadable: BTreeSet::new(),
+            node_selector: None,
             key: None,
         }
+    }
+
+    pub fn nodes<'c>(&self, cluster: &'c Cluster) -> Selection<'c> {
+        let labels = self.node_selector.map(str::to_owned);
+        Selection { labels, ..cluster.select(Node::RESOURCE, Detail::Whole) }
     }
 
     /// Forecasts every Node, a page at a time, and returns the version to watch them from.
@@ -64,7 +77,7 @@ impl<'a> Forecaster<'a> {
         cluster: &Cluster,
         mut take: impl FnMut(Forecast),
     ) -> Result<String> {
-        let (selection, mut token) = (cluster.select(Node::RESOURCE, Detail::Whole), None);
+        let (selection, mut token) = (self.nodes(cluster), None);
         loop {
             let page = selection.page(token).await.context("cannot list the Nodes")?;
             for item in page.items() {
@@ -95,8 +108,10 @@ impl<'a> Forecaster<'a> {
             }
         };
 
-        let foreign = plan.owners.hold_reasons().filter(|(_, it)| **it == HoldReason::NotEnforced);
-        self.foreign_kinds.extend(foreign.map(|(id, _)| id.kind().to_owned()));
+        for (id, reason) in plan.owners.hold_reasons() {
+            self.foreign.extend((*reason == HoldReason::NotEnforced).then(|| id.clone()));
+            self.unknown.extend(reason.lacks_an_answer().then(|| id.clone()));
+        }
         Ok(Forecast {
             name: name.to_owned(),
             why_unclaimed,
@@ -127,7 +142,7 @@ impl<'a> Forecaster<'a> {
 
     /// Makes the snapshot that this node's agent would have, as far as that can be known here.
     async fn gather(&mut self, name: &str, node: &Node) -> Result<()> {
-        let Self { config, sources, objects, snapshot, .. } = self;
+        let Self { config, sources, objects, snapshot, unreadable, .. } = self;
         let facts = &objects.proposal.facts;
         let fetch = async |input: &Input| match input {
             Input::Objects(query) => objects.answer(query).await,
@@ -135,7 +150,7 @@ impl<'a> Forecaster<'a> {
                 Ok(facts.get(part).cloned().map(Answer::Host))
             }
             _ => {
-                objects.gaps.insert(format!("only a node's agent can read {input}"));
+                unreadable.insert(input.to_string());
                 Ok(None)
             }
         };
@@ -184,22 +199,47 @@ impl<'a> Forecaster<'a> {
         }
     }
 
+    /// What the forecasts so far could not know of the owners that are `asked` about.
+    pub fn notes_on(&self, asked: impl Fn(&OwnerId) -> bool) -> Vec<String> {
+        let unknown =
+            Vec::from_iter(self.unknown.iter().filter(|id| asked(id)).map(OwnerId::to_string));
+        let mut notes = not_enforced(self.foreign.iter().filter(|id| asked(id)));
+        if !unknown.is_empty() {
+            let owners = super::some(&unknown);
+            notes.push(format!("Only a node's agent can evaluate {owners}, so its ledger counts."));
+            notes.extend(self.objects.gaps.iter().map(|gap| unknown_because(gap)));
+        }
+        notes
+    }
+
     /// What the forecasts so far could not know, as sentences.
     pub fn notes(&self) -> Vec<String> {
-        let kinds = self.foreign_kinds.iter().map(|kind| {
-            format!(
-                "No source in this configuration enforces {kind}, so only the ledgers speak for \
-                 those owners. Give the agents' configuration with --config."
-            )
-        });
+        let kinds = not_enforced(self.foreign.iter()).into_iter();
         let ages = self.objects.cluster.is_none() && self.objects.proposal.saved.is_empty();
         let kinds = kinds.chain(ages.then(|| match self.objects.is_whole() {
             true => "Owners that tie on priority go by name, as their ages are unknown.".into(),
             false => "The cluster may have owners that no file has. Save them with the Nodes, or give --prune if there are none.".into(),
         }));
-        let gaps = self.objects.gaps.iter();
-        kinds.chain(gaps.map(|gap| format!("Some owners' wishes are unknown: {gap}."))).collect()
+        let inputs = Vec::from_iter(self.unreadable.iter().cloned()).join(", ");
+        let inputs = (!inputs.is_empty()).then(|| format!("only a node's agent can read {inputs}"));
+        kinds
+            .chain(self.objects.gaps.iter().chain(&inputs).map(|gap| unknown_because(gap)))
+            .collect()
     }
+}
+
+fn unknown_because(gap: &str) -> String {
+    format!("Some owners' wishes are unknown: {gap}.")
+}
+
+fn not_enforced<'a>(owners: impl Iterator<Item = &'a OwnerId>) -> Vec<String> {
+    let note = |kind| {
+        format!(
+            "No source in this configuration enforces {kind}, so only the ledgers speak for those \
+             owners. Give the agents' configuration with --config."
+        )
+    };
+    BTreeSet::from_iter(owners.map(OwnerId::kind)).into_iter().map(note).collect()
 }
 
 /// An earlier node's other answers would look like watches that this one's agent has running.

@@ -1,5 +1,6 @@
 //! What a person does to many nodes at once, with their own credentials.
 
+pub mod agent_pods;
 pub mod cleanup;
 pub mod enrolment;
 pub mod explain;
@@ -10,6 +11,7 @@ pub mod preview;
 mod probe;
 pub mod progress;
 pub mod status;
+pub mod tally;
 #[cfg(test)]
 mod tests;
 

@@ -19,6 +19,7 @@ use crate::{
         Answer, Meta, Place, Query, Resource, Stored, Target,
         facts::{Fact, Part},
     },
+    sources::{Sources, policy},
 };
 
 /// An owner as people name it: `NAME` for a NodePolicy, or `Kind/NAME`, or `Kind/NAMESPACE/NAME`.
@@ -29,11 +30,35 @@ impl OwnerName {
     pub fn parse(text: &str) -> Result<Self, std::convert::Infallible> {
         let (kind, name) = text.split_once('/').unwrap_or(("NodePolicy", text));
         // kubectl prints a kind with its group.
-        Ok(Self(format!("{}/{name}", kind.split('.').next().unwrap_or(kind))))
+        let kind = kind.split('.').next().unwrap_or(kind);
+        Ok(Self(format!("{}/{name}", kind_named(kind).unwrap_or(kind))))
+    }
+
+    /// Also takes kubectl's other form, a kind and then names: `nodepolicies a b`.
+    pub fn parse_all(words: &[String]) -> Vec<Self> {
+        let parse = |text: &str| Self::parse(text).unwrap_or_else(|never| match never {});
+        match words {
+            [kind, names @ ..] if !names.is_empty() && kind_named(kind).is_some() => {
+                names.iter().map(|name| parse(&format!("{kind}/{name}"))).collect()
+            }
+            _ => words.iter().map(|word| parse(word)).collect(),
+        }
+    }
+
+    /// The name of an object in a file.
+    pub fn of(object: &Value) -> Self {
+        let (kind, metadata) = (object["kind"].as_str().unwrap_or_default(), &object["metadata"]);
+        let parts = [&metadata["namespace"], &metadata["name"]].map(Value::as_str);
+        Self(Vec::from_iter([kind].into_iter().chain(parts.into_iter().flatten())).join("/"))
     }
 
     pub fn names(&self, owner: &OwnerId) -> bool {
-        self.0.eq_ignore_ascii_case(&owner.to_string())
+        self.is(&owner.to_string())
+    }
+
+    /// `owner` is as reports print one.
+    pub fn is(&self, owner: &str) -> bool {
+        self.0.eq_ignore_ascii_case(owner)
     }
 
     pub fn is_of_kind(&self, kind: &str) -> bool {
@@ -43,6 +68,14 @@ impl OwnerName {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+}
+
+/// The kind of owner that kubectl would take `word` for.
+fn kind_named(word: &str) -> Option<&'static str> {
+    let word = if word.eq_ignore_ascii_case(policy::SHORT_NAME) { "NodePolicy" } else { word };
+    let is_it =
+        |it: &Resource| [it.kind, it.plural].iter().any(|name| word.eq_ignore_ascii_case(name));
+    Some(Sources::default().kinds().into_iter().find(is_it)?.kind)
 }
 
 /// What is to be different from the cluster.
@@ -73,6 +106,8 @@ pub struct Objects<'a> {
     pub gaps: BTreeSet<String>,
     /// The owners that exist, and that the proposal deletes by name.
     pub deleted: Vec<OwnerId>,
+    /// The owners in the proposal that are new, or whose spec differs from the present one.
+    pub changed: BTreeSet<OwnerId>,
 }
 
 struct Collection {
@@ -87,8 +122,8 @@ impl<'a> Objects<'a> {
         owner_kinds: Vec<&'static [Resource]>,
         narrow: bool,
     ) -> Self {
-        let (collections, gaps, deleted) = Default::default();
-        Self { cluster, proposal, owner_kinds, narrow, collections, gaps, deleted }
+        let (collections, gaps, deleted, changed) = Default::default();
+        Self { cluster, proposal, owner_kinds, narrow, collections, gaps, deleted, changed }
     }
 
     /// None if it is unknown. That is an error for the owners of a cluster.
@@ -160,8 +195,9 @@ impl<'a> Objects<'a> {
             }
         };
 
+        let mut unedited = BTreeSet::new();
         let mut each = |meta: Meta, json: &str| match proposed.get_mut(&meta.place()) {
-            Some(object) => succeed(object, &meta, json),
+            Some(object) => unedited.extend((!succeed(object, &meta, json)).then(|| meta.place())),
             None if complete => {}
             None => keep(meta, json),
         };
@@ -189,9 +225,13 @@ impl<'a> Objects<'a> {
                 each(Meta::parse(&json)?, &json);
             }
         }
-        for object in proposed.into_values() {
+        for (place, object) in proposed {
             let json = object.to_string();
-            keep(Meta::parse(&json)?, &json);
+            let meta = Meta::parse(&json)?;
+            if let (Target::Known(resource), false) = (&wide.target, unedited.contains(&place)) {
+                self.changed.insert(resource.owner(&meta));
+            }
+            keep(meta, &json);
         }
         self.deleted.extend(deleted_now);
         Ok(Some(Collection { by_handle, listed }))
@@ -228,15 +268,15 @@ fn matching(objects: &[Value], query: &Query) -> Result<BTreeMap<Place, Value>> 
     Ok(found)
 }
 
-/// Makes `object` an edit of the one that exists.
-fn succeed(object: &mut Value, meta: &Meta, json: &str) {
+/// Makes `object` an edit of the one that exists. Returns whether its spec differs.
+fn succeed(object: &mut Value, meta: &Meta, json: &str) -> bool {
     let old: Value = json.parse().unwrap_or_default();
     let applied =
         old["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"].as_str();
     if let Some(applied) = applied.and_then(|text| text.parse::<Value>().ok()) {
         keep_unapplied(&mut object["spec"], &applied["spec"], &old["spec"]);
     }
-    let edited = object["spec"] != old["spec"];
+    let edited = with_defaults(object) != with_defaults(&old);
     let metadata = &mut object["metadata"];
     for field in ["uid", "creationTimestamp", "deletionTimestamp", "finalizers"] {
         if let Some(value) = old["metadata"].get(field) {
@@ -252,6 +292,7 @@ fn succeed(object: &mut Value, meta: &Meta, json: &str) {
             }
         }
     }
+    edited
 }
 
 /// `kubectl apply` removes only the fields that it `applied` before. Those of a patch stay.
@@ -265,4 +306,13 @@ fn keep_unapplied(new: &mut Value, applied: &Value, live: &Value) {
         }
     }
     new.retain(|_, value| !value.is_null());
+}
+
+/// The spec as the API server would store it. A file leaves out what the server then adds.
+fn with_defaults(object: &Value) -> Value {
+    let is_policy = policy::validate::is_meant(object);
+    is_policy
+        .then(|| policy::stored_spec(&object["spec"]))
+        .flatten()
+        .unwrap_or(object["spec"].clone())
 }

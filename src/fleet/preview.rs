@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{count, forecast::Forecast};
 use crate::{
     model::{Effect, HoldReason, Key, Kind, Owner, OwnerId, Problem, Reason, Timer, Verdict},
-    plan::{Change, Standstill},
+    plan::{Action, Change, Standstill},
     sources::policy,
 };
 
@@ -18,8 +18,37 @@ pub struct Preview {
     pub groups: Vec<Group>,
     pub problems: Vec<Foreseen>,
     pub warnings: Vec<String>,
+    pub hazards: BTreeSet<Hazard>,
     pub notes: Vec<String>,
     pub summary: Summary,
+}
+
+/// What a pipeline may want to stop for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Hazard {
+    /// A key would go from a node, other than by the lift of a start-up taint
+    Removals,
+    /// A NoExecute taint would be set, or may be
+    Evictions,
+    /// A taint would be on every node, or may be
+    TaintEverywhere,
+    /// A problem would begin
+    Problems,
+    /// What the change does on some node cannot be known here
+    Uncertainty,
+}
+
+impl Hazard {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Removals => "keys would be removed",
+            Self::Evictions => "pods could be evicted",
+            Self::TaintEverywhere => "a taint could be on every node",
+            Self::Problems => "problems would begin",
+            Self::Uncertainty => "not all that would change can be known here",
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -65,6 +94,8 @@ pub struct Collector {
     dry_runs: BTreeSet<OwnerId>,
     /// On how many nodes each owner's wishes are unknown.
     unknown: BTreeMap<OwnerId, usize>,
+    /// On some node, the change may bring in an owner that is unknown, or owners may be missing.
+    has_unknown_effects: bool,
     /// Those that may concern some node.
     selecting: BTreeSet<OwnerId>,
     /// Every owner that was met.
@@ -95,11 +126,13 @@ impl Collector {
         let selecting = plan.owners.all().filter(|o| *o.verdict.ungated() != Verdict::Unselected);
         self.selecting.extend(selecting.map(|o| o.id.clone()));
         let mut is_uncertain = *lacks_owners || plan.standstill.is_some();
+        self.has_unknown_effects |= is_uncertain;
         for Owner { id, .. } in plan.owners.all().filter(|owner| lacks_an_answer(owner)) {
             self.leave_out(format!(
                 "What {id} wants is unknown here, so its keys count as they are"
             ));
             *self.unknown.entry(id.clone()).or_default() += 1;
+            self.has_unknown_effects |= !plan.changes.is_empty() && !ledger.owners.contains_key(id);
             is_uncertain = true;
         }
         self.summary.uncertain_nodes += usize::from(is_uncertain);
@@ -166,7 +199,14 @@ impl Collector {
         *self.left_out.entry(why).or_default() += 1;
     }
 
-    pub fn finish(self, proposed: &[Value], mut notes: Vec<String>) -> Preview {
+    /// `changed` are those of the `proposed` owners that differ from the present ones.
+    pub fn finish(
+        self,
+        proposed: &[Value],
+        changed: &BTreeSet<OwnerId>,
+        mut notes: Vec<String>,
+    ) -> Preview {
+        let mut hazards = self.hazards(changed);
         let on_nodes = |(message, nodes): (String, Vec<String>)| {
             format!("On {}, {}: {message}", super::count(nodes.len(), "node"), super::some(&nodes))
         };
@@ -183,7 +223,10 @@ impl Collector {
             );
             let Some(&nodes) = self.unknown.get(&id) else { continue };
             for taint in &taints {
-                warnings.extend(warn(taint, "may", nodes == summary.nodes, nodes));
+                for (hazard, warning) in warn(taint, "may", nodes == summary.nodes, nodes) {
+                    hazards.extend(changed.contains(&id).then_some(hazard));
+                    warnings.push(warning);
+                }
             }
         }
         let mut groups = Vec::from_iter(self.groups.into_iter().map(|(changes, mut nodes)| {
@@ -207,7 +250,10 @@ impl Collector {
         }
         for (taint, nodes) in set {
             let is_everywhere = self.tainted.get(taint) == Some(&summary.nodes);
-            warnings.extend(warn(taint, "would", is_everywhere, nodes));
+            for (hazard, warning) in warn(taint, "would", is_everywhere, nodes) {
+                hazards.insert(hazard);
+                warnings.push(warning);
+            }
         }
         for (why, nodes) in self.left_out {
             notes.push(format!("{why} ({}).", count(nodes, "node")));
@@ -218,7 +264,22 @@ impl Collector {
         let problems = self.problems.into_iter();
         let problems =
             problems.map(|((reason, message), nodes)| Foreseen { reason, message, nodes });
-        Preview { groups, problems: problems.collect(), warnings, notes, summary }
+        Preview { groups, problems: problems.collect(), warnings, hazards, notes, summary }
+    }
+
+    /// All but those of taints.
+    fn hazards(&self, changed: &BTreeSet<OwnerId>) -> BTreeSet<Hazard> {
+        let removes = |change: &Change| change.to.is_none() && change.action != Action::Lift;
+        let is_changed = |id: &OwnerId| changed.contains(id);
+        let all = [
+            (Hazard::Removals, self.groups.keys().flatten().any(removes)),
+            (
+                Hazard::Problems,
+                !self.problems.is_empty() || self.past_a_limit.keys().any(is_changed),
+            ),
+            (Hazard::Uncertainty, self.has_unknown_effects || self.unknown.keys().any(is_changed)),
+        ];
+        all.into_iter().filter_map(|(hazard, is_there)| is_there.then_some(hazard)).collect()
     }
 }
 
@@ -227,11 +288,12 @@ fn lacks_an_answer(owner: &Owner) -> bool {
 }
 
 /// For a key that `nodes` would get.
-fn warn(key: &Key, would: &str, is_everywhere: bool, nodes: usize) -> impl Iterator<Item = String> {
+fn warn(key: &Key, would: &str, is_everywhere: bool, nodes: usize) -> Vec<(Hazard, String)> {
     let everywhere = is_everywhere.then(|| format!("The {key} {would} be on every node."));
     let evicts = (key.kind() == Kind::Taint(Effect::NoExecute)).then(|| {
         let nodes = count(nodes, "node");
         format!("The {key} {would} evict pods that lack a toleration from {nodes}.")
     });
-    everywhere.into_iter().chain(evicts)
+    let everywhere = everywhere.map(|warning| (Hazard::TaintEverywhere, warning));
+    everywhere.into_iter().chain(evicts.map(|warning| (Hazard::Evictions, warning))).collect()
 }

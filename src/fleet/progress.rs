@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::forecast::Forecast;
 use crate::{
-    model::{HoldReason, Owner, OwnerId, Timer},
+    model::{HoldReason, Owner, OwnerId, Problem, Reason, Timer, Verdict, settings::Timeout},
     plan::{Entry, Ledger, Note, Record},
 };
 
@@ -22,6 +22,45 @@ pub enum State {
 
 /// A state, and why it is not `Current`.
 pub type Judgement = (State, String);
+
+/// How an owner bears on a node, whatever the node's agent has done about it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reach {
+    Unselected,
+    Selected,
+    /// It selects the node, and its `when`, if it has one, is true.
+    Matched,
+}
+
+pub fn reach(at: &Forecast, id: &OwnerId) -> Reach {
+    let (owner, entry) = (at.plan.owners.get(id), at.ledger.owners.get(id));
+    let is_active = match owner.map(|owner| owner.verdict.ungated()) {
+        Some(Verdict::Claims(claim)) => !claim.idle,
+        Some(Verdict::Held(hold)) => match hold.reason {
+            HoldReason::Problem { selects: false, .. } if entry.is_none() => {
+                return Reach::Unselected;
+            }
+            HoldReason::Problem { .. } | HoldReason::LeftOut(_) => false,
+            // The ledger says what the agent found, if it is about this version of the owner.
+            _ => entry.is_some_and(|entry| {
+                let revision = owner.and_then(|owner| owner.revision.as_ref());
+                !entry.idle && revision.is_none_or(|revision| entry.is_of(revision))
+            }),
+        },
+        Some(Verdict::Unselected | Verdict::Deleted) | None => return Reach::Unselected,
+    };
+    if is_active { Reach::Matched } else { Reach::Selected }
+}
+
+/// The message of the problem that the owner has, or is about to have, where that can be worked out.
+pub fn cause<'a>(at: &'a Forecast, id: &OwnerId) -> Option<&'a str> {
+    let is_left_out = at.plan.owners.limit_on(id).is_some();
+    let is_its = |problem: &&Problem| match &problem.id.owner {
+        Some(owner) => owner == id,
+        None => is_left_out && [Reason::NO_ROOM, Reason::OVERLOAD].contains(&problem.id.reason),
+    };
+    Some(&at.plan.problems.iter().find(is_its)?.message)
+}
 
 /// None if the owner does not concern the node.
 pub fn judge(at: &Forecast, id: &OwnerId) -> Option<Judgement> {
@@ -82,7 +121,7 @@ impl Progress<'_> {
             return self.pending("it still has what the owner no longer wants there");
         }
         // An agent that holds an owner records a problem or a wait, and not the generation.
-        let is_held_by_agent = self.note.is_some_and(|note| note.key.is_none())
+        let is_held_by_agent = self.at.ledger.why_held(self.id).is_some()
             || self.entry.is_some_and(|entry| entry.uid.is_none() && !entry.waiting.is_empty());
         let is_to_be_recorded = match self.hold {
             None => self.owner?.claim().is_some(),
@@ -94,8 +133,18 @@ impl Progress<'_> {
             Some(HoldReason::DryRun | HoldReason::Unlisted | HoldReason::NotEnforced) => false,
         };
         let revision = self.owner?.revision.as_ref().filter(|_| is_to_be_recorded)?;
-        self.pending(&format!("its agent has not acted on generation {}", revision.generation))
-            .filter(|_| self.entry.is_none_or(|entry| !entry.is_of(revision)))
+        if self.entry.is_some_and(|entry| entry.is_of(revision)) {
+            return None;
+        }
+        let (generation, set_after) = (revision.generation, self.owner?.pace.set_after);
+        if self.is_unknown_here() && !set_after.is_zero() {
+            // The forecast cannot see this timer, because it cannot evaluate `when`.
+            let time = Timeout(set_after);
+            return self.pending(&format!(
+                "where `when` is true, generation {generation} waits {time} (setAfter)"
+            ));
+        }
+        self.pending(&format!("its agent has not acted on generation {generation}"))
     }
 
     fn reported(&self) -> Option<Judgement> {

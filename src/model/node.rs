@@ -48,6 +48,23 @@ impl Node {
         self.get(&bookkeeping::paused()).is_some()
     }
 
+    /// Whether its Ready condition is False or Unknown. One that has no such condition is not known
+    /// to be unwell, and must not be excused as if it were.
+    pub fn is_not_ready(&self) -> bool {
+        #[derive(Deserialize)]
+        struct Status {
+            conditions: Vec<Condition>,
+        }
+        #[derive(Deserialize)]
+        struct Condition {
+            r#type: String,
+            status: String,
+        }
+        serde_json::from_str(&self.other.status).is_ok_and(|Status { conditions }| {
+            conditions.iter().any(|it| it.r#type == "Ready" && it.status != "True")
+        })
+    }
+
     /// The field manager that last wrote `key`. For a taint, that is whoever last wrote the
     /// list. The server keeps no record of who removed a label or an annotation.
     pub fn manager(&self, key: &Key) -> Option<&str> {

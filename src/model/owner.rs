@@ -109,6 +109,8 @@ pub struct Owner {
     pub labels_its_nodes: bool,
     /// Its verdict counts only in a rehearsal.
     pub dry_run: bool,
+    /// Whether it has a `when`, so that it can select a node and be idle there.
+    pub has_condition: bool,
     pub pace: Pace,
     /// Its start-up taints that come back. They stand outside the verdict, because a boot puts
     /// them back while the owner is held too.
@@ -119,8 +121,19 @@ impl Owner {
     /// One of which nothing but the name is known.
     pub fn unranked(id: OwnerId, verdict: Verdict) -> Self {
         let (rank, revision, orphan, labels_its_nodes, dry_run, pace) = Default::default();
-        let recurring = None;
-        Self { id, rank, verdict, revision, orphan, labels_its_nodes, dry_run, pace, recurring }
+        let (has_condition, recurring) = Default::default();
+        Self {
+            id,
+            rank,
+            verdict,
+            revision,
+            orphan,
+            labels_its_nodes,
+            dry_run,
+            has_condition,
+            pace,
+            recurring,
+        }
     }
 
     pub fn recurring_taints(&self) -> impl Iterator<Item = (&Key, &Recurrence)> {

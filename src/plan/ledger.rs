@@ -243,6 +243,11 @@ impl Ledger {
         self.owners.keys().chain(self.problems.iter().filter_map(|note| note.owner.as_ref()))
     }
 
+    /// The problem that keeps the agent from following `owner` at all. Such a problem has no key.
+    pub fn why_held(&self, owner: &OwnerId) -> Option<&Note> {
+        self.problems.iter().find(|note| note.owner.as_ref() == Some(owner) && note.key.is_none())
+    }
+
     pub fn owners_of(&self, key: &Key) -> Vec<&OwnerId> {
         let owners = self.owners.iter().filter(|(_, entry)| entry.set.contains_key(key));
         owners.map(|(owner, _)| owner).collect()

@@ -163,6 +163,11 @@ impl Fact {
         Self { value, input, problems: vec![problem], may_lack_keys: false }
     }
 
+    /// Why some of it is missing. A saved copy does not keep that.
+    pub fn cause(&self) -> Option<&str> {
+        Some(self.problems.first()?.message.as_str()).filter(|message| !message.is_empty())
+    }
+
     /// Whether `input` can be trusted for `key`, or for all keys if none is given. It cannot when
     /// a key is missing and a file that may have set it could not be read.
     pub fn is_sure_of(&self, key: Option<&str>) -> bool {

@@ -109,6 +109,11 @@ pub struct Enabled<'a> {
 }
 
 impl Sources {
+    /// Every kind of owner, whatever the sources' modes are now.
+    pub fn kinds(&self) -> Vec<Resource> {
+        self.all().into_iter().flat_map(|(.., source)| source.kinds()).copied().collect()
+    }
+
     /// Whatever the sources' modes are now.
     pub fn finalized_kinds(&self) -> Vec<Resource> {
         self.all().into_iter().filter_map(|(.., source)| source.finalized_kind()).collect()

@@ -40,6 +40,7 @@ mod monitoring;
 mod nvidia;
 mod omitted_fields;
 mod other_writers;
+mod pipelines;
 mod plan;
 mod pool;
 mod recovery;

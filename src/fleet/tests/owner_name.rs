@@ -9,6 +9,10 @@ fn an_owner_is_named_as_people_type_it_and_as_kubectl_prints_it() {
         ("a", &policy, false),
         ("NodePolicy/a.b", &policy, true),
         ("nodepolicy.nodeward.dev/a.b", &policy, true),
+        ("nodepolicies/a.b", &policy, true),
+        ("nodepolicies.nodeward.dev/a.b", &policy, true),
+        ("nodepol/a.b", &policy, true),
+        ("machines/ns/m", &machine, true),
         ("Machine/a.b", &policy, false),
         ("Machine/ns/m", &machine, true),
         ("machine.cluster.x-k8s.io/ns/m", &machine, true),
@@ -29,5 +33,19 @@ fn a_bare_name_is_of_a_policy() {
         ("MachinePool/ns/m", "Machine", false),
     ] {
         assert_eq!(OwnerName::parse(text).unwrap().is_of_kind(kind), expected, "{text}");
+    }
+}
+
+#[test]
+fn a_kind_may_stand_before_several_names() {
+    for (words, expected) in [
+        ("a b", "NodePolicy/a NodePolicy/b"),
+        ("nodepolicies a b", "NodePolicy/a NodePolicy/b"),
+        ("bootcnodepool a", "BootcNodePool/a"),
+        ("machines", "NodePolicy/machines"),
+        ("a machines/ns/m", "NodePolicy/a Machine/ns/m"),
+    ] {
+        let names = OwnerName::parse_all(&Vec::from_iter(words.split(' ').map(str::to_owned)));
+        assert_eq!(Vec::from_iter(names.iter().map(OwnerName::as_str)).join(" "), expected);
     }
 }

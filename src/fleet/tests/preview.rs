@@ -1,5 +1,8 @@
 use super::*;
-use crate::fleet::preview::{Collector, Preview};
+use crate::{
+    fleet::preview::{Collector, Hazard::*, Preview},
+    sources::policy::outline,
+};
 
 /// The Nodes are called 0, 1 and so on.
 fn preview(nodes: &[SavedNode], policies: &[Value]) -> Preview {
@@ -7,7 +10,8 @@ fn preview(nodes: &[SavedNode], policies: &[Value]) -> Preview {
     for (number, node) in nodes.iter().enumerate() {
         collector.add(node.forecast(&number.to_string(), policies));
     }
-    collector.finish(policies, Vec::new())
+    let changed = policies.iter().filter_map(outline).map(|(id, _)| id).collect();
+    collector.finish(policies, &changed, Vec::new())
 }
 
 #[test]
@@ -94,4 +98,23 @@ fn an_overflow_is_foreseen_and_so_is_each_later_policy_that_would_not_fit() {
 
     let later = preview(&[nearly_full().after(&[large("p")])], &[large("q")]);
     assert_eq!(later.warnings, ["NodePolicy/q would not fit on 1 node."]);
+}
+
+#[test]
+fn each_hazard_is_found_and_no_other() {
+    let taint = |effect| format!("taints: [{{key: t, effect: {effect}}}]");
+    let some = "nodeSelector: {matchLabels: {a: theirs}}";
+    let on_host = "when: host.cpu.cores > 0";
+    for (spec, expected) in [
+        ("allNodes: true, labels: {b: c}".to_owned(), &[][..]),
+        (LIFTS_T.into(), &[]),
+        ("allNodes: true, remove: {labels: [a]}".into(), &[Removals]),
+        (SETS_A.into(), &[Problems]),
+        (format!("{some}, {}", taint("NoExecute")), &[Evictions]),
+        (format!("allNodes: true, {}", taint("PreferNoSchedule")), &[TaintEverywhere]),
+        (format!("{some}, {on_host}, {}", taint("NoExecute")), &[Evictions, Uncertainty]),
+    ] {
+        let hazards = preview(&[node(HAS_A), node(HAS_T)], &[policy("p", &spec)]).hazards;
+        assert_eq!(Vec::from_iter(hazards), expected, "{spec}");
+    }
 }

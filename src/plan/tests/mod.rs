@@ -136,6 +136,7 @@ impl Model {
             orphan: Some(self.orphan),
             labels_its_nodes: self.marked,
             dry_run: self.dry_run,
+            has_condition: true,
             pace: self.pace,
             recurring: None,
         }

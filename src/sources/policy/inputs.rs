@@ -197,11 +197,11 @@ impl<'a, 'v> Demand<'a, 'v> {
         let Context { snapshot, host_root, .. } = *self.context;
         let cure = match snapshot.host(part) {
             Some(fact) if fact.is_sure_of(key) => return Ok(fact.input.clone()),
-            Some(_) => "Run `nodeward facts` on the node to see which file is at fault".into(),
+            Some(fact) if let Some(cause) = fact.cause() => cause.to_owned(),
             None if snapshot.has_failed(&snapshot::Input::Host(host_root.into(), part)) => {
                 part.cure()
             }
-            None => return Err(Gap::Unanswered(part.to_string())),
+            _ => return Err(Gap::Unanswered(part.to_string())),
         };
         let why = format!("{part} cannot be read. {}", cure.trim_end_matches('.'));
         Err(Gap::Unusable(Reason::HOST_UNREADABLE, why))

@@ -167,6 +167,12 @@ impl<'b> Judge<'_, 'b, '_> {
             Err(Gap::Overload) => None,
             Ok(_) => Some(format!("{id} computes it, and its expression gives no value here.")),
             Err(Gap::Unusable(_, why)) => Some(format!("{id} is held, because {why}.")),
+            Err(Gap::Unanswered(_)) if let Some(note) = view.ledger().why_held(id) => {
+                Some(format!(
+                    "{id} is held, because the node's agent reports {}. Its log has the cause.",
+                    note.reason
+                ))
+            }
             Err(Gap::Unanswered(input)) => match view.ledger().owners.get(id) {
                 Some(entry) if entry.generation != Some(meta.generation) => Some(format!(
                     "{id} depends on {input}, and the node's agent has not acted on its last edit."

@@ -43,8 +43,16 @@ use crate::{
     },
 };
 
+/// What kubectl takes in place of `nodepolicies`.
+pub const SHORT_NAME: &str = "nodepol";
+
 pub fn crd() -> CustomResourceDefinition {
     api::NodePolicy::crd()
+}
+
+/// A spec with its defaults, so that two that mean the same are equal. None if it cannot be read.
+pub fn stored_spec(spec: &serde_json::Value) -> Option<serde_json::Value> {
+    serde_json::to_value(api::Spec::deserialize(spec).ok()?).ok()
 }
 
 /// A NodePolicy's name, and the taints that it sets where its `when` is true.
@@ -210,6 +218,7 @@ impl Policies {
             orphan: policy.and_then(|policy| policy.orphan),
             labels_its_nodes: self.hold_deletion || finalizer::is_on(meta),
             dry_run: policy.is_some_and(|policy| policy.dry_run),
+            has_condition: body.is_some_and(|body| body.when.is_some()),
             pace: Pace { turn, set_after, clear_after, ..Pace::default() },
             ..owner
         };

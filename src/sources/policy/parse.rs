@@ -53,8 +53,8 @@ pub struct Body {
     pub reads: Reads,
     pub set_after: Duration,
     pub clear_after: Duration,
+    pub when: Option<Box<str>>,
     mode: Mode,
-    when: Option<Box<str>>,
     terms: Mutex<Option<Arc<Terms>>>,
 }
 

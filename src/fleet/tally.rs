@@ -1,0 +1,246 @@
+//! Adds up how far each owner has come on each node.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use serde::Serialize;
+
+use super::{
+    forecast::Forecast,
+    objects::OwnerName,
+    progress::{self, Reach, State},
+};
+use crate::{
+    model::{HoldReason, OwnerId},
+    plan::Standstill,
+};
+
+/// Of an owner's problems. Most owners have one, on many nodes.
+const MOST_CAUSES: usize = 3;
+
+#[derive(Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OwnerStatus {
+    pub owner: String,
+    pub selected: usize,
+    /// The selected nodes on which its `when`, if it has one, is true.
+    pub matched: usize,
+    pub current: usize,
+    pub pending: usize,
+    pub waiting: usize,
+    pub problem: usize,
+    pub unknown: usize,
+    /// These are counted in their states too.
+    pub not_ready: usize,
+    pub dry_run: bool,
+    #[serde(skip)]
+    pub has_condition: bool,
+    /// What is wrong with the owner itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// The messages of a few of its problems on nodes.
+    pub causes: Vec<String>,
+    pub stragglers: Vec<Straggler>,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Straggler {
+    pub node: Arc<str>,
+    pub state: State,
+    pub detail: Arc<str>,
+    pub not_ready: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub current: bool,
+    /// How many were looked at.
+    pub nodes: usize,
+    pub owners: Vec<OwnerStatus>,
+    /// Of the Nodes that these owners concern.
+    pub not_ready: Vec<Arc<str>>,
+    /// By node, why its agent seems not to run.
+    pub agents_down: BTreeMap<Arc<str>, String>,
+    pub notes: Vec<String>,
+}
+
+/// Which owners are asked about, and what it takes for them to be current.
+#[derive(Clone, Copy, Default)]
+pub struct Question<'a> {
+    /// With none, all are.
+    pub owners: &'a [OwnerName],
+    pub ignores_not_ready: bool,
+    pub requires_match: bool,
+}
+
+impl Question<'_> {
+    pub fn is_about(&self, id: &OwnerId) -> bool {
+        self.owners.is_empty() || self.owners.iter().any(|name| name.names(id))
+    }
+
+    pub fn is_current(&self, owner: &OwnerStatus) -> bool {
+        owner.error.is_none()
+            && owner.stragglers.iter().all(|it| it.not_ready && self.ignores_not_ready)
+            && (owner.matched > 0 || !self.requires_match)
+    }
+}
+
+/// Every node's states, small enough to keep for a fleet.
+pub struct Tally<'a> {
+    question: Question<'a>,
+    /// What is known of each owner itself. No node is counted in it.
+    owners: BTreeMap<OwnerId, OwnerStatus>,
+    nodes: BTreeMap<Arc<str>, NodeStates>,
+    /// One copy of each text, which matters over 250,000 states.
+    texts: BTreeSet<Arc<str>>,
+}
+
+struct NodeStates {
+    owners: Box<[OwnerOnNode]>,
+    is_not_ready: bool,
+    is_paused: bool,
+    /// This release cannot read its ledger, or not all of it.
+    has_newer_ledger: bool,
+}
+
+struct OwnerOnNode {
+    id: OwnerId,
+    reach: Reach,
+    /// None if the agent has nothing to do for it, as for a dry run.
+    state: Option<State>,
+    detail: Option<Arc<str>>,
+    cause: Option<Arc<str>>,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(question: Question<'a>) -> Self {
+        Self { question, owners: BTreeMap::new(), nodes: BTreeMap::new(), texts: BTreeSet::new() }
+    }
+
+    pub fn nodes(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn add(&mut self, at: &Forecast) {
+        let ids = at.plan.owners.all().map(|owner| &owner.id).chain(at.ledger.mentioned());
+        let ids = BTreeSet::from_iter(ids.filter(|id| self.question.is_about(id)));
+        let owners = ids.into_iter().filter_map(|id| self.owner_on(at, id)).collect();
+        self.note_owners(at);
+        // An unknown key does not delay a question about some owners, unless it is theirs.
+        let has_newer_ledger = at.plan.standstill == Some(Standstill::NewerLedger)
+            || self.question.owners.is_empty() && at.ledger.unknown_keys().next().is_some();
+        let (is_not_ready, is_paused) = (at.node.is_not_ready(), at.paused);
+        let states = NodeStates { owners, is_not_ready, is_paused, has_newer_ledger };
+        self.nodes.insert(at.name.as_str().into(), states);
+    }
+
+    pub fn remove(&mut self, node: &str) {
+        self.nodes.remove(node);
+    }
+
+    fn owner_on(&mut self, at: &Forecast, id: &OwnerId) -> Option<OwnerOnNode> {
+        if !self.owners.contains_key(id) {
+            self.owners
+                .insert(id.clone(), OwnerStatus { owner: id.to_string(), ..Default::default() });
+        }
+        let id = self.owners.get_key_value(id)?.0.clone();
+        let (reach, (state, detail)) = (progress::reach(at, &id), progress::judge(at, &id).unzip());
+        let is_behind = state.is_some_and(|state| state < State::Unknown);
+        let detail = detail.filter(|_| is_behind).map(|text| self.share(&text));
+        let cause = progress::cause(at, &id).filter(|_| is_behind).map(|text| self.share(text));
+        (state.is_some() || reach != Reach::Unselected).then_some(OwnerOnNode {
+            id,
+            reach,
+            state,
+            detail,
+            cause,
+        })
+    }
+
+    fn note_owners(&mut self, at: &Forecast) {
+        for owner in at.plan.owners.all() {
+            let Some(status) = self.owners.get_mut(&owner.id) else { continue };
+            status.dry_run |= owner.dry_run;
+            status.has_condition |= owner.has_condition;
+            if let Some(HoldReason::Problem { problem, selects: false }) =
+                owner.verdict.ungated().hold_reason()
+            {
+                status.error.get_or_insert_with(|| problem.message.clone());
+            }
+        }
+    }
+
+    fn share(&mut self, text: &str) -> Arc<str> {
+        self.texts.get(text).cloned().unwrap_or_else(|| {
+            let text = Arc::<str>::from(text);
+            self.texts.insert(text.clone());
+            text
+        })
+    }
+
+    pub fn status(&self, mut notes: Vec<String>) -> Status {
+        let mut owners = self.owners.clone();
+        for (node, states) in &self.nodes {
+            for on_node in &states.owners {
+                if let Some(owner) = owners.get_mut(&on_node.id) {
+                    owner.count(node, states.is_not_ready, on_node);
+                }
+            }
+        }
+        let nodes = |test: fn(&NodeStates) -> bool| {
+            Vec::from_iter(
+                self.nodes.iter().filter(|(_, it)| test(it)).map(|(name, _)| name.clone()),
+            )
+        };
+        let not_ready = nodes(|it| it.is_not_ready && !it.owners.is_empty());
+        let newer = nodes(|it| it.has_newer_ledger);
+        for (nodes, words) in [
+            (&newer, "Ledgers of a newer release than this one"),
+            (&nodes(|it| it.is_paused), "Paused"),
+            (&not_ready, "NotReady"),
+        ] {
+            notes.extend((!nodes.is_empty()).then(|| format!("{words}: {}.", super::some(nodes))));
+        }
+        let owners = Vec::from_iter(owners.into_values());
+        let current = newer.is_empty()
+            && owners.iter().all(|owner| self.question.is_current(owner))
+            && !(self.question.requires_match && owners.is_empty());
+        Status {
+            current,
+            nodes: self.nodes.len(),
+            owners,
+            not_ready,
+            agents_down: BTreeMap::new(),
+            notes,
+        }
+    }
+}
+
+impl OwnerStatus {
+    fn count(&mut self, node: &Arc<str>, not_ready: bool, on_node: &OwnerOnNode) {
+        self.selected += usize::from(on_node.reach != Reach::Unselected);
+        self.matched += usize::from(on_node.reach == Reach::Matched);
+        self.not_ready += usize::from(not_ready);
+        let Some(state) = on_node.state else { return };
+        *match state {
+            State::Current => &mut self.current,
+            State::Pending => &mut self.pending,
+            State::Waiting => &mut self.waiting,
+            State::Problem => &mut self.problem,
+            State::Unknown => &mut self.unknown,
+        } += 1;
+        if let Some(detail) = on_node.detail.clone() {
+            self.stragglers.push(Straggler { node: node.clone(), state, detail, not_ready });
+        }
+        let is_told = |cause: &str| self.causes.iter().chain(&self.error).any(|told| told == cause);
+        if let Some(cause) = on_node.cause.as_deref().filter(|cause| !is_told(cause))
+            && self.causes.len() < MOST_CAUSES
+        {
+            self.causes.push(cause.to_owned());
+        }
+    }
+}
