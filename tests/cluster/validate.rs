@@ -200,6 +200,18 @@ fn a_value_on_a_taint_that_never_comes_back_is_a_warning_even_with_the_agents_co
 }
 
 #[test]
+fn a_timer_with_no_when_is_a_warning() {
+    for (fields, warnings) in [
+        ("  setAfter: 1m\n", 1),
+        ("  setAfter: 1m\n  clearAfter: 1m\n", 2),
+        ("  setAfter: 1m\n  clearAfter: 1m\n  when: 'true'\n", 0),
+    ] {
+        let out = offline("validate p.yaml", &[("p.yaml", &format!("{CLEAN}{fields}"))]).ok().out;
+        assert_eq!(out.matches("no effect without `when`").count(), warnings, "{out}");
+    }
+}
+
+#[test]
 fn a_file_past_a_limit_is_refused() {
     let doubling = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1));
     for (text, message) in [

@@ -79,6 +79,7 @@ pub fn validate(object: &Value, guard: &Guard) -> Validation {
         check_requirements(&spec["nodeSelector"], &mut found.errors);
         found.check_keys(&keys, guard);
         found.needless.extend(keys.iter().filter_map(unused_value));
+        found.needless.extend(unused_timers(spec));
         let rules = SELECTOR_RULES.iter().chain(SPEC_RULES);
         found.add_for_other_fields(rules.flat_map(|rule| (rule.check)(spec, &keys)).collect());
         found.add_for_other_fields(check_expressions(spec));
@@ -108,6 +109,14 @@ impl Validation {
         flaws.retain(|flaw| !reported.contains(&flaw.field));
         self.errors.append(&mut flaws);
     }
+}
+
+fn unused_timers(spec: &Value) -> impl Iterator<Item = Flaw> {
+    let unused = ["setAfter", "clearAfter"]
+        .into_iter()
+        .filter(|it| spec["when"].is_null() && !spec[it].is_null());
+    let message = "it has no effect without `when`. Add one, or use spread to pace a change";
+    unused.map(|timer| Flaw::new(&member("spec", timer), message))
 }
 
 fn unused_value(named: &NamedKey<'_>) -> Option<Flaw> {
