@@ -7,7 +7,7 @@ use crate::snapshot::{Meta, Query};
 #[derive(Clone)]
 pub struct Listed {
     endpoint: Endpoint,
-    version: String,
+    pub version: String,
 }
 
 impl Cluster {
