@@ -11,7 +11,8 @@ use crate::{
     model::{HoldReason, Node},
     plan::{self, Plan, Purpose, Situation, Standstill},
     runtime,
-    snapshot::Meta,
+    snapshot::{Input, Meta},
+    sources::Enabled,
     telemetry::{log, stats::STATS},
 };
 
@@ -43,6 +44,7 @@ impl Agent<'_> {
             Err(rest) => return rest,
         };
         self.memory.reset_for(&node);
+        self.snapshot.deleted.retain(|time| plan::gap_after(time, now).is_some());
         self.snapshot.boot.kubelet_is_starting =
             self.startup.kubelet_is_starting(&self.snapshot, &node, now);
         STATS.passes.inc();
@@ -106,8 +108,17 @@ impl Agent<'_> {
             return Finding::AwaitedUntil(at);
         }
         let context = self.config.context(self.node_name, &self.snapshot);
-        let sources = plan.lift_rests_on.iter().map(|&place| self.sources[place].source);
-        let inputs = sources.flat_map(|source| source.inputs(&context)).collect();
+        let mut inputs = Vec::new();
+        for Enabled { name, source, .. } in plan.lift_rests_on.iter().map(|&n| &self.sources[n]) {
+            inputs.extend(source.inputs(&context));
+            // An object of the Node's name, such as the CSINode, does not say in which boot it was
+            // written. A kubelet that starts resets it, and its watch may be behind the Node's.
+            let is_the_kubelets = |input: &&Input| {
+                self.snapshot.boot.kubelet_is_starting
+                    && matches!(input, Input::Objects(query) if query.name() == Some(self.node_name))
+            };
+            inputs.extend(self.snapshot.requested_by(name).filter(is_the_kubelets).cloned());
+        }
         self.owner_check.run(inputs, &self.snapshot, node).await
     }
 

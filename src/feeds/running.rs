@@ -129,8 +129,8 @@ impl Feeds {
         let Some(Running { input, health, .. }) = self.running.get_mut(&tag) else { return };
         let mut recovered = None;
         match update {
-            Update::Put(object) => return snapshot.put(input, object),
-            Update::Gone(meta) => return snapshot.remove(input, &meta),
+            Update::Put(object) => return snapshot.put(input, object, runtime::now()),
+            Update::Gone(meta) => return snapshot.remove(input, &meta, runtime::now()),
             Update::Answer(answer) => {
                 snapshot.set(input.clone(), Some(answer));
                 if let Health::Failed(outage) = std::mem::replace(health, Health::Current) {

@@ -11,7 +11,7 @@ use std::{
 };
 
 use super::{
-    deletions::Deletions,
+    deletions::{Deletions, gap_after},
     key_index::{Barrier, KeyIndex},
     ledger::{Entry, Record},
     node_view::{Effort, NodeView},
@@ -76,7 +76,8 @@ impl<'a> Doubts<'a> {
         let (mut suspects, mut by_owner) = (Vec::new(), BTreeMap::new());
         let sources = situation.sources.iter().enumerate();
         for (place, source) in sources.filter(|(_, source)| situation.counts(source)) {
-            let scopes = source.scopes.scopes();
+            let (scopes, deleted): (Vec<_>, Vec<_>) =
+                source.scopes.scopes().into_iter().partition(|scope| scope.deleted.is_none());
             let own = scopes.iter().zip(suspects.len()..);
             by_owner.extend(own.filter_map(|(scope, n)| Some((scope.owner.clone()?, n))));
             for scope in scopes {
@@ -92,6 +93,11 @@ impl<'a> Doubts<'a> {
                 };
                 suspects.push(Suspect { scope, source: Some(place), unknown, doubt: None });
             }
+            suspects.extend(deleted.into_iter().filter_map(|scope| {
+                let wait = gap_after(scope.deleted?, situation.now)?;
+                let unknown = Some(Cause::Deletion(scope.owner.clone()?, wait));
+                Some(Suspect { scope, source: None, unknown, doubt: None })
+            }));
         }
         suspects.extend(deletions.recent(situation.now).map(|(id, entry, wait)| {
             let unknown = Some(Cause::Deletion(id.clone(), wait));

@@ -44,6 +44,7 @@ use std::{
 pub use self::{
     change::{Action, Change},
     cleanup::cleanup,
+    deletions::gap_after,
     gates::Gated,
     guard::Guard,
     ledger::{Entry, Ledger, Note, Record},

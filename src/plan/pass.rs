@@ -172,7 +172,8 @@ impl Pass<'_> {
         let warnings = taints_left_on(&memory.ledger, &desired);
         problems.extend(desired.problems.into_iter().chain(desired.remarks));
         let lifts = desired.lifts;
-        let made = lifts.made.into_iter().filter(|(taint, _)| edits.get(taint) == Some(&None));
+        // Also a taint that is put back for a boot and lifted within this patch, which has no edit.
+        let made = lifts.made.into_iter().filter(|(taint, _)| !desired.keys.contains_key(taint));
         let lift_rests_on = made.flat_map(|(_, sources)| sources).collect();
 
         count_churn(&mut memory, &changes, &gated, now);

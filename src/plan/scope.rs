@@ -1,6 +1,8 @@
 //! The most that an owner could ask of a node, whatever its verdict is now. A lift cannot be
 //! undone, so [`super::doubt`] asks this of the owners whose verdicts may still change.
 
+use std::time::Instant;
+
 use crate::model::{Key, Kind, OwnerId};
 
 /// Gives the scopes of one source's owners.
@@ -19,6 +21,8 @@ pub struct Scope<'a> {
     /// None for a scope that covers every owner of its source that has none of its own, also
     /// those that the source has not listed.
     pub owner: Option<OwnerId>,
+    /// When the owner was deleted, if this is its scope should it be made again as it was.
+    pub deleted: Option<Instant>,
     /// Whether it could name this start-up taint.
     pub names: Box<dyn Fn(&Key) -> bool + 'a>,
     /// What it could make of this key. It is told whether the Node lacks the key.
@@ -37,6 +41,7 @@ impl Default for Scope<'_> {
     fn default() -> Self {
         Self {
             owner: None,
+            deleted: None,
             names: Box::new(|_| false),
             claims: Box::new(|_, _| None),
             kinds: Vec::new(),

@@ -3,6 +3,7 @@
 
 mod boot;
 mod chore;
+mod deleted;
 pub mod facts;
 pub mod finalizer;
 pub mod metrics;
@@ -17,6 +18,7 @@ use std::{
     fmt,
     path::PathBuf,
     sync::Arc,
+    time::Instant,
 };
 
 pub use self::{
@@ -27,6 +29,7 @@ pub use self::{
     query::{Query, Resource, Sought, Target, Watched},
 };
 use self::{
+    deleted::Deleted,
     facts::{Fact, Part},
     metrics::Reading,
 };
@@ -99,6 +102,7 @@ pub struct Snapshot {
     requests: RefCell<BTreeSet<Request>>,
     shared_values: RefCell<Vec<expr::Value>>,
     pub boot: Boot,
+    pub deleted: Deleted,
 }
 
 impl Snapshot {
@@ -267,16 +271,31 @@ impl Snapshot {
         self.answers.insert(input, answer);
     }
 
-    pub fn put(&mut self, input: &Input, object: Stored) {
+    pub fn put(&mut self, input: &Input, object: Stored, now: Instant) {
         self.touch(input);
         if let Some(Some(Answer::Objects(objects))) = self.answers.get_mut(input) {
-            objects.insert(object.meta.place(), object);
+            let is_terminating = object.meta.is_terminating();
+            let old = objects.insert(object.meta.place(), object);
+            self.note_deletion(
+                input,
+                old.filter(|it| is_terminating && !it.meta.is_terminating()),
+                now,
+            );
         }
     }
 
-    pub fn remove(&mut self, input: &Input, meta: &Meta) {
+    pub fn remove(&mut self, input: &Input, meta: &Meta, now: Instant) {
         if let Some(Some(Answer::Objects(objects))) = self.answers.get_mut(input) {
-            objects.remove(&meta.place());
+            let old = objects.remove(&meta.place());
+            self.note_deletion(input, old, now);
+        }
+    }
+
+    fn note_deletion(&mut self, input: &Input, old: Option<Stored>, now: Instant) {
+        if let (Input::Objects(query), Some(old)) = (input, old)
+            && query.is_shared()
+        {
+            self.deleted.add(old, now);
         }
     }
 

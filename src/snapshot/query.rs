@@ -125,7 +125,7 @@ impl Query {
         }
     }
 
-    pub(super) fn name(&self) -> Option<&str> {
+    pub fn name(&self) -> Option<&str> {
         self.field
             .as_ref()
             .filter(|(field, _)| *field == "metadata.name")

@@ -30,6 +30,8 @@ pub struct Fixture<S> {
     pub node: Node,
     pub now: Instant,
     pub boot: Boot,
+    /// Objects that a watch has shown to be deleted, and when.
+    pub deleted: Vec<(Value, Instant)>,
     memory: Memory,
     /// Kinds that cannot be listed.
     pub unreadable: Vec<&'static str>,
@@ -53,6 +55,7 @@ impl<S: Source> Fixture<S> {
             memory: Memory::default(),
             now: Instant::now(),
             boot: Boot::default(),
+            deleted: Vec::new(),
             unreadable: Vec::new(),
             metrics: BTreeMap::new(),
             host: BTreeMap::new(),
@@ -118,6 +121,15 @@ impl<S: Source> Fixture<S> {
         snapshot.boot = self.boot.clone();
         snapshot.set_chore_results(self.chore_results.clone());
         snapshot.set_node("n", self.node.clone());
+        for (object, time) in &self.deleted {
+            let inputs = self.source.inputs(&self.config.context("n", &snapshot));
+            let answers =
+                inputs.iter().filter_map(|it| self.fetch(it, std::slice::from_ref(object)));
+            for answer in answers {
+                let Answer::Objects(found) = answer else { continue };
+                found.into_values().for_each(|stored| snapshot.deleted.add(stored, *time));
+            }
+        }
         for input in &self.inputs {
             snapshot.set(input.clone(), self.fetch(input, objects));
         }

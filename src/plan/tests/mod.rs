@@ -152,6 +152,7 @@ impl Model {
         };
         Scope {
             owner: Some(self.id()),
+            deleted: None,
             names: Box::new(|taint| !self.dry_run && self.claim.startup_taints.contains(taint)),
             claims: Box::new(|key, _| {
                 Some(Prospect::Exactly(self.claim.keys.get(key).filter(|_| !self.dry_run)?.value()))

@@ -113,11 +113,11 @@ impl Source for Lvms {
         };
         let wiped = Key::annotation(WIPED_DEVICES);
         vec![Scope {
-            owner: None,
             names: Box::new(|taint| *taint == not_ready()),
             claims: Box::new(move |key, _| (*key == wiped).then_some(Prospect::Anything)),
             kinds: vec![Kind::Annotation],
             reads: Box::new(reads),
+            ..Scope::default()
         }]
     }
 

@@ -20,7 +20,7 @@ mod tests;
 pub mod validate;
 mod workload;
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, time::Instant};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
@@ -141,20 +141,26 @@ impl Source for Policies {
 
     fn scopes<'a>(&'a self, context: Context<'a>) -> Vec<Scope<'a>> {
         let policies = context.snapshot.all::<Policy>().unwrap_or_default();
-        let of = |Object { meta, body }: Object<'a, Policy>| {
+        let of = |Object { meta, body }: Object<'a, Policy>, deleted: Option<Instant>| {
             let is_out = |policy: &Policy| {
                 policy.percent < 100
                     && Place::new(&meta.name, context.node_name).percent() > policy.percent
             };
             let scope = match body {
-                _ if meta.is_terminating() => Scope::default(),
+                _ if meta.is_terminating() && deleted.is_none() => Scope::default(),
                 Ok(policy) if policy.dry_run || is_out(policy) => Scope::default(),
                 Ok(policy) => scope::of(policy),
                 Err(_) => scope::unknown(),
             };
-            Scope { owner: Some(Policy::RESOURCE.owner(meta)), ..scope }
+            Scope { owner: Some(Policy::RESOURCE.owner(meta)), deleted, ..scope }
         };
-        policies.into_iter().map(of).chain([scope::unknown()]).collect()
+        let is_back =
+            |name| policies.iter().any(|it| it.meta.name == name && !it.meta.is_terminating());
+        let deleted =
+            context.snapshot.deleted.all().filter(|(it, _)| !is_back(it.meta.name.clone()));
+        let deleted = Vec::from_iter(deleted.map(|(policy, time)| of(policy, Some(time))));
+        let present = policies.into_iter().map(|policy| of(policy, None));
+        present.chain(deleted).chain([scope::unknown()]).collect()
     }
 
     fn why_unclaimed(&self, context: &Context<'_>, view: &NodeView<'_>, name: &str) -> Vec<String> {

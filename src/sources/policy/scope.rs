@@ -36,10 +36,10 @@ pub fn of(policy: &Policy) -> Scope<'_> {
     let kinds = policy.keys.iter().map(|row| row.kind);
     let kinds = BTreeSet::from_iter(kinds.chain(policy.may_have_more_keys.then_some(Kind::Label)));
     Scope {
-        owner: None,
         names: Box::new(names),
         claims: Box::new(claims),
         kinds: Vec::from_iter(kinds),
         reads: Box::new(reads),
+        ..Scope::default()
     }
 }

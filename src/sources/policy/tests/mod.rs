@@ -2,6 +2,7 @@ mod conditions;
 mod doubt;
 mod handover;
 mod recurrence;
+mod lifts;
 mod timers;
 
 use std::time::Duration;
