@@ -2,12 +2,38 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{
-    scene::{IS_HOT, IS_HOT_OR_FAILS, IS_UP, LINKS, SHARED_LABELS, has_link},
-    server::Objects,
+use super::scene::{
+    HAS_DRIVER, HAS_POD, IS_HOT, IS_HOT_OR_FAILS, IS_UP, LINKS, SHARED_LABELS, has_link,
 };
+
+/// What a `when` reads besides the Node's labels. None where that is unknown.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Inputs {
+    pub pod: Option<bool>,
+    pub driver: Option<bool>,
+    /// The Node's status is from before this boot, and so unknown.
+    pub status_is_old: bool,
+}
+
+/// The cluster's clock goes by the server's version, so that no two events have the same time.
+pub fn stamp(version: usize) -> Timestamp {
+    Timestamp::from_second(version as i64).unwrap()
+}
+
+pub fn boot_id(boot: usize) -> String {
+    format!("boot-{boot}")
+}
+
+pub fn name_of(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap()
+}
+
+pub fn version_of(object: &Value) -> usize {
+    object["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap()
+}
 
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
@@ -44,8 +70,45 @@ pub fn ledger(node: &Value) -> Value {
         .unwrap()
 }
 
+pub fn boot_value(node: &Value) -> Option<&str> {
+    let taint = items(&node["spec"]["taints"]).find(|taint| taint["key"] == "boot")?;
+    Some(taint["value"].as_str().unwrap_or_default())
+}
+
 pub fn has_boot(node: &Value) -> bool {
-    items(&node["spec"]["taints"]).any(|taint| taint["key"] == "boot")
+    boot_value(node).is_some()
+}
+
+/// Of a Node or a pod.
+pub fn is_ready(object: &Value) -> bool {
+    object["status"]["conditions"][0]["status"] == "True"
+}
+
+pub fn heat(node: &Value) -> Option<bool> {
+    node["status"]["conditions"][1]["status"].as_str().map(|status| status == "True")
+}
+
+pub fn is_reported_in(node: &Value, boot: usize) -> bool {
+    node["status"]["nodeInfo"]["bootID"] == boot_id(boot)
+}
+
+pub fn has_driver(csi_node: &Value, node: &Value) -> bool {
+    csi_node["spec"]["drivers"].is_array()
+        && csi_node["metadata"]["ownerReferences"][0]["uid"] == node["metadata"]["uid"]
+}
+
+pub fn is_gate(policy: &Value) -> bool {
+    policy["spec"]["startupTaints"].is_array()
+}
+
+/// `how` is `continuous` or `everyBoot`.
+pub fn recurs(policy: &Value, how: &str) -> bool {
+    policy["spec"]["startupTaints"][0][how] == true
+}
+
+/// The least wins.
+pub fn rank(policy: &Value) -> (bool, Option<&str>) {
+    (policy["spec"]["priority"] != 1, policy["metadata"]["creationTimestamp"].as_str())
 }
 
 pub fn entries(ledger: &Value) -> impl Iterator<Item = &Value> {
@@ -57,12 +120,20 @@ pub fn entry_of<'a>(ledger: &'a Value, policy: &Value) -> Option<&'a Value> {
     entries(ledger).find(|entry| entry["uid"] == policy["metadata"]["uid"])
 }
 
+/// The ledger's entry for this very generation.
+pub fn current_entry<'a>(ledger: &'a Value, policy: &Value) -> Option<&'a Value> {
+    entry_of(ledger, policy).filter(|entry| entry["generation"] == policy["metadata"]["generation"])
+}
+
+pub fn has_label(entry: &Value, name: &str) -> bool {
+    entry["set"][format!("label:{name}")].is_string()
+}
+
 /// A policy does not see a link that is on the Node only from an earlier version of itself.
 fn sees(policy: &Value, node: &Value, link: &str) -> bool {
-    let own = format!("/{}", policy["metadata"]["name"].as_str().unwrap());
-    let is_another_s = |(owner, entry): (&String, &Value)| {
-        !owner.ends_with(&own) && entry["set"][format!("label:{link}")].is_string()
-    };
+    let own = format!("/{}", name_of(policy));
+    let is_another_s =
+        |(owner, entry): (&String, &Value)| !owner.ends_with(&own) && has_label(entry, link);
     node["metadata"]["labels"][link].is_string()
         && ledger(node)["owners"].as_object().into_iter().flatten().any(is_another_s)
 }
@@ -75,43 +146,38 @@ pub fn link_in_condition(policy: &Value) -> Option<&'static str> {
     LINKS.into_iter().find(|link| policy["spec"]["when"] == has_link(link))
 }
 
-pub fn selects(policy: &Value, node: &Value) -> bool {
+pub fn selects_seeing(policy: &Value, node: &Value, sees: impl Fn(&str) -> bool) -> bool {
     match link_selected_on(policy) {
-        Some(link) => sees(policy, node, link),
+        Some(link) => sees(link),
         None => policy["spec"]["allNodes"] == true || node["metadata"]["labels"]["pool"] == "x",
     }
 }
 
-/// The answer of the policy's `when`, or none if that fails.
-pub fn condition(policy: &Value, node: &Value) -> Option<bool> {
-    let hot = node["status"]["conditions"][0]["status"].as_str().map(|status| status == "True");
+/// The answer of the policy's `when`, or none if that fails or reads something unknown.
+pub fn condition_seeing(
+    policy: &Value,
+    node: &Value,
+    inputs: Inputs,
+    sees: impl Fn(&str) -> bool,
+) -> Option<bool> {
     match policy["spec"]["when"].as_str() {
-        None => Some(true),
+        None | Some("true") => Some(true),
         Some(IS_UP) => Some(node["metadata"]["labels"]["up"].is_string()),
-        Some(IS_HOT) => Some(hot == Some(true)),
-        Some(IS_HOT_OR_FAILS) => hot,
-        Some(_) => Some(sees(policy, node, link_in_condition(policy).unwrap())),
+        Some(IS_HOT | IS_HOT_OR_FAILS) if inputs.status_is_old => None,
+        Some(IS_HOT) => Some(heat(node) == Some(true)),
+        Some(IS_HOT_OR_FAILS) => heat(node),
+        Some(HAS_POD) => inputs.pod,
+        Some(HAS_DRIVER) => inputs.driver,
+        Some(_) => Some(sees(link_in_condition(policy).unwrap())),
     }
 }
 
-pub fn is_active(policy: &Value, node: &Value) -> bool {
-    selects(policy, node) && condition(policy, node) == Some(true)
+/// With the links that the Node has now.
+pub fn selects(policy: &Value, node: &Value) -> bool {
+    selects_seeing(policy, node, |link| sees(policy, node, link))
 }
 
-/// Those that select the Node as it is. One that would select it once a waiting policy has set a
-/// link ought to count too, but the planner does not yet foresee that, and lifts the taint.
-pub fn lifters<'a>(policies: &'a Objects, node: &Value) -> Vec<&'a Value> {
-    let lifts =
-        |policy: &&Value| selects(policy, node) && policy["spec"]["startupTaints"].is_array();
-    policies.values().filter(lifts).collect()
-}
-
-fn is_satisfied(policy: &Value, node: &Value) -> bool {
-    is_active(policy, node)
-        && wishes(policy).iter().all(|(key, wish)| on(node).get(key) == Some(wish))
-}
-
-pub fn may_lift(policies: &Objects, node: &Value) -> bool {
-    let lifters = lifters(policies, node);
-    !lifters.is_empty() && lifters.iter().all(|policy| is_satisfied(policy, node))
+/// With the links that the Node has now.
+pub fn condition(policy: &Value, node: &Value, inputs: Inputs) -> Option<bool> {
+    condition_seeing(policy, node, inputs, |link| sees(policy, node, link))
 }

@@ -1,11 +1,22 @@
 //! The whole agent, from its watches to its patches, against a model API server in virtual time.
 //! A seed decides everything: `SCHEDULES=10000` runs more of them, and `SCHEDULE=N` just one.
+//!
+//! [`scene`] and [`kubelet`] act on the [`server`]. The [`witness`] keeps the true history, and
+//! judges each write by [`keys`] and [`startup_taint`], with [`fate`] as its oracle. [`rest`] judges
+//! where the Node ends up.
 
+mod fate;
 mod graces;
+mod hearing;
+mod keys;
+mod kubelet;
 mod meaning;
-mod rules;
+mod rest;
+mod sabotage;
 mod scene;
 mod server;
+mod startup_taint;
+mod witness;
 
 use std::{cell::Cell, env, panic, sync::Once, time::Duration};
 
@@ -13,42 +24,75 @@ use anyhow::{Context, Result, ensure};
 use tokio::time::sleep;
 
 use self::{
+    meaning::{boot_id, stamp},
+    sabotage::Sabotage,
     scene::{IS_HOT, IS_HOT_OR_FAILS, IS_UP},
-    server::{Sabotage, Server},
+    server::Server,
 };
 use super::Agent;
-use crate::{cluster::Cluster, config::Config, runtime::Task};
+use crate::{cluster::Cluster, config::Config, runtime::Task, snapshot::Boot};
 
-const QUICK_SHARE: u64 = 150;
+const QUICK_SHARE: u64 = 100;
+/// In how many schedules a planted fault must show.
+const MOST_TRIES: u64 = 1000;
 const STEPS: usize = 40;
 /// Longer than any back-off, and than the end of a fight after it.
 const REST: Duration = Duration::from_mins(8);
+/// Enough for an agent to start and write in a calm, and shorter than any `clearAfter`.
+const AT_ONCE: Duration = Duration::from_secs(1);
 
 /// Dropping the result is a crash.
 fn start_agent(server: &Server) -> Task {
     let cluster = Cluster::over(server.client());
+    let state = server.state();
+    let id = match state.sabotage {
+        Some(Sabotage::MissesBoots) => boot_id(0),
+        Some(Sabotage::RestartIsABoot) => boot_id(state.version()),
+        _ => boot_id(state.boot),
+    };
+    let (time, agent_start) = (Some(stamp(state.boot)), Some(stamp(state.version())));
+    let boot = Boot { id: Some(id), time, agent_start, kubelet_is_starting: true };
     Task(tokio::task::spawn_local(async move {
-        let _ = Agent::new(cluster, scene::NODE, &Config::default(), false).run().await;
+        let mut config = Config::default();
+        config.sources.policy.pods = true;
+        let mut agent = Agent::new(cluster, scene::NODE, &config, false);
+        agent.snapshot.boot = boot;
+        let _ = agent.run().await;
     }))
 }
 
 async fn play(seed: u64, sabotage: Option<Sabotage>) -> Result<()> {
     fastrand::seed(seed);
     let server = Server::new(sabotage);
+    scene::begin(&mut server.state());
     let mut agent = Some(start_agent(&server));
     for _ in 0..STEPS {
-        match fastrand::u8(..12) {
+        match fastrand::u8(..20) {
             0 => agent = fastrand::bool().then(|| start_agent(&server)),
-            1 if agent.is_none() => agent = Some(start_agent(&server)),
-            _ => scene::act(&mut server.state()),
+            1 | 2 => {
+                kubelet::reboot(&mut server.state());
+                agent = (fastrand::u8(..4) > 0).then(|| start_agent(&server));
+            }
+            3..=8 if agent.is_none() => agent = Some(start_agent(&server)),
+            _ => scene::act(&server),
         }
         let longest = fastrand::choice([0, 30, 30, 1000, 8000]).unwrap_or(0);
         sleep(Duration::from_millis(fastrand::u64(..=longest))).await;
     }
 
     server.state().is_stormy = false;
-    scene::complete_the_node(&mut server.state());
     agent.get_or_insert_with(|| start_agent(&server));
+    sleep(REST).await;
+    server.state().check_amid_unknowns()?;
+    scene::complete_the_node(&mut server.state());
+    sleep(REST).await;
+    server.state().check_at_rest()?;
+
+    kubelet::reboot(&mut server.state());
+    agent.replace(start_agent(&server));
+    sleep(AT_ONCE).await;
+    server.state().check_after_boot()?;
+    kubelet::finish_starting(&mut server.state());
     for is_last in [false, true] {
         sleep(REST).await;
         server.state().check_at_rest()?;
@@ -99,24 +143,40 @@ fn no_schedule_breaks_a_rule() -> Result<()> {
 
 #[test]
 fn it_catches_planted_faults() {
-    for (sabotage, breach) in [
-        (Sabotage::NoResourceVersion, "lost a foreign key"),
-        (Sabotage::HastyLift, "lifted the start-up taint early"),
-        (Sabotage::Panic, "a panic"),
-        (Sabotage::NoRelease, "at rest"),
-        (Sabotage::RestlessLedger, "a write at rest"),
-        (Sabotage::Misreads("when", IS_HOT, IS_UP), "misjudged a condition"),
-        (Sabotage::Misreads("when", IS_HOT_OR_FAILS, IS_HOT), "misjudged a condition"),
-        (Sabotage::Misreads("setAfter", "2s", "0s"), "cut a timer short"),
-        (Sabotage::Misreads("clearAfter", "2s", "0s"), "cut a timer short"),
-        (Sabotage::Misreads("existing", "Adopt", "Replace"), "mistook what comes back"),
-        (Sabotage::Misreads("existing", "Replace", "Adopt"), "mistook what comes back"),
-        (Sabotage::SlowChain, "left a chain unfinished"),
+    let mut missed = Vec::new();
+    // The search starts at a seed that has shown the fault, which saves time until the scenes change.
+    for (sabotage, breach, first) in [
+        (Sabotage::NoResourceVersion, "lost a foreign key", 27),
+        (Sabotage::HastyLift, "lifted the start-up taint early", 0),
+        (Sabotage::Panic, "a panic", 0),
+        (Sabotage::NoRelease, "at rest", 6),
+        (Sabotage::RestlessLedger, "a write at rest", 0),
+        (Sabotage::Misreads("when", IS_HOT, IS_UP), "misjudged a condition", 0),
+        (Sabotage::Misreads("when", IS_HOT_OR_FAILS, IS_HOT), "misjudged a condition", 0),
+        (Sabotage::Misreads("setAfter", "2s", "0s"), "cut a timer short", 4),
+        (Sabotage::Misreads("clearAfter", "2s", "0s"), "cut a timer short", 8),
+        (Sabotage::Misreads("existing", "Adopt", "Replace"), "mistook what comes back", 28),
+        (Sabotage::Misreads("existing", "Replace", "Adopt"), "mistook what comes back", 21),
+        (Sabotage::SlowChain, "left a chain unfinished", 12),
+        (Sabotage::BlindToLateLinks, "lifted the start-up taint early", 6),
+        (Sabotage::GuessesInputs, "lifted the start-up taint early", 294),
+        (Sabotage::StaleRead, "on a stale view", 13),
+        (Sabotage::NoGap, "in the gap of a deletion", 15),
+        (Sabotage::TrustsOldStatus, "on an old report", 8),
+        (Sabotage::TrustsOldPods, "on an old report", 8),
+        (Sabotage::MissesBoots, "not back at once", 8),
+        (Sabotage::RestartIsABoot, "back with no cause", 233),
+        (Sabotage::LosesValue, "back with another value", 14),
+        (Sabotage::WaitsForBystander, "waits for no gate", 56),
+        (Sabotage::DistrustsPods, "at rest, boot is on", 7),
     ] {
         let is_caught =
             |seed| run(seed, Some(sabotage)).is_err_and(|e| e.to_string().contains(breach));
-        assert!((0..QUICK_SHARE).any(is_caught), "{sabotage:?}");
+        let seed = (first..first + MOST_TRIES).find(|&seed| is_caught(seed));
+        println!("{sabotage:?}: {seed:?}");
+        missed.extend(seed.is_none().then_some(sabotage));
     }
+    assert_eq!(missed, []);
 }
 
 #[test]

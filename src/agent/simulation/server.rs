@@ -1,5 +1,6 @@
-//! A model of the API server for one Node and its policies. While it is stormy, requests are slow,
-//! fail before or after they take effect, and each watch lags by itself, ends or breaks.
+//! A model of the API server for one Node, its policies, a pod and its CSINode. While it is stormy,
+//! requests are slow, fail before or after they take effect, and each watch lags by itself, ends or
+//! breaks.
 
 use std::{
     collections::BTreeMap,
@@ -15,50 +16,67 @@ use hyper::body::{Bytes, Frame};
 use serde_json::{Value, json};
 use tokio::{
     sync::Notify,
-    time::{Instant, sleep, timeout_at},
+    time::{Instant, sleep, sleep_until, timeout_at},
 };
 
 use super::{
-    rules::Witness,
-    scene::{LINKS, NODE},
+    hearing::Hearing,
+    sabotage::Sabotage,
+    scene::NODE,
+    witness::{Witness, Write},
 };
-use crate::model::bookkeeping::LEDGER;
 
 type Body = UnsyncBoxBody<Bytes, io::Error>;
 pub type Objects = BTreeMap<String, Value>;
 
-/// What a faulty agent would have sent in place of its patch, or have read in place of a policy.
-#[derive(Clone, Copy, Debug)]
-pub enum Sabotage {
-    NoResourceVersion,
-    HastyLift,
-    NoRelease,
-    RestlessLedger,
-    Panic,
-    /// A field of the spec, a value, and what that is taken for.
-    Misreads(&'static str, &'static str, &'static str),
-    /// A policy that selects on another's label follows that only later.
-    SlowChain,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Node,
     Policy,
+    Pod,
+    CsiNode,
+}
+
+impl Kind {
+    pub const COUNT: usize = 4;
+
+    fn at(path: &str) -> Self {
+        match path.rsplit('/').next() {
+            Some("nodepolicies") => Self::Policy,
+            Some("pods") => Self::Pod,
+            Some("csinodes") => Self::CsiNode,
+            _ => Self::Node,
+        }
+    }
 }
 
 #[derive(Default)]
 pub struct State {
     pub is_stormy: bool,
+    /// Until when the policies' watch brings nothing.
+    pub backlog: Option<Instant>,
+    pub forbidden: &'static [Kind],
+    /// The host's boot.
+    pub boot: usize,
     /// Patches by the agent, whatever came of them.
     pub attempts: usize,
     pub witness: Witness,
-    objects: [Objects; 2],
+    pub sabotage: Option<Sabotage>,
+    objects: [Objects; Kind::COUNT],
     /// An event's version is its place in here, from 1.
-    events: Vec<(Kind, String)>,
+    events: Vec<Event>,
     /// A `watch` channel would wake its waiters in a random order.
     news: Arc<Notify>,
-    sabotage: Option<Sabotage>,
+    /// One for each run of the agent.
+    hearings: Vec<Hearing>,
+}
+
+struct Event {
+    kind: Kind,
+    name: String,
+    /// As the agent reads it.
+    object: Value,
+    is_deletion: bool,
 }
 
 impl State {
@@ -74,35 +92,46 @@ impl State {
         self.events.len()
     }
 
-    /// None deletes it.
-    pub fn store(&mut self, kind: Kind, name: &str, new: Option<Value>) {
-        let objects = &mut self.objects[kind as usize];
-        let verb = if new.is_some() { "MODIFIED" } else { "DELETED" };
-        let old = objects.remove(name);
-        let Some(mut object) = new.or(old) else { return };
-        object["metadata"]["resourceVersion"] = json!((self.events.len() + 1).to_string());
-        let event = json!({"type": verb, "object": as_read(&object, self.sabotage)});
-        self.events.push((kind, format!("{event}\n")));
-        if kind == Kind::Node {
-            self.witness.nodes.push((Instant::now(), object.clone()));
-        }
-        objects.extend((verb != "DELETED").then(|| (name.to_owned(), object)));
-        if kind == Kind::Policy {
-            self.witness.policies.push((self.events.len(), objects.clone()));
-        }
+    /// The watches of these kinds end, so that the agent finds out.
+    pub fn forbid(&mut self, kinds: &'static [Kind]) {
+        self.forbidden = kinds;
         self.news.notify_waiters();
     }
 
-    fn patch(&mut self, mut patch: Value, sent: Instant) -> (u16, Value) {
+    /// None deletes it.
+    pub fn store(&mut self, kind: Kind, name: &str, new: Option<Value>) {
+        let (objects, mut is_deletion) = (&mut self.objects[kind as usize], new.is_none());
+        let old = objects.remove(name);
+        let Some(mut object) = new.or(old) else { return };
+        object["metadata"]["resourceVersion"] = json!((self.events.len() + 1).to_string());
+        objects.extend((!is_deletion).then(|| (name.to_owned(), object.clone())));
+        self.witness.record(kind, &object, objects);
+        self.sabotage.into_iter().for_each(|sabotage| sabotage.misread(&mut object));
+        if is_deletion && kind == Kind::Policy && self.sabotage == Some(Sabotage::NoGap) {
+            object["spec"] = json!({"nodeSelector": {"matchLabels": {"pool": "none"}}});
+            is_deletion = false;
+        }
+        self.events.push(Event { kind, name: name.to_owned(), object, is_deletion });
+        self.news.notify_waiters();
+    }
+
+    fn list(&self, kind: Kind, version: usize) -> Value {
+        let events = self.events[..version].iter().filter(|event| event.kind == kind);
+        let last = BTreeMap::from_iter(events.map(|event| (&event.name, event))).into_values();
+        let items = Vec::from_iter(last.filter(|it| !it.is_deletion).map(|it| &it.object));
+        json!({"metadata": {"resourceVersion": version.to_string()}, "items": items})
+    }
+
+    fn patch(&mut self, mut patch: Value, run: usize, sent: Instant) -> (u16, Value) {
         let Some(old) = self.node().cloned() else { return (404, json!({})) };
-        self.sabotage.into_iter().for_each(|sabotage| sabotage.apply(&mut patch, &old));
+        self.sabotage.into_iter().for_each(|sabotage| sabotage.miswrite(&mut patch, &old));
         let version = &patch["metadata"]["resourceVersion"];
         if *version != old["metadata"]["resourceVersion"] {
             return (409, json!({}));
         }
         let mut new = old.clone();
         merge(&mut new, &patch);
-        self.witness.check_write(&old, &new, sent);
+        self.witness.check(&Write { old: &old, new: &new, agent: &self.hearings[run], sent });
         if new != old {
             self.store(Kind::Node, NODE, Some(new));
         }
@@ -114,8 +143,10 @@ impl State {
         self.is_stormy && fastrand::u8(..once_in) == 0
     }
 
-    fn lag(&self) -> Duration {
-        Duration::from_millis(fastrand::u64(1..if self.strikes(6) { 3000 } else { 20 }))
+    fn lag(&self, kind: Kind) -> Duration {
+        let is_input = matches!(kind, Kind::Pod | Kind::CsiNode);
+        let (once_in, slow) = if is_input { (4, 8000) } else { (6, 3000) };
+        Duration::from_millis(fastrand::u64(1..if self.strikes(once_in) { slow } else { 20 }))
     }
 }
 
@@ -132,51 +163,6 @@ pub fn merge(target: &mut Value, patch: &Value) {
     }
 }
 
-fn as_read(object: &Value, sabotage: Option<Sabotage>) -> Value {
-    let mut object = object.clone();
-    let spec = &mut object["spec"];
-    let is_selected_on = |link| spec["nodeSelector"]["matchLabels"].get(link).is_some();
-    match sabotage {
-        Some(Sabotage::Misreads(field, value, other)) if spec.get(field) == Some(&json!(value)) => {
-            spec[field] = json!(other);
-        }
-        Some(Sabotage::SlowChain) if LINKS.into_iter().any(is_selected_on) => {
-            merge(spec, &json!({"when": "true", "setAfter": "1s"}));
-        }
-        _ => {}
-    }
-    object
-}
-
-impl Sabotage {
-    fn apply(self, patch: &mut Value, node: &Value) {
-        let metadata = &mut patch["metadata"];
-        match self {
-            Self::NoResourceVersion => {
-                metadata["resourceVersion"] = node["metadata"]["resourceVersion"].clone();
-            }
-            Self::Panic => drop(tokio::spawn(async { panic!("a planted fault") })),
-            Self::NoRelease => {
-                if let Some(labels) = metadata.get_mut("labels").and_then(Value::as_object_mut) {
-                    labels.retain(|key, value| key != "a" || !value.is_null());
-                }
-            }
-            Self::RestlessLedger => {
-                if let Some(text) = metadata["annotations"][LEDGER].as_str() {
-                    let text = text.replace("\"generation\":", "\"generation\":9");
-                    metadata["annotations"][LEDGER] = json!(text);
-                }
-            }
-            Self::Misreads(..) | Self::SlowChain => {}
-            Self::HastyLift => {
-                let taints = patch["spec"].get("taints").unwrap_or(&node["spec"]["taints"]);
-                let others = taints.as_array().into_iter().flatten().filter(|t| t["key"] != "boot");
-                patch["spec"]["taints"] = others.cloned().collect();
-            }
-        }
-    }
-}
-
 #[derive(Clone)]
 pub struct Server(Arc<Mutex<State>>);
 
@@ -189,88 +175,134 @@ impl Server {
         self.0.lock().unwrap()
     }
 
+    /// For a new run of the agent.
     pub fn client(&self) -> kube::Client {
-        let server = self.clone();
+        let state = &mut *self.state();
+        let connection = Connection { server: self.clone(), run: state.hearings.len() };
+        state.hearings.push(Hearing::new(state.boot));
         // A request that is on its way outlives an agent that crashes.
         let serve = move |request| {
-            let answer = tokio::spawn(server.clone().answer(request));
+            let answer = tokio::spawn(connection.clone().answer(request));
             async { answer.await? }
         };
         kube::Client::new(tower::service_fn(serve), "default")
     }
+}
 
-    async fn pause(&self) {
-        let lag = self.state().lag();
+#[derive(Clone)]
+struct Connection {
+    server: Server,
+    /// Its place among the hearings.
+    run: usize,
+}
+
+impl Connection {
+    async fn pause(&self, kind: Kind) {
+        let lag = self.server.state().lag(kind);
         sleep(lag).await;
     }
 
     async fn answer(self, request: Request<kube::client::Body>) -> io::Result<Response<Body>> {
         let ((head, body), sent) = (request.into_parts(), Instant::now());
         let body = body.collect_bytes().await.map_err(io::Error::other)?;
-        let kind = if head.uri.path().contains("/nodes") { Kind::Node } else { Kind::Policy };
+        let (kind, run) = (Kind::at(head.uri.path()), self.run);
         let query = head.uri.query().unwrap_or_default().split('&');
         let query: BTreeMap<_, _> = query.filter_map(|pair| pair.split_once('=')).collect();
-        self.state().attempts += usize::from(head.method == Method::PATCH);
-        self.pause().await;
+        // Only the read before a lift lists metadata.
+        let accept = head.headers.get("accept").and_then(|it| it.to_str().ok());
+        let is_fresh_read = accept.is_some_and(|it| it.contains("PartialObjectMetadataList"));
+        self.server.state().attempts += usize::from(head.method == Method::PATCH);
+        self.pause(kind).await;
 
         let (code, answer) = {
-            let mut state = self.state();
+            let mut state = self.server.state();
+            let is_forbidden = state.forbidden.contains(&kind);
+            if is_forbidden && !is_fresh_read {
+                state.hearings[run].tell(kind, None);
+            }
             match head.method {
+                _ if is_forbidden && state.sabotage != Some(Sabotage::GuessesInputs) => {
+                    (403, json!({}))
+                }
                 _ if state.strikes(12) => (fastrand::choice([429, 500, 503]).unwrap(), json!({})),
-                Method::PATCH => state.patch(serde_json::from_slice(&body)?, sent),
+                Method::PATCH => state.patch(serde_json::from_slice(&body)?, run, sent),
                 Method::POST => (201, json!({})),
                 _ if query.contains_key("watch") => {
                     let [version, seconds] = ["resourceVersion", "timeoutSeconds"]
                         .map(|name| query[name].parse().unwrap());
-                    if kind == Kind::Policy {
-                        state.witness.heard(version);
-                    }
                     let end = Instant::now() + Duration::from_secs(seconds as u64);
+                    if is_forbidden {
+                        return Ok(Response::new(
+                            StreamBody::new(stream::pending()).boxed_unsync(),
+                        ));
+                    }
+                    state.hearings[run].tell(kind, Some(version));
                     return Ok(Response::new(self.clone().watch(kind, version, end)));
                 }
-                _ => {
-                    let items = state.objects[kind as usize].values();
-                    let items = Vec::from_iter(items.map(|item| as_read(item, state.sabotage)));
-                    let version = state.version().to_string();
-                    (200, json!({"metadata": {"resourceVersion": version}, "items": items}))
+                _ if is_forbidden => (200, state.list(kind, 0)),
+                _ if is_fresh_read && state.sabotage == Some(Sabotage::StaleRead) => {
+                    let known = state.hearings[run].versions(kind, sent).flatten().last();
+                    (200, state.list(kind, known.unwrap_or(0)))
                 }
+                _ => (200, state.list(kind, state.version())),
             }
         };
-        self.pause().await;
-        if self.state().strikes(10) {
+        self.pause(kind).await;
+        if is_fresh_read {
+            self.server.state().hearings[run].end_read(sent);
+        }
+        if self.server.state().strikes(10) {
             return Err(io::ErrorKind::ConnectionReset.into());
         }
         let body = http_body_util::Full::from(answer.to_string()).map_err(io::Error::other);
         Ok(Response::builder().status(code).body(body.boxed_unsync()).unwrap())
     }
 
-    fn watch(self, kind: Kind, version: usize, end: Instant) -> Body {
-        let next = move |(server, mut seen): (Self, usize)| async move {
-            loop {
-                let (event, news) = {
-                    let state = server.state();
-                    (state.events.get(seen).cloned(), state.news.clone())
-                };
-                let Some((of, line)) = event else {
-                    timeout_at(end, news.notified()).await.ok()?;
-                    continue;
-                };
-                seen += 1;
-                if of != kind {
-                    continue;
+    /// The version of the first event of `kind` after `seen`. None if the watch ends first.
+    async fn next_event(&self, kind: Kind, seen: usize, end: Instant) -> Option<usize> {
+        loop {
+            let news = {
+                let state = self.server.state();
+                if state.forbidden.contains(&kind) {
+                    return None;
                 }
-                server.pause().await;
-                let strikes = server.state().strikes(10);
-                let line = match strikes.then(|| fastrand::u8(..3)) {
-                    None => Ok(line),
-                    Some(0) => return None,
-                    Some(1) => {
-                        Ok(format!("{}\n", json!({"type": "ERROR", "object": {"code": 410}})))
+                if let Some(n) = state.events[seen..].iter().position(|it| it.kind == kind) {
+                    return Some(seen + n + 1);
+                }
+                state.news.clone()
+            };
+            timeout_at(end, news.notified()).await.ok()?;
+        }
+    }
+
+    fn watch(self, kind: Kind, version: usize, end: Instant) -> Body {
+        let next = move |(this, seen): (Self, usize)| async move {
+            let version = this.next_event(kind, seen, end).await?;
+            let backlog = this.server.state().backlog.filter(|_| kind == Kind::Policy);
+            sleep_until(backlog.unwrap_or_else(Instant::now)).await;
+            this.pause(kind).await;
+            let mut state = this.server.state();
+            let event = match state.strikes(10).then(|| fastrand::u8(..3)) {
+                None => {
+                    state.hearings[this.run].tell_event(kind, version);
+                    let Event { object, is_deletion, .. } = &state.events[version - 1];
+                    let verb = if *is_deletion { "DELETED" } else { "MODIFIED" };
+                    Ok(json!({"type": verb, "object": object}))
+                }
+                Some(0) => return None,
+                Some(fault) => {
+                    state.hearings[this.run].tell(kind, None);
+                    let expired = json!({"type": "ERROR", "object": {"code": 410}});
+                    if fault == 1 {
+                        Ok(expired)
+                    } else {
+                        Err(io::ErrorKind::ConnectionReset.into())
                     }
-                    Some(_) => Err(io::ErrorKind::ConnectionReset.into()),
-                };
-                return Some((line.map(|line| Frame::data(Bytes::from(line))), (server, seen)));
-            }
+                }
+            };
+            drop(state);
+            let frame = event.map(|event| Frame::data(Bytes::from(format!("{event}\n"))));
+            Some((frame, (this, version)))
         };
         StreamBody::new(stream::unfold((self, version), next)).boxed_unsync()
     }
