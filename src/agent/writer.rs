@@ -101,7 +101,8 @@ impl Writer {
 
         if failure.is_refusal() && !plan.changes.is_empty() {
             let mut search = Search::new(&self.cluster, target, node);
-            failure = search.run(&plan.changes).await.err().unwrap_or(failure);
+            failure =
+                search.run(&plan.changes, &failure.to_string()).await.err().unwrap_or(failure);
             if !search.offenders.is_empty() || !search.suspects.is_empty() {
                 let (mut memory, from) = (memory.clone(), runtime::now() + search.rest());
                 for (change, words) in search.offenders {

@@ -55,6 +55,12 @@ impl From<&str> for Value {
     }
 }
 
+impl From<Arc<str>> for Value {
+    fn from(text: Arc<str>) -> Self {
+        Self(Val::String(text))
+    }
+}
+
 impl From<f64> for Value {
     fn from(number: f64) -> Self {
         Self(Val::Double(number))

@@ -18,6 +18,10 @@ use crate::model::{
     HoldReason, Key, Keys, Kind, Limit, Mode, OwnerId, Problem, Verdict, Wish, bookkeeping, put,
 };
 
+/// Past this many, an owner that is already unsatisfied gets no further problem. Each is a line in
+/// the log.
+const MANY_PROBLEMS: usize = 2000;
+
 /// Where the fights with other writers stand in one pass.
 pub struct ActiveFights {
     /// Keys that stay as the other writer has them, until their back-off ends.
@@ -311,8 +315,9 @@ impl<'a> Builder<'a> {
     }
 
     pub fn fail(&mut self, owner: &'a OwnerId, problem: Problem) {
-        self.unsatisfied.insert(owner);
-        self.desired.problems.push(problem);
+        if self.unsatisfied.insert(owner) || self.desired.problems.len() < MANY_PROBLEMS {
+            self.desired.problems.push(problem);
+        }
     }
 }
 

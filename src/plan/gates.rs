@@ -256,13 +256,23 @@ impl Gates<'_> {
 
     /// Holds a new owner that has keys and no room. One that has none can still lift a taint.
     fn room_gate(&self, gated: &mut Gated, room: &mut Room<'_>) {
-        let mut claimants = Vec::from_iter(gated.owners.values_mut());
+        gated.claims().for_each(|(id, claim)| room.keep_for_repairs(id, claim));
+        let needs_room =
+            |it: &&mut Owner| it.claim().is_some() || gated.returning.contains_key(&it.id);
+        let mut claimants = Vec::from_iter(gated.owners.values_mut().filter(needs_room));
         claimants.sort_by(|a, b| a.rank.cmp(&b.rank));
         for owner in claimants {
-            let Some(claim) = owner.claim() else { continue };
-            let Some(shortage) = room.grant(&owner.id, claim) else { continue };
-            let has_keys = !claim.keys.is_empty() || !claim.initial.is_empty();
-            if shortage.is_of_ledger && has_keys && !self.ledger.has_followed(&owner.id) {
+            let Some(shortage) = room.grant(owner, gated.returning.get(&owner.id)) else {
+                continue;
+            };
+            if let Some(returning) = gated.returning.get_mut(&owner.id) {
+                returning.retain(|taint, _| !shortage.keys.contains(taint));
+            }
+            if let Some(claim) = owner.claim()
+                && !(claim.keys.is_empty() && claim.initial.is_empty())
+                && shortage.is_of_ledger
+                && !self.ledger.has_followed(&owner.id)
+            {
                 let on_node = claim.startup_taints.iter().filter(|it| self.node.get(it).is_some());
                 let taints = Taints::Only(on_node.cloned().collect());
                 defer(owner, HoldReason::LeftOut(Limit::Room), taints);
@@ -274,18 +284,19 @@ impl Gates<'_> {
 
     /// What each owner sweeps when it first comes, less what one that waits on a timer will claim.
     fn add_sweeps(&self, gated: &mut Gated) {
-        let is_coming = |key: &Key| {
-            let mut deferred =
-                gated.holds().filter_map(|(_, hold)| hold.deferred.as_ref()?.claim());
-            deferred.any(|claim| claim.keys.contains_key(key))
-        };
         // With no entry to say that the owner has come, it would sweep at every pass.
         let is_first = |id| !self.ledger.has_followed(id) && !gated.shortages.contains_key(id);
         let sweeping = gated.claims().filter(|(id, it)| !it.sweeps.is_empty() && is_first(id));
-        let sweeps = Vec::from_iter(sweeping.flat_map(|(id, claim)| {
-            let why = format!("{id} adopts it, and its `when` is false");
-            let keys = claim.sweeps.iter().filter(|key| !is_coming(key));
-            keys.map(move |key| (key.clone(), (why.clone(), Vec::new())))
+        let mut sweeps = BTreeMap::from_iter(
+            sweeping.flat_map(|(id, claim)| claim.sweeps.iter().map(move |key| (key, id))),
+        );
+        if sweeps.is_empty() {
+            return;
+        }
+        let deferred = gated.holds().filter_map(|(_, hold)| hold.deferred.as_ref()?.claim());
+        deferred.flat_map(|claim| claim.keys.keys()).for_each(|key| _ = sweeps.remove(key));
+        let sweeps = Vec::from_iter(sweeps.into_iter().map(|(key, id)| {
+            (key.clone(), (format!("{id} adopts it, and its `when` is false"), Vec::new()))
         }));
         gated.leftovers.extend(sweeps);
     }

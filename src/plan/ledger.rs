@@ -381,6 +381,10 @@ impl Entry {
         }
     }
 
+    pub fn without_waits(&self) -> Self {
+        Self { waiting: BTreeSet::new(), ..self.clone() }
+    }
+
     /// Records the version of `owner` that this pass acts on, or none if it claims nothing here.
     pub fn follow(&mut self, owner: &Owner) {
         let revision = owner.claim().and(owner.revision.as_ref());

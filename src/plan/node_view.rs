@@ -13,8 +13,11 @@ use super::{
 };
 use crate::{
     expr::Meter,
-    model::{Key, Kind, Node, Owner, OwnerId, Wish, bookkeeping},
+    model::{Key, Kind, Node, Owner, OwnerId, Verdict, Wish, bookkeeping},
 };
+
+/// To decide among this many stakes in a key costs about as much as a look at it.
+const STAKES_A_LOOK: usize = 4;
 
 /// What the rounds in which owners settle have cost so far.
 #[derive(Default)]
@@ -36,6 +39,8 @@ impl Effort {
 pub struct NodeView<'a> {
     index: &'a KeyIndex<'a>,
     effort: &'a Effort,
+    /// The owners whose verdicts are replaced, whatever their sources say.
+    overruled: Option<&'a BTreeMap<OwnerId, Verdict>>,
     /// What every owner with no stake in a key sees of it. Working that out for each would
     /// cost the number of selectors times the number of claims.
     common: RefCell<BTreeMap<Key, Option<&'a str>>>,
@@ -45,7 +50,17 @@ pub struct NodeView<'a> {
 
 impl<'a> NodeView<'a> {
     pub(super) fn new(index: &'a KeyIndex<'a>, effort: &'a Effort) -> Self {
-        Self { index, effort, common: RefCell::default(), has_looked_further: Cell::default() }
+        let (overruled, common, has_looked_further) = Default::default();
+        Self { index, effort, overruled, common, has_looked_further }
+    }
+
+    pub(super) fn overruling(self, verdicts: &'a BTreeMap<OwnerId, Verdict>) -> Self {
+        Self { overruled: Some(verdicts), ..self }
+    }
+
+    /// Whether the owner is held for the rest of this pass, so that its verdict is worth no work.
+    pub fn is_overruled(&self, owner: &OwnerId) -> bool {
+        self.overruled.is_some_and(|verdicts| verdicts.contains_key(owner))
     }
 
     pub fn meter(&self, owner: &OwnerId) -> RefMut<'a, Meter> {
@@ -126,7 +141,10 @@ impl<'a> NodeView<'a> {
             return self.decide_without(owner, key);
         }
         let mut common = self.common.borrow_mut();
-        *common.entry(key.clone()).or_insert_with(|| self.decide_without(owner, key))
+        if let Some(seen) = common.get(key) {
+            return *seen;
+        }
+        *common.entry(key.clone()).or_insert(self.decide_without(owner, key))
     }
 
     /// `key` as the owners with no stake in it see it.
@@ -140,6 +158,7 @@ impl<'a> NodeView<'a> {
             return None;
         }
         let (gated, mut state) = (self.index.gated, self.index.state(key));
+        self.effort.add(state.stakes.len() / STAKES_A_LOOK);
         // If this owner removes the key, another's removal of it is just as much its own doing.
         let removes = |stake: &Stake<'_>| stake.wish == Some(&Wish::Absent);
         let is_remover = state.stakes.iter().any(|it| it.owner.id == *owner && removes(it));

@@ -16,7 +16,7 @@ use super::{
     messages, recurrence, room,
     settle::settle,
 };
-use crate::model::{Edits, HoldReason, Key, Keys, Node, Problem, bookkeeping};
+use crate::model::{Edits, HoldReason, Key, Keys, Kind, Node, Problem, bookkeeping};
 
 /// A ledger that someone else changed may be a second agent's, whose watches are ahead of
 /// ours. This long a wait lets ours catch up before we contradict it.
@@ -105,13 +105,16 @@ impl Pass<'_> {
             }
         } else {
             if desired.keys != self.situation.node.keys || desired.ledger != *old {
-                recurrence::note_for_later(&mut desired.ledger, &gated, self.situation);
+                let mut fuller = desired.ledger.clone();
+                recurrence::note_for_later(&mut fuller, &gated, self.situation);
+                if fuller != desired.ledger && room::has_room_for_reports(&fuller, &desired.keys) {
+                    desired.ledger = fuller;
+                }
             }
             // An equal ledger keeps its text, which another release may have spelt differently.
             if !self.node_has_ledger || desired.ledger != *old || old.state().is_none() {
-                let text = desired.ledger.render();
                 // On a Node that others have filled, repairs and lifts go on without their record.
-                if text.as_ref().is_none_or(|text| room::fits(text, &desired.keys)) {
+                if let Some(text) = room::render(&desired.ledger, &desired.keys) {
                     desired.put(&ledger_key, text.as_deref());
                 }
             }
@@ -136,7 +139,7 @@ impl Pass<'_> {
             (DesiredNode::build(&index, fights, deletions), gated)
         };
         let (mut desired, mut gated) = build(situation.node, old);
-        if desired.keys == situation.node.keys && desired.ledger == *old {
+        if desired.ledger == *old && only_puts_back(situation.node, &desired) {
             return (desired, gated);
         }
         let mut node = situation.node.clone();
@@ -210,6 +213,18 @@ impl Pass<'_> {
         let deadline = memory.yielding.filter(|_| why == Standstill::Yielding);
         Plan { problems, deadline, memory, standstill: Some(why), ..Plan::default() }
     }
+}
+
+/// Whether nothing changes, except that labels or taints of ours come back after their removal.
+/// Every owner has seen those as they will be, so to build again would only delay the repair.
+fn only_puts_back(node: &Node, desired: &DesiredNode) -> bool {
+    edits(node, &desired.keys).keys().all(|key| {
+        matches!(desired.causes.get(key), Some((Action::Repair, _)))
+            && key.kind() != Kind::Annotation
+            && node.get(key).is_none()
+            && !desired.ledger.earlier.contains_key(key)
+            && !desired.lifts.awaits_rebuild
+    })
 }
 
 /// Counts each value that an owner has computed anew. `memory` still has the ledger from before.

@@ -5,9 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::ledger::{Entry, Fingerprint, Ledger, Note};
+use super::ledger::{Entry, Fingerprint, Ledger, Note, Record};
 use crate::model::{
-    Claim, Key, Keys, Kind, Mode, Node, OwnerId, Wish, annotation_bytes, bookkeeping,
+    Claim, Key, Keys, Kind, Mode, Node, Owner, OwnerId, Wish, annotation_bytes, bookkeeping,
 };
 
 /// The API server's limit.
@@ -15,12 +15,13 @@ const ANNOTATION_BYTES: usize = 256 * 1024;
 /// What a new owner leaves free for other writers. One that is in the ledger may take half of it,
 /// so that a flood of new owners does not keep it from acting, and reports another quarter.
 const RESERVE: usize = 4 * 1024;
-/// The most that an entry takes, besides the owner's name and keys.
-const ENTRY_BYTES: usize = 200;
-/// The most that a record takes, besides the key's name and the fingerprint.
-const RECORD_BYTES: usize = r#""taint::PreferNoSchedule":,"#.len();
-/// The same for an earlier value.
-const EARLIER_BYTES: usize = RECORD_BYTES + r#"{"value":,"restore":true}"#.len();
+/// What the ledger may have to add around its first entry, earlier value and note.
+const FRAME_BYTES: usize =
+    r#"{"version":1,"owners":{},"earlier":{},"problems":[{"reason":"NoRoom"}]}"#.len();
+/// The most that an entry takes, besides the owner's name, version and keys.
+const ENTRY_BYTES: usize = r#""":,"set":{},"wanted":{},"absent":[],"orphan":true,"#.len();
+/// The most that an earlier value takes, besides the key and the value.
+const EARLIER_BYTES: usize = r#"{"value":,"restore":true}"#.len();
 
 /// The bytes that the ledger may have beside the other annotations in `keys`, and the reserve
 /// within those. On a Node that is nearly full the reserve shrinks, so that a small owner fits.
@@ -54,52 +55,95 @@ pub struct Room<'a> {
     free: Option<(usize, usize)>,
     /// Room is never taken back, or an owner could lose it to one that its own label brings in.
     granted: BTreeMap<OwnerId, usize>,
+    /// The annotations that are to be repaired, each with whether it still fits.
+    repairs: BTreeMap<Key, bool>,
 }
 
 impl<'a> Room<'a> {
     pub fn new(node: &'a Node, ledger: &'a Ledger) -> Self {
-        Self { node, ledger, free: None, granted: BTreeMap::new() }
+        Self { node, ledger, free: None, granted: BTreeMap::new(), repairs: BTreeMap::new() }
     }
 
-    /// Gives the owner the room that its claim needs, or as much as is of use.
-    pub fn grant(&mut self, id: &OwnerId, claim: &Claim) -> Option<Shortage> {
+    /// Sets aside what the owner's annotations need to come back, before anyone is granted the
+    /// room that their removal has freed. A repair may take the reserve too.
+    pub fn keep_for_repairs(&mut self, id: &OwnerId, claim: &Claim) {
         let (node, ledger) = (self.node, self.ledger);
-        let entry = ledger.owners.get(id).filter(|_| ledger.has_followed(id));
-        let due = claim.initial.iter().filter(|(key, _)| ledger.is_due_from(id, key));
-        let wishes = claim.keys.iter().chain(due);
-        let growing = wishes.map(|(key, wish)| (key, growth(node, entry, key, wish)));
-        let growing = growing.filter(|(_, bytes)| *bytes > 0);
-        if entry.is_some() && growing.clone().next().is_none() {
-            return None;
-        }
-
-        let available = self.available(id, entry.is_some());
-        let is_annotation = |(key, _): &(&Key, usize)| key.kind() == Kind::Annotation;
-        let for_entry = if entry.is_some() { 0 } else { ENTRY_BYTES + id.as_str().len() };
-        let add = |sum: usize, bytes| Some(sum + bytes).filter(|sum| *sum <= available);
-        let records = growing.clone().filter(|it| !is_annotation(it)).map(|(_, bytes)| bytes);
-        let Some(mut taken) = records.chain([for_entry]).try_fold(0, add) else {
-            let keys = entry.map(|_| growing.map(|(key, _)| key.clone()).collect());
-            return Some(Shortage { keys: keys.unwrap_or_default(), is_of_ledger: true });
-        };
-        let mut keys = BTreeSet::new();
-        for (key, bytes) in growing.filter(is_annotation) {
-            match add(taken, bytes) {
-                Some(sum) => taken = sum,
-                None => drop(keys.insert(key.clone())),
+        let annotations = claim.keys.iter().filter(|(key, _)| key.kind() == Kind::Annotation);
+        let Some(entry) = ledger.owners.get(id) else { return };
+        for (key, wish) in annotations.filter(|(key, wish)| node.get(key) != wish.value()) {
+            let is_wished = |record: Record| match record {
+                Record::Wanted(_) if node.get(key).is_some() => false,
+                _ => record.wishes(wish.value()),
+            };
+            if !self.repairs.contains_key(key) && entry.record_of(key).is_some_and(is_wished) {
+                let bytes = on_node(key, wish.value()).saturating_sub(on_node(key, node.get(key)));
+                let (free, _) = self.free();
+                let left = free.checked_sub(bytes);
+                *free = left.unwrap_or(*free);
+                self.repairs.insert(key.clone(), left.is_some());
             }
         }
-        self.take(id, taken);
+    }
+
+    /// Gives the owner the room that its claim and its `returning` start-up taints need, or as
+    /// much as is of use.
+    pub fn grant(
+        &mut self,
+        owner: &Owner,
+        returning: Option<&BTreeMap<Key, Wish>>,
+    ) -> Option<Shortage> {
+        let (node, ledger, id) = (self.node, self.ledger, &owner.id);
+        let entry = ledger.owners.get(id).filter(|_| ledger.has_followed(id));
+        let claimed = owner.claim().into_iter().flat_map(|claim| {
+            let due = claim.initial.iter().filter(|(key, _)| ledger.is_due_from(id, key));
+            claim.keys.iter().chain(due)
+        });
+        let wishes = claimed.chain(returning.into_iter().flatten());
+        let unrepaired = self.repairs.iter().filter(|(key, fits)| {
+            !**fits && owner.claim().is_some_and(|claim| claim.keys.contains_key(key))
+        });
+        let mut keys = BTreeSet::from_iter(unrepaired.map(|(key, _)| key.clone()));
+        let growing = wishes.map(|(key, wish)| (key, growth(node, entry, key, wish)));
+        let growing = growing.filter(|(_, bytes)| *bytes > 0);
+
+        if entry.is_none() || growing.clone().next().is_some() {
+            let available = self.available(id, entry.is_some());
+            let is_annotation = |(key, _): &(&Key, usize)| key.kind() == Kind::Annotation;
+            let for_entry =
+                std::iter::once_with(|| entry.map_or_else(|| entry_bytes(owner), |_| 0));
+            let add = |sum: usize, bytes| Some(sum + bytes).filter(|sum| *sum <= available);
+            let records = growing.clone().filter(|it| !is_annotation(it)).map(|(_, bytes)| bytes);
+            let Some(mut taken) = records.chain(for_entry).try_fold(0, add) else {
+                // A new owner is held, or has nothing but returning taints.
+                match entry {
+                    Some(_) => keys.extend(growing.map(|(key, _)| key.clone())),
+                    None => keys.extend(returning.into_iter().flat_map(BTreeMap::keys).cloned()),
+                }
+                return Some(Shortage { keys, is_of_ledger: true });
+            };
+            for (key, bytes) in growing.filter(is_annotation) {
+                match add(taken, bytes) {
+                    Some(sum) => taken = sum,
+                    None => drop(keys.insert(key.clone())),
+                }
+            }
+            self.take(id, taken);
+        }
         (!keys.is_empty()).then_some(Shortage { keys, is_of_ledger: false })
     }
 
-    fn available(&mut self, id: &OwnerId, is_recorded: bool) -> usize {
-        let (free, reserve) = *self.free.get_or_insert_with(|| {
+    fn free(&mut self) -> &mut (usize, usize) {
+        self.free.get_or_insert_with(|| {
             let (space, reserve) = space_for_ledger(&self.node.keys);
-            (space.saturating_sub(bytes_of(&Reports::of(self.ledger).keeping(0))), reserve)
-        });
+            (space.saturating_sub(bytes_of(&essential(self.ledger))), reserve)
+        })
+    }
+
+    fn available(&mut self, id: &OwnerId, is_recorded: bool) -> usize {
+        let (free, reserve) = *self.free();
         let granted = self.granted.get(id).copied().unwrap_or(0);
-        granted + free.saturating_sub(if is_recorded { reserve / 2 } else { reserve })
+        let kept = if is_recorded { reserve / 2 } else { reserve };
+        granted + free.saturating_sub(kept.max(FRAME_BYTES))
     }
 
     fn take(&mut self, id: &OwnerId, bytes: usize) {
@@ -111,25 +155,56 @@ impl<'a> Room<'a> {
     }
 }
 
+/// The most that a new entry takes without its records. Each byte too many here is handed out only
+/// when the pass builds again, so the count is close.
+fn entry_bytes(owner: &Owner) -> usize {
+    let mut entry = Entry::default();
+    entry.follow(owner);
+    ENTRY_BYTES + owner.id.as_str().len() + serde_json::to_vec(&entry).map_or(0, |it| it.len())
+}
+
+/// What `key` takes in the ledger as the name of a member, with the comma.
+fn name_bytes(key: &Key) -> usize {
+    let effect = if let Kind::Taint(effect) = key.kind() { effect.as_str().len() + 1 } else { 0 };
+    r#"":":,"#.len() + key.kind().noun().len() + key.name().len() + effect
+}
+
+/// What `key` itself takes of the Node's annotations.
+fn on_node(key: &Key, value: Option<&str>) -> usize {
+    value.filter(|_| key.kind() == Kind::Annotation).map_or(0, |it| key.name().len() + it.len())
+}
+
 /// The most that meeting a wish can add to the Node's annotations. A repair counts as nothing.
 fn growth(node: &Node, entry: Option<&Entry>, key: &Key, wish: &Wish) -> usize {
-    let (record, found) = (entry.and_then(|entry| entry.record_of(key)), node.get(key));
-    if record.as_ref().is_some_and(|record| record.wishes(wish.value())) {
+    let record = entry.and_then(|entry| entry.record_of(key));
+    let takes_over = || {
+        matches!(
+            (&record, wish.mode()),
+            (Some(Record::Wanted(_)), Some(Mode::Replace | Mode::Adopt))
+        )
+    };
+    if record.as_ref().is_some_and(|record| record.wishes(wish.value())) && !takes_over() {
         return 0;
     }
-    let bytes = |value: Option<&str>| {
-        let is_annotation = key.kind() == Kind::Annotation;
-        let own = |value: &str| if is_annotation { key.name().len() + value.len() } else { 0 };
-        value.map_or(0, |value| Fingerprint::bytes_for(value) + own(value))
-    };
-    if record.is_some_and(|record| record.wishes(found)) {
+    let found = node.get(key);
+    let bytes = |value: Option<&str>| value.map_or(0, Fingerprint::bytes_for) + on_node(key, value);
+    if matches!(&record, Some(record @ Record::Set(_)) if record.wishes(found)) {
         return bytes(wish.value()).saturating_sub(bytes(found));
     }
     let displaces = wish.mode().map_or(key.kind() == Kind::Label, |mode| mode != Mode::Keep);
     let earlier = found.filter(|_| displaces).map_or(0, |value| {
-        EARLIER_BYTES + key.name().len() + serde_json::Value::from(value).to_string().len()
+        EARLIER_BYTES + name_bytes(key) + serde_json::Value::from(value).to_string().len()
     });
-    RECORD_BYTES + key.name().len() + bytes(wish.value()) + earlier
+    name_bytes(key) + bytes(wish.value()) + earlier
+}
+
+/// `whole` without its problems and waits.
+fn essential(whole: &Ledger) -> Ledger {
+    let mut ledger = whole.successor();
+    ledger.earlier.clone_from(&whole.earlier);
+    let entries = whole.owners.iter().map(|(id, entry)| (id.clone(), entry.without_waits()));
+    ledger.owners.extend(entries.filter(|(_, entry)| !entry.is_blank()));
+    ledger
 }
 
 /// A ledger taken apart: what it must have, and what only reports, the most important first.
@@ -142,12 +217,8 @@ struct Reports<'a> {
 
 impl<'a> Reports<'a> {
     fn of(whole: &'a Ledger) -> Self {
-        let mut essential = whole.clone();
-        essential.problems.clear();
-        essential.owners.values_mut().for_each(|entry| entry.waiting.clear());
-        essential.owners.retain(|_, entry| !entry.is_blank());
         let (waits, notes) = (whole.waiting().collect(), whole.problems.iter().collect());
-        Self { essential, waits, notes, whole }
+        Self { essential: essential(whole), waits, notes, whole }
     }
 
     /// The ledger with the first `count` reports. Notes of the whole node come first, then waits.
@@ -156,12 +227,8 @@ impl<'a> Reports<'a> {
         let of_node = self.notes.iter().take_while(|note| note.owner.is_none()).count();
         let waits = self.waits.len().min(count.saturating_sub(of_node));
         for &(id, taint) in &self.waits[..waits] {
-            let entry = ledger.owners.entry(id.clone()).or_insert_with(|| {
-                let mut entry = self.whole.owners[id].clone();
-                entry.waiting.clear();
-                entry
-            });
-            entry.waiting.insert(taint.clone());
+            let blank = || self.whole.owners[id].without_waits();
+            ledger.owners.entry(id.clone()).or_insert_with(blank).waiting.insert(taint.clone());
         }
         ledger.problems.extend(self.notes.iter().take(count - waits).copied().cloned());
         ledger
@@ -188,7 +255,10 @@ pub fn shed_reports(ledger: &Ledger, keys: &Keys) -> Ledger {
     reports.keeping(fitting + 1)
 }
 
-/// Whether the API server takes a ledger of this text beside `keys`.
-pub fn fits(text: &str, keys: &Keys) -> bool {
-    text.len() <= space_for_ledger(keys).0
+/// The ledger's text, with no report at all if that is what it takes for the API server to accept
+/// it beside `keys`. None if even that is too long.
+pub fn render(ledger: &Ledger, keys: &Keys) -> Option<Option<String>> {
+    let (space, _) = space_for_ledger(keys);
+    let fits = |text: &Option<String>| text.as_ref().is_none_or(|text| text.len() <= space);
+    Some(ledger.render()).filter(fits).or_else(|| Some(essential(ledger).render()).filter(fits))
 }

@@ -88,14 +88,15 @@ impl Rounds<'_> {
         for round in 0..=2 * LONGEST_CHAIN {
             let gates = Gates { situation, node, ledger, cycles: &self.cycles, waives_timers };
             let index = KeyIndex::new(situation, node, ledger, &last);
-            let view = NodeView::new(&index, effort);
+            let view = NodeView::new(&index, effort).overruling(&self.cycles);
             let next = gates.ask(&view, &mut self.room);
             self.has_met_a_timer |= next.waits().next().is_some();
             // Debug builds run the round that this saves, to check it.
             debug_assert!(
                 !view.is_blind_to(&next) || {
                     let index = KeyIndex::new(situation, node, ledger, &next);
-                    next == gates.ask(&NodeView::new(&index, effort), &mut self.room)
+                    let view = NodeView::new(&index, effort).overruling(&self.cycles);
+                    next == gates.ask(&view, &mut self.room)
                 }
             );
             let is_stable = view.is_blind_to(&next) || next == last;

@@ -26,6 +26,8 @@ pub struct Lifts {
     pub waiting: BTreeMap<Key, String>,
     /// The deleted owners that a taint waits for.
     pub deletions: BTreeMap<OwnerId, Wait>,
+    /// Whether a taint is judged only once the pass builds again on its other changes.
+    pub awaits_rebuild: bool,
 }
 
 impl<'a> Builder<'a> {
@@ -147,6 +149,7 @@ impl<'a> Builder<'a> {
             |key: &Key| key.kind() == Kind::Label && !self.desired.ledger.earlier.contains_key(key);
         let is_settled =
             self.desired.keys == index.node.keys && !self.old.earlier.keys().any(forgets);
+        self.desired.lifts.awaits_rebuild = !ready.is_empty() && !is_settled;
         if ready.is_empty() || !is_settled || !index.situation.may_lift {
             let what = |(taint, _): (&Key, _)| (taint.clone(), "a fresh read of its owners".into());
             self.desired.lifts.waiting.extend(ready.into_iter().map(what));

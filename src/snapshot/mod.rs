@@ -37,6 +37,8 @@ use crate::{expr, model::Node};
 
 /// Enough for the maps of the Node as a few rounds of a pass show them.
 const SHARED_VALUES: usize = 16;
+/// Enough for all of the Node's annotations, and many changes of them.
+const SHARED_TEXT_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Input {
@@ -101,6 +103,8 @@ pub struct Snapshot {
     requested: BTreeSet<Request>,
     requests: RefCell<BTreeSet<Request>>,
     shared_values: RefCell<Vec<expr::Value>>,
+    /// With the sum of their lengths.
+    shared_texts: RefCell<(BTreeSet<Arc<str>>, usize)>,
     pub boot: Boot,
     pub deleted: Deleted,
 }
@@ -171,6 +175,21 @@ impl Snapshot {
         values.truncate(SHARED_VALUES - 1);
         values.insert(0, shared.clone());
         shared
+    }
+
+    /// The same for a long string. A Node can have so many that they would push the maps out.
+    pub fn share_text(&self, text: &str) -> expr::Value {
+        let (texts, bytes) = &mut *self.shared_texts.borrow_mut();
+        if let Some(shared) = texts.get(text) {
+            return shared.clone().into();
+        }
+        if *bytes > SHARED_TEXT_BYTES {
+            (*texts, *bytes) = Default::default();
+        }
+        let shared = Arc::<str>::from(text);
+        texts.insert(shared.clone());
+        *bytes += text.len();
+        shared.into()
     }
 
     fn answer(&self, input: &Input) -> Option<&Answer> {

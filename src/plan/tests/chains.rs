@@ -107,3 +107,19 @@ fn two_owners_can_rename_one_label_in_whichever_order_they_come() {
         world.assert("p q", &[]);
     }
 }
+
+#[test]
+fn chains_that_cost_too_much_are_held_and_owners_that_follow_no_other_go_on() {
+    let mut world = world("k0");
+    let link = |n| owner(&format!("p{n}")).selects(&format!("k{n}")).keeps(&format!("k{}", n + 1));
+    world.apply([link(0), link(1), owner("plain").keeps("t:NoSchedule")]);
+    // Each round asks it too.
+    let mut costly = owner("costly");
+    costly.selector = vec![(key("k0"), true, String::new()); 180_000];
+    world.write("t:NoSchedule", None);
+    world.owners.extend((2..8).map(link).chain([costly]));
+    world.pass();
+    world.assert("k0 k1 k2 t:NoSchedule", &["- Overload"]);
+    world.delete("costly");
+    assert_eq!((world.visible().len(), world.state()), (10, Some("ok")));
+}

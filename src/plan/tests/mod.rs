@@ -1,12 +1,14 @@
 //! The planner, driven by hand through a model Node and two model sources.
 
 mod chains;
+mod churn;
 mod doubt;
 mod drift;
 mod histories;
 mod ledgers;
 mod ownership;
 mod properties;
+mod room;
 mod source_tools;
 mod startup;
 mod timers;

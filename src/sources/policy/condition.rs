@@ -83,6 +83,11 @@ impl Condition {
         self.labels.keys()
     }
 
+    /// Frees the inputs that are kept with the cached results.
+    pub fn forget(&self) {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+
     /// Takes at most `steps`. `fixed` is the rest of the claim, and `mode` is for labels.
     pub fn decide(
         &self,

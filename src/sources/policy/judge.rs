@@ -53,12 +53,14 @@ pub fn unselected(
 }
 
 impl<'b> Judge<'_, 'b, '_> {
-    /// Gives `owner` the verdict of a policy that selects the node, or that may.
-    pub fn decide(&self, owner: &mut Owner, mut share: Share<'_>) {
+    /// Gives `owner` the verdict of a policy that selects the node, or that may. Returns whether
+    /// there is memory for its terms.
+    pub fn decide(&self, owner: &mut Owner, mut share: Share<'_>) -> bool {
         let Self { id, policy, .. } = *self;
         let left_out = || Verdict::held(HoldReason::LeftOut(Limit::Work), Taints::NONE);
+        let has_memory = share.take_bytes(policy.bytes);
         owner.verdict = match (&policy.selector, &policy.body) {
-            _ if !share.take_bytes(policy.bytes) => left_out(),
+            _ if !has_memory => left_out(),
             (Err(why), _) => unreadable(id, why, false, self.startup_taints()),
             (Ok(_), Err(why)) => unreadable(id, why, true, self.startup_taints()),
             (Ok(_), Ok(body)) => {
@@ -78,6 +80,7 @@ impl<'b> Judge<'_, 'b, '_> {
                 }
             }
         };
+        has_memory
     }
 
     /// Those that the Node has.
@@ -98,11 +101,16 @@ impl<'b> Judge<'_, 'b, '_> {
         let Some(condition) = &terms.condition else { return Ok(terms.claim.clone()) };
         let (reads, demand) = (&body.reads, self.demand);
         demand.ask_for(reads);
+        if self.view.is_overruled(self.id) {
+            return Err(Gap::Overload);
+        }
         // A lift leaves no trace, so a policy that saw its start-up taints would see its own doing.
-        let mut reader = Reader { owner: self.id, hidden: &terms.claim.startup_taints, bytes: 0 };
+        let (hidden, most_bytes) = (&terms.claim.startup_taints, share.bytes());
+        let mut reader = Reader { owner: self.id, hidden, bytes: 0, most_bytes };
         let inputs = demand.answer(&condition.paths, &mut reader)?;
         self.view.count_work(condition.paths.len() * 4);
         if !share.take_bytes(reader.bytes) {
+            condition.forget();
             return Err(Gap::Overload);
         }
         let mut decide = |inputs| {

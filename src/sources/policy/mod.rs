@@ -32,7 +32,7 @@ use self::{
 use super::{Context, Source};
 use crate::{
     model::{
-        HoldReason, Key, Kind, Owner, OwnerId, Pace, Revision, Taints, Verdict,
+        Key, Kind, Owner, OwnerId, Pace, Revision, Taints, Verdict,
         settings::{SourceMode, Timeout},
     },
     plan::{Listing, NodeView, Report, Scope},
@@ -126,13 +126,15 @@ impl Source for Policies {
         }
 
         // Policies that the node follows already come first, so that no newcomer displaces one.
-        let is_new = |owner: &Owner| !view.ledger().owners.contains_key(&owner.id);
+        let is_new = |owner: &Owner| !view.ledger().has_followed(&owner.id);
         selecting.sort_by_cached_key(|&(n, _)| (is_new(&owners[n]), owners[n].rank.clone()));
         let (demand, mut workload) = (&self.demand(context, view, &policies), Workload::default());
         for (n, policy) in selecting {
             let id = &owners[n].id.clone();
-            Judge { view, demand, id, policy }.decide(&mut owners[n], workload.share());
-            unused.extend(is_left_out(&owners[n]).then_some(policy));
+            let judge = Judge { view, demand, id, policy };
+            if !judge.decide(&mut owners[n], workload.share()) {
+                unused.push(policy);
+            }
         }
         demand.request_feeds();
         pack_if_many(unused);
@@ -232,14 +234,12 @@ impl Policies {
     }
 }
 
-fn is_left_out(owner: &Owner) -> bool {
-    matches!(owner.verdict.hold_reason(), Some(HoldReason::LeftOut(_)))
-}
-
-/// Frees the terms of policies that are not in use. A few may stay, because one in a chain is
-/// unselected in the first round of every pass.
+/// Frees the terms of policies that are not in use. One in a chain is unselected in the first
+/// round of every pass, so those within their own share may stay, and a pool's worth of the rest.
 fn pack_if_many(unused: Vec<&Policy>) {
-    let bodies = unused.into_iter().filter_map(|it| Some((it.body.as_ref().ok()?, it.bytes)));
+    let large = unused.into_iter().filter(|policy| policy.bytes > workload::OWN_BYTES);
+    let bodies =
+        large.filter_map(|it| Some((it.body.as_ref().ok()?, it.bytes - workload::OWN_BYTES)));
     let unpacked = Vec::from_iter(bodies.filter(|(body, _)| body.is_unpacked()));
     if unpacked.iter().map(|(_, bytes)| bytes).sum::<usize>() > workload::POOL_BYTES {
         unpacked.iter().for_each(|(body, _)| body.pack());

@@ -86,6 +86,8 @@ pub struct Reader<'a> {
     pub hidden: &'a BTreeSet<Key>,
     /// About what its input takes in memory that it shares with no other.
     pub bytes: usize,
+    /// Past this the input is of no use, and is not made with care.
+    pub most_bytes: usize,
 }
 
 impl<'a, 'v> NodeInputs<'a, 'v> {
@@ -147,6 +149,9 @@ impl<'a, 'v> NodeInputs<'a, 'v> {
             return common.value.clone();
         }
         reader.bytes += common.entries.len() * ENTRY_BYTES;
+        if reader.bytes > reader.most_bytes {
+            return common.value.clone();
+        }
         self.view.count_work(common.entries.len());
         let alike = common.entries.iter().filter(|(key, _)| !differences.contains_key(key));
         let own =
@@ -166,7 +171,7 @@ impl<'a, 'v> NodeInputs<'a, 'v> {
             _ if text.len() < LONG => text.into(),
             _ => {
                 let mut known = self.long_values.borrow_mut();
-                let shared = || (text, self.snapshot.share(text.into()));
+                let shared = || (text, self.snapshot.share_text(text));
                 let (first, value) = known.entry(key.clone()).or_insert_with(shared);
                 if std::ptr::eq(*first, text) { value.clone() } else { shared().1 }
             }

@@ -6,7 +6,7 @@
 
 use crate::expr::STEPS;
 
-const OWN_BYTES: usize = 16 << 10;
+pub const OWN_BYTES: usize = 16 << 10;
 const OWN_STEPS: usize = 1000;
 pub const POOL_BYTES: usize = 16 << 20;
 const POOL_STEPS: usize = 20 * STEPS;
@@ -36,9 +36,13 @@ impl Workload {
 }
 
 impl Share<'_> {
+    pub fn bytes(&self) -> usize {
+        self.own.bytes + self.pool.bytes
+    }
+
     /// Takes all of them or none.
     pub fn take_bytes(&mut self, bytes: usize) -> bool {
-        let fits = bytes <= self.own.bytes + self.pool.bytes;
+        let fits = bytes <= self.bytes();
         if fits {
             take(bytes, &mut self.own.bytes, &mut self.pool.bytes);
         }

@@ -100,12 +100,9 @@ impl Selector {
     }
 
     pub fn requirements(&self) -> impl Iterator<Item = Read<'_>> {
-        self.0.iter().map(|it| {
-            Read::Requirement(
-                it.key.clone(),
-                Box::new(|value| it.operator.matches(value, it.values())),
-            )
-        })
+        self.0
+            .iter()
+            .map(|it| Read::Requirement(it.key.clone(), Box::new(|value| it.accepts(value))))
     }
 
     /// The first requirement that the labels do not meet.

@@ -22,7 +22,7 @@ use crate::model::{Key, syntax};
 struct Requirement {
     key: Key,
     operator: Operator,
-    /// Each with a comma after it. A list of strings would take ten times a long selector's size.
+    /// Sorted, each with a comma after it. A list of strings would take ten times a long selector's size.
     values: Box<str>,
 }
 
@@ -41,7 +41,7 @@ pub enum Operator {
 }
 
 impl Requirement {
-    fn new(name: &str, operator: Operator, values: Vec<String>) -> Result<Self, String> {
+    fn new(name: &str, operator: Operator, mut values: Vec<String>) -> Result<Self, String> {
         let key = Key::label(name);
         if !syntax::is_key(&key) {
             return Err(format!("{name:?} is no label key"));
@@ -50,6 +50,7 @@ impl Requirement {
             return Err(format!("{value:?} is no label value"));
         }
         operator.check_values(name, &values)?;
+        values.sort_unstable();
         let values = values.iter().flat_map(|value| [value, ","]).collect::<String>().into();
         Ok(Self { key, operator, values })
     }
@@ -60,7 +61,31 @@ impl Requirement {
 
     /// `label` gives the value of one of the node's labels.
     fn is_met<'a>(&self, label: impl Fn(&Key) -> Option<&'a str>) -> bool {
-        self.operator.matches(label(&self.key), self.values())
+        self.accepts(label(&self.key))
+    }
+
+    fn accepts(&self, found: Option<&str>) -> bool {
+        let candidate = match self.operator {
+            Operator::In | Operator::NotIn => found.filter(|found| self.lists(found)),
+            _ => self.values().next(),
+        };
+        self.operator.matches(found, candidate.into_iter())
+    }
+
+    /// A binary search, because every round asks every selector, and the values have no limit.
+    fn lists(&self, value: &str) -> bool {
+        let is_comma = |byte: &u8| *byte == b',';
+        let mut rest = self.values.as_bytes();
+        while !rest.is_empty() {
+            let start = rest[..rest.len() / 2].iter().rposition(is_comma).map_or(0, |n| n + 1);
+            let end = start + rest[start..].iter().position(is_comma).unwrap_or_default();
+            rest = match value.as_bytes().cmp(&rest[start..end]) {
+                Ordering::Equal => return true,
+                Ordering::Less => &rest[..start],
+                Ordering::Greater => &rest[end + 1..],
+            };
+        }
+        false
     }
 }
 
@@ -93,4 +118,22 @@ impl Operator {
 fn one_integer(values: &[String]) -> Option<i64> {
     let [only] = values else { return None };
     only.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_search_of_the_values_finds_those_listed_and_no_other() {
+        let all = ["b", "", "a-b", "ab", "a", "a.very-long-value", "c"];
+        for chosen in 1..1_u32 << all.len() {
+            let listed = all.iter().enumerate().filter(|(n, _)| chosen >> n & 1 == 1);
+            let values = Vec::from_iter(listed.map(|(_, value)| value.to_string()));
+            let requirement = Requirement::new("k", Operator::In, values.clone()).unwrap();
+            for value in all {
+                assert_eq!(requirement.accepts(Some(value)), values.iter().any(|it| it == value));
+            }
+        }
+    }
 }

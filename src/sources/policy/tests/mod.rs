@@ -4,6 +4,7 @@ mod handover;
 mod recurrence;
 mod lifts;
 mod timers;
+mod workload;
 
 use std::time::Duration;
 
