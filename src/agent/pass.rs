@@ -104,7 +104,7 @@ impl Agent<'_> {
             self.owner_check.end();
             return Finding::Current;
         }
-        if let Some(at) = self.writer.backs_off_until(plan, now) {
+        if let Some(at) = self.writer.backs_off_until(self.node_name, plan, now) {
             return Finding::AwaitedUntil(at);
         }
         let context = self.config.context(self.node_name, &self.snapshot);

@@ -20,11 +20,18 @@ pub struct Writer {
     cluster: Cluster,
     /// A version of the Node that is known to be superseded, and by when the watch should say so.
     superseded: Option<(String, Instant)>,
-    /// When the next patch may be sent, after one that failed. If the server refused that one for
-    /// its content, it is kept here too, and a different one may go at once.
-    failed: Option<(Option<Edits>, Instant)>,
+    failed: Option<Failed>,
     backoff: Backoff,
     reported: Option<Reason>,
+}
+
+/// The last patch, if it failed.
+struct Failed {
+    failure: Failure,
+    /// Its edits, if the server refused it for its content. Then a different one may go at once.
+    refused: Option<Edits>,
+    /// When the next may be sent.
+    until: Instant,
 }
 
 pub enum Freshness {
@@ -64,9 +71,14 @@ impl Writer {
         }
     }
 
-    pub fn backs_off_until(&self, plan: &Plan, now: Instant) -> Option<Instant> {
-        let (refused, at) = self.failed.as_ref()?;
-        (now < *at && refused.as_ref().is_none_or(|edits| *edits == plan.edits)).then_some(*at)
+    /// Also reports the last failure, if it is what keeps `plan` off the Node of this name.
+    pub fn backs_off_until(&mut self, name: &str, plan: &Plan, now: Instant) -> Option<Instant> {
+        let Failed { failure, refused, until } = self.failed.as_ref()?;
+        if *until <= now || refused.as_ref().is_some_and(|edits| *edits != plan.edits) {
+            return None;
+        }
+        report(&mut self.reported, name, plan, failure);
+        Some(*until)
     }
 
     pub async fn write(
@@ -79,7 +91,7 @@ impl Writer {
         if plan.edits.is_empty() {
             return Ok(());
         }
-        if let Some(at) = self.backs_off_until(plan, runtime::now()) {
+        if let Some(at) = self.backs_off_until(&target.name, plan, runtime::now()) {
             return Err(Setback::RetryAt(at));
         }
 
@@ -118,11 +130,12 @@ impl Writer {
             self.supersede(target);
             return Err(Setback::Stale);
         }
-        self.report(target, plan, &failure);
+        report(&mut self.reported, &target.name, plan, &failure);
         // A 403 is about the agent, whatever it sends.
         let is_of_content = failure.is_refusal() && failure.code() != Some(403);
         let at = runtime::now() + self.backoff.after(&failure);
-        self.failed = Some((is_of_content.then(|| plan.edits.clone()), at));
+        self.failed =
+            Some(Failed { failure, refused: is_of_content.then(|| plan.edits.clone()), until: at });
         Err(Setback::RetryAt(at))
     }
 
@@ -139,23 +152,24 @@ impl Writer {
     /// Ends a failure to write, also where the Node has turned out to need no write.
     pub fn recover(&mut self, target: &Meta) {
         // A server that has asked for a rest gets it, also if this write is no longer needed.
-        self.failed.take_if(|(refused, at)| refused.is_some() || *at <= runtime::now());
+        self.failed.take_if(|it| it.refused.is_some() || it.until <= runtime::now());
         self.backoff = Backoff::default();
         if self.reported.take().is_some() {
             log::status(&format!("Node/{} is up to date again.", target.name));
         }
     }
+}
 
-    fn report(&mut self, target: &Meta, plan: &Plan, failure: &Failure) {
-        let (reason, cure) = failure.diagnosis();
-        if self.reported.replace(reason) != Some(reason) {
-            let due = plan
-                .changes
-                .first()
-                .map(|change| format!(" {}", change.foreseen()))
-                .unwrap_or_default();
-            let message = format!("Cannot write Node/{}: {failure}. {cure}{due}", target.name);
-            log::problem(&Problem::new(None, reason, None, message));
-        }
+/// Logs a failure, unless one of its reason has been `reported` and is not over.
+fn report(reported: &mut Option<Reason>, name: &str, plan: &Plan, failure: &Failure) {
+    let (reason, cure) = failure.diagnosis();
+    if reported.replace(reason) != Some(reason) {
+        let due = plan
+            .changes
+            .first()
+            .map(|change| format!(" {}", change.foreseen()))
+            .unwrap_or_default();
+        let message = format!("Cannot write Node/{name}: {failure}. {cure}{due}");
+        log::problem(&Problem::new(None, reason, None, message));
     }
 }
