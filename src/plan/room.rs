@@ -121,11 +121,15 @@ impl<'a> Room<'a> {
                 }
                 return Some(Shortage { keys, is_of_ledger: true });
             };
-            for (key, bytes) in growing.filter(is_annotation) {
+            for (key, bytes) in growing.clone().filter(is_annotation) {
                 match add(taken, bytes) {
                     Some(sum) => taken = sum,
                     None => drop(keys.insert(key.clone())),
                 }
+            }
+            // An entry that records nothing would take room, and a problem, for each such owner.
+            if entry.is_none() && !keys.is_empty() && growing.count() == keys.len() {
+                return Some(Shortage { keys, is_of_ledger: true });
             }
             self.take(id, taken);
         }

@@ -135,6 +135,15 @@ fn those_left_out_share_one_problem_of_a_bounded_size() {
 }
 
 #[test]
+fn owners_of_which_no_annotation_fits_share_that_problem_too() {
+    let mut world = with_free("", 10_000);
+    world.apply(
+        (0..50).map(|n| owner(&format!("p{n}")).keeps(&format!("@a{n}={}", "v".repeat(3000)))),
+    );
+    assert_eq!((world.served().len(), world.problems()), (2, vec!["- NoRoom".into()]));
+}
+
+#[test]
 fn problems_give_way_to_keys() {
     let mut world = with_free("", 3000);
     let broken = |n| Model { broken: true, ..owner(&format!("broken{n}")) };

@@ -70,8 +70,8 @@ pub fn bytes_of(keys: &KeyTable) -> usize {
     // Each result of an expression that is remembered has a copy of the claim.
     let copies = if keys.with_action(Action::Compute).next().is_some() { 4 } else { 1 };
     let bytes = keys.iter().map(|row| match row.action {
-        // The planner looks at each start-up taint several times in a round.
-        Action::Lift => 4 * KEY_BYTES + row.name.len(),
+        // This also bounds time, and a start-up taint costs a pass as much as a dozen labels.
+        Action::Lift => 12 * KEY_BYTES + row.name.len(),
         Action::Compute => KEY_BYTES + row.name.len(),
         Action::Set | Action::Remove => KEY_BYTES + row.name.len() + row.value.map_or(0, str::len),
     });
