@@ -4,8 +4,10 @@ mod churn;
 mod commands;
 mod figures;
 mod fleet;
+mod flood;
 mod footprint;
 mod herd;
+mod mixes;
 mod planner;
 mod plot;
 mod recovery;
@@ -23,6 +25,9 @@ struct Options {
     /// The sizes of fleet and herd
     #[arg(long, value_delimiter = ',', default_value = "1,100,1000")]
     nodes: Vec<usize>,
+    /// The sets of policies for flood [default: all]
+    #[arg(long, value_delimiter = ',')]
+    mixes: Vec<mixes::Mix>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -35,6 +40,8 @@ enum Benchmark {
     Footprint,
     /// Many policies, conditional ones and hostile ones
     Planner,
+    /// 2,000 costly policies on a crowded Node
+    Flood,
     /// status and plan on 500 and 5,000 Nodes, beside kubectl
     Commands,
     /// How soon an agent is current after a fault
@@ -46,7 +53,8 @@ enum Benchmark {
 }
 
 fn main() -> Result<()> {
-    let Options { benchmarks, nodes } = Options::parse();
+    let Options { benchmarks, nodes, mixes } = Options::parse();
+    let mixes = if mixes.is_empty() { mixes::Mix::value_variants() } else { &mixes };
     for benchmark in if benchmarks.is_empty() { Benchmark::value_variants() } else { &benchmarks } {
         println!("\n## {benchmark:?}");
         match benchmark {
@@ -56,6 +64,7 @@ fn main() -> Result<()> {
             }
             Benchmark::Footprint => footprint::run(),
             Benchmark::Planner => planner::run(),
+            Benchmark::Flood => flood::run(mixes),
             Benchmark::Commands => commands::run(),
             Benchmark::Recovery => recovery::run(),
             Benchmark::Soak => soak::run(),
