@@ -46,6 +46,7 @@ mod pool;
 mod recovery;
 mod refusals;
 mod release;
+mod room;
 mod slow_peers;
 mod status;
 mod support;
