@@ -14,14 +14,14 @@ use super::{
 };
 use crate::model::{HoldReason, Key, Limit, Node, Owner, OwnerId, Taints, Verdict};
 
-/// A chain of this many owners, each selecting on the one before, settles within [`MOST_WORK`].
+/// A chain of this many owners, each selecting on the one before, settles unless it costs too much.
 pub const LONGEST_CHAIN: usize = 32;
 /// A chain of this many settles whatever that costs.
 const SHORT_CHAIN: usize = 3;
 /// In looks at a key, each some 100 ns. Past it, owners that read other owners' keys are held.
 const MOST_WORK: usize = 1_000_000;
 /// What a round costs for each owner, each key of the index and each step of an expression.
-const WORK_AN_OWNER: usize = 12;
+const WORK_AN_OWNER: usize = 30;
 const WORK_A_KEY: usize = 2;
 const STEPS_A_LOOK: usize = 5;
 
@@ -85,6 +85,8 @@ impl Rounds<'_> {
     fn attempt(&mut self, effort: &Effort, waives_timers: bool) -> Attempt {
         let Self { situation, node, ledger, .. } = *self;
         let (mut last, mut restless) = (Gated::default(), Restless::new());
+        // The answers of round 4, 8, 16 or 32. `restless` has the owners that have changed since.
+        let mut mark = None;
         for round in 0..=2 * LONGEST_CHAIN {
             let gates = Gates { situation, node, ledger, cycles: &self.cycles, waives_timers };
             let index = KeyIndex::new(situation, node, ledger, &last);
@@ -109,13 +111,23 @@ impl Rounds<'_> {
             if round > SHORT_CHAIN && effort.followers.is_none() && work(effort) > MOST_WORK {
                 return Attempt::TooCostly;
             }
-            if round > LONGEST_CHAIN {
+            let moves_mark = round > SHORT_CHAIN + 1 && (round - 1).is_power_of_two();
+            if moves_mark {
+                restless.clear();
+            }
+            if moves_mark || mark.is_some() {
                 for owner in differences(&last, &next).chain(differences(&next, &last)) {
                     let named = owner.claim().into_iter().flat_map(|claim| &claim.startup_taints);
                     restless.entry(owner.id.clone()).or_default().extend(named.cloned());
                 }
             }
-            last = next;
+            let before = std::mem::replace(&mut last, next);
+            if moves_mark {
+                mark = Some(before);
+            } else if mark.as_ref() == Some(&last) {
+                // Further rounds would only repeat these.
+                break;
+            }
         }
         restless.retain(|id, _| !self.cycles.contains_key(id));
         // If no owner is restless, a source as a whole still wavers. Sweeping on its word would flap.

@@ -53,6 +53,16 @@ fn owners_that_never_settle_hold_their_keys_and_the_rest_go_on() {
 }
 
 #[test]
+fn a_cycle_among_many_owners_is_found_before_it_costs_too_much() {
+    let mut world = world("");
+    world.owners.extend((0..600).map(|n| owner(&format!("elsewhere{n}")).selects("other")));
+    world.owners.extend([owner("p").selects("!b").keeps("a"), owner("q").selects("a").keeps("b")]);
+    world.owners.extend([owner("r").keeps("c"), owner("s").selects("c").keeps("d")]);
+    world.pass();
+    world.assert("c d", &["p SelectorCycle", "q SelectorCycle"]);
+}
+
+#[test]
 fn selectors_see_held_keys() {
     let mut world = world("");
     world.apply([owner("p").keeps("a").of_source_b(), owner("q").selects("a").keeps("b")]);

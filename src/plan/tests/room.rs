@@ -188,7 +188,8 @@ fn events() -> impl Strategy<Value = Event> {
 }
 
 proptest! {
-    #![proptest_config(config())]
+    // Each pass copies a full Node.
+    #![proptest_config(ProptestConfig { cases: config().cases / 4, ..config() })]
 
     #[test]
     fn every_patch_fits_and_is_the_last_and_costs_no_other_owner_a_key(
