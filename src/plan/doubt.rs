@@ -17,7 +17,7 @@ use super::{
     node_view::{Effort, NodeView},
     scope::{Prospect, Read, Scope},
 };
-use crate::model::{Key, Kind, Owner, OwnerId, Verdict, Wait};
+use crate::model::{Key, Kind, Owner, OwnerId, Wait};
 
 /// How often one search may ask a scope about a key. Past that, the lift waits while any owner is
 /// unknown.
@@ -81,14 +81,9 @@ impl<'a> Doubts<'a> {
             let own = scopes.iter().zip(suspects.len()..);
             by_owner.extend(own.filter_map(|(scope, n)| Some((scope.owner.clone()?, n))));
             for scope in scopes {
-                let unknown = match &scope.owner {
-                    Some(id) => gated.get(id).and_then(unknown),
-                    None if gated.has_listed_kinds(&source.kinds) => {
-                        let covered = gated.owners.values().filter(|it| source.answers_for(&it.id));
-                        let covered =
-                            covered.filter(|it| *it.verdict.ungated() != Verdict::Deleted);
-                        covered.filter(|it| !by_owner.contains_key(&it.id)).find_map(unknown)
-                    }
+                let covered = scope.covered(source, gated, |id| by_owner.contains_key(id));
+                let unknown = match covered {
+                    Some(owners) => owners.into_iter().find_map(unknown),
                     None => source.kinds[0].split('.').next().map(|it| Cause::Source(it.into())),
                 };
                 suspects.push(Suspect { scope, source: Some(place), unknown, doubt: None });

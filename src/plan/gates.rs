@@ -1,8 +1,9 @@
 //! The stage between the sources and the planner: it decides whose verdict counts now.
 //!
-//! Each owner passes the gates in turn: a cycle of selectors, `dryRun`, its timers, and the room on
-//! the Node. A gate that is shut replaces the verdict with a [`Hold`] that says why. An owner that
-//! only the ledger still names is deleted if its source has listed, and held if not.
+//! Each owner passes the gates in turn: a cycle of selectors, `dryRun`, its timers, the room on
+//! the Node, and its first sweep. A gate that is shut replaces the verdict with a [`Hold`] that says
+//! why. An owner that only the ledger still names is deleted if its source has listed, and held if
+//! not.
 
 use std::{
     cmp::Reverse,
@@ -17,6 +18,7 @@ use super::{
     node_view::NodeView,
     recurrence,
     room::{Room, Shortage},
+    sweeps::{self, Sweeps},
     timers::{Clock, Clocks, Phase},
 };
 use crate::model::{
@@ -32,7 +34,7 @@ pub struct Gated {
     /// The rest, which cost the planner nothing.
     bystanders: Vec<Owner>,
     /// Timers that hold no owner: those that a forecast looks past, and that of a deletion.
-    pub(super) waived: BTreeMap<OwnerId, HoldReason>,
+    pub(super) other_waits: BTreeMap<OwnerId, HoldReason>,
     /// The start-up taints that each owner puts back now.
     pub(super) returning: BTreeMap<OwnerId, BTreeMap<Key, Wish>>,
     /// Owners that are followed, but for which the Node has too little room.
@@ -59,12 +61,12 @@ impl Gated {
 
     /// Why the agent leaves this owner alone, also if this plan looks past that.
     pub fn hold_reason(&self, id: &OwnerId) -> Option<&HoldReason> {
-        self.waived.get(id).or_else(|| self.owners.get(id)?.verdict.hold_reason())
+        self.other_waits.get(id).or_else(|| self.owners.get(id)?.verdict.hold_reason())
     }
 
     pub fn hold_reasons(&self) -> impl Iterator<Item = (&OwnerId, &HoldReason)> {
         let held = self.holds().map(|(id, hold)| (id, &hold.reason));
-        self.waived.iter().chain(held.filter(|(id, _)| !self.waived.contains_key(id)))
+        self.other_waits.iter().chain(held.filter(|(id, _)| !self.other_waits.contains_key(id)))
     }
 
     /// The limit that keeps this owner, or some of its keys, off the node.
@@ -171,7 +173,7 @@ impl Gates<'_> {
             gated.owners.insert(id.clone(), owner);
         }
         self.room_gate(&mut gated, room);
-        self.add_sweeps(&mut gated);
+        self.sweep_gate(&mut gated);
         gated
     }
 
@@ -244,7 +246,7 @@ impl Gates<'_> {
         gated.clocks.insert(owner.id.clone(), clock);
         let Some(wait) = wait else { return };
         if self.waives_timers {
-            gated.waived.insert(owner.id.clone(), HoldReason::Timer(wait));
+            gated.other_waits.insert(owner.id.clone(), HoldReason::Timer(wait));
             return;
         }
         defer(owner, HoldReason::Timer(wait), taints);
@@ -282,23 +284,16 @@ impl Gates<'_> {
         }
     }
 
-    /// What each owner sweeps when it first comes, less what one that waits on a timer will claim.
-    fn add_sweeps(&self, gated: &mut Gated) {
-        // With no entry to say that the owner has come, it would sweep at every pass.
-        let is_first = |id| !self.ledger.has_followed(id) && !gated.shortages.contains_key(id);
-        let sweeping = gated.claims().filter(|(id, it)| !it.sweeps.is_empty() && is_first(id));
-        let mut sweeps = BTreeMap::from_iter(
-            sweeping.flat_map(|(id, claim)| claim.sweeps.iter().map(move |key| (key, id))),
-        );
-        if sweeps.is_empty() {
-            return;
-        }
-        let deferred = gated.holds().filter_map(|(_, hold)| hold.deferred.as_ref()?.claim());
-        deferred.flat_map(|claim| claim.keys.keys()).for_each(|key| _ = sweeps.remove(key));
-        let sweeps = Vec::from_iter(sweeps.into_iter().map(|(key, id)| {
-            (key.clone(), (format!("{id} adopts it, and its `when` is false"), Vec::new()))
+    fn sweep_gate(&self, gated: &mut Gated) {
+        let Sweeps { due, postponed } = sweeps::find(self.situation, self.ledger, gated);
+        gated.leftovers.extend(due.into_iter().map(|(key, id)| {
+            (key, (format!("{id} adopts it, and its `when` is false"), Vec::new()))
         }));
-        gated.leftovers.extend(sweeps);
+        for id in postponed {
+            let Some(owner) = gated.owners.get_mut(&id) else { continue };
+            let taints = owner.claim().map(|claim| claim.startup_taints.clone());
+            defer(owner, HoldReason::Input, Taints::Only(taints.unwrap_or_default()));
+        }
     }
 }
 

@@ -30,6 +30,7 @@ mod room;
 mod scope;
 mod settle;
 mod startup_taints;
+mod sweeps;
 #[cfg(test)]
 mod tests;
 mod throttle;

@@ -188,7 +188,7 @@ impl Pass<'_> {
         memory.leave(desired.keys, &fights.ceded);
         memory.keep_clocks(&mut gated);
         gated
-            .waived
+            .other_waits
             .extend(lifts.deletions.into_iter().map(|(id, it)| (id, HoldReason::Timer(it))));
         let back_offs =
             [memory.fights.deadline(now), memory.churn.deadline(now), memory.refusals.deadline()];

@@ -3,7 +3,8 @@
 
 use std::time::Instant;
 
-use crate::model::{Key, Kind, OwnerId};
+use super::{gates::Gated, listing::Lister};
+use crate::model::{Key, Kind, Owner, OwnerId, Verdict};
 
 /// Gives the scopes of one source's owners.
 pub trait Scopes {
@@ -31,6 +32,27 @@ pub struct Scope<'a> {
     pub kinds: Vec<Kind>,
     /// What its verdict depends on, of the keys that owners can claim.
     pub reads: Box<dyn Fn() -> Vec<Read<'a>> + 'a>,
+}
+
+impl Scope<'_> {
+    /// The owners on this node for which this scope of `source` stands. None if they are not listed.
+    pub(super) fn covered<'g>(
+        &self,
+        source: &Lister<'_>,
+        gated: &'g Gated,
+        has_its_own: impl Fn(&OwnerId) -> bool,
+    ) -> Option<Vec<&'g Owner>> {
+        if let Some(id) = &self.owner {
+            return Some(Vec::from_iter(gated.get(id)));
+        }
+        let is_covered = |owner: &&Owner| {
+            source.answers_for(&owner.id)
+                && *owner.verdict.ungated() != Verdict::Deleted
+                && !has_its_own(&owner.id)
+        };
+        let covered = || gated.owners.values().filter(is_covered).collect();
+        gated.has_listed_kinds(&source.kinds).then(covered)
+    }
 }
 
 type Claims<'a> = Box<dyn Fn(&Key, bool) -> Option<Prospect<'a>> + 'a>;

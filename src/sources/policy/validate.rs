@@ -116,7 +116,7 @@ fn unused_timers(spec: &Value) -> impl Iterator<Item = Flaw> {
         .into_iter()
         .filter(|it| spec["when"].is_null() && !spec[it].is_null());
     let message = "it has no effect without `when`. Add one, or use spread to pace a change";
-    unused.map(|timer| Flaw::new(&member("spec", timer), message))
+    unused.map(move |timer| Flaw::new(&member("spec", timer), message))
 }
 
 fn unused_value(named: &NamedKey<'_>) -> Option<Flaw> {

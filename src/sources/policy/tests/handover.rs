@@ -36,6 +36,41 @@ fn a_policy_that_adopts_with_a_false_condition_takes_off_what_it_would_have_set(
 }
 
 #[test]
+fn a_sweep_never_takes_a_start_up_taint() {
+    let taints = "[{key: boot, effect: NoSchedule}]";
+    let adopts = format!("{{allNodes: true, when: 'false', existing: Adopt, taints: {taints}}}");
+    for gate in [
+        "allNodes: true, when: 'false'",
+        "allNodes: true, when: metrics.load > 1",
+        "allNodes: true, when: 'true', setAfter: 1m",
+        "nodeSelector: {matchLabels: {late: ''}}",
+    ] {
+        let mut fixture = Fixture::new(Policies::default(), NODE);
+        let gate = format!("{{{gate}, startupTaints: {taints}}}");
+        fixture.pass(&[policy("p", &adopts), policy("gate", &gate)]);
+        assert!(is_closed(&fixture), "{gate}");
+    }
+}
+
+#[test]
+fn a_sweep_waits_for_an_unknown_owner_that_may_claim_the_key() {
+    let adopts = policy("p", &format!("{{{KEYS}, when: 'false', existing: Adopt}}"));
+    // The other policy's label, what its `when` turns out to be, and `k` before and after.
+    for (label, when, expected) in [
+        ("k", "true", [Some("v"), Some("v")]),
+        ("k", "false", [Some("v"), None]),
+        ("other", "true", [None, None]),
+    ] {
+        let other = |when| format!("{{allNodes: true, labels: {{{label}: v}}, when: '{when}'}}");
+        let mut fixture = Fixture::new(Policies::default(), LEFT);
+        for (when, expected) in ["metrics.load > 1", when].into_iter().zip(expected) {
+            fixture.pass(&[adopts.clone(), policy("q", &other(when))]);
+            assert_eq!(fixture.label("k"), expected, "{label} {when}");
+        }
+    }
+}
+
+#[test]
 fn keys_pass_to_a_copy_with_set_after_with_no_gap() {
     let spec = format!("{{{KEYS}, when: has(node.metadata.labels.sick), setAfter: 1m}}");
     let (old, copy) = ([policy("old", &spec)], [policy("copy", &spec)]);

@@ -1,8 +1,8 @@
 mod conditions;
 mod doubt;
 mod handover;
-mod recurrence;
 mod lifts;
+mod recurrence;
 mod timers;
 mod workload;
 
