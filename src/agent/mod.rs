@@ -96,6 +96,10 @@ impl<'a> Agent<'a> {
                 give_up = give_up.max(wait.until + ONCE_PATIENCE);
                 rest.unfinished.get_or_insert_with(|| format!("{owner} waits {wait}"));
             }
+            if let Some(until) = self.startup.kubelet_wait() {
+                give_up = give_up.max(until + ONCE_PATIENCE);
+                rest.unfinished.get_or_insert_with(|| "the kubelet has only just started".into());
+            }
             let Some(why) = rest.unfinished.or(workers.unfinished().map(str::to_owned)) else {
                 self.events.flush().await;
                 return workers.finish().await;

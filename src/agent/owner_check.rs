@@ -66,7 +66,7 @@ struct Difference {
 
 impl Difference {
     /// A watch may have gone past the version that was read. Those of one kind of object rise.
-    fn is_gone(&self, now: Option<&str>) -> bool {
+    fn has_had_news(&self, now: Option<&str>) -> bool {
         now != self.known.as_deref()
             && self.read.as_deref().is_none_or(|read| now.and_then(number) >= number(read))
     }
@@ -84,7 +84,7 @@ impl Reading {
 
     /// Whether the watch has brought news of every difference, so that waiting is of no more use.
     fn is_approached_by(&self, now: &BTreeMap<Place, &str>) -> bool {
-        self.differences.iter().all(|it| it.is_gone(now.get(&it.place).copied()))
+        self.differences.iter().all(|it| it.has_had_news(now.get(&it.place).copied()))
     }
 
     /// Whether the watch is provably no older than the read. With news of every difference it can

@@ -45,8 +45,7 @@ impl Agent<'_> {
         };
         self.memory.reset_for(&node);
         self.snapshot.deleted.retain(|time| plan::gap_after(time, now).is_some());
-        self.snapshot.boot.kubelet_is_starting =
-            self.startup.kubelet_is_starting(&self.snapshot, &node, now);
+        self.startup.follow_kubelet(&mut self.snapshot, &node, &self.config.host_root);
         STATS.passes.inc();
 
         let Some((plan, rehearsal)) = self.plan_with_inputs(&node, now).await else {
@@ -189,7 +188,7 @@ impl Agent<'_> {
         self.reporter.applied(&plan, complete);
         self.events.announce(self.node_name, node, &plan);
         if plan.standstill.is_none()
-            && let Some(stuck) = self.startup.check_for_stuck_taint(&plan, now)
+            && let Some(stuck) = self.startup.follow_taints(&plan, now)
         {
             log::problem(&stuck);
             self.events.warn(self.node_name, node, &stuck);
@@ -201,7 +200,10 @@ impl Agent<'_> {
             Some(Standstill::Yielding) => {
                 Rest::unfinished("someone else changed the ledger", plan.deadline)
             }
-            Some(Standstill::Paused) => Rest::new(unread, None),
+            Some(Standstill::Paused) => {
+                self.writer.withdraw_problem();
+                Rest::new(unread, None)
+            }
             // Only the next pass can tell whether the server took the patch as it was.
             None if !plan.edits.is_empty() => {
                 Rest::unfinished(format!("cannot write Node/{}", self.node_name), Some(now))

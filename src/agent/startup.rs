@@ -1,12 +1,17 @@
 //! What the agent times while a node starts: how long the kubelet has been Ready, and how long a
 //! start-up taint has waited. Both start again with the agent, and with a Node that registers again.
 
-use std::time::{Duration, Instant};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use crate::{
-    model::{Node, Problem, Reason},
+    host,
+    model::{Node, Owner, Problem, Reason},
     plan::{Ledger, Plan},
-    snapshot::{Input, Snapshot},
+    runtime,
+    snapshot::Snapshot,
 };
 
 /// By this time after it has reported Ready, the kubelet has also reported on its pods.
@@ -20,26 +25,39 @@ pub struct Startup {
     kubelet_ready: Option<Instant>,
     waiting_since: Option<Instant>,
     is_reported: bool,
+    /// Whether a start-up taint waits while an owner rests on a report from before this boot.
+    doubts_a_report: bool,
 }
 
 impl Startup {
-    /// Whether the kubelet may have yet to correct its pods' readiness.
-    pub fn kubelet_is_starting(&mut self, snapshot: &Snapshot, node: &Node, now: Instant) -> bool {
+    /// Notes in the snapshot whether reports from before this boot may still stand.
+    pub fn follow_kubelet(&mut self, snapshot: &mut Snapshot, node: &Node, root: &Path) {
+        let now = runtime::now();
         if self.node_uid != node.uid {
             *self = Self { node_uid: node.uid.clone(), ..Self::default() };
+            // The kernel counts back from the clock, which may have been set since the agent began.
+            snapshot.boot.time = host::facts::boot(root).time.or(snapshot.boot.time);
         }
         let has_started = self.kubelet_ready.is_some_and(|since| now >= since + KUBELET_START);
-        // Reading the status has a cost, and only a policy that reads pods needs this.
-        if !has_started && snapshot.requested().any(|input| matches!(input, Input::Objects(_))) {
+        if !has_started {
             let status = snapshot.node_status(node);
-            let is_ready = status.is_ready && !snapshot.boot.outdates(status, &Ledger::of(node));
+            let is_current = || !snapshot.boot.outdates(status, &Ledger::of(node));
+            let is_ready = status.is_ready && (self.kubelet_ready.is_some() || is_current());
             self.kubelet_ready = is_ready.then(|| self.kubelet_ready.unwrap_or(now));
         }
-        !has_started
+        snapshot.boot.kubelet_is_starting = !has_started;
     }
 
-    /// The problem to announce, once, of a node that has waited too long.
-    pub fn check_for_stuck_taint(&mut self, plan: &Plan, now: Instant) -> Option<Problem> {
+    /// Until when a start-up taint waits for the kubelet to correct an old report, if one does.
+    pub fn kubelet_wait(&self) -> Option<Instant> {
+        let end = self.kubelet_ready.filter(|_| self.doubts_a_report)? + KUBELET_START;
+        (runtime::now() < end).then_some(end)
+    }
+
+    /// Notes what waits. Returns the problem to announce, once, of a node that has waited too long.
+    pub fn follow_taints(&mut self, plan: &Plan, now: Instant) -> Option<Problem> {
+        let is_provisional = |owner: &Owner| owner.claim().is_some_and(|claim| claim.provisional);
+        self.doubts_a_report = !plan.waiting.is_empty() && plan.owners.all().any(is_provisional);
         let Some((taint, cause)) = plan.waiting.first_key_value() else {
             (self.waiting_since, self.is_reported) = (None, false);
             return None;

@@ -144,6 +144,12 @@ impl Writer {
         self.reported
     }
 
+    /// For a Node to which no write is due, though it is not up to date. If the failure still holds
+    /// a write back later, it is reported again.
+    pub fn withdraw_problem(&mut self) {
+        self.reported = None;
+    }
+
     fn supersede(&mut self, target: &Meta) {
         self.superseded =
             Some((target.resource_version.clone(), runtime::now() + between(ECHO, ECHO * 2)));

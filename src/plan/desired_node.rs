@@ -72,6 +72,7 @@ impl DesiredNode {
             builder.decide_key(key);
         }
         builder.note_initial_keys();
+        builder.note_reboots();
         builder.lift_startup_taints(let_go);
         builder.report_broken_owners();
         builder.report_fights();
@@ -94,7 +95,6 @@ impl<'a> Builder<'a> {
             if owner.hold().is_none() {
                 entry.follow(owner);
             }
-            recurrence::follow_boot(&mut entry, owner, self.index.situation.boot_id);
             if !gated.is_frozen(id) {
                 entry.waiting.clear();
             }
@@ -229,6 +229,14 @@ impl<'a> Builder<'a> {
         for (id, hold) in self.index.gated.holds().filter(|(id, _)| !self.old.has_followed(id)) {
             let deferred = hold.deferred.iter().filter_map(Verdict::claim);
             self.entry(id).due = deferred.flat_map(|claim| claim.initial.keys()).cloned().collect();
+        }
+    }
+
+    fn note_reboots(&mut self) {
+        let DesiredNode { keys, ledger, .. } = &mut self.desired;
+        for owner in self.index.gated.owners.values().filter(|it| it.recurring.is_some()) {
+            let entry = ledger.owners.entry(owner.id.clone()).or_default();
+            recurrence::follow_boot(entry, owner, self.index.situation.boot_id, keys);
         }
     }
 

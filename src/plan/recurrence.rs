@@ -7,7 +7,7 @@ use super::{
     gates::Gated,
     ledger::{Entry, Ledger, Record},
 };
-use crate::model::{Claim, Key, Mode, Node, Owner, Recurrence, Wish};
+use crate::model::{Claim, Key, Keys, Mode, Node, Owner, Recurrence, Wish};
 
 /// The start-up taints that `owner` wants on now. It has passed the other gates.
 pub fn taints_due(
@@ -56,9 +56,14 @@ fn value<'a>(
     if is_ours { given.or(found) } else { found.or(given) }.or_else(remembered).unwrap_or_default()
 }
 
-/// Notes a reboot in the owner's next entry, and its end.
-pub fn follow_boot(entry: &mut Entry, owner: &Owner, boot_id: Option<&str>) {
-    if owner.recurring.is_none() {
+/// Notes a reboot in the owner's next entry, and its end. `keys` are the Node's next ones.
+pub fn follow_boot(entry: &mut Entry, owner: &Owner, boot_id: Option<&str>, keys: &Keys) {
+    let is_missing = |(taint, it): (&Key, &Recurrence)| it.every_boot && !keys.contains_key(taint);
+    // A taint that could not be written stays due, because its boot stays a new one.
+    if is_new_boot(Some(entry), boot_id)
+        && is_starting(owner, Some(entry), boot_id)
+        && owner.recurring_taints().any(is_missing)
+    {
         return;
     }
     let earlier = entry.earlier_boot(boot_id).filter(|_| is_starting(owner, Some(entry), boot_id));

@@ -182,7 +182,8 @@ impl<'a> Builder<'a> {
         let is_recorded_on = state.recorded.is_some_and(|it| !it.record.wishes(None));
         let sets = |it: &&Stake<'_>| it.wish.map_or(is_recorded_on, |wish| wish.value().is_some());
         let setters: Vec<_> = state.stakes.iter().filter(sets).map(|stake| stake.owner).collect();
-        // One that keeps it on only until it is satisfied itself is in no conflict with the others.
+        // An owner that has put the taint back also sets it. But that owner will lift it too, so
+        // only a setter that does not name it as a start-up taint is in conflict with `owners`.
         let rival = setters.iter().find(|setter| match setter.claim() {
             Some(claim) => !claim.startup_taints.contains(taint),
             None => {
@@ -234,7 +235,8 @@ impl<'a> Builder<'a> {
                 waiting.entry(taint.clone()).or_insert_with(|| messages::awaited(owner));
             }
             let is_worth_a_write = match owner.verdict.hold_reason() {
-                // These end by themselves, so only a label that would say `ok` is corrected.
+                // These holds end by themselves, so a node with no state label is spared the write.
+                // A node that has the label must not say `ok` while it is closed.
                 Some(HoldReason::Timer(_) | HoldReason::Chore) => has_a_state,
                 Some(HoldReason::Unlisted | HoldReason::NotEnforced | HoldReason::NotInFiles) => {
                     false

@@ -38,12 +38,17 @@ impl Boot {
             }
     }
 
-    /// A pod that became Ready before this time may have done so in another boot, or on an
-    /// earlier Node of this name. None once the kubelet has had time to say otherwise.
-    pub fn pods_count_from(&self, node: &Node, ledger: &Ledger) -> Option<Timestamp> {
+    /// A report from before this time may be of another boot. None once the kubelet, and the
+    /// programs that start with it, have had time to correct theirs.
+    pub fn reports_count_from(&self, ledger: &Ledger) -> Option<Timestamp> {
         let boot = self.time.or(self.earlier(ledger).and(self.agent_start));
+        boot.filter(|_| self.kubelet_is_starting)
+    }
+
+    /// The same for a pod, which may also have become Ready on an earlier Node of this name.
+    pub fn pods_count_from(&self, node: &Node, ledger: &Ledger) -> Option<Timestamp> {
         let registered = node.other.metadata.get("creationTimestamp");
         let registered = registered.and_then(|time| time.as_str()?.parse().ok());
-        boot.max(registered).filter(|_| self.kubelet_is_starting)
+        self.reports_count_from(ledger).max(registered.filter(|_| self.kubelet_is_starting))
     }
 }

@@ -53,7 +53,8 @@ fn start_agent(server: &Server) -> Task {
     let (time, agent_start) = (Some(stamp(state.boot)), Some(stamp(state.version())));
     let boot = Boot { id: Some(id), time, agent_start, kubelet_is_starting: true };
     Task(tokio::task::spawn_local(async move {
-        let mut config = Config::default();
+        // The boot is the scene's, so the agent must find no host to read it from.
+        let mut config = Config { host_root: "/nonexistent".into(), ..Config::default() };
         config.sources.policy.pods = true;
         let mut agent = Agent::new(cluster, scene::NODE, &config, false);
         agent.snapshot.boot = boot;

@@ -46,6 +46,8 @@ pub struct Demand<'a, 'v> {
     node: NodeInputs<'a, 'v>,
     /// `readyDaemonSets`, and the same without the pods that a lift may not trust, if there are any.
     daemon_sets: OnceCell<Option<(Value, Option<Value>)>>,
+    /// `conditions` without those that a lift may not trust, if there are any.
+    newer_conditions: OnceCell<Option<Value>>,
     status_is_outdated: OnceCell<bool>,
 }
 
@@ -76,8 +78,18 @@ impl<'a, 'v> Demand<'a, 'v> {
             }
         }
         let node = NodeInputs::new(view, context.snapshot);
-        let (asked, daemon_sets, status_is_outdated) = Default::default();
-        Self { context, view, may_read_pods, metrics, asked, node, daemon_sets, status_is_outdated }
+        let (asked, daemon_sets, newer_conditions, status_is_outdated) = Default::default();
+        Self {
+            context,
+            view,
+            may_read_pods,
+            metrics,
+            asked,
+            node,
+            daemon_sets,
+            newer_conditions,
+            status_is_outdated,
+        }
     }
 
     /// Notes that a policy which selects the node `reads` these.
@@ -129,12 +141,25 @@ impl<'a, 'v> Demand<'a, 'v> {
         *self.status_is_outdated.get_or_init(|| boot.outdates(self.status(), ledger))
     }
 
-    /// `inputs` without the pods whose readiness may be from before this boot, if there are any.
-    pub fn without_old_pods(&self, inputs: &Inputs) -> Option<Inputs> {
-        let (_, trusted) = self.daemon_sets.get()?.as_ref()?;
-        let (trusted, mut inputs) = (trusted.clone()?, inputs.clone());
-        inputs.set(Input::ReadyDaemonSets, trusted);
-        Some(inputs)
+    /// `inputs` without the pods and conditions that may be from before this boot, if it has any.
+    pub fn without_old_reports(&self, reads: &Reads, inputs: &Inputs) -> Option<Inputs> {
+        let pods = self.daemon_sets.get().and_then(Option::as_ref).filter(|_| reads.pods);
+        let pods = pods.and_then(|(_, trusted)| trusted.clone());
+        let newer_conditions = || {
+            let since = self.context.snapshot.boot.reports_count_from(self.view.ledger())?;
+            self.status().conditions_since(since)
+        };
+        let conditions =
+            reads.conditions.then(|| self.newer_conditions.get_or_init(newer_conditions).clone());
+        let mut fewer = None;
+        for (input, trusted) in
+            [(Input::ReadyDaemonSets, pods), (Input::Conditions, conditions.flatten())]
+        {
+            if let Some(trusted) = trusted {
+                fewer.get_or_insert_with(|| inputs.clone()).set(input, trusted);
+            }
+        }
+        fewer
     }
 
     fn status(&self) -> &'a NodeStatus {

@@ -13,6 +13,7 @@ use super::{
     workload::{Share, Workload},
 };
 use crate::{
+    expr::Inputs,
     model::{
         Claim, HoldReason, Limit, Mode, Owner, OwnerId, Problem, Reason, Taints, Verdict, excerpt,
     },
@@ -113,7 +114,7 @@ impl<'b> Judge<'_, 'b, '_> {
             condition.forget();
             return Err(Gap::Overload);
         }
-        let mut decide = |inputs| {
+        let mut decide = |inputs: &Inputs| {
             let (decision, steps) =
                 condition.decide(inputs, &terms.claim, terms.mode, share.steps());
             share.take_steps(steps);
@@ -129,11 +130,11 @@ impl<'b> Judge<'_, 'b, '_> {
             }
         };
 
-        let fewer_pods = demand.without_old_pods(&inputs).filter(|_| reads.pods);
-        let provisional = (reads.status || reads.csi_drivers) && demand.status_is_outdated()
-            || fewer_pods
-                .as_ref()
-                .is_some_and(|it| !matches!(decide(it).0, Some(Ok(it)) if it == active));
+        let reads_the_kubelets = reads.status || reads.csi_drivers || reads.pods;
+        let provisional = reads_the_kubelets && demand.status_is_outdated()
+            || demand
+                .without_old_reports(reads, &inputs)
+                .is_some_and(|it| !matches!(decide(&it).0, Some(Ok(it)) if it == active));
         let mut claim = active.unwrap_or_else(|| self.idle(terms));
         if provisional {
             Arc::make_mut(&mut claim).provisional = true;

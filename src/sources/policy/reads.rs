@@ -19,6 +19,7 @@ pub struct Reads {
     pub metrics: Vec<Box<str>>,
     pub pods: bool,
     pub csi_drivers: bool,
+    pub conditions: bool,
     /// Whether it reads the Node's status, which the kubelet writes.
     pub status: bool,
     keys: Vec<Key>,
@@ -52,6 +53,7 @@ impl Reads {
             metrics: names.take(metrics::MOST_NAMES + 1).map(Into::into).collect(),
             pods: has(Input::ReadyDaemonSets),
             csi_drivers: has(Input::CsiDrivers),
+            conditions: has(Input::Conditions),
             status: has(Input::Conditions) || reads_status,
             keys: Vec::from_iter(keys),
             kinds: Vec::from_iter(kinds),

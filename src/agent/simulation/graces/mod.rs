@@ -19,6 +19,17 @@ const SEEDS: u64 = 5;
 
 /// Plays a scene once for each seed, beside an agent of the Node `a` that has these `sources`.
 fn play(sources: Value, scene: impl AsyncFn(&Server)) {
+    with_an_agent(sources, async |server, agent| {
+        tokio::select! {
+            biased;
+            () = scene(server) => {}
+            result = agent.run() => panic!("{result:?}"),
+        }
+    });
+}
+
+/// The same for a scene that starts the agent itself.
+fn with_an_agent(sources: Value, scene: impl AsyncFn(&Server, Agent<'_>)) {
     for seed in 0..SEEDS {
         println!("seed {seed}");
         fastrand::seed(seed);
@@ -30,11 +41,7 @@ fn play(sources: Value, scene: impl AsyncFn(&Server)) {
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         runtime.enable_time().start_paused(true).build().unwrap().block_on(async {
             let cluster = Cluster::over(server.client());
-            tokio::select! {
-                biased;
-                () = scene(&server) => {}
-                result = Agent::new(cluster, "a", &config, false).run() => panic!("{result:?}"),
-            }
+            scene(&server, Agent::new(cluster, "a", &config, false)).await;
         });
     }
 }

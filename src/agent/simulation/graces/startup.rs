@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     assert_between, play,
     server::{NODES, PODS, POLICIES, Server, State},
+    with_an_agent,
 };
 
 const MINUTE: Duration = Duration::from_mins(1);
@@ -33,13 +34,31 @@ fn events(state: &State) -> Vec<&str> {
     state.created.iter().map(|event| event["reason"].as_str().unwrap()).collect()
 }
 
+/// Closes the Node until a pod is Ready that has been so since before the Node registered.
+fn close_on_an_old_pod(server: &Server) {
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "cni", "controller": true});
+    let metadata = json!({"namespace": "ns", "ownerReferences": [owner]});
+    server.state().patch(PODS, "cni", &json!({"metadata": metadata, "status": ready("True")}));
+    close(server, "'ns/cni' in readyDaemonSets");
+}
+
+#[test]
+fn a_single_run_stays_for_the_kubelets_minute() {
+    with_an_agent(json!({"policy": {"pods": true}}), async |server, agent| {
+        close_on_an_old_pod(server);
+        server.state().patch(NODES, "a", &json!({"status": ready("True")}));
+        let start = Instant::now();
+        agent.run_once().await.unwrap();
+        assert!(is_open(&server.state()));
+        assert_between(start.elapsed(), MINUTE, MINUTE);
+    });
+}
+
 #[test]
 fn a_pod_that_stayed_ready_counts_once_the_kubelet_has_been_ready_for_a_minute() {
     play(json!({"policy": {"pods": true}}), async |server| {
-        let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "cni", "controller": true});
-        let metadata = json!({"namespace": "ns", "ownerReferences": [owner]});
-        server.state().patch(PODS, "cni", &json!({"metadata": metadata, "status": ready("True")}));
-        close(server, "'ns/cni' in readyDaemonSets");
+        close_on_an_old_pod(server);
         for (status, time) in [("False", MINUTE * 2), ("True", MINUTE / 2), ("False", MINUTE)] {
             server.state().patch(NODES, "a", &json!({"status": ready(status)}));
             sleep(time).await;

@@ -82,6 +82,21 @@ fn after_a_reboot_the_taint_waits_for_set_after_and_for_the_other_gates() {
 }
 
 #[test]
+fn a_taint_that_cannot_be_put_back_at_the_boot_stays_due() {
+    let (mut fixture, objects) =
+        (booted("metadata: {labels: {up: ''}}"), [gate("up", "everyBoot: true", "")]);
+    fixture.pass(&objects);
+    reboot(&mut fixture);
+    set(&mut fixture, "up", false);
+    fixture.config.guard = serde_json::from_value(yaml("{deny: [boot]}")).unwrap();
+    fixture.pass(&objects);
+    assert!(!is_closed(&fixture));
+    fixture.config.guard = Default::default();
+    fixture.pass(&objects);
+    assert!(is_closed(&fixture));
+}
+
+#[test]
 fn a_new_every_boot_policy_closes_no_running_node() {
     let mut fixture = booted(OPEN);
     fixture.pass(&[gate("up", "everyBoot: true", "")]);
@@ -180,6 +195,44 @@ fn a_status_opens_a_node_if_the_kubelet_reported_it_in_this_boot() {
         fixture.pass(&[with(gate("up", "", ""), "spec/when", "conditions.Ready == 'True'")]);
         assert_eq!(!is_closed(&fixture), opens, "{reported}");
     }
+}
+
+#[test]
+fn a_condition_of_another_reporter_opens_a_node_if_it_is_of_this_boot_or_has_stood_for_a_while() {
+    // What the gate reads, when `Disk` was last reported, and whether the kubelet has just
+    // started. The host booted at noon.
+    for (read, hour, kubelet_is_starting, opens) in [
+        ("Disk", 13, true, true),
+        ("Disk", 11, true, false),
+        ("Disk", 11, false, true),
+        ("Ready", 11, true, true),
+    ] {
+        let condition = |name, hour| {
+            let time = format!("2026-01-01T{hour}:00:00Z");
+            json!({"type": name, "status": "True", "lastHeartbeatTime": time})
+        };
+        let mut node = yaml(NODE);
+        node["status"] = json!({"conditions": [condition("Ready", 13), condition("Disk", hour)]});
+        let mut fixture = booted(&node.to_string());
+        fixture.boot.time = "2026-01-01T12:00:00Z".parse().ok();
+        fixture.boot.kubelet_is_starting = kubelet_is_starting;
+        let when = format!("conditions.{read} == 'True'");
+        fixture.pass(&[with(gate("up", "", ""), "spec/when", &when)]);
+        assert_eq!(!is_closed(&fixture), opens, "{read} {hour} {kubelet_is_starting}");
+    }
+}
+
+#[test]
+fn a_pod_opens_no_node_before_the_kubelet_has_reported_in_this_boot() {
+    let mut node = yaml(NODE);
+    node["status"] = yaml(
+        "{nodeInfo: {bootID: earlier}, conditions: [{type: Ready, status: 'True', \
+         lastHeartbeatTime: '2026-01-01T11:00:00Z'}]}",
+    );
+    let mut fixture = booted(&node.to_string());
+    fixture.boot.time = "2026-01-01T12:00:00Z".parse().ok();
+    fixture.pass(&[with(gate("up", "", ""), "spec/when", "size(readyDaemonSets) == 0")]);
+    assert!(is_closed(&fixture));
 }
 
 #[test]
