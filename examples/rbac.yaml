@@ -16,6 +16,7 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames:
       - nodepolicies.nodeward.dev
+      - nodeinventories.nodeward.dev
       - bootcnodepools.node.bootc.dev
       - bootcnodes.node.bootc.dev
       - taspolicies.telemetry.intel.com
@@ -34,6 +35,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # Only with the setting inventory.
+  - apiGroups: [nodeward.dev]
+    resources: [nodeinventories]
+    verbs: [list, watch, create, update]
   # Keep of the rest only what your sources need. For bootc:
   - apiGroups: [node.bootc.dev]
     resources: [bootcnodepools]

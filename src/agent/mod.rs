@@ -42,6 +42,7 @@ pub struct Agent<'a> {
     cluster: Cluster,
     node_name: &'a str,
     config: &'a Config,
+    dry_run: bool,
     sources: Vec<Enabled<'a>>,
     snapshot: Snapshot,
     feeds: Feeds,
@@ -60,6 +61,7 @@ impl<'a> Agent<'a> {
         Self {
             node_name,
             config,
+            dry_run,
             sources: config.sources.enabled(dry_run),
             snapshot,
             feeds: Feeds::new(cluster.clone()),
@@ -121,7 +123,10 @@ impl<'a> Agent<'a> {
             node_is_current: watch::Sender::new(false),
             news: watch::Sender::new(()),
         };
+        // `--once` may be a trial beside the running agent, whose inventory it must not overwrite.
+        let publishes = self.config.inventory && !self.dry_run && !once;
         Workers::new(workplace, &self.sources)
+            .with_inventory(publishes.then(|| self.config.published()))
     }
 
     /// Also returns what ends once a chore has a result that this pass has not seen.

@@ -3,6 +3,8 @@
 
 pub mod finalizer;
 #[cfg(target_os = "linux")]
+mod inventory;
+#[cfg(target_os = "linux")]
 mod lvms;
 pub mod lvms_departures;
 #[cfg(target_os = "linux")]
@@ -22,6 +24,7 @@ use crate::{
 };
 
 /// Each enabled source has one worker of each type. It is idle until the source asks for its chore.
+/// The inventory's is the agent's own, and no source has a say in it.
 trait Worker {
     /// Called before every pass. Starts and stops tasks, and returns the result for that pass.
     /// Results are kept by type, so an idle worker must return None, or it hides a busy one's.

@@ -1,8 +1,10 @@
 //! Keeps every source's workers in step with what that source asks for.
 
-use super::{Worker, Workplace, finalizer::FinalizerWorker, lvms::MarkerWorker};
+use super::{
+    Worker, Workplace, finalizer::FinalizerWorker, inventory::InventoryWorker, lvms::MarkerWorker,
+};
 use crate::{
-    snapshot::ChoreResult,
+    snapshot::{ChoreResult, Chores},
     sources::{Context, Enabled, Source},
 };
 
@@ -13,6 +15,7 @@ fn one_of_each(workplace: Workplace) -> Vec<Box<dyn Worker>> {
 pub struct Workers<'a> {
     shared: Workplace,
     by_source: Vec<(&'a dyn Source, Vec<Box<dyn Worker>>)>,
+    inventory: Option<InventoryWorker>,
 }
 
 impl<'a> Workers<'a> {
@@ -20,11 +23,18 @@ impl<'a> Workers<'a> {
         let staff = |&Enabled { source, observe, .. }: &Enabled<'a>| {
             (source, one_of_each(Workplace { observe, ..shared.clone() }))
         };
-        Self { by_source: sources.iter().map(staff).collect(), shared }
+        Self { by_source: sources.iter().map(staff).collect(), shared, inventory: None }
+    }
+
+    /// Also keeps the node's NodeInventory, which says this of the `agent`.
+    pub fn with_inventory(self, agent: Option<serde_json::Value>) -> Self {
+        Self { inventory: agent.map(|it| InventoryWorker::new(self.shared.clone(), it)), ..self }
     }
 
     pub fn sync(&mut self, context: &Context<'_>) -> Vec<ChoreResult> {
-        let mut results = Vec::new();
+        let own =
+            self.inventory.as_mut().and_then(|it| it.sync(&Chores::default(), context.node()));
+        let mut results = Vec::from_iter(own);
         for (source, workers) in &mut self.by_source {
             let chores = source.chores(context);
             results.extend(workers.iter_mut().filter_map(|it| it.sync(&chores, context.node())));

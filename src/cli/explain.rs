@@ -42,6 +42,7 @@ impl Explain {
         let json =
             json.context("cannot read the Node")?.context(format!("there is no Node/{node}"))?;
         let (name, kind) = self.key.as_deref().map(parse_key).unzip();
+        let config = super::agents_config(config, &cluster).await;
         let proposal = Proposal::default();
         let mut forecaster = Forecaster::new(&config, Some(&cluster), &proposal, true);
         forecaster.key = name.as_deref();

@@ -3,11 +3,12 @@
 mod cleanup;
 mod enroll;
 mod explain;
-#[cfg(target_os = "linux")]
 mod facts;
 #[cfg(not(target_os = "linux"))]
 mod needs_linux;
 mod output;
+#[cfg(target_os = "linux")]
+mod own_facts;
 mod plan;
 #[cfg(target_os = "linux")]
 mod run;
@@ -15,6 +16,7 @@ mod status;
 mod validate;
 
 use std::{
+    ffi::OsString,
     path::{Path, PathBuf},
     process::ExitCode,
     time::Duration,
@@ -25,12 +27,13 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde::de::IgnoredAny;
 
 #[cfg(not(target_os = "linux"))]
-use self::{needs_linux as facts, needs_linux as run};
+use self::{needs_linux as own_facts, needs_linux as run};
 use crate::{
     cluster::{Cluster, Credentials, Role},
-    config::{self, Config, Origins},
-    fleet::objects::OwnerName,
+    config::{self, Config, Origin, Origins},
+    fleet::{config_map, objects::OwnerName},
     model::settings::DnsName,
+    snapshot::inventory,
     sources::policy,
 };
 
@@ -53,6 +56,8 @@ struct Cli {
 #[command(next_help_heading = "Common options")]
 struct Common {
     /// Read this file in place of those in /usr/lib/nodeward and /etc/nodeward
+    ///
+    /// Except for `run`, it may also be the chart's values or its ConfigMap.
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     /// The credentials to use, or `kubelet` [default: as kubectl finds them, then the pod's]
@@ -81,7 +86,11 @@ enum Command {
     Facts(facts::Facts),
     /// Print the NodePolicy CustomResourceDefinition
     #[command(after_help = "Example:\n  nodeward crd | kubectl apply -f -")]
-    Crd,
+    Crd {
+        /// Also print that of NodeInventory
+        #[arg(long)]
+        all: bool,
+    },
     /// Print a script that completes commands and flags
     #[command(alias = "completion", after_help = "Example:\n  source <(nodeward completions bash)")]
     Completions {
@@ -122,8 +131,11 @@ impl Command {
             Self::Plan(plan) => runtime.block_on(plan.run(common)),
             Self::Explain(explain) => runtime.block_on(explain.run(common)),
             Self::Validate(validate) => validate.run(common),
-            Self::Facts(facts) => facts.run(common),
-            Self::Crd => output::yaml([policy::crd()]),
+            Self::Facts(facts) => runtime.block_on(facts.run(common)),
+            Self::Crd { all: false } => output::yaml([policy::crd()]),
+            Self::Crd { all: true } => {
+                output::yaml([serde_json::to_value(policy::crd())?, inventory::crd()])
+            }
             Self::Completions { shell } => completions(shell),
             Self::Version(output) => version(&output),
         };
@@ -151,14 +163,31 @@ impl Common {
     fn assumption(&self, config: &Config) -> Option<String> {
         let default = Config::default();
         let is_default = (&config.guard, &config.sources) == (&default.guard, &default.sources);
-        (self.config.is_none() && is_default).then(|| {
+        (config.origin == Origin::Machine && is_default).then(|| {
             "This assumes agents with the default guard and sources. Give theirs with --config."
                 .into()
         })
     }
 
+    /// For a command that speaks of the agents.
     fn load(&self, node_name: Option<String>) -> Result<Config> {
-        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+        let config = self.read_config(node_name, true)?;
+        let is_a_setting = |(name, value): (OsString, OsString)| {
+            let name = name.to_string_lossy().to_uppercase();
+            !value.is_empty()
+                && ["NODEWARD_GUARD", "NODEWARD_SOURCES"].iter().any(|it| name.starts_with(it))
+        };
+        let is_given = self.config.is_some() || std::env::vars_os().any(is_a_setting);
+        Ok(Config { origin: if is_given { Origin::Given } else { Origin::Machine }, ..config })
+    }
+
+    /// For a command that acts on this host.
+    fn load_own(&self, node_name: Option<String>) -> Result<Config> {
+        self.read_config(node_name, false)
+    }
+
+    fn read_config(&self, node_name: Option<String>, takes_chart: bool) -> Result<Config> {
+        let text = |text: OsString| text.to_string_lossy().into_owned();
         let mut variables: Vec<_> =
             std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
         variables.sort();
@@ -168,7 +197,7 @@ impl Common {
         ];
         let flags = flags.into_iter().filter_map(|(flag, key, value)| Some((flag, key, value?)));
         let (root, file) = (Path::new("/"), self.config.as_deref());
-        config::load(&Origins { root, file, variables, flags: flags.collect() })
+        config::load(&Origins { root, file, takes_chart, variables, flags: flags.collect() })
     }
 
     /// The configured credentials. The kubelet's count only if the caller `may_be_kubelet`.
@@ -199,6 +228,20 @@ impl Common {
     }
 }
 
+/// The settings of agents that have no inventory: those that were given, else those in the chart's
+/// ConfigMap, else this machine's.
+async fn agents_config(config: Config, cluster: &Cluster) -> Config {
+    if config.origin == Origin::Given {
+        return config;
+    }
+    let found = config_map::find(cluster).await;
+    found
+        .inspect_err(|error| output::warning(&format!("{error:#}")))
+        .ok()
+        .flatten()
+        .unwrap_or(config)
+}
+
 /// Why an owner that was named is not to be found.
 fn absence(name: &OwnerName, config: &Config) -> String {
     let sources = config.sources.enforcing();
@@ -206,6 +249,9 @@ fn absence(name: &OwnerName, config: &Config) -> String {
     let (is_read, name) = (kinds.any(|resource| name.is_of_kind(resource.kind)), name.as_str());
     match is_read {
         true => format!("found no {name}, and no node has anything of it"),
+        false if config.origin != Origin::Given => format!(
+            "found no {name}, and no agent is known to enforce it; if one does, give its --config"
+        ),
         false => format!(
             "no source in this configuration enforces {name}; give the agents' with --config"
         ),

@@ -1,23 +1,16 @@
-//! `nodeward run` and `nodeward facts` on other systems than Linux, where they say so.
+//! `nodeward run` and a plain `nodeward facts` on other systems than Linux, where they say so.
 
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::Args;
 
-use super::Common;
+use super::{Common, output::Page};
 
 /// Run the agent for one node (Linux only)
 #[derive(Args)]
 pub struct Run {
     // Takes any flag, so that the error says "Linux only" and not "unexpected argument".
-    #[arg(hide = true, allow_hyphen_values = true)]
-    flags: Vec<String>,
-}
-
-/// Print this host's `host` input, as JSON (Linux only)
-#[derive(Args)]
-pub struct Facts {
     #[arg(hide = true, allow_hyphen_values = true)]
     flags: Vec<String>,
 }
@@ -28,10 +21,7 @@ impl Run {
     }
 }
 
-impl Facts {
-    pub(super) fn run(self, _: &Common) -> Result<ExitCode> {
-        bail!(
-            "facts are read only on Linux; run `nodeward facts` on the node, or in its agent's pod"
-        )
-    }
+/// In place of this host's facts.
+pub(super) fn read(_: &Common) -> Result<Page> {
+    bail!("a host's own facts are read only on Linux; name a node, or give --all")
 }

@@ -39,8 +39,7 @@ impl Output {
         match self.format {
             Format::Text => text(report).print(),
             Format::Json => Page::json(report)?.print(),
-            // YAML has no way to write a control code but to escape it.
-            Format::Yaml => Page(serde_saphyr::to_string(report)?).print(),
+            Format::Yaml => Page::yaml(report)?.print(),
         }
     }
 }
@@ -56,6 +55,11 @@ impl Page {
             _ => c.to_string(),
         };
         Ok(Self(serde_json::to_string_pretty(report)?.chars().chain(['\n']).map(escape).collect()))
+    }
+
+    /// YAML has no way to write a control code but to escape it.
+    pub fn yaml(report: &impl Serialize) -> Result<Self> {
+        Ok(Self(serde_saphyr::to_string(report)?))
     }
 
     /// For text of our own making.

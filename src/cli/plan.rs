@@ -32,6 +32,7 @@ use crate::{
 
 /// The exit status for a plan that has a hazard named in `--fail-on`.
 const HAZARDOUS: u8 = 3;
+const NO_OWNER: &str = "the files have no owner that this configuration enforces";
 
 /// Show what would change on which nodes, and write nothing
 #[derive(Args)]
@@ -44,6 +45,7 @@ Examples:
   nodeward plan -f policies/
   nodeward plan policies/ --fail-on removals,evictions,taint-everywhere,problems,uncertainty
   nodeward plan -f nvme.yaml --facts worker-1.json
+  nodeward plan --ignore-dry-run         # what policies with dryRun would do
   nodeward plan --delete fast-storage
   kubectl get nodes -o yaml >nodes.yaml; nodeward plan -f policies/ --nodes nodes.yaml --prune
   nodeward plan                          # what agents have yet to do"
@@ -61,6 +63,9 @@ pub struct Plan {
     /// Also delete the owners that the files lack, of the kinds that they have
     #[arg(long, requires = "owners")]
     prune: bool,
+    /// Take every policy to have no dryRun
+    #[arg(long)]
+    ignore_dry_run: bool,
     /// Take the Nodes from this output of `kubectl get`, and use no cluster
     #[arg(long, value_name = "FILE")]
     nodes: Option<PathBuf>,
@@ -70,7 +75,7 @@ pub struct Plan {
     /// Fail only if the plan has one of these
     #[arg(long, value_name = "HAZARD", value_delimiter = ',', ignore_case = true)]
     fail_on: Vec<Hazard>,
-    /// Take every node to have this output of `nodeward facts`
+    /// Take every node to have this output of `nodeward facts`, whatever its inventory says
     #[arg(long, value_name = "FILE")]
     facts: Option<PathBuf>,
     #[command(flatten)]
@@ -84,14 +89,17 @@ impl Plan {
         let paths = self.files.iter().chain(&self.nodes).chain(&self.facts);
         let from_stdin = paths.filter(|path| *path == Path::new("-"));
         ensure!(from_stdin.count() <= 1, "standard input can be read only once");
-        let mut notes = Vec::from_iter(common.assumption(&config));
-        let (mut proposal, others) = self.proposal(&config, &mut notes)?;
+        let (mut proposal, others) = self.proposal(&config)?;
         let mut collector = Collector::default();
         let (dump, cluster) = match &self.nodes {
             Some(path) => (dump::read(path)?, None),
             None => (Dump::default(), Some(common.cluster(&config).await?)),
         };
-        proposal.saved = dump.others;
+        let config = match &cluster {
+            Some(cluster) => super::agents_config(config, cluster).await,
+            None => config,
+        };
+        (proposal.saved, proposal.inventories) = (dump.others, dump.inventories);
         let mut forecaster = Forecaster::new(&config, cluster.as_ref(), &proposal, false);
         forecaster.node_selector = self.selector.as_deref();
         let dump_path = self.nodes.clone().unwrap_or_default();
@@ -102,8 +110,12 @@ impl Plan {
         if let Some(cluster) = &cluster {
             forecaster.each_node(cluster, |at| collector.add(at)).await?;
         }
-        let unread = others.iter().filter(|document| !forecaster.objects.reads(&document.value));
-        notes.extend(unread.map(|document| format!("{}.", skip(document, ""))));
+        let assumption = common.assumption(&config).filter(|_| forecaster.settings.uses_common());
+        let mut notes = Vec::from_iter(assumption);
+        notes.extend(
+            self.facts.as_ref().map(|_| "Every node is taken to have the given facts.".into()),
+        );
+        notes.extend(self.skipped(&others, &forecaster)?);
         notes.extend(forecaster.notes());
         for name in &self.delete {
             let mut met = collector.owners.iter().chain(&forecaster.objects.deleted);
@@ -127,41 +139,48 @@ impl Plan {
         if is_quiet || !self.fail_on.is_empty() { ExitCode::SUCCESS } else { DIFFERENT.into() }
     }
 
-    /// The change that the flags propose, and the files' documents that are not owners.
-    fn proposal(
-        &self,
-        config: &Config,
-        notes: &mut Vec<String>,
-    ) -> Result<(Proposal, Vec<Document>)> {
+    /// The change that the flags propose, and the files' documents that are not policies.
+    fn proposal(&self, config: &Config) -> Result<(Proposal, Vec<Document>)> {
         let (mut objects, others) = Checked::read_or_fail(&self.files, config)?;
-        let enforcing = config.sources.enforcing();
-        let mut rest = Vec::new();
-        for document in others {
-            match config.sources.of_kind(document.text("apiVersion"), document.text("kind")) {
-                Some(source) if enforcing.iter().any(|enabled| enabled.name == source) => {
-                    objects.push(document.value);
-                }
-                Some(source) => {
-                    let why =
-                        format!(", because this configuration does not enforce sources.{source}");
-                    notes.push(format!("{}.", skip(&document, &why)));
-                }
-                None => rest.push(document),
-            }
-        }
-        ensure!(
-            self.files.is_empty() || !objects.is_empty(),
-            "the files have no owner that this configuration enforces"
-        );
-        let facts = self.facts.as_deref().map(facts::read).transpose()?.unwrap_or_default();
-        notes.extend(
-            self.facts.as_ref().map(|_| "Every node is taken to have the given facts.".into()),
-        );
-        let (deleted, prune) = (self.delete.clone(), self.prune);
+        let (owners, rest): (Vec<_>, Vec<_>) =
+            others.iter().partition(|document| source_of(document, config).is_some());
+        objects.extend(owners.iter().map(|document| document.value.clone()));
+        ensure!(self.files.is_empty() || !objects.is_empty(), NO_OWNER);
         let custom = rest.iter().filter(|document| document.text("apiVersion").contains('/'));
-        let companions = custom.map(|document| document.value.clone()).collect();
-        Ok((Proposal { objects, companions, deleted, prune, facts, saved: Vec::new() }, rest))
+        let proposal = Proposal {
+            objects,
+            companions: custom.map(|document| document.value.clone()).collect(),
+            deleted: self.delete.clone(),
+            prune: self.prune,
+            ends_dry_runs: self.ignore_dry_run,
+            facts: self.facts.as_deref().map(facts::read).transpose()?.unwrap_or_default(),
+            ..Proposal::default()
+        };
+        Ok((proposal, others))
     }
+
+    /// A note for each of these documents that has counted on no node.
+    fn skipped(&self, others: &[Document], forecaster: &Forecaster<'_>) -> Result<Vec<String>> {
+        let Forecaster { settings, objects, .. } = forecaster;
+        let (mut notes, mut owners) = (Vec::new(), objects.proposal.objects.len());
+        for document in others {
+            let why = match source_of(document, &settings.common) {
+                Some(source) if !settings.is_enforced(source) => {
+                    owners -= 1;
+                    format!(", because this configuration does not enforce sources.{source}")
+                }
+                None if !objects.reads(&document.value) => String::new(),
+                _ => continue,
+            };
+            notes.push(format!("{}.", skip(document, &why)));
+        }
+        ensure!(self.files.is_empty() || owners > 0, NO_OWNER);
+        Ok(notes)
+    }
+}
+
+fn source_of(document: &Document, config: &Config) -> Option<&'static str> {
+    config.sources.of_kind(document.text("apiVersion"), document.text("kind"))
 }
 
 fn text(preview: &Preview) -> Page {

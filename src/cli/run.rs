@@ -45,7 +45,7 @@ pub struct Run {
 
 impl Run {
     pub(super) async fn run(self, common: &Common) -> Result<ExitCode> {
-        let config = common.load(self.node_name.clone())?;
+        let config = common.load_own(self.node_name.clone())?;
         if let Some(name) = config.given_node_name()? {
             log::name_node(name.as_str());
         }

@@ -69,6 +69,7 @@ impl StatusCommand {
         let config = common.load(None)?;
         let owners = &self.owners(&config)?;
         let cluster = common.cluster(&config).await?;
+        let config = super::agents_config(config, &cluster).await;
         let (ignores_not_ready, requires_match) = (self.ignore_not_ready, self.require_match);
         let question = Question { owners, ignores_not_ready, requires_match };
         let node_selector = self.selector.as_deref();

@@ -59,7 +59,7 @@ impl Failure {
         match self.code() {
             None => (Reason::local("Unreachable"), "Check the API server and the way to it."),
             Some(401) => (Reason::local("Unauthorized"), "Check the agent's credentials."),
-            Some(403) => (Reason::local("Forbidden"), "Grant the agent that permission."),
+            Some(403) => (Reason::FORBIDDEN, "Grant the agent that permission."),
             Some(404) => (Reason::local("NotServed"), "Install a CRD that serves this version."),
             Some(_) if self.is_refusal() => {
                 (Reason::local("Refused"), "Remove the cause that the server names.")

@@ -214,6 +214,19 @@ impl Cluster {
         Ok(serde_json::from_str(&in_time(self.text(request)).await?)?)
     }
 
+    /// Replaces a cluster-scoped object, if it still has the `resourceVersion` that `all` has.
+    /// Unlike a merge patch, this can write a null.
+    pub async fn replace(
+        &self,
+        resource: Resource,
+        name: &str,
+        all: &Value,
+    ) -> Result<(), Failure> {
+        let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
+        let request = collection(resource, None).replace(name, &params, all.to_string().into())?;
+        in_time(self.text(request)).await.map(drop)
+    }
+
     /// Server-side apply of a cluster-scoped object that is wholly ours. Never for a Node.
     pub async fn apply(&self, resource: Resource, name: &str, all: &Value) -> Result<(), Failure> {
         let params = PatchParams::apply(FIELD_MANAGER).force();

@@ -12,7 +12,7 @@ use config::FileFormat;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Config,
+    Config, chart,
     yaml::{Allowance, Limits, YamlFile},
 };
 use crate::model::spelling::member;
@@ -26,6 +26,8 @@ pub struct Origins<'a> {
     pub root: &'a Path,
     /// Read in place of the files under `root`.
     pub file: Option<&'a Path>,
+    /// Whether `file` may also be the chart's values or its ConfigMap.
+    pub takes_chart: bool,
     pub variables: Vec<(String, String)>,
     /// The flag, the key that it sets, and its value.
     pub flags: Vec<(&'static str, &'static str, String)>,
@@ -43,7 +45,7 @@ pub fn load(origins: &Origins<'_>) -> Result<Config> {
         origins.file.map_or_else(|| standard_files(origins.root), |file| Ok(vec![file.into()]))?;
     for path in files {
         let origin = path.display().to_string();
-        match read(&path) {
+        match read(&path, origins.takes_chart && origins.file.is_some()) {
             Ok(documents) => layers.extend(documents.into_iter().map(|d| (origin.clone(), d))),
             Err(error) => flaws.push((origin, format!("{error:#}"))),
         }
@@ -57,7 +59,15 @@ pub fn load(origins: &Origins<'_>) -> Result<Config> {
     for (flag, key, value) in &origins.flags {
         layers.push((format!("flag {flag}"), json!({*key: value})));
     }
+    merge(layers, flaws)
+}
 
+/// Each layer comes with its origin. `flaws` are those that were found in reading them.
+pub(super) fn merge(
+    layers: Vec<(String, Value)>,
+    mut flaws: Vec<(String, String)>,
+) -> Result<Config> {
+    let defaults = serde_json::to_value(Config::default())?;
     let mut merged = config::Config::builder();
     for (origin, layer) in layers {
         let mut own = Vec::new();
@@ -89,10 +99,21 @@ fn standard_files(root: &Path) -> Result<Vec<PathBuf>> {
     Ok(fixed.into_iter().filter(|path| path.try_exists().unwrap_or(true)).chain(drop_ins).collect())
 }
 
-fn read(path: &Path) -> Result<Vec<Value>> {
+fn read(path: &Path, takes_chart: bool) -> Result<Vec<Value>> {
+    let documents = documents(YamlFile::open(File::open(path)?, LIMITS)?)?;
+    if !takes_chart {
+        return Ok(documents);
+    }
+    Ok(documents.into_iter().map(chart::layers).collect::<Result<Vec<_>>>()?.concat())
+}
+
+pub(super) fn documents_in(text: &str) -> Result<Vec<Value>> {
+    documents(YamlFile::buffer(text.as_bytes(), LIMITS)?)
+}
+
+fn documents(mut file: YamlFile) -> Result<Vec<Value>> {
     let options = serde_saphyr::options! { strict_booleans: true };
-    YamlFile::open(File::open(path)?, LIMITS)?
-        .documents(options, &mut Allowance::default())
+    file.documents(options, &mut Allowance::default())
         .collect::<Result<_, _>>()
         .map_err(|(_, message)| anyhow!(message))
 }
@@ -179,6 +200,12 @@ fn setting(value: Value, defaults: &Value, path: &str) -> Result<Value, String> 
     serde_path_to_error::deserialize::<_, Config>(&alone)
         .map(|_| value)
         .map_err(|why| why.to_string())
+}
+
+/// Whether a configuration has this key at its top level.
+pub(super) fn is_setting(name: &str) -> bool {
+    serde_json::to_value(Config::default())
+        .is_ok_and(|defaults| find_key(&defaults, name).is_some())
 }
 
 /// Finds `holdDeletion` by `HOLD_DELETION` or `hold-deletion` too.

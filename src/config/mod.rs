@@ -1,6 +1,8 @@
 //! The agent's settings and their defaults.
 
+mod chart;
 mod layers;
+mod published;
 #[cfg(test)]
 mod tests;
 pub mod yaml;
@@ -20,7 +22,7 @@ use crate::{
 /// In place of a kubeconfig's path: that of this host's kubelet.
 pub const KUBELET: &str = "kubelet";
 
-/// The serialised defaults are also the list of keys that exist, so no field may be skipped.
+/// The serialised defaults are also the list of keys that exist, so no setting may be skipped.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
@@ -31,10 +33,25 @@ pub struct Config {
     pub host_root: PathBuf,
     pub state_dir: PathBuf,
     pub listen: Option<Address>,
+    pub inventory: bool,
     pub log: Log,
     pub guard: Guard,
     pub metrics: metrics::Settings,
     pub sources: Sources,
+    #[serde(skip)]
+    pub origin: Origin,
+}
+
+/// Where a command has the guard and the sources from.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Origin {
+    /// This machine's files, or the defaults. They are a guess at what the agents have.
+    #[default]
+    Machine,
+    /// This object in the cluster.
+    Cluster(String),
+    /// A person has said what the agents have, which counts before what the agents say.
+    Given,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,10 +70,12 @@ impl Default for Config {
             host_root: "/".into(),
             state_dir: "/var/lib/nodeward".into(),
             listen: None,
+            inventory: false,
             log: Log::default(),
             guard: Guard::default(),
             metrics: metrics::Settings::default(),
             sources: Sources::default(),
+            origin: Origin::default(),
         }
     }
 }

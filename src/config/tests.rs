@@ -19,6 +19,7 @@ fn load_from(
     load(&Origins {
         root: root.path(),
         file: explicit.exists().then_some(&explicit),
+        takes_chart: true,
         variables: variables.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
         flags: node_flag.map(|name| ("--node-name", "nodeName", name.into())).into_iter().collect(),
     })
@@ -235,4 +236,45 @@ fn a_device_pattern_allows_no_more_than_it_seems_to() {
     {
         assert!(glob(unclear).is_err(), "{unclear}");
     }
+}
+
+#[test]
+fn the_charts_values_and_its_config_map_stand_for_the_configuration_in_them() {
+    let map = |data: &str| format!("{{kind: ConfigMap, metadata: {{name: a}}, data: {data}}}");
+    for (text, expected) in [
+        ("{config: {enrolled: true}, nvidia: {readPods: true}, anything: 1}".into(), Ok(true)),
+        ("{config: , image: {tag: a}}".into(), Ok(false)),
+        ("facts: {enabled: true}".into(), Ok(false)),
+        (map("{config.yaml: 'enrolled: true'}"), Ok(true)),
+        (map("{other: ''}"), Err("this ConfigMap has no config.yaml")),
+        (map("{config.yaml: 'enroled: true'}"), Err("unknown key enroled")),
+        ("config: {enroled: true}".into(), Err("unknown key enroled")),
+        // These are configurations with a mistake, which must not pass for values.
+        ("nvidia: {mode: enforce}".into(), Err("unknown key nvidia")),
+        ("{guard: {}, namespace: a}".into(), Err("unknown key namespace")),
+    ] {
+        match (file(&text), expected) {
+            (Ok(config), Ok(enrolled)) => assert_eq!(config.enrolled, enrolled, "{text}"),
+            (Err(why), Err(words)) => assert!(why.contains(words), "{text}: {why}"),
+            (found, _) => panic!("{text}: {found:?}"),
+        }
+    }
+}
+
+#[test]
+fn published_settings_read_back_less_a_source_that_needs_a_kubeconfig() {
+    let settings = "{guard: {deny: [a/*], allowNoExecute: true}, sources: {
+        lvms: {mode: observe, wipe: {allow: [/dev/sd?]}}, nvidia: {mode: enforce, detect: pci},
+        clusterApi: {mode: enforce, namespace: a, clusterName: b, labelPatterns: ['^a.{1,63}/'],
+          startupTaints: ['a:NoSchedule']}}}";
+    let mut config = file(settings).unwrap();
+    let read_back = |config: &Config| Config::of_inventory(&config.published().to_string());
+    assert_eq!(read_back(&config).unwrap(), config);
+
+    config.sources.cluster_api.kubeconfig = Some("/a".into());
+    let machines = read_back(&config).unwrap().sources.cluster_api;
+    assert_eq!((machines.mode, machines.kubeconfig), (SourceMode::Disabled, None));
+
+    config.guard.deny = vec![config.guard.deny[0].clone(); 10_000];
+    assert!(config.published().to_string().len() < 100 && read_back(&config).is_err());
 }

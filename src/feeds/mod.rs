@@ -41,11 +41,15 @@ impl Outage {
     }
 }
 
+/// Logs a problem as it begins.
+type Report = fn(&Problem);
+
 /// Where a feed sends its updates.
 pub struct Outlet {
     /// Tells the receiver's feeds apart.
     pub tag: u64,
     pub updates: Sender<(u64, Update)>,
+    pub report: Report,
 }
 
 impl Outlet {

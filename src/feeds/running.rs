@@ -7,7 +7,7 @@ use std::{
 
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
-use super::{Outage, Outlet, Update, facts, metrics, objects};
+use super::{Outage, Outlet, Report, Update, facts, metrics, objects};
 use crate::{
     cluster::Cluster,
     model::Reason,
@@ -31,6 +31,7 @@ pub struct Feeds {
     next_tag: u64,
     /// The faults that have been logged, and that some feed still has.
     logged: BTreeSet<(String, Reason)>,
+    report: Report,
     sender: Sender<(u64, Update)>,
     receiver: Receiver<(u64, Update)>,
 }
@@ -38,6 +39,8 @@ pub struct Feeds {
 struct Running {
     input: Input,
     health: Health,
+    /// Its answer is empty because its CRD is absent.
+    is_undefined: bool,
     _task: Task,
 }
 
@@ -57,9 +60,15 @@ impl Feeds {
             running: BTreeMap::new(),
             next_tag: 0,
             logged: BTreeSet::new(),
+            report: log::problem,
             sender,
             receiver,
         }
+    }
+
+    /// For inputs on which no key depends. What goes wrong with them is only a detail in the log.
+    pub fn quiet(cluster: Cluster) -> Self {
+        Self { report: |problem| log::detail(&problem.message), ..Self::new(cluster) }
     }
 
     pub fn stop_unasked(&mut self, snapshot: &Snapshot) {
@@ -69,7 +78,7 @@ impl Feeds {
     pub fn start(&mut self, input: Input) {
         self.running.retain(|_, running| running.input != input);
         let (cluster, tag) = (self.cluster.clone(), self.next_tag);
-        let outlet = Outlet { tag, updates: self.sender.clone() };
+        let outlet = Outlet { tag, updates: self.sender.clone(), report: self.report };
         let (task, patience) = match input.clone() {
             Input::Objects(query) => {
                 (Task::spawn(objects::follow(cluster, query, outlet)), PATIENCE)
@@ -82,7 +91,7 @@ impl Feeds {
             Input::Chore(_) => return,
         };
         let health = Health::Pending { until: runtime::now() + patience };
-        self.running.insert(tag, Running { input, health, _task: task });
+        self.running.insert(tag, Running { input, health, is_undefined: false, _task: task });
         self.next_tag += 1;
     }
 
@@ -120,13 +129,26 @@ impl Feeds {
         failed.map(|running| &running.input)
     }
 
+    /// Whether the server denies the agent this input.
+    pub fn is_refused(&self, input: &Input) -> bool {
+        let mut feeds = self.running.values().filter(|running| running.input == *input);
+        feeds.any(|running| matches!(running.health, Health::Failed((_, Reason::FORBIDDEN))))
+    }
+
+    pub fn lacks_a_crd(&self) -> bool {
+        self.running.values().any(|running| running.is_undefined)
+    }
+
     pub fn problems<'a>(&'a self, snapshot: &'a Snapshot) -> impl Iterator<Item = Reason> + 'a {
         let facts = snapshot.host(Part::Local).into_iter().flat_map(|fact| &fact.problems);
         self.logged.iter().map(|(_, reason)| *reason).chain(facts.map(|problem| problem.id.reason))
     }
 
     fn apply(&mut self, snapshot: &mut Snapshot, tag: u64, update: Update) {
-        let Some(Running { input, health, .. }) = self.running.get_mut(&tag) else { return };
+        let Some(Running { input, health, is_undefined, .. }) = self.running.get_mut(&tag) else {
+            return;
+        };
+        *is_undefined = matches!(update, Update::Undefined);
         let mut recovered = None;
         match update {
             Update::Put(object) => return snapshot.put(input, object, runtime::now()),
@@ -152,7 +174,7 @@ impl Feeds {
                 snapshot.set(input.clone(), Some(Answer::Failure));
                 let outage = (culprit, problem.id.reason);
                 if self.logged.insert(outage.clone()) {
-                    log::problem(&problem);
+                    (self.report)(&problem);
                 }
                 *health = Health::Failed(outage);
             }

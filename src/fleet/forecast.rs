@@ -4,19 +4,20 @@ use std::{collections::BTreeSet, time::Instant};
 
 use anyhow::{Context as _, Result};
 
-use super::objects::{Objects, Proposal};
+use super::{
+    objects::{Objects, Proposal},
+    settings::{Choice, Settings},
+};
 use crate::{
     cluster::{Cluster, Detail, Selection},
     config::Config,
     model::{HoldReason, Node, Owner, OwnerId, Taints, Verdict, bookkeeping},
     plan::{self, Ledger, Lister, Listing, Memory, NodeView, Plan, Purpose, Report, Situation},
-    snapshot::{self, Answer, Input, Snapshot, Watched},
-    sources::Enabled,
+    snapshot::{self, Answer, Input, Snapshot, Watched, facts::Part},
 };
 
 pub struct Forecaster<'a> {
-    config: &'a Config,
-    sources: Vec<Enabled<'a>>,
+    pub settings: Settings,
     pub objects: Objects<'a>,
     snapshot: Snapshot,
     /// The owners that ledgers name, but that no source here enforces.
@@ -51,12 +52,9 @@ impl<'a> Forecaster<'a> {
         proposal: &'a Proposal,
         one_node: bool,
     ) -> Self {
-        let sources = config.sources.enforcing();
-        let kinds = sources.iter().map(|enabled| enabled.source.kinds()).collect();
         Self {
-            config,
-            sources,
-            objects: Objects::new(cluster, proposal, kinds, one_node),
+            settings: Settings::new(config),
+            objects: Objects::new(cluster, proposal, one_node),
             snapshot: Snapshot::default(),
             foreign: BTreeSet::new(),
             unknown: BTreeSet::new(),
@@ -98,16 +96,24 @@ impl<'a> Forecaster<'a> {
         let ledger = Ledger::of(&node);
         self.snapshot.retain(is_shared);
         self.snapshot.set_node(name, node.clone());
+        if !self.objects.inventories.is_loaded() {
+            self.load_inventories(name, &node).await?;
+        }
+        let choice = self.settings.choose(name, self.objects.inventories.of(name, &node.uid));
         // A plan tells which inputs the owners that select the node read. Those of the node before
         // are a good guess, so most nodes need one plan.
         let (plan, why_unclaimed) = loop {
-            self.gather(name, &node).await?;
-            let planned = self.plan(name, &node, &ledger);
+            self.gather(&choice, name, &node).await?;
+            let planned = self.plan(&choice.config, name, &node, &ledger);
             if !self.snapshot.adopt_requests() {
                 break planned;
             }
         };
 
+        let unanswered = self.unanswered(&choice.config, name);
+        let is_unlisted = |input: &Input| matches!(input, Input::Objects(query) if self.objects.is_of_owners(query));
+        let is_refused = self.objects.cluster.is_some() && unanswered.iter().any(is_unlisted);
+        self.note_unreadable(&unanswered, &plan);
         for (id, reason) in plan.owners.hold_reasons() {
             self.foreign.extend((*reason == HoldReason::NotEnforced).then(|| id.clone()));
             self.unknown.extend(reason.lacks_an_answer().then(|| id.clone()));
@@ -115,7 +121,7 @@ impl<'a> Forecaster<'a> {
         Ok(Forecast {
             name: name.to_owned(),
             why_unclaimed,
-            lacks_owners: !self.objects.is_whole(),
+            lacks_owners: is_refused || !self.objects.is_whole(),
             node,
             paused,
             ledger,
@@ -123,38 +129,76 @@ impl<'a> Forecaster<'a> {
         })
     }
 
+    /// Reads the owners first, so that one list of the inventories has all the facts they read.
+    async fn load_inventories(&mut self, name: &str, node: &Node) -> Result<()> {
+        let config = self.settings.common.clone();
+        let is_found = self.settings.any_is_found();
+        self.gather(&Choice { config: config.clone(), is_found, has_inventory: false }, name, node)
+            .await?;
+        let sources = config.sources.enforcing();
+        let parts = Vec::from_iter(sources.iter().flat_map(|it| it.source.facts(&self.snapshot)));
+        self.snapshot.retain(|input| is_shared(input) || *input == Input::node(name));
+        self.objects.inventories.only = self.objects.narrow.then(|| name.to_owned());
+        self.objects.inventories.load(parts).await
+    }
+
+    /// What this node's agent reads, and the last plan lacked.
+    fn unanswered(&self, config: &Config, name: &str) -> BTreeSet<Input> {
+        let mut inputs = config.context(name, &self.snapshot).inputs(&config.sources.enforcing());
+        inputs.extend(self.snapshot.requested().cloned());
+        inputs.retain(|input| self.snapshot.answer(input).is_none());
+        inputs
+    }
+
+    /// Keeps the names of the inputs that only a node's agent has.
+    fn note_unreadable(&mut self, unanswered: &BTreeSet<Input>, plan: &Plan) {
+        let own = unanswered.iter().filter(|input| !matches!(input, Input::Objects(_)));
+        self.unreadable.extend(own.map(Input::to_string));
+        if unanswered.is_empty()
+            && plan.owners.hold_reasons().any(|(_, why)| *why == HoldReason::Input)
+        {
+            let withheld = |part| Some(format!("{part}.{}", self.snapshot.host(part)?.withheld?));
+            self.unreadable.extend(Part::ALL.into_iter().filter_map(withheld));
+        }
+    }
+
     /// Also returns why owners do not claim the key that was asked about.
-    fn plan(&self, name: &str, node: &Node, ledger: &Ledger) -> (Plan, Vec<String>) {
-        let context = self.config.context(name, &self.snapshot);
-        let listers = self.sources.iter().map(|it| self.filled_in(it.lister(context), ledger));
+    fn plan(
+        &self,
+        config: &Config,
+        name: &str,
+        node: &Node,
+        ledger: &Ledger,
+    ) -> (Plan, Vec<String>) {
+        let (context, sources) = (config.context(name, &self.snapshot), config.sources.enforcing());
+        let listers = sources.iter().map(|it| self.filled_in(it.lister(context), ledger));
         let (listers, memory): (Vec<_>, _) = (listers.collect(), Memory::default());
-        let (guard, now) = (&self.config.guard, Instant::now());
+        let (guard, now) = (&config.guard, Instant::now());
         let situation = Situation::new(node, &listers, guard, &memory, now, Purpose::Forecast);
         let ask = |key, view: &NodeView<'_>| {
-            self.sources
-                .iter()
-                .flat_map(|it| it.source.why_unclaimed(&context, view, key))
-                .collect()
+            sources.iter().flat_map(|it| it.source.why_unclaimed(&context, view, key)).collect()
         };
         let why_unclaimed = self.key.map(|key| situation.inspect(|view| ask(key, view)));
         (plan::plan(&situation), why_unclaimed.unwrap_or_default())
     }
 
     /// Makes the snapshot that this node's agent would have, as far as that can be known here.
-    async fn gather(&mut self, name: &str, node: &Node) -> Result<()> {
-        let Self { config, sources, objects, snapshot, unreadable, .. } = self;
-        let facts = &objects.proposal.facts;
-        let fetch = async |input: &Input| match input {
-            Input::Objects(query) => objects.answer(query).await,
-            Input::Host(_, part) if facts.contains_key(part) => {
-                Ok(facts.get(part).cloned().map(Answer::Host))
-            }
-            _ => {
-                unreadable.insert(input.to_string());
-                Ok(None)
-            }
+    async fn gather(&mut self, choice: &Choice, name: &str, node: &Node) -> Result<()> {
+        let Self { objects, snapshot, .. } = self;
+        let Choice { config, is_found, has_inventory } = choice;
+        let (facts, sources) = (&objects.proposal.facts, config.sources.enforcing());
+        let fetch = async |input: &Input| {
+            anyhow::Ok(match input {
+                Input::Objects(query) => objects.answer(query, *is_found).await?,
+                Input::Host(_, part) if facts.is_empty() && *has_inventory => {
+                    objects.inventories.load([*part]).await?;
+                    objects.inventories.of(name, &node.uid).ok().and_then(|it| it.answer(*part))
+                }
+                Input::Host(_, part) => facts.get(part).cloned().map(Answer::Host),
+                Input::Metrics(_) | Input::Chore(_) => None,
+            })
         };
-        snapshot.gather(|snapshot| config.context(name, snapshot).inputs(sources), fetch).await?;
+        snapshot.gather(|snapshot| config.context(name, snapshot).inputs(&sources), fetch).await?;
         let chores = sources.iter().map(|it| it.source.chores(&config.context(name, snapshot)));
         let results = chores.flat_map(|chores| chores.evident_results(node)).collect();
         snapshot.set_chore_results(results);
@@ -203,7 +247,8 @@ impl<'a> Forecaster<'a> {
     pub fn notes_on(&self, asked: impl Fn(&OwnerId) -> bool) -> Vec<String> {
         let unknown =
             Vec::from_iter(self.unknown.iter().filter(|id| asked(id)).map(OwnerId::to_string));
-        let mut notes = not_enforced(self.foreign.iter().filter(|id| asked(id)));
+        let mut notes = self.settings.notes();
+        notes.extend(self.not_enforced(self.foreign.iter().filter(|id| asked(id))));
         if !unknown.is_empty() {
             let owners = super::some(&unknown);
             notes.push(format!("Only a node's agent can evaluate {owners}, so its ledger counts."));
@@ -214,7 +259,7 @@ impl<'a> Forecaster<'a> {
 
     /// What the forecasts so far could not know, as sentences.
     pub fn notes(&self) -> Vec<String> {
-        let kinds = not_enforced(self.foreign.iter()).into_iter();
+        let kinds = self.settings.notes().into_iter().chain(self.not_enforced(self.foreign.iter()));
         let ages = self.objects.cluster.is_none() && self.objects.proposal.saved.is_empty();
         let kinds = kinds.chain(ages.then(|| match self.objects.is_whole() {
             true => "Owners that tie on priority go by name, as their ages are unknown.".into(),
@@ -226,26 +271,27 @@ impl<'a> Forecaster<'a> {
             .chain(self.objects.gaps.iter().chain(&inputs).map(|gap| unknown_because(gap)))
             .collect()
     }
+
+    fn not_enforced<'o>(&self, owners: impl Iterator<Item = &'o OwnerId>) -> Vec<String> {
+        let note = |kind| match self.settings.any_is_found() {
+            true => format!(
+                "Some agents do not enforce {kind}, or read it from another cluster, so only \
+                 their ledgers speak for those owners."
+            ),
+            false => format!(
+                "No source in this configuration enforces {kind}, so only the ledgers speak for \
+                 those owners. Give the agents' configuration with --config."
+            ),
+        };
+        BTreeSet::from_iter(owners.map(OwnerId::kind)).into_iter().map(note).collect()
+    }
 }
 
 fn unknown_because(gap: &str) -> String {
     format!("Some owners' wishes are unknown: {gap}.")
 }
 
-fn not_enforced<'a>(owners: impl Iterator<Item = &'a OwnerId>) -> Vec<String> {
-    let note = |kind| {
-        format!(
-            "No source in this configuration enforces {kind}, so only the ledgers speak for those \
-             owners. Give the agents' configuration with --config."
-        )
-    };
-    BTreeSet::from_iter(owners.map(OwnerId::kind)).into_iter().map(note).collect()
-}
-
 /// An earlier node's other answers would look like watches that this one's agent has running.
 fn is_shared(input: &Input) -> bool {
-    match input {
-        Input::Objects(query) => query.is_shared(),
-        other => matches!(other, Input::Host(..)),
-    }
+    matches!(input, Input::Objects(query) if query.is_shared())
 }

@@ -2,20 +2,24 @@
 
 pub mod agent_pods;
 pub mod cleanup;
+pub mod config_map;
 pub mod enrolment;
 pub mod explain;
+pub mod facts;
 pub mod forecast;
+pub mod inventories;
 pub mod lvms_departures;
 pub mod objects;
 pub mod preview;
 mod probe;
 pub mod progress;
+pub mod settings;
 pub mod status;
 pub mod tally;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
@@ -36,10 +40,20 @@ async fn in_parallel<T>(jobs: impl IntoIterator<Item = impl Future<Output = T>>)
 
 /// The names of the Nodes that a label selector matches, or of all.
 pub async fn node_names(cluster: &Cluster, labels: Option<&str>) -> Result<BTreeSet<String>> {
+    Ok(node_uids(cluster, labels, None).await?.into_keys().collect())
+}
+
+/// The same with each one's UID, and at most the Node that is `named`.
+pub async fn node_uids(
+    cluster: &Cluster,
+    labels: Option<&str>,
+    named: Option<&str>,
+) -> Result<BTreeMap<String, String>> {
     let mut selection = cluster.select(Node::RESOURCE, Detail::Metadata);
     selection.labels = labels.map(str::to_owned);
+    selection.fields = named.map(|name| format!("metadata.name={name}"));
     let nodes = selection.metadata().await.context("cannot list the Nodes")?;
-    Ok(nodes.iter().map(|meta| meta.name.to_string()).collect())
+    Ok(nodes.into_iter().map(|meta| (meta.name.to_string(), meta.uid)).collect())
 }
 
 /// Those of `names` that have no Node. The list only spares the live ones a request of their own.

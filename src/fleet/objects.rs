@@ -5,15 +5,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
-use futures::{
-    FutureExt,
-    future::{pending, select_all},
-};
+use futures::{FutureExt, future::select_all};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::inventories::Inventories;
 use crate::{
-    cluster::{Cluster, Detail, Listed},
+    cluster::{Cluster, Detail, Failure, Listed},
     model::OwnerId,
     snapshot::{
         Answer, Meta, Place, Query, Resource, Stored, Target,
@@ -86,9 +84,13 @@ pub struct Proposal {
     pub companions: Vec<Value>,
     /// What stands for the cluster's objects where there is no cluster.
     pub saved: Vec<Value>,
+    /// The same for NodeInventory objects, as JSON.
+    pub inventories: Vec<String>,
     pub deleted: Vec<OwnerName>,
     /// Whether an owner goes if `objects` has others of its kind, but not itself.
     pub prune: bool,
+    /// Whether every policy is taken to have no `dryRun`.
+    pub ends_dry_runs: bool,
     /// What stands for every node's host.
     pub facts: BTreeMap<Part, Fact>,
 }
@@ -97,10 +99,11 @@ pub struct Objects<'a> {
     /// Without one, only the kinds in the proposal are known.
     pub cluster: Option<&'a Cluster>,
     pub proposal: &'a Proposal,
+    pub inventories: Inventories<'a>,
     /// Each source's kinds of owner.
     owner_kinds: Vec<&'static [Resource]>,
     /// For a single node, whose own queries are cheaper than whole lists.
-    narrow: bool,
+    pub narrow: bool,
     collections: BTreeMap<Query, Option<Collection>>,
     /// Why something that owners depend on is unknown.
     pub gaps: BTreeSet<String>,
@@ -116,22 +119,36 @@ struct Collection {
 }
 
 impl<'a> Objects<'a> {
-    pub fn new(
-        cluster: Option<&'a Cluster>,
-        proposal: &'a Proposal,
-        owner_kinds: Vec<&'static [Resource]>,
-        narrow: bool,
-    ) -> Self {
+    pub fn new(cluster: Option<&'a Cluster>, proposal: &'a Proposal, narrow: bool) -> Self {
         let (collections, gaps, deleted, changed) = Default::default();
-        Self { cluster, proposal, owner_kinds, narrow, collections, gaps, deleted, changed }
+        let inventories = Inventories::new(cluster, &proposal.inventories);
+        let owner_kinds = Sources::default().kinds_by_source();
+        Self {
+            cluster,
+            proposal,
+            inventories,
+            owner_kinds,
+            narrow,
+            collections,
+            gaps,
+            deleted,
+            changed,
+        }
     }
 
-    /// None if it is unknown. That is an error for the owners of a cluster.
-    pub async fn answer(&mut self, query: &Query) -> Result<Option<Answer>> {
+    /// None if it is unknown. That is an error for the owners of a cluster, unless the query
+    /// follows from settings that were `found` there and the server refuses it: a node's word on
+    /// its sources must not make a command fail for all the others.
+    pub async fn answer(&mut self, query: &Query, found: bool) -> Result<Option<Answer>> {
+        let is_excused = |error: &anyhow::Error| {
+            found
+                && query.kind() != "NodePolicy"
+                && error.downcast_ref().is_some_and(Failure::is_refusal)
+        };
         let (wide, handle) = query.widen(self.narrow);
         if !self.collections.contains_key(&wide) {
             let collection = match self.collect(&wide, query).await {
-                Err(error) if self.kinds_of_source(query).is_none() => {
+                Err(error) if !self.is_of_owners(query) || is_excused(&error) => {
                     self.gaps.insert(format!("{error:#}"));
                     None
                 }
@@ -144,7 +161,7 @@ impl<'a> Objects<'a> {
         }))
     }
 
-    /// Ends when an owner may have changed.
+    /// Ends when an owner or an inventory may have changed.
     pub fn outdated(&self) -> impl Future<Output = ()> + use<> {
         let owners =
             self.collections.iter().filter(|(query, _)| self.kinds_of_source(query).is_some());
@@ -152,7 +169,8 @@ impl<'a> Objects<'a> {
             let (query, (cluster, listed)) = (query.clone(), collection.as_ref()?.listed.clone()?);
             Some(async move { cluster.outdated(&query, &listed).await }.boxed_local())
         });
-        select_all(watches.chain([pending().boxed_local()]).collect::<Vec<_>>()).map(drop)
+        select_all(watches.chain([self.inventories.outdated().boxed_local()]).collect::<Vec<_>>())
+            .map(drop)
     }
 
     /// Whether every owner is known.
@@ -171,25 +189,34 @@ impl<'a> Objects<'a> {
         self.collections.keys().any(|query| is_of_kind(object, query))
     }
 
+    pub fn is_of_owners(&self, query: &Query) -> bool {
+        self.kinds_of_source(query).is_some()
+    }
+
     fn kinds_of_source(&self, query: &Query) -> Option<&'static [Resource]> {
         let Target::Known(resource) = &query.target else { return None };
         self.owner_kinds.iter().copied().find(|kinds| kinds.contains(resource))
     }
 
     async fn collect(&mut self, wide: &Query, sample: &Query) -> Result<Option<Collection>> {
-        let Proposal { objects, companions, saved, deleted, .. } = self.proposal;
+        let Proposal { objects, companions, saved, deleted, ends_dry_runs, .. } = self.proposal;
         let mut proposed = matching(objects, wide)?;
         proposed.append(&mut matching(companions, wide)?);
         let is_proposed = !proposed.is_empty();
         let complete = self.proposal.prune && is_proposed && self.kinds_of_source(wide).is_some();
         let (mut by_handle, mut deleted_now) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        let mut enforced = Vec::new();
         let mut keep = |meta: Meta, json: &str| {
             if let Target::Known(resource) = &wide.target
                 && deleted.iter().any(|name| name.names(&resource.owner(&meta)))
             {
                 deleted_now.push(resource.owner(&meta));
             } else {
-                for (handle, stored) in sample.index(&meta, json) {
+                let edited = ends_dry_runs.then(|| without_dry_run(json)).flatten();
+                if let (Target::Known(resource), Some(_)) = (&wide.target, &edited) {
+                    enforced.push(resource.owner(&meta));
+                }
+                for (handle, stored) in sample.index(&meta, edited.as_deref().unwrap_or(json)) {
                     by_handle.entry(handle).or_default().push(stored);
                 }
             }
@@ -234,8 +261,16 @@ impl<'a> Objects<'a> {
             keep(meta, &json);
         }
         self.deleted.extend(deleted_now);
+        self.changed.extend(enforced);
         Ok(Some(Collection { by_handle, listed }))
     }
+}
+
+/// None for anything but a policy that has `dryRun`.
+fn without_dry_run(json: &str) -> Option<String> {
+    let mut object: Value = json.parse().ok().filter(policy::validate::is_meant)?;
+    let dry_run = object.get_mut("spec")?.as_object_mut()?.remove("dryRun")?;
+    (dry_run == true).then(|| object.to_string())
 }
 
 fn is_of_kind(object: &Value, query: &Query) -> bool {

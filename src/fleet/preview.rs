@@ -259,7 +259,7 @@ impl Collector {
             notes.push(format!("{why} ({}).", count(nodes, "node")));
         }
         notes.extend(self.dry_runs.iter().map(|owner| {
-            format!("{owner} has dryRun, so it changes nothing. Plan it without that to see more.")
+            format!("{owner} has dryRun, so it changes nothing. --ignore-dry-run shows what it would do.")
         }));
         let problems = self.problems.into_iter();
         let problems =

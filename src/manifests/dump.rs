@@ -7,7 +7,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{MANIFEST, as_kubectl, name, open};
-use crate::config::yaml::{Allowance, Limits, Measured, Size, YamlFile};
+use crate::{
+    config::yaml::{Allowance, Limits, Measured, Size, YamlFile},
+    snapshot::inventory,
+};
 
 /// Several times 5,000 Nodes with 50 images each and their field managers.
 const DUMP: Limits = Limits { mebibytes: 1024, values: 50_000_000, ..MANIFEST };
@@ -16,6 +19,8 @@ const DUMP: Limits = Limits { mebibytes: 1024, values: 50_000_000, ..MANIFEST };
 pub struct Dump {
     /// JSON by name.
     pub nodes: BTreeMap<String, String>,
+    /// As JSON.
+    pub inventories: Vec<String>,
     pub others: Vec<Value>,
 }
 
@@ -31,11 +36,15 @@ struct Top {
 #[serde(from = "Value")]
 enum Item {
     Node { name: Option<String>, json: String, size: Size },
+    Inventory { json: String, size: Size },
     Other(Value),
 }
 
 impl From<Value> for Item {
     fn from(object: Value) -> Self {
+        if object["kind"] == inventory::RESOURCE.kind {
+            return Self::Inventory { json: object.to_string(), size: object.size() };
+        }
         // The items of a NodeList have no kind.
         if object.get("kind").is_some_and(|kind| kind != "Node") {
             return Self::Other(object);
@@ -48,7 +57,7 @@ impl From<Value> for Item {
 impl Measured for Top {
     fn size(&self) -> Size {
         let items = self.items.iter().flatten().map(|item| match item {
-            Item::Node { size, .. } => *size,
+            Item::Node { size, .. } | Item::Inventory { size, .. } => *size,
             Item::Other(object) => object.size(),
         });
         items.chain([self.rest.size()]).sum()
@@ -66,6 +75,7 @@ pub(super) fn parse(mut yaml: YamlFile) -> Result<Dump> {
         for item in items.unwrap_or_else(|| vec![Value::from(rest).into()]) {
             match item {
                 Item::Other(object) => dump.others.push(object),
+                Item::Inventory { json, .. } => dump.inventories.push(json),
                 Item::Node { name, json, .. } => {
                     let name = name.context("a Node has no metadata.name as text")?;
                     ensure!(!dump.nodes.contains_key(&name), "it has Node/{name} twice");

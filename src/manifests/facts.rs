@@ -9,12 +9,8 @@ use super::{MANIFEST, as_kubectl, name, open};
 use crate::{
     config::yaml::{Allowance, YamlFile},
     model::{Problem, spelling::suggest},
-    snapshot::facts::{Fact, HOST_UNREADABLE, Part},
+    snapshot::facts::{Fact, HOST_UNREADABLE, INCOMPLETE, Part},
 };
-
-/// The key, beside the parts, that lists those which could not be read in full. What such a part
-/// lacks is unknown.
-pub const INCOMPLETE: &str = "incomplete";
 
 /// A part that the file lacks is unknown.
 pub fn read(path: &Path) -> Result<BTreeMap<Part, Fact>> {
@@ -34,7 +30,14 @@ pub(super) fn parse(mut yaml: YamlFile) -> Result<BTreeMap<Part, Fact>> {
         let is_whole = incomplete.as_array().is_none_or(|names| !names.contains(&name.into()));
         // The file does not keep the cause, and only a feed would report it.
         let problem = Problem::new(None, HOST_UNREADABLE, None, String::new());
-        Ok((part, if is_whole { value.into() } else { Fact::incomplete(part, value, problem) }))
+        Ok((
+            part,
+            if is_whole {
+                Fact::of_copy(part, value)
+            } else {
+                Fact::incomplete(part, value, problem)
+            },
+        ))
     };
     host.into_iter().map(fact).collect()
 }

@@ -15,6 +15,7 @@ impl Reason {
     pub const CONFLICT: Self = Self::local("Conflict");
     pub const EFFECT_MISMATCH: Self = Self::local("EffectMismatch");
     pub const FIGHT: Self = Self::local("Fight");
+    pub const FORBIDDEN: Self = Self::local("Forbidden");
     pub const HOST_UNREADABLE: Self = Self::local("HostUnreadable");
     pub const INVALID_KEY: Self = Self::local("InvalidKey");
     pub const INVALID_OWNER: Self = Self::fleet_wide("InvalidOwner");

@@ -5,6 +5,7 @@ use std::fmt;
 use serde_json::Value;
 
 use self::{Needs::*, Refresh::*, Shape::*};
+use super::inventory;
 use crate::{
     expr,
     model::{Problem, Reason},
@@ -13,6 +14,9 @@ use crate::{
 pub const HOST_UNREADABLE: Reason = Reason::HOST_UNREADABLE;
 /// The field that marks a device which may not belong in its list, such as a drive that may be empty.
 pub const UNCERTAIN: &str = "uncertain";
+/// In what `nodeward facts` prints, the key that lists the parts which could not be read in full.
+/// What such a part lacks is unknown.
+pub const INCOMPLETE: &str = "incomplete";
 /// Where `nodeward-bootc.service` saves bootc's status, under `hostRoot`.
 pub const BOOTC_FOLDER: &str = "run/nodeward";
 
@@ -139,13 +143,22 @@ pub struct Fact {
     pub problems: Vec<Problem>,
     /// Keys are missing whose names nobody knows, so `input` cannot mark them as unknown.
     may_lack_keys: bool,
+    /// A field that the agent knows, but that this copy lacks.
+    pub withheld: Option<&'static str>,
 }
 
 impl Fact {
     /// For a part whose keys are not fixed. With `problems`, any key that it lacks is unknown.
     pub fn new(mut value: Value, problems: Vec<Problem>) -> Self {
         value.sort_all_objects();
-        Self { input: (&value).into(), value, may_lack_keys: !problems.is_empty(), problems }
+        let may_lack_keys = !problems.is_empty();
+        Self { input: (&value).into(), value, may_lack_keys, problems, withheld: None }
+    }
+
+    /// From an inventory or a file, which may lack the field that an inventory withholds.
+    pub fn of_copy(part: Part, value: Value) -> Self {
+        let withheld = inventory::withheld(part).filter(|field| value.get(field).is_none());
+        Self { withheld, ..value.into() }
     }
 
     /// A part that `problem` kept from being read in full. Each field that it lacks is unknown.
@@ -160,7 +173,7 @@ impl Fact {
             }
             _ => return Self::new(value, vec![problem]),
         };
-        Self { value, input, problems: vec![problem], may_lack_keys: false }
+        Self { value, input, problems: vec![problem], may_lack_keys: false, withheld: None }
     }
 
     /// Why some of it is missing. A saved copy does not keep that.
@@ -169,9 +182,10 @@ impl Fact {
     }
 
     /// Whether `input` can be trusted for `key`, or for all keys if none is given. It cannot when
-    /// a key is missing and a file that may have set it could not be read.
+    /// a key is missing and a file that may have set it could not be read, or when it is withheld.
     pub fn is_sure_of(&self, key: Option<&str>) -> bool {
-        !self.may_lack_keys || key.is_some_and(|key| self.value.get(key).is_some())
+        !self.may_lack_keys && self.withheld.is_none()
+            || key.is_some_and(|key| self.value.get(key).is_some())
     }
 }
 

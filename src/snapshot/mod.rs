@@ -6,6 +6,7 @@ mod chore;
 mod deleted;
 pub mod facts;
 pub mod finalizer;
+pub mod inventory;
 pub mod metrics;
 mod node_status;
 mod object;
@@ -192,7 +193,7 @@ impl Snapshot {
         shared.into()
     }
 
-    fn answer(&self, input: &Input) -> Option<&Answer> {
+    pub fn answer(&self, input: &Input) -> Option<&Answer> {
         self.answers.get(input)?.as_ref()
     }
 

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     model::{Node, Owner, Rank, Verdict, settings::SourceMode},
     plan::{Lister, NodeView, Report, Scope, Scopes},
-    snapshot::{Chores, Input, Meta, Resource, Snapshot, metrics},
+    snapshot::{Chores, Input, Meta, Resource, Snapshot, facts::Part, metrics},
 };
 
 macro_rules! register {
@@ -59,6 +59,11 @@ pub trait Source {
     /// What it needs to read, given what is known so far. What only an owner that selects the node
     /// needs, `report` asks for with [`Snapshot::request`].
     fn inputs(&self, context: &Context<'_>) -> Vec<Input>;
+
+    /// The facts that `report` may ask for on some node, so that a command can read them at one go.
+    fn facts(&self, _: &Snapshot) -> Vec<Part> {
+        Vec::new()
+    }
 
     fn report(&self, context: &Context<'_>, view: &NodeView<'_>) -> Report;
 
@@ -112,6 +117,11 @@ impl Sources {
     /// Every kind of owner, whatever the sources' modes are now.
     pub fn kinds(&self) -> Vec<Resource> {
         self.all().into_iter().flat_map(|(.., source)| source.kinds()).copied().collect()
+    }
+
+    /// The same, source by source.
+    pub fn kinds_by_source(&self) -> Vec<&'static [Resource]> {
+        self.all().into_iter().map(|(.., source)| source.kinds()).collect()
     }
 
     /// Whatever the sources' modes are now.

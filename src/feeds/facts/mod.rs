@@ -180,7 +180,10 @@ impl Feed {
         }
         let (update, delay) = match self.last.insert(reading) {
             Ok(fact) => {
-                fact.problems.iter().filter(|p| !self.problems.contains(p)).for_each(log::problem);
+                fact.problems
+                    .iter()
+                    .filter(|p| !self.problems.contains(p))
+                    .for_each(self.outlet.report);
                 self.problems.clone_from(&fact.problems);
                 let is_partial = fact.problems.iter().any(|p| p.id.reason == HOST_UNREADABLE);
                 (

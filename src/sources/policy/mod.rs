@@ -38,7 +38,8 @@ use crate::{
     plan::{Listing, NodeView, Report, Scope},
     snapshot,
     snapshot::{
-        Chores, Input, Meta, Object, Query, Resource, Watched,
+        Chores, Input, Meta, Object, Query, Resource, Snapshot, Watched,
+        facts::Part,
         finalizer::{self, Finalizers},
     },
 };
@@ -102,6 +103,12 @@ impl Source for Policies {
 
     fn inputs(&self, _: &Context<'_>) -> Vec<Input> {
         vec![Query::all::<Policy>().into()]
+    }
+
+    fn facts(&self, snapshot: &Snapshot) -> Vec<Part> {
+        let policies = snapshot.all::<Policy>().unwrap_or_default();
+        let bodies = policies.iter().filter_map(|policy| policy.body.ok()?.body.as_ref().ok());
+        bodies.flat_map(|body| body.reads.parts.iter().copied()).collect()
     }
 
     fn report(&self, context: &Context<'_>, view: &NodeView<'_>) -> Report {

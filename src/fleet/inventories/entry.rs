@@ -1,0 +1,138 @@
+//! One NodeInventory, as the commands keep it. Its node may have forged it, so it is bounded, and
+//! it stays JSON until a part is needed.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    sync::Arc,
+};
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::{
+    model::Problem,
+    snapshot::{
+        Answer,
+        facts::{Fact, HOST_UNREADABLE, Part},
+        inventory::{MOST_AGENT_BYTES, MOST_HOST_BYTES},
+    },
+};
+
+/// The API server spells `<`, `>` and `&` in six bytes, and a later release may add parts.
+const LEEWAY: usize = 2;
+
+/// Why a node has no inventory to go by. Each reads after a list of nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub enum Lack {
+    #[error("there is no NodeInventory")]
+    Absent,
+    #[error("the NodeInventory is of an earlier Node")]
+    Outdated,
+    #[error("the NodeInventory cannot be read")]
+    Unreadable,
+    #[error("you may not list NodeInventory objects")]
+    Forbidden,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Entry {
+    /// Empty if no Node owns it.
+    pub node_uid: Box<str>,
+    pub agent: Arc<str>,
+    /// Of the parts that were asked for, those on which it has a word.
+    pub parts: Box<[(Part, Reading)]>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Reading {
+    Whole(Arc<str>),
+    Incomplete(Arc<str>),
+    Unreadable,
+}
+
+/// One copy of each text. Most nodes of a fleet have the same settings and the same hardware.
+#[derive(Default)]
+pub struct Texts(HashSet<Arc<str>>);
+
+impl Texts {
+    fn share(&mut self, json: &RawValue) -> Arc<str> {
+        self.0.get(json.get()).cloned().unwrap_or_else(|| {
+            let text = Arc::<str>::from(json.get());
+            self.0.insert(text.clone());
+            text
+        })
+    }
+}
+
+#[derive(Deserialize)]
+struct Wire<'a> {
+    metadata: Metadata,
+    #[serde(borrow)]
+    spec: Spec<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    #[serde(default)]
+    owner_references: Vec<Reference>,
+}
+
+#[derive(Deserialize)]
+struct Reference {
+    kind: String,
+    uid: String,
+}
+
+#[derive(Deserialize)]
+struct Spec<'a> {
+    #[serde(borrow)]
+    agent: &'a RawValue,
+    #[serde(borrow)]
+    host: &'a RawValue,
+    #[serde(default)]
+    incomplete: Vec<String>,
+    #[serde(default)]
+    unreadable: Vec<String>,
+}
+
+impl Entry {
+    /// Keeps only `parts`. None if it cannot be read.
+    pub fn parse(json: &str, parts: &BTreeSet<Part>, texts: &mut Texts) -> Option<Self> {
+        let Wire { metadata, spec } = serde_json::from_str(json).ok()?;
+        if spec.agent.get().len() > MOST_AGENT_BYTES * LEEWAY
+            || spec.host.get().len() > MOST_HOST_BYTES * LEEWAY
+        {
+            return None;
+        }
+        let host: BTreeMap<String, &RawValue> = serde_json::from_str(spec.host.get()).ok()?;
+        let parts = parts.iter().filter_map(|&part| {
+            let is_in = |names: &[String]| names.iter().any(|name| name == part.name());
+            let reading = match host.get(part.name()) {
+                Some(json) if is_in(&spec.incomplete) => Reading::Incomplete(texts.share(json)),
+                Some(json) => Reading::Whole(texts.share(json)),
+                None => is_in(&spec.unreadable).then_some(Reading::Unreadable)?,
+            };
+            Some((part, reading))
+        });
+        let owner = metadata.owner_references.into_iter().find(|owner| owner.kind == "Node");
+        Some(Self {
+            parts: parts.collect(),
+            node_uid: owner.map(|owner| owner.uid).unwrap_or_default().into(),
+            agent: texts.share(spec.agent),
+        })
+    }
+
+    /// What the agent's own feed has for `part`. None if the inventory does not say.
+    pub fn answer(&self, part: Part) -> Option<Answer> {
+        Some(match &self.parts.iter().find(|(its, _)| *its == part)?.1 {
+            Reading::Whole(json) => Answer::Host(Fact::of_copy(part, json.parse().ok()?)),
+            Reading::Incomplete(json) => {
+                let cause = "Run `nodeward facts` on the node to see which file is at fault";
+                let problem = Problem::new(None, HOST_UNREADABLE, None, cause.into());
+                Answer::Host(Fact::incomplete(part, json.parse().ok()?, problem))
+            }
+            Reading::Unreadable => Answer::Failure,
+        })
+    }
+}

@@ -1,0 +1,109 @@
+//! Chooses the guard and the sources by which each node is forecast, and can say where they and the
+//! facts came from.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use super::inventories::{Entry, Lack};
+use crate::config::{Config, Origin};
+
+pub struct Settings {
+    /// For a node with no inventory, or for all if a person gave it.
+    pub common: Arc<Config>,
+    /// The last inventory's settings, with their text. The next node usually has the same.
+    last: Option<(Arc<str>, Arc<Config>)>,
+    lacks: BTreeMap<String, Lack>,
+    has_used_inventories: bool,
+    has_used_common: bool,
+    /// The sources that some node enforces.
+    enforced: BTreeSet<&'static str>,
+}
+
+pub struct Choice {
+    pub config: Arc<Config>,
+    /// Whether the cluster supplied `config`, so that the caller may not be allowed all it reads.
+    pub is_found: bool,
+    pub has_inventory: bool,
+}
+
+impl Settings {
+    pub fn new(common: &Config) -> Self {
+        let (last, lacks, has_used_inventories, has_used_common, enforced) = Default::default();
+        let common = Arc::new(common.clone());
+        Self { common, last, lacks, has_used_inventories, has_used_common, enforced }
+    }
+
+    pub fn choose(&mut self, node: &str, entry: Result<Arc<Entry>, Lack>) -> Choice {
+        let own = entry.and_then(|entry| match self.common.origin {
+            Origin::Given => Ok(None),
+            _ => self.read(&entry.agent).map(Some),
+        });
+        match own {
+            Ok(_) => self.lacks.remove(node),
+            Err(lack) => self.lacks.insert(node.to_owned(), lack),
+        };
+        let (has_inventory, own) = (own.is_ok(), own.ok().flatten());
+        self.has_used_inventories |= has_inventory;
+        self.has_used_common |= own.is_none();
+        let is_found = own.is_some() || matches!(self.common.origin, Origin::Cluster(_));
+        let config = own.unwrap_or_else(|| self.common.clone());
+        self.enforced.extend(config.sources.enforcing().iter().map(|source| source.name));
+        Choice { config, is_found, has_inventory }
+    }
+
+    fn read(&mut self, agent: &Arc<str>) -> Result<Arc<Config>, Lack> {
+        if let Some((_, config)) = self.last.as_ref().filter(|(text, _)| text == agent) {
+            return Ok(config.clone());
+        }
+        let config = Arc::new(Config::of_inventory(agent).map_err(|_| Lack::Unreadable)?);
+        self.last = Some((agent.clone(), config.clone()));
+        Ok(config)
+    }
+
+    /// Whether any node goes by the common settings. With no node at all, they are all there is.
+    pub fn uses_common(&self) -> bool {
+        self.has_used_common || !self.has_used_inventories
+    }
+
+    /// Whether any node's settings came from the cluster.
+    pub fn any_is_found(&self) -> bool {
+        match self.common.origin {
+            Origin::Given => false,
+            Origin::Machine => self.has_used_inventories,
+            Origin::Cluster(_) => true,
+        }
+    }
+
+    pub fn is_enforced(&self, source: &str) -> bool {
+        self.enforced.contains(source)
+            || self.uses_common()
+                && self.common.sources.enforcing().iter().any(|it| it.name == source)
+    }
+
+    /// A fleet with no inventories hears nothing of them.
+    pub fn notes(&self) -> Vec<String> {
+        let what = if self.common.origin == Origin::Given { "facts" } else { "facts and settings" };
+        let own = self
+            .has_used_inventories
+            .then(|| format!("A node's {what} are from its NodeInventory."));
+        let mut nodes = BTreeMap::<_, Vec<_>>::new();
+        for (node, lack) in &self.lacks {
+            if self.has_used_inventories || matches!(lack, Lack::Outdated | Lack::Unreadable) {
+                nodes.entry(lack).or_default().push(node);
+            }
+        }
+        let lacks = nodes.iter().map(|(lack, nodes)| {
+            format!("The {what} of {} are uncertain: {lack}.", super::some(nodes))
+        });
+        let whose = if self.has_used_inventories { "The other agents'" } else { "The agents'" };
+        let common = match &self.common.origin {
+            Origin::Cluster(place) if self.uses_common() => {
+                Some(format!("{whose} guard and sources are from {place}."))
+            }
+            _ => None,
+        };
+        own.into_iter().chain(lacks).chain(common).collect()
+    }
+}
