@@ -1210,6 +1210,73 @@ items:
     spec:
       policyName: nodeward-lvms
       validationActions: [Deny]
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata:
+      name: nodeward-inventories
+      labels:
+        app.kubernetes.io/name: nodeward
+        app.kubernetes.io/version: "0.1.0"
+      annotations: {argocd.argoproj.io/sync-wave: "-1"}
+    spec:
+      failurePolicy: Fail
+      matchConstraints:
+        resourceRules:
+          - apiGroups: ["nodeward.dev"]
+            apiVersions: ["*"]
+            resources: [nodeinventories, nodeinventories/*]
+            operations: [CREATE, UPDATE, DELETE]
+      matchConditions:
+        - name: agents
+          expression: >-
+            request.userInfo.username == 'system:serviceaccount:nodeward:nodeward'
+            || request.userInfo.username.startsWith('nodeward:node:')
+            || 'nodeward:agents' in request.userInfo.?groups.orValue([])
+      variables:
+        - name: node
+          expression: >-
+            request.userInfo.username.startsWith('nodeward:node:')
+            ? request.userInfo.username.substring(size('nodeward:node:'))
+            : request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+        - name: before
+          expression: "oldObject == null ? dyn({}) : dyn(oldObject.metadata)"
+        - name: after
+          expression: "object == null ? dyn({}) : dyn(object.metadata)"
+        - name: owners
+          expression: variables.after.?ownerReferences.orValue([])
+      validations:
+        - expression: variables.node != ''
+          reason: Forbidden
+          message: >-
+            This credential is bound to no node. Use the token of a pod on the node, or the identity that
+            `nodeward enroll` grants.
+        - expression: request.operation != 'DELETE'
+          reason: Forbidden
+          message: An agent may not delete a NodeInventory. Use another credential.
+        - expression: variables.after.?name.orValue('') == variables.node
+          reason: Forbidden
+          messageExpression: >-
+            'The agent of ' + variables.node + ' may write only its own NodeInventory.'
+        - expression: >-
+            size(variables.owners) == 1 && variables.owners.all(o, o.apiVersion == 'v1' && o.kind == 'Node'
+              && o.name == variables.node && !o.?blockOwnerDeletion.orValue(false))
+          reason: Forbidden
+          message: A NodeInventory must have its own Node as its one owner, and not block that Node's deletion.
+        - expression: >-
+            ['labels', 'annotations', 'finalizers'].all(k, variables.after[?k] == variables.before[?k])
+          reason: Forbidden
+          message: An agent may not change a NodeInventory's labels, annotations or finalizers. Use another credential.
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata:
+      name: nodeward-inventories
+      labels:
+        app.kubernetes.io/name: nodeward
+        app.kubernetes.io/version: "0.1.0"
+      annotations: {argocd.argoproj.io/sync-wave: "-1"}
+    spec:
+      policyName: nodeward-inventories
+      validationActions: [Deny]
   - apiVersion: rbac.authorization.k8s.io/v1
     kind: ClusterRoleBinding
     metadata:

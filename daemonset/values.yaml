@@ -14,6 +14,9 @@ imagePullSecrets: []
 config:
   # Also the host's folder. It is mounted only for lvms.
   stateDir: /var/lib/nodeward
+  # Each agent publishes its host's facts and its settings as a NodeInventory, for `nodeward plan`
+  # and `nodeward facts`. Turning it off deletes them.
+  inventory: false
   guard:
     allow: []
     deny: []

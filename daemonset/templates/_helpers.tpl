@@ -42,7 +42,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- print .Values.image.repository ":" $tag }}
 {{- end }}
 
-{{/* The agent's file. A source that is off by default is left out while it is off. */}}
+{{/* The agent's file. A source or a feature that is off by default is left out while it is off. */}}
 {{- define "nodeward.config" -}}
 {{- $config := set (deepCopy .Values.config) "hostRoot" "/host" }}
 {{- with .Values.monitoring }}
@@ -55,6 +55,9 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 {{- if not (include "nodeward.keepsState" .) }}
   {{- $_ := unset $config "stateDir" }}
+{{- end }}
+{{- if not .Values.config.inventory }}
+  {{- $_ := unset $config "inventory" }}
 {{- end }}
 {{- range $name, $source := omit .Values.config.sources "policy" }}
   {{- if eq $source.mode "disabled" }}

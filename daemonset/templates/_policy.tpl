@@ -1,4 +1,4 @@
-{{/* What the three admission policies share. */}}
+{{/* What the admission policies share. */}}
 
 {{/* Takes a group and a resource. */}}
 {{- define "nodeward.admission.rule" -}}
@@ -40,13 +40,26 @@ differ. The cost is linear, and no field is named, so one that a later Kubernete
 {{ include "nodeward.admission.changed" (list . (printf "variables.metadataBefore.?%s.orValue({})" .) (printf "variables.metadataAfter.?%s.orValue({})" .)) }}
 {{- end }}
 
-{{/* Takes, as CEL lists, the `parts` of the object and the `metadata` that may change. */}}
-{{- define "nodeward.admission.variables" -}}
+{{/* The node that the credential is bound to, or nothing. */}}
+{{- define "nodeward.admission.node" -}}
 - name: node
   expression: >-
     request.userInfo.username.startsWith('nodeward:node:')
     ? request.userInfo.username.substring(size('nodeward:node:'))
     : request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+{{- end }}
+
+{{- define "nodeward.admission.isBound" -}}
+- expression: variables.node != ''
+  reason: Forbidden
+  message: >-
+    This credential is bound to no node. Use the token of a pod on the node, or the identity that
+    `nodeward enroll` grants.
+{{- end }}
+
+{{/* Takes, as CEL lists, the `parts` of the object and the `metadata` that may change. */}}
+{{- define "nodeward.admission.variables" -}}
+{{ include "nodeward.admission.node" . }}
 {{ include "nodeward.admission.changed" (list "parts" "dyn(oldObject)" "dyn(object)") }}
 {{ include "nodeward.admission.changed" (list "metadata" "dyn(oldObject.metadata)" "dyn(object.metadata)") }}
 - name: foreignFields
@@ -58,11 +71,7 @@ differ. The cost is linear, and no field is named, so one that a later Kubernete
 {{- end }}
 
 {{- define "nodeward.admission.validations" -}}
-- expression: variables.node != ''
-  reason: Forbidden
-  message: >-
-    This credential is bound to no node. Use the token of a pod on the node, or the identity that
-    `nodeward enroll` grants.
+{{ include "nodeward.admission.isBound" . }}
 - expression: request.operation == 'UPDATE' && request.?subResource.orValue('') == ''
   reason: Forbidden
   message: An agent may not create or delete this, or write its status. Use another credential.

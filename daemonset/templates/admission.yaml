@@ -6,14 +6,14 @@ policy, binding it is the last thing to appear and the first to go.
 Argo CD goes by the sync waves instead. Helm 4 loses the List when it has a post-renderer, and Flux's
 kustomize-controller sorts by kind; docs/guides/security.md says what to do there.
 
-All three policies exist whichever sources are on, so no upgrade can grant ahead of them.
+All the policies exist whichever features are on, so no upgrade can grant ahead of them.
 */ -}}
 apiVersion: v1
 kind: List
 metadata:
   name: nodeward
 items:
-  {{- range $name := list "nodeward-nodes" "nodeward-holds" "nodeward-lvms" }}
+  {{- range $name := list "nodeward-nodes" "nodeward-holds" "nodeward-lvms" "nodeward-inventories" }}
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
     metadata:
@@ -37,3 +37,6 @@ items:
   {{- end }}
   - {{ include "nodeward.binding" (dict "root" . "name" "nodeward-write-nodes") | indent 4 | trim }}
   - {{ include "nodeward.binding" (dict "root" . "name" "nodeward-write-owners" "enrolled" true) | indent 4 | trim }}
+  {{- if .Values.config.inventory }}
+  - {{ include "nodeward.binding" (dict "root" . "name" "nodeward-write-inventories" "enrolled" true) | indent 4 | trim }}
+  {{- end }}
