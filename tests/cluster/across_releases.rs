@@ -11,7 +11,7 @@ use std::{
 use serde_json::{Value, json};
 use testbed::{Api, CHART, FirstRelease, Helm};
 
-use crate::{commands::Ran, gates::Host, release::*, support::*};
+use crate::{commands::Ran, gates::Host, inventory::INVENTORIES, release::*, support::*};
 
 const NODE: &str = "worker-1";
 const MACHINE: &str = "Machine.cluster.x-k8s.io/default/worker-1";
@@ -280,12 +280,15 @@ fn an_upgrade_a_rollback_and_another_upgrade_write_no_node_and_lose_no_key() {
 
     let mut more_values = values.clone();
     ADDITIONS.iter().for_each(|addition| merge(&mut more_values, yaml(addition.chart_values)));
+    // This addition shows beside the Node, and not on it.
+    more_values["config"]["inventory"] = json!(true);
     let new = scene.upgrade(&more_values);
     ADDITIONS.iter().for_each(|addition| cluster.api.apply(addition.owners).unwrap());
     let agent = scene.spawn(&new, &[]);
     for Addition { witness, value, .. } in ADDITIONS {
         scene.await_shown("additions", witness, Some(value));
     }
+    let inventory = cluster.await_inventory(NODE, |_| true);
     agent.stop();
     let keys_alone = || {
         let mut shown = shown(&cluster.node(NODE));
@@ -295,6 +298,7 @@ fn an_upgrade_a_rollback_and_another_upgrade_write_no_node_and_lose_no_key() {
     let with_additions = keys_alone();
     scene.run_once(&old);
     assert_eq!(keys_alone(), with_additions);
+    assert_eq!(cluster.await_inventory(NODE, |_| true), inventory);
 
     let agent = scene.spawn(&new, &[]);
     let owners =
@@ -302,6 +306,7 @@ fn an_upgrade_a_rollback_and_another_upgrade_write_no_node_and_lose_no_key() {
     let owners = Vec::from_iter(owners.flat_map(objects));
     owners.iter().for_each(|owner| cluster.delete(owner));
     scene.upgrade(&values);
+    until("the inventories have gone", || matches!(cluster.api.find(INVENTORIES), Ok(None)));
     // Helm keeps the policies that the additions' values made.
     let from_values = "--selector=app.kubernetes.io/name=nodeward";
     cluster.kubectl(&["delete", "nodepolicies", from_values, "--timeout=60s"], "").unwrap();

@@ -70,9 +70,10 @@ fn install_yaml_is_what_the_chart_renders() {
 
 #[test]
 fn the_charts_crd_and_version_are_the_binarys() {
-    let printed = Command::new(NODEWARD).arg("crd").output().unwrap().stdout;
-    let file = fs::read_to_string(format!("{CHART}/files/crd.yaml")).unwrap();
-    assert!(yaml(&file) == yaml(str::from_utf8(&printed).unwrap()), "the CRD {STALE}");
+    let printed = Command::new(NODEWARD).args(["crd", "--all"]).output().unwrap().stdout;
+    let read = |name| yaml(&fs::read_to_string(format!("{CHART}/files/{name}.yaml")).unwrap());
+    let files = ["crd", "inventory-crd"].map(read);
+    assert!(objects(str::from_utf8(&printed).unwrap()) == files, "a CRD {STALE}");
     let objects = render("").unwrap();
     let crd = find(&objects, "CustomResourceDefinition", "nodepolicies.nodeward.dev").unwrap();
     assert_eq!(crd["metadata"]["labels"]["app.kubernetes.io/version"], env!("CARGO_PKG_VERSION"));
@@ -80,7 +81,8 @@ fn the_charts_crd_and_version_are_the_binarys() {
 
 #[test]
 fn helm_finds_no_fault() {
-    let everything = "{openshift: {scc: true}, lvms: {deviceAccess: true}, config: {sources: {
+    let everything =
+        "{openshift: {scc: true}, lvms: {deviceAccess: true}, config: {inventory: true, sources: {
         lvms: {mode: enforce}, clusterApi: {mode: enforce, namespace: a, clusterName: b}}}}";
     for values in ["", everything, "policies: {a: {allNodes: true}}", "daemonSet: {enabled: false}"]
     {
@@ -129,6 +131,7 @@ fn every_setting_passes_through_to_the_agent() {
     sources.values_mut().for_each(|source| source["mode"] = json!("observe"));
     sources["clusterApi"]["namespace"] = json!("a");
     sources["clusterApi"]["clusterName"] = json!("b");
+    config["inventory"] = json!(true);
     for set_by_the_chart in ["hostRoot", "enrolled"] {
         config[set_by_the_chart] = Value::Null;
     }
@@ -219,6 +222,12 @@ fn permissions_follow_the_sources() {
         ("{}", "{}", "", &[][..]),
         ("{policy: {mode: enforce}}", "{}", "nodepolicies", &["patch nodes", "patch nodepolicies"]),
         ("{policy: {mode: observe}}", "{}", "nodepolicies", &[]),
+        (
+            "{}",
+            "config: {inventory: true}",
+            "nodeinventories",
+            &["create nodeinventories", "update nodeinventories"],
+        ),
         ("{policy: {mode: observe, pods: true}}", "{}", "nodepolicies pods csinodes", &[]),
         (
             "{policy: {mode: observe}}",
@@ -364,7 +373,7 @@ fn argo_cd_is_told_the_order_and_what_to_keep() {
     let (guards, rest): (Vec<_>, Vec<_>) = objects
         .iter()
         .partition(|o| o["kind"].as_str().unwrap().starts_with("ValidatingAdmission"));
-    assert_eq!(guards.len(), 6);
+    assert_eq!(guards.len(), 8);
     assert!(guards.into_iter().map(wave).max() < rest.into_iter().map(wave).min());
 
     // It would run a hook only once every pod is healthy, and delete it at each sync.

@@ -5,7 +5,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::{inventory::inventory_of, support::*};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
@@ -86,8 +86,13 @@ fn every_report_has_what_it_had() {
         ("explain", "explain worker-1"),
         ("validate", "validate bad.json other.yaml"),
         ("cleanup", "cleanup --all --dry-run"),
+        ("facts-all", "facts --all"),
         ("enroll", "enroll worker-1"),
     ] {
+        if name == "facts-all" {
+            cluster.install_inventories();
+            cluster.api.create(&inventory_of(&cluster.node("worker-1"))).unwrap();
+        }
         let report = cluster.nodeward_with(&format!("{words} -o json"), &files);
         assert_has(
             &report.json(),

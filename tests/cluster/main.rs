@@ -31,6 +31,7 @@ mod holds;
 mod installed;
 mod installers;
 mod intel_tas;
+mod inventory;
 mod kubeconfigs;
 mod kubelet;
 mod lifecycle;
