@@ -30,7 +30,7 @@ use crate::{
     host,
     plan::Memory,
     runtime,
-    snapshot::{Input, Snapshot},
+    snapshot::{Input, Snapshot, finalizer::Finalizers},
     sources::Enabled,
     telemetry::{log, service, stats::STATS},
 };
@@ -158,14 +158,23 @@ impl<'a> Agent<'a> {
     }
 
     async fn wait(&mut self, until: Option<Instant>, news: impl Future<Output = ()>) {
+        let awaits_versions = self.owner_check.awaits_versions() || self.is_a_finalizer_due();
         let changed = async {
             tokio::select! {
                 biased;
                 () = news => {}
-                () = self.feeds.changed(&mut self.snapshot) => {}
+                () = self.feeds.changed(&mut self.snapshot, awaits_versions) => {}
             }
         };
         service::idle(until, changed).await;
+    }
+
+    /// Its patch carries the owner's version, which the worker gets only at a pass.
+    fn is_a_finalizer_due(&self) -> bool {
+        let context = self.config.context(self.node_name, &self.snapshot);
+        self.sources.iter().filter(|it| it.source.finalized_kind().is_some()).any(|it| {
+            it.source.chores(&context).get().is_some_and(|Finalizers(due)| !due.is_empty())
+        })
     }
 
     /// For systemd, the probes and the metrics.

@@ -111,6 +111,11 @@ impl OwnerCheck {
         (self.lag, self.reported) = (None, None);
     }
 
+    /// Whether a lift waits for the watches to bring certain versions.
+    pub fn awaits_versions(&self) -> bool {
+        self.lag.is_some()
+    }
+
     /// Why the owners cannot be read, while a lift waits for that.
     pub fn problem(&self) -> Option<Reason> {
         self.reported

@@ -3,6 +3,7 @@
 mod facts;
 mod metrics;
 mod objects;
+mod revisions;
 mod running;
 
 use tokio::sync::mpsc::Sender;
@@ -19,6 +20,8 @@ pub enum Update {
     /// There are no objects, because their CRD is confirmed absent.
     Undefined,
     Put(Stored),
+    /// An object has a new version, and nothing else that is read of it has changed.
+    Version(Meta),
     Gone(Meta),
     /// Unknown for a moment, for an ordinary reason.
     Pending,

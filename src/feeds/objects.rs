@@ -4,11 +4,11 @@ use std::{convert::Infallible, sync::OnceLock, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-use super::{Outage, Outlet, Update};
+use super::{Outage, Outlet, Update, revisions::Revisions};
 use crate::{
     cluster::{Backoff, Cluster, Detail, Event, Failure, Selection, between},
     model::Reason,
-    snapshot::{Query, Resource, Target},
+    snapshot::{Meta, Query, Resource, Target},
 };
 
 const CRDS: Resource = Resource {
@@ -111,19 +111,27 @@ impl Follower<'_> {
     }
 
     async fn list_and_watch(&self, selection: &Selection<'_>) -> Result<Infallible, Failure> {
-        let mut objects = Vec::new();
-        let version =
-            selection.list(|meta, json| objects.extend(self.query.store(&meta, json))).await?;
+        let (mut objects, mut revisions) = (Vec::new(), Revisions::of(self.query));
+        let keep = |meta: Meta, json: &str| {
+            revisions.note(&meta);
+            objects.extend(self.query.store(&meta, json));
+        };
+        let version = selection.list(keep).await?;
         // A list that no watch keeps current is not worth acting on.
         let mut watch = selection.watch(version).await?;
         self.opened.get_or_init(Instant::now);
         self.outlet.send(Update::Answer(objects.into_iter().collect())).await;
         loop {
             let update = match watch.next().await? {
+                Event::Put(meta, _) if revisions.has(&meta) => Update::Version(meta),
                 Event::Put(meta, json) => {
+                    revisions.note(&meta);
                     self.query.store(&meta, json.get()).map_or(Update::Gone(meta), Update::Put)
                 }
-                Event::Gone(meta) => Update::Gone(meta),
+                Event::Gone(meta) => {
+                    revisions.forget(&meta);
+                    Update::Gone(meta)
+                }
             };
             self.outlet.send(update).await;
         }

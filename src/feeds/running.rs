@@ -95,12 +95,14 @@ impl Feeds {
         self.next_tag += 1;
     }
 
-    /// Waits for an update, and takes along those that are queued behind it.
-    pub async fn changed(&mut self, snapshot: &mut Snapshot) {
-        let mut next = self.receiver.recv().await;
+    /// Waits for an update, and takes along those that are queued behind it. A mere new version
+    /// enters the snapshot too, but ends the wait only for a caller that `awaits_versions`.
+    pub async fn changed(&mut self, snapshot: &mut Snapshot, awaits_versions: bool) {
+        let (mut next, mut is_news) = (self.receiver.recv().await, awaits_versions);
         while let Some((tag, update)) = next {
+            is_news |= !matches!(update, Update::Version(_));
             self.apply(snapshot, tag, update);
-            next = self.receiver.try_recv().ok();
+            next = if is_news { self.receiver.try_recv().ok() } else { self.receiver.recv().await };
         }
     }
 
@@ -152,6 +154,7 @@ impl Feeds {
         let mut recovered = None;
         match update {
             Update::Put(object) => return snapshot.put(input, object, runtime::now()),
+            Update::Version(meta) => return snapshot.set_version(input, meta),
             Update::Gone(meta) => return snapshot.remove(input, &meta, runtime::now()),
             Update::Answer(answer) => {
                 snapshot.set(input.clone(), Some(answer));

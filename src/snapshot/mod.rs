@@ -304,6 +304,15 @@ impl Snapshot {
         }
     }
 
+    /// Gives an object its new version, and keeps its body with all that is cached there.
+    pub fn set_version(&mut self, input: &Input, meta: Meta) {
+        if let Some(Some(Answer::Objects(objects))) = self.answers.get_mut(input)
+            && let Some(object) = objects.get_mut(&meta.place())
+        {
+            object.meta.resource_version = meta.resource_version;
+        }
+    }
+
     pub fn remove(&mut self, input: &Input, meta: &Meta, now: Instant) {
         if let Some(Some(Answer::Objects(objects))) = self.answers.get_mut(input) {
             let old = objects.remove(&meta.place());

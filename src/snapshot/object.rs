@@ -54,6 +54,10 @@ pub struct Object<'a, T> {
 }
 
 impl Stored {
+    pub fn meta(&self) -> &Meta {
+        &self.meta
+    }
+
     /// None if it was read as another type.
     pub fn object<T: 'static>(&self) -> Option<Object<'_, T>> {
         let body = match &self.body {

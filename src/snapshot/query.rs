@@ -30,6 +30,8 @@ impl Resource {
 /// The fields that a source keeps of one kind of object. They are read once for each change.
 pub trait Watched: DeserializeOwned + Send + Sync + 'static {
     const RESOURCE: Resource;
+    /// Whether they all come from `spec`, so that they change only with the generation.
+    const SPEC_ONLY: bool = false;
 }
 
 impl Watched for Node {
@@ -74,12 +76,14 @@ pub struct Query {
 
 impl Query {
     pub fn all<T: Watched>() -> Self {
-        Self::of::<T>(Target::Known(T::RESOURCE))
+        let mut query = Self::of::<T>(Target::Known(T::RESOURCE));
+        query.reader.spec_only = T::SPEC_ONLY;
+        query
     }
 
     pub fn of<T: DeserializeOwned + Send + Sync + 'static>(target: Target) -> Self {
         let parse = |json: &str| read::<T>(json).map(|body| Arc::new(body) as _);
-        let reader = Reader { id: TypeId::of::<T>(), parse, ids: |_| Vec::new() };
+        let reader = Reader { id: TypeId::of::<T>(), parse, ids: |_| Vec::new(), spec_only: false };
         Self {
             cluster: None,
             target,
@@ -147,6 +151,11 @@ impl Query {
         self.wanted.is_some()
     }
 
+    /// See [`Watched::SPEC_ONLY`].
+    pub fn reads_spec_only(&self) -> bool {
+        self.reader.spec_only
+    }
+
     /// Whether it is the same for every node.
     pub fn is_shared(&self) -> bool {
         self.field.is_none() && self.wanted.is_none()
@@ -194,6 +203,7 @@ struct Reader {
     parse: fn(&str) -> Body,
     /// For a search.
     ids: fn(&str) -> Vec<String>,
+    spec_only: bool,
 }
 
 impl PartialEq for Reader {
