@@ -81,6 +81,8 @@ spec:
   names:
     kind: NodePolicy
     plural: nodepolicies
+    shortNames:
+    - nodepol
     singular: nodepolicy
   scope: Cluster
   versions:

@@ -157,6 +157,22 @@ daemonSet:
   podLabels: {}
   podAnnotations: {}
 
+# One pod that writes each NodePolicy's status, for kubectl, Flux and Argo CD. No agent needs it.
+publisher:
+  # The CRD has a status only while this is true.
+  enabled: false
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  priorityClassName: ""
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 256Mi}
+  # More variables, as for daemonSet.env.
+  env: []
+  podLabels: {}
+  podAnnotations: {}
+
 # The agents' own priority level in API Priority and Fairness.
 flowControl:
   enabled: true

@@ -8,10 +8,42 @@ spec:
   names:
     kind: NodePolicy
     plural: nodepolicies
+    shortNames:
+    - nodepol
     singular: nodepolicy
   scope: Cluster
   versions:
   - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.nodes.selected
+      name: Selected
+      type: integer
+    - jsonPath: .status.nodes.current
+      name: Current
+      type: integer
+    - jsonPath: .status.nodes.pending
+      name: Pending
+      type: integer
+    - jsonPath: .status.nodes.problem
+      name: Problem
+      type: integer
+    - jsonPath: .status.nodes.matched
+      name: Matched
+      priority: 1
+      type: integer
+    - jsonPath: .status.nodes.waiting
+      name: Waiting
+      priority: 1
+      type: integer
+    - jsonPath: .status.nodes.notReady
+      name: Not-Ready
+      priority: 1
+      type: integer
     - jsonPath: .spec.nodeSelector
       name: Selector
       type: string
@@ -454,9 +486,103 @@ spec:
               rule: "!(has(self.taints) && has(self.startupTaints) && self.taints.exists(a, self.startupTaints.exists(b, a.key == b.key && a.effect == b.effect)))"
             - message: a key is in both startupTaints and remove.taints
               rule: "!(has(self.startupTaints) && has(self.remove) && has(self.remove.taints) && self.startupTaints.exists(a, self.remove.taints.exists(b, a.key == b.key && a.effect == b.effect)))"
+          status:
+            description: >-
+              How far the nodes have followed the policy. Only `nodeward status --publish`
+              writes it.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling and Stalled. One of them is True.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: Since when it has had this status for this generation.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, and a few of the nodes.
+                      type: string
+                    observedGeneration:
+                      description: The generation that it describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, as one word.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - observedGeneration
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              nodes:
+                description: Numbers of nodes.
+                properties:
+                  current:
+                    description: Those that have what it wants.
+                    format: int64
+                    type: integer
+                  limited:
+                    description: Those that a limit keeps waiting.
+                    format: int64
+                    type: integer
+                  matched:
+                    description: The selected ones on which its when, if it has one, is true.
+                    format: int64
+                    type: integer
+                  notReady:
+                    description: Those that are NotReady. They are counted in their states too.
+                    format: int64
+                    type: integer
+                  pending:
+                    description: Those that have yet to follow a change.
+                    format: int64
+                    type: integer
+                  problem:
+                    description: Those on which it has a problem.
+                    format: int64
+                    type: integer
+                  selected:
+                    description: Those that the policy selects.
+                    format: int64
+                    type: integer
+                  waiting:
+                    description: Those that still have one of its start-up taints.
+                    format: int64
+                    type: integer
+                required:
+                - current
+                - limited
+                - matched
+                - notReady
+                - pending
+                - problem
+                - selected
+                - waiting
+                type: object
+              observedGeneration:
+                description: The generation that the rest describes.
+                format: int64
+                type: integer
+            type: object
         required:
         - spec
         title: NodePolicy
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}

@@ -18,7 +18,17 @@ app.kubernetes.io/name: nodeward
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 
-{{/* These three are "true" or empty. */}}
+{{/* Another name than the agents' keeps its pods out of their DaemonSet and their PodMonitor. */}}
+{{- define "nodeward.publisherLabels" -}}
+app.kubernetes.io/name: nodeward-publisher
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* These four are "true" or empty. After `helm upgrade --reuse-values`, `publisher` may be absent. */}}
+{{- define "nodeward.publishes" -}}
+{{ if dig "enabled" false (.Values.publisher | default dict) }}true{{ end }}
+{{- end }}
+
 {{- define "nodeward.keepsState" -}}
 {{ if ne .Values.config.sources.lvms.mode "disabled" }}true{{ end }}
 {{- end }}

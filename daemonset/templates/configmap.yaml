@@ -1,4 +1,4 @@
-{{- if .Values.daemonSet.enabled }}
+{{- if or .Values.daemonSet.enabled (include "nodeward.publishes" .) }}
 apiVersion: v1
 kind: ConfigMap
 metadata:

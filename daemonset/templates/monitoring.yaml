@@ -21,6 +21,24 @@ spec:
       relabelings:
         - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
 {{- end }}
+{{- if and $monitoring.podMonitor.enabled (include "nodeward.publishes" .) }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: nodeward-publisher
+  namespace: {{ include "nodeward.namespace" . | quote }}
+  labels:
+    {{- merge (dict) $labels $monitoring.podMonitor.labels | toYaml | nindent 4 }}
+spec:
+  jobLabel: app.kubernetes.io/name
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: nodeward-publisher
+  podMetricsEndpoints:
+    - port: metrics
+      interval: {{ $monitoring.podMonitor.interval }}
+{{- end }}
 {{- if $monitoring.alerts.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -31,5 +49,10 @@ metadata:
   labels:
     {{- merge (dict) $labels $monitoring.alerts.labels | toYaml | nindent 4 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+  {{- $groups := (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
+  {{- if include "nodeward.publishes" . }}
+    {{- $groups = concat $groups (.Files.Get "files/publisher-alerts.yaml" | fromYaml).groups }}
+  {{- end }}
+  groups:
+    {{- toYaml $groups | nindent 4 }}
 {{- end }}

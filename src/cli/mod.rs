@@ -11,6 +11,8 @@ mod output;
 mod own_facts;
 mod plan;
 #[cfg(target_os = "linux")]
+mod publish;
+#[cfg(target_os = "linux")]
 mod run;
 mod status;
 mod validate;
@@ -27,7 +29,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde::de::IgnoredAny;
 
 #[cfg(not(target_os = "linux"))]
-use self::{needs_linux as own_facts, needs_linux as run};
+use self::{needs_linux as own_facts, needs_linux as publish, needs_linux as run};
 use crate::{
     cluster::{Cluster, Credentials, Role},
     config::{self, Config, Origin, Origins},

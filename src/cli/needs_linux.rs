@@ -1,4 +1,4 @@
-//! `nodeward run` and a plain `nodeward facts` on other systems than Linux, where they say so.
+//! `run`, a plain `facts` and `status --publish` on other systems than Linux, where they say so.
 
 use std::process::ExitCode;
 
@@ -24,4 +24,8 @@ impl Run {
 /// In place of this host's facts.
 pub(super) fn read(_: &Common) -> Result<Page> {
     bail!("a host's own facts are read only on Linux; name a node, or give --all")
+}
+
+pub(super) async fn publish(_: &Common) -> Result<ExitCode> {
+    bail!("the publisher runs only on Linux; `nodeward status` shows here what it would write")
 }

@@ -20,11 +20,11 @@ use crate::{
     config::{self, Config},
     model::{Problem, Reason, settings::DnsName},
     platform,
-    telemetry::{self, log, service},
+    telemetry::{self, log, service, stats::STATS},
 };
 
 /// How long the log may delay an exit that a signal asks for.
-const LAST_LINES: Duration = Duration::from_millis(500);
+pub(super) const LAST_LINES: Duration = Duration::from_millis(500);
 
 /// Run the agent for one node
 #[derive(Args)]
@@ -71,7 +71,7 @@ impl Run {
     ) -> Result<()> {
         // A trial beside a running agent reads the same configuration, and must not need its port.
         if let Some(address) = config.listen.as_ref().filter(|_| !self.once) {
-            telemetry::http::listen(address).await?;
+            telemetry::http::listen(address, || STATS.render()).await?;
         }
         service::ready();
         let work = async {
@@ -136,7 +136,7 @@ impl Run {
 }
 
 /// Ends at SIGTERM or SIGINT, which are caught from now on.
-fn stop_signal() -> Result<impl Future<Output = ()>> {
+pub(super) fn stop_signal() -> Result<impl Future<Output = ()>> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {

@@ -33,7 +33,8 @@ Examples:
   kubectl apply -f fast-storage.yaml && nodeward status fast-storage --wait --timeout 2m
   nodeward status -f policies/ --wait --ignore-not-ready --require-match
   nodeward status -l topology.kubernetes.io/zone=a
-  nodeward status BootcNodePool/workers --config agents.yaml -o json")]
+  nodeward status BootcNodePool/workers --config agents.yaml -o json
+  nodeward status --publish --config agents.yaml")]
 pub struct StatusCommand {
     /// Only these owners: a NodePolicy's name, or Kind/NAME
     #[arg(value_name = "OWNER")]
@@ -56,6 +57,9 @@ pub struct StatusCommand {
     /// How long to wait
     #[arg(long, value_name = "TIME", default_value = "5m", requires = "wait", value_parser = time)]
     timeout: Timeout,
+    /// Keep running, and write each NodePolicy's status (Linux only)
+    #[arg(long, conflicts_with_all = ["owners", "files", "selector", "ignore_not_ready", "require_match", "wait", "timeout", "format"])]
+    publish: bool,
     #[command(flatten)]
     output: Output,
 }
@@ -66,6 +70,9 @@ fn time(text: &str) -> Result<Timeout, String> {
 
 impl StatusCommand {
     pub(super) async fn run(self, common: &Common) -> Result<ExitCode> {
+        if self.publish {
+            return super::publish::publish(common).await;
+        }
         let config = common.load(None)?;
         let owners = &self.owners(&config)?;
         let cluster = common.cluster(&config).await?;
@@ -232,7 +239,7 @@ fn total(status: &Status, question: Question<'_>) -> (anstyle::Style, String) {
 
 fn stragglers(owner: &OwnerStatus) -> Vec<(anstyle::Style, [String; 4])> {
     let mut alike = BTreeMap::<_, Vec<&str>>::new();
-    for Straggler { node, state, detail, not_ready } in &owner.stragglers {
+    for Straggler { node, state, detail, not_ready, .. } in &owner.stragglers {
         alike.entry((*state, *not_ready, &**detail)).or_default().push(node);
     }
     let row = |((state, not_ready, why), nodes): ((State, bool, &str), Vec<&str>)| {

@@ -36,10 +36,15 @@ impl Cluster {
         Ok(None)
     }
 
+    /// What to watch, from the version of `listed`, to keep its answer current.
+    pub fn sequel(&self, query: &Query, listed: &Listed) -> Selection<'_> {
+        self.selection(query, &listed.endpoint)
+    }
+
     /// Returns when the answer is no longer known to be current.
-    pub async fn outdated(&self, query: &Query, Listed { endpoint, version }: &Listed) {
-        let selection = self.selection(query, endpoint);
-        if let Ok(mut watch) = selection.watch(version.clone()).await {
+    pub async fn outdated(&self, query: &Query, listed: &Listed) {
+        let selection = self.sequel(query, listed);
+        if let Ok(mut watch) = selection.watch(listed.version.clone()).await {
             let _ = watch.next().await;
         }
     }

@@ -202,6 +202,24 @@ impl Cluster {
         Ok(Meta::parse(&in_time(self.text(request)).await?)?)
     }
 
+    /// Sends a JSON merge patch to the status of a cluster-scoped object, and returns its metadata.
+    pub async fn patch_status(
+        &self,
+        resource: Resource,
+        name: &str,
+        patch: &Value,
+    ) -> Result<Meta, Failure> {
+        let params =
+            PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+        let request = collection(resource, None).patch_subresource(
+            "status",
+            name,
+            &params,
+            &Patch::Merge(patch),
+        )?;
+        Ok(Meta::parse(&in_time(self.text(request)).await?)?)
+    }
+
     /// Creates an object, and returns it.
     pub async fn create(
         &self,

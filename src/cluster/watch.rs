@@ -170,7 +170,13 @@ impl Watch<'_> {
         }
     }
 
-    async fn resume(&mut self) -> Result<(), Failure> {
+    /// That of the last event or bookmark.
+    pub fn version(&self) -> &str {
+        &self.version
+    }
+
+    /// Goes on in a new request. That is safe also after a call of [`Self::next`] was dropped.
+    pub async fn resume(&mut self) -> Result<(), Failure> {
         if self.opened.elapsed() < SECOND {
             // Something closes every watch at once. Do not spin.
             sleep(between(SECOND / 2, SECOND)).await;

@@ -162,6 +162,11 @@ impl<'a> Forecaster<'a> {
         }
     }
 
+    /// Makes the next forecast take its answers from `objects` afresh.
+    pub fn forget_answers(&mut self) {
+        self.snapshot.retain(|input| !matches!(input, Input::Objects(_)));
+    }
+
     /// Also returns why owners do not claim the key that was asked about.
     fn plan(
         &self,

@@ -13,6 +13,8 @@ pub mod objects;
 pub mod preview;
 mod probe;
 pub mod progress;
+#[cfg(target_os = "linux")]
+pub mod publisher;
 pub mod settings;
 pub mod status;
 pub mod tally;

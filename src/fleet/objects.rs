@@ -2,6 +2,8 @@
 //!
 //! What each agent asks for by its own name is listed once for all, and looked up.
 
+pub mod updates;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
@@ -105,6 +107,7 @@ pub struct Objects<'a> {
     /// For a single node, whose own queries are cheaper than whole lists.
     pub narrow: bool,
     collections: BTreeMap<Query, Option<Collection>>,
+    pub upkeep: updates::Upkeep,
     /// Why something that owners depend on is unknown.
     pub gaps: BTreeSet<String>,
     /// The owners that exist, and that the proposal deletes by name.
@@ -130,6 +133,7 @@ impl<'a> Objects<'a> {
             owner_kinds,
             narrow,
             collections,
+            upkeep: updates::Upkeep::default(),
             gaps,
             deleted,
             changed,
@@ -146,6 +150,9 @@ impl<'a> Objects<'a> {
                 && error.downcast_ref().is_some_and(Failure::is_refusal)
         };
         let (wide, handle) = query.widen(self.narrow);
+        if !self.upkeep.admits(query, &wide, handle.as_deref()) {
+            return Ok(None);
+        }
         if !self.collections.contains_key(&wide) {
             let collection = match self.collect(&wide, query).await {
                 Err(error) if !self.is_of_owners(query) || is_excused(&error) => {

@@ -32,6 +32,26 @@ pub enum Reach {
     Matched,
 }
 
+/// What a node's ledger says of an owner.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Recorded {
+    /// The agent has acted on some generation of it.
+    pub any_generation: bool,
+    pub this_generation: bool,
+    /// One of its start-up taints is still on.
+    pub taint_waits: bool,
+}
+
+pub fn recorded(at: &Forecast, id: &OwnerId) -> Recorded {
+    let Some(entry) = at.ledger.owners.get(id) else { return Recorded::default() };
+    let revision = at.plan.owners.get(id).and_then(|owner| owner.revision.as_ref());
+    Recorded {
+        any_generation: entry.uid.is_some(),
+        this_generation: revision.is_some_and(|revision| entry.is_of(revision)),
+        taint_waits: !entry.waiting.is_empty(),
+    }
+}
+
 pub fn reach(at: &Forecast, id: &OwnerId) -> Reach {
     let (owner, entry) = (at.plan.owners.get(id), at.ledger.owners.get(id));
     let is_active = match owner.map(|owner| owner.verdict.ungated()) {

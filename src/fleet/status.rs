@@ -32,7 +32,7 @@ impl Inquiry<'_> {
         let (proposal, mut tally) = (Proposal::default(), Tally::new(self.question));
         let mut forecaster = Forecaster::new(self.config, Some(self.cluster), &proposal, false);
         forecaster.node_selector = self.node_selector;
-        let version = forecaster.each_node(self.cluster, |at| tally.add(&at)).await?;
+        let version = forecaster.each_node(self.cluster, |at| _ = tally.add(&at)).await?;
         if !hear(self.status(&tally, &forecaster)) {
             return Ok(());
         }

@@ -5,12 +5,13 @@ use std::{
     sync::Arc,
 };
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
     forecast::Forecast,
     objects::OwnerName,
-    progress::{self, Reach, State},
+    progress::{self, Reach, Recorded, State},
 };
 use crate::{
     model::{HoldReason, OwnerId},
@@ -52,6 +53,13 @@ pub struct Straggler {
     pub state: State,
     pub detail: Arc<str>,
     pub not_ready: bool,
+    #[serde(skip)]
+    pub cause: Option<Arc<str>>,
+    #[serde(skip)]
+    pub recorded: Recorded,
+    /// When its Node was created, in seconds since 1970.
+    #[serde(skip)]
+    pub registered: i64,
 }
 
 #[derive(Serialize)]
@@ -63,6 +71,9 @@ pub struct Status {
     pub owners: Vec<OwnerStatus>,
     /// Of the Nodes that these owners concern.
     pub not_ready: Vec<Arc<str>>,
+    /// The Nodes of whose ledgers this release can read nothing. No owner counts them.
+    #[serde(skip)]
+    pub unread: Vec<Arc<str>>,
     /// By node, why its agent seems not to run.
     pub agents_down: BTreeMap<Arc<str>, String>,
     pub notes: Vec<String>,
@@ -99,17 +110,25 @@ pub struct Tally<'a> {
     texts: BTreeSet<Arc<str>>,
 }
 
+#[derive(PartialEq)]
 struct NodeStates {
     owners: Box<[OwnerOnNode]>,
+    /// What is wrong with owners themselves, as it shows from this node.
+    errors: Box<[(OwnerId, Arc<str>)]>,
+    registered: i64,
     is_not_ready: bool,
     is_paused: bool,
-    /// This release cannot read its ledger, or not all of it.
+    /// This release cannot read its ledger.
+    is_unread: bool,
+    /// It cannot read its ledger, or not all of it.
     has_newer_ledger: bool,
 }
 
+#[derive(PartialEq)]
 struct OwnerOnNode {
     id: OwnerId,
     reach: Reach,
+    recorded: Recorded,
     /// None if the agent has nothing to do for it, as for a dry run.
     state: Option<State>,
     detail: Option<Arc<str>>,
@@ -125,21 +144,49 @@ impl<'a> Tally<'a> {
         self.nodes.len()
     }
 
-    pub fn add(&mut self, at: &Forecast) {
+    /// Returns whether that changes anything of the node.
+    pub fn add(&mut self, at: &Forecast) -> bool {
         let ids = at.plan.owners.all().map(|owner| &owner.id).chain(at.ledger.mentioned());
         let ids = BTreeSet::from_iter(ids.filter(|id| self.question.is_about(id)));
         let owners = ids.into_iter().filter_map(|id| self.owner_on(at, id)).collect();
-        self.note_owners(at);
+        let errors = self.note_owners(at);
+        let is_unread = at.plan.standstill == Some(Standstill::NewerLedger);
         // An unknown key does not delay a question about some owners, unless it is theirs.
-        let has_newer_ledger = at.plan.standstill == Some(Standstill::NewerLedger)
+        let has_newer_ledger = is_unread
             || self.question.owners.is_empty() && at.ledger.unknown_keys().next().is_some();
         let (is_not_ready, is_paused) = (at.node.is_not_ready(), at.paused);
-        let states = NodeStates { owners, is_not_ready, is_paused, has_newer_ledger };
+        let created = at.node.other.metadata.get("creationTimestamp");
+        let registered =
+            created.and_then(|time| time.as_str()?.parse().ok()).map_or(0, Timestamp::as_second);
+        let states = NodeStates {
+            owners,
+            errors,
+            registered,
+            is_not_ready,
+            is_paused,
+            is_unread,
+            has_newer_ledger,
+        };
+        let is_news = self.nodes.get(at.name.as_str()) != Some(&states);
         self.nodes.insert(at.name.as_str().into(), states);
+        is_news
     }
 
     pub fn remove(&mut self, node: &str) {
         self.nodes.remove(node);
+    }
+
+    /// Frees the texts and the owners that no node has any longer.
+    pub fn prune(&mut self) {
+        self.texts.retain(|text| Arc::strong_count(text) > 1);
+        let mut unused = BTreeSet::from_iter(self.owners.keys().cloned());
+        for states in self.nodes.values() {
+            let errors = states.errors.iter().map(|(id, _)| id);
+            for id in states.owners.iter().map(|it| &it.id).chain(errors) {
+                unused.remove(id);
+            }
+        }
+        self.owners.retain(|id, _| !unused.contains(id));
     }
 
     fn owner_on(&mut self, at: &Forecast, id: &OwnerId) -> Option<OwnerOnNode> {
@@ -153,6 +200,7 @@ impl<'a> Tally<'a> {
         let detail = detail.filter(|_| is_behind).map(|text| self.share(&text));
         let cause = progress::cause(at, &id).filter(|_| is_behind).map(|text| self.share(text));
         (state.is_some() || reach != Reach::Unselected).then_some(OwnerOnNode {
+            recorded: progress::recorded(at, &id),
             id,
             reach,
             state,
@@ -161,17 +209,20 @@ impl<'a> Tally<'a> {
         })
     }
 
-    fn note_owners(&mut self, at: &Forecast) {
+    /// Returns their errors.
+    fn note_owners(&mut self, at: &Forecast) -> Box<[(OwnerId, Arc<str>)]> {
+        let mut errors = Vec::new();
         for owner in at.plan.owners.all() {
             let Some(status) = self.owners.get_mut(&owner.id) else { continue };
-            status.dry_run |= owner.dry_run;
-            status.has_condition |= owner.has_condition;
+            status.dry_run = owner.dry_run;
+            status.has_condition = owner.has_condition;
             if let Some(HoldReason::Problem { problem, selects: false }) =
                 owner.verdict.ungated().hold_reason()
             {
-                status.error.get_or_insert_with(|| problem.message.clone());
+                errors.push((owner.id.clone(), self.share(&problem.message)));
             }
         }
+        errors.into()
     }
 
     fn share(&mut self, text: &str) -> Arc<str> {
@@ -184,10 +235,15 @@ impl<'a> Tally<'a> {
 
     pub fn status(&self, mut notes: Vec<String>) -> Status {
         let mut owners = self.owners.clone();
+        for (id, error) in self.nodes.values().flat_map(|states| &states.errors) {
+            if let Some(owner) = owners.get_mut(id) {
+                owner.error.get_or_insert_with(|| error.to_string());
+            }
+        }
         for (node, states) in &self.nodes {
             for on_node in &states.owners {
                 if let Some(owner) = owners.get_mut(&on_node.id) {
-                    owner.count(node, states.is_not_ready, on_node);
+                    owner.count(node, states, on_node);
                 }
             }
         }
@@ -214,6 +270,7 @@ impl<'a> Tally<'a> {
             nodes: self.nodes.len(),
             owners,
             not_ready,
+            unread: nodes(|it| it.is_unread),
             agents_down: BTreeMap::new(),
             notes,
         }
@@ -221,7 +278,8 @@ impl<'a> Tally<'a> {
 }
 
 impl OwnerStatus {
-    fn count(&mut self, node: &Arc<str>, not_ready: bool, on_node: &OwnerOnNode) {
+    fn count(&mut self, node: &Arc<str>, states: &NodeStates, on_node: &OwnerOnNode) {
+        let (not_ready, registered) = (states.is_not_ready, states.registered);
         self.selected += usize::from(on_node.reach != Reach::Unselected);
         self.matched += usize::from(on_node.reach == Reach::Matched);
         self.not_ready += usize::from(not_ready);
@@ -234,7 +292,16 @@ impl OwnerStatus {
             State::Unknown => &mut self.unknown,
         } += 1;
         if let Some(detail) = on_node.detail.clone() {
-            self.stragglers.push(Straggler { node: node.clone(), state, detail, not_ready });
+            let (node, cause, recorded) = (node.clone(), on_node.cause.clone(), on_node.recorded);
+            self.stragglers.push(Straggler {
+                node,
+                state,
+                detail,
+                not_ready,
+                cause,
+                recorded,
+                registered,
+            });
         }
         let is_told = |cause: &str| self.causes.iter().chain(&self.error).any(|told| told == cause);
         if let Some(cause) = on_node.cause.as_deref().filter(|cause| !is_told(cause))

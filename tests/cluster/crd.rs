@@ -144,8 +144,9 @@ fn kubectl_shows_the_columns() {
     let table = cluster.kubectl(&["get", "nodepolicies"], "").unwrap();
     let rows: Vec<Vec<_>> = table.lines().map(|line| line.split_whitespace().collect()).collect();
     assert_eq!(
-        rows[0],
-        ["NAME", "SELECTOR", "ALL-NODES", "PRIORITY", "EXISTING", "DRY-RUN", "PERCENT", "AGE"]
+        rows[0].join(" "),
+        "NAME READY REASON SELECTED CURRENT PENDING PROBLEM \
+         SELECTOR ALL-NODES PRIORITY EXISTING DRY-RUN PERCENT AGE"
     );
     assert_eq!(
         rows[1][..5],

@@ -15,17 +15,17 @@ use super::{
 use crate::{config::Config, model::bookkeeping};
 
 /// Specs of a policy, and what a Node has.
-const SETS_A: &str = "allNodes: true, labels: {a: ours}";
-const HAS_A: &str = "metadata: {labels: {a: theirs}}";
-const LIFTS_T: &str = "allNodes: true, startupTaints: [{key: t, effect: NoSchedule}]";
-const HAS_T: &str = "spec: {taints: [{key: t, effect: NoSchedule}]}";
+pub const SETS_A: &str = "allNodes: true, labels: {a: ours}";
+pub const HAS_A: &str = "metadata: {labels: {a: theirs}}";
+pub const LIFTS_T: &str = "allNodes: true, startupTaints: [{key: t, effect: NoSchedule}]";
+pub const HAS_T: &str = "spec: {taints: [{key: t, effect: NoSchedule}]}";
 
 /// `members` are those of a YAML map, without its braces.
 fn map(members: &str) -> Value {
     serde_saphyr::from_str(&format!("{{{members}}}")).unwrap()
 }
 
-fn policy(name: &str, spec: &str) -> Value {
+pub fn policy(name: &str, spec: &str) -> Value {
     json!({
         "apiVersion": "nodeward.dev/v1alpha1",
         "kind": "NodePolicy",
@@ -35,9 +35,9 @@ fn policy(name: &str, spec: &str) -> Value {
 }
 
 #[derive(Clone)]
-struct SavedNode(Value);
+pub struct SavedNode(Value);
 
-fn node(members: &str) -> SavedNode {
+pub fn node(members: &str) -> SavedNode {
     SavedNode(json!({"metadata": {"resourceVersion": "1"}, "spec": {}})).edited(members)
 }
 
@@ -53,24 +53,24 @@ fn large(name: &str) -> Value {
 
 impl SavedNode {
     /// After another writer's merge patch.
-    fn edited(mut self, members: &str) -> Self {
+    pub fn edited(mut self, members: &str) -> Self {
         merge(&mut self.0, &map(members));
         self
     }
 
-    fn paused(self) -> Self {
+    pub fn paused(self) -> Self {
         self.edited(&format!("metadata: {{annotations: {{{}: 'true'}}}}", bookkeeping::PAUSED))
     }
 
     /// After its agent has acted on `policies`.
-    fn after(mut self, policies: &[Value]) -> Self {
+    pub fn after(mut self, policies: &[Value]) -> Self {
         let at = self.forecast("n", policies);
         merge(&mut self.0, &at.node.patch(&at.plan.edits));
         self
     }
 
     /// `policies` are all that exist.
-    fn forecast(&self, name: &str, policies: &[Value]) -> Forecast {
+    pub fn forecast(&self, name: &str, policies: &[Value]) -> Forecast {
         // With no saved policy at all, it would be unknown whether the cluster has any.
         let bystander = policy("bystander", "nodeSelector: {matchLabels: {never: set}}");
         let saved = policies.iter().cloned().chain([bystander]).collect();

@@ -10,7 +10,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::rules;
+use super::{rules, status::Status};
 use crate::{
     expr::MOST_BYTES,
     model::{Effect, settings::Timeout},
@@ -24,7 +24,17 @@ use crate::{
     version = "v1alpha1",
     kind = "NodePolicy",
     plural = "nodepolicies",
+    status = "Status",
     doc = "Labels, annotations and taints that each selected node puts on itself, and takes off again when the policy no longer asks for them.",
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type=='Ready')].status"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type=='Ready')].reason"}"#,
+    printcolumn = r#"{"name":"Selected","type":"integer","jsonPath":".status.nodes.selected"}"#,
+    printcolumn = r#"{"name":"Current","type":"integer","jsonPath":".status.nodes.current"}"#,
+    printcolumn = r#"{"name":"Pending","type":"integer","jsonPath":".status.nodes.pending"}"#,
+    printcolumn = r#"{"name":"Problem","type":"integer","jsonPath":".status.nodes.problem"}"#,
+    printcolumn = r#"{"name":"Matched","type":"integer","jsonPath":".status.nodes.matched","priority":1}"#,
+    printcolumn = r#"{"name":"Waiting","type":"integer","jsonPath":".status.nodes.waiting","priority":1}"#,
+    printcolumn = r#"{"name":"Not-Ready","type":"integer","jsonPath":".status.nodes.notReady","priority":1}"#,
     printcolumn = r#"{"name":"Selector","type":"string","jsonPath":".spec.nodeSelector"}"#,
     printcolumn = r#"{"name":"All-Nodes","type":"boolean","jsonPath":".spec.allNodes"}"#,
     printcolumn = r#"{"name":"Priority","type":"integer","jsonPath":".spec.priority"}"#,

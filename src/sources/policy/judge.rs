@@ -28,12 +28,15 @@ pub struct Judge<'a, 'b, 'v> {
     pub policy: &'b Policy,
 }
 
-pub fn unreadable(id: &OwnerId, why: &str, selects: bool, startup_taints: Taints) -> Verdict {
-    let message = format!(
+pub fn cannot_be_read(id: &OwnerId, why: &str) -> String {
+    format!(
         "{id} cannot be read, so its keys stay as they are ({why}). \
          Correct the policy, or upgrade nodeward if the policy is meant for a later release."
-    );
-    let problem = Problem::new(Some(id), Reason::INVALID_OWNER, None, message);
+    )
+}
+
+pub fn unreadable(id: &OwnerId, why: &str, selects: bool, startup_taints: Taints) -> Verdict {
+    let problem = Problem::new(Some(id), Reason::INVALID_OWNER, None, cannot_be_read(id, why));
     Verdict::broken(problem, selects, startup_taints)
 }
 

@@ -14,6 +14,7 @@ mod pods;
 mod reads;
 mod rules;
 mod scope;
+pub mod status;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -38,7 +39,7 @@ use crate::{
     plan::{Listing, NodeView, Report, Scope},
     snapshot,
     snapshot::{
-        Chores, Input, Meta, Object, Query, Resource, Snapshot, Watched,
+        Chores, Input, Meta, Object, Query, Resource, Snapshot, Stored, Watched,
         facts::Part,
         finalizer::{self, Finalizers},
     },
@@ -48,7 +49,28 @@ use crate::{
 pub const SHORT_NAME: &str = "nodepol";
 
 pub fn crd() -> CustomResourceDefinition {
-    api::NodePolicy::crd()
+    let mut crd = api::NodePolicy::crd();
+    crd.spec.names.short_names = Some(vec![SHORT_NAME.into()]);
+    crd
+}
+
+pub const RESOURCE: Resource = Policy::RESOURCE;
+
+/// What the source asks for.
+pub fn query() -> Query {
+    Query::all::<Policy>()
+}
+
+/// What every agent says of a policy that it cannot read, whichever nodes there are.
+pub fn why_unreadable(policy: &Stored) -> Option<String> {
+    let Object { meta, body } = policy.object::<Policy>()?;
+    let flaw = |it: &'_ Policy| it.selector.as_ref().err().or(it.body.as_ref().err()).cloned();
+    let why = body.map_or_else(|why| Some(why.to_owned()), flaw)?;
+    Some(judge::cannot_be_read(&RESOURCE.owner(meta), &why))
+}
+
+pub fn is_dry_run(policy: &Stored) -> bool {
+    policy.object::<Policy>().is_some_and(|it| it.body.is_ok_and(|policy| policy.dry_run))
 }
 
 /// A spec with its defaults, so that two that mean the same are equal. None if it cannot be read.
@@ -73,6 +95,7 @@ impl Watched for Policy {
         kind: "NodePolicy",
         plural: "nodepolicies",
     };
+    const SPEC_ONLY: bool = true;
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -102,7 +125,7 @@ impl Source for Policies {
     }
 
     fn inputs(&self, _: &Context<'_>) -> Vec<Input> {
-        vec![Query::all::<Policy>().into()]
+        vec![query().into()]
     }
 
     fn facts(&self, snapshot: &Snapshot) -> Vec<Part> {

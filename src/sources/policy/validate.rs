@@ -48,6 +48,8 @@ static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     fields["apiVersion"] = json!({"type": "string", "enum": [version]});
     fields["kind"] = json!({"type": "string", "enum": [resource.kind]});
     fields["metadata"] = json!({"type": "object", "properties": metadata, "required": ["name"]});
+    // A saved policy has one, and the server ignores it in a file.
+    fields["status"] = json!({});
     schema["required"] = json!(["apiVersion", "kind", "metadata", "spec"]);
     schema
 });
