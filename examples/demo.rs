@@ -1,4 +1,4 @@
-//! Three agents and one NodePolicy on a throwaway control plane. `scripts/demo` runs it.
+//! Three agents, the publisher and a NodePolicy on a throwaway control plane. `scripts/demo` runs it.
 
 use std::{
     io::{self, Write},
@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 use testbed::{Agent, ControlPlane, Interrupted};
 
 const POLICY: &str = include_str!("fast-storage.yaml");
+const BROKEN: &str =
+    "{apiVersion: nodeward.dev/v1alpha1, kind: NodePolicy, metadata: {name: broken},
+    spec: {allNodes: true, labels: {kubernetes.io/role: storage}}}";
 const NODES: [&str; 3] = ["node-a", "node-b", "node-c"];
 const STORAGE: &str = "example.com/storage";
 
@@ -94,6 +97,16 @@ fn run(options: &Options) -> Result<()> {
     demo.kubectl("apply -f examples/fast-storage.yaml")?;
     demo.nodeward("status --wait")?;
     demo.nodeward("explain node-b")?;
+
+    say("\nStarting the publisher, and applying a policy that asks for a guarded label.")?;
+    let _publisher = demo.plane.spawn_publisher(&demo.plane.kubeconfig, "")?;
+    api.apply(BROKEN)?;
+    demo.kubectl("wait nodepolicy/fast-storage --for=condition=Ready")?;
+    demo.kubectl("wait nodepolicy/broken --for=condition=Stalled")?;
+    demo.kubectl("get nodepolicies")?;
+    demo.kubectl("events --for nodepolicy/broken")?;
+    demo.kubectl("delete nodepolicy broken")?;
+    demo.plane.nodeward_output(&["status", "--wait"])?;
 
     if options.keep {
         let nodeward = std::path::absolute(&options.nodeward)?;

@@ -130,6 +130,11 @@ pub fn node_exporter() -> Result<PathBuf> {
     Ok(folder.join("usr/bin").join(PACKAGE))
 }
 
+/// Lua 5.1, which is the language of Argo CD's health checks.
+pub fn lua() -> Result<PathBuf> {
+    on_path_or("lua5.1", || Ok(debian("lua5.1", &["download", "lua5.1"])?.join("usr")))
+}
+
 /// The variables, `PATH` first, with which the programs that format and wipe disks are found.
 pub fn disk_tools() -> Result<Vec<(&'static str, String)>> {
     let path = format!("{}:/usr/sbin:/sbin", env::var("PATH")?);

@@ -282,6 +282,11 @@ impl ControlPlane {
         self.endpoint.kubeconfig(&self.sandbox, user)
     }
 
+    /// For a user in no group of ours. The audit log has its requests under this name.
+    pub fn kubeconfig_as(&self, user: &str) -> Result<PathBuf> {
+        self.kubeconfig_of(json!({"token": self.endpoint.agent_token, "as": user}))
+    }
+
     /// Each agent is a user named after its node, so that the audit log tells them apart.
     pub fn agent_kubeconfig(&self, node: &str) -> Result<PathBuf> {
         let user =

@@ -4,6 +4,7 @@
 
 mod agent;
 mod api;
+mod argo_cd;
 mod assets;
 mod audit;
 mod booted;
@@ -27,6 +28,7 @@ mod observer;
 mod pool;
 mod prometheus;
 mod proxy;
+mod publisher;
 mod reset;
 mod sandbox;
 mod server;
@@ -36,6 +38,7 @@ mod wait;
 pub use self::{
     agent::Agent,
     api::Api,
+    argo_cd::argo_cd_health,
     assets::disk_tools,
     audit::Request,
     booted::Booted,
@@ -56,6 +59,7 @@ pub use self::{
     pool::{Borrowed, Pool},
     prometheus::{Prometheus, http_get, promtool, sample},
     proxy::{Fault, Proxy},
+    publisher::PUBLISHER,
     sandbox::free_port,
     server::{Reply, Server},
     volume_group::{NOT_READY, VolumeGroup},

@@ -17,13 +17,14 @@ use crate::{
 
 /// The built-in resources whose objects may be deleted, by their names in etcd, where Nodes are
 /// `minions`. Before you add one, see whether the API server caches it, as it does webhooks.
-const UNDOABLE: [&str; 20] = [
+const UNDOABLE: [&str; 21] = [
     "clusterrolebindings",
     "clusterroles",
     "configmaps",
     "controllerrevisions",
     "csinodes",
     "daemonsets",
+    "deployments",
     "events",
     "flowschemas",
     "leases",

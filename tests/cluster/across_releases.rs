@@ -362,3 +362,20 @@ fn the_first_release_keeps_what_the_ledger_says_of_boots_and_values() {
     assert_eq!(taints(&cluster.node(NODE)), [""; 0]);
     assert_eq!(later["taintValues"], entry["taintValues"]);
 }
+
+#[test]
+fn a_status_does_not_disturb_the_first_release() {
+    let Some(first) = FirstRelease::find().unwrap() else { return };
+    let cluster = Cluster::new();
+    cluster.register(NODE, "{}", "[]");
+    let (binary, kubeconfig) = (first.binary().unwrap(), cluster.agent_kubeconfig(NODE).unwrap());
+    let command = cluster.agent_command_of(&binary, &kubeconfig, NODE, "", &[]);
+    let agent = Running(cluster.launch(&mut command.unwrap()).unwrap());
+    let _publisher = cluster.publish("");
+    for (n, value) in ["one", "two"].into_iter().enumerate() {
+        cluster.policy("p", &format!("{{allNodes: true, labels: {{k: {value}}}}}"));
+        cluster.await_condition("p", "Ready", "Followed");
+        assert_eq!((label(&cluster.node(NODE), "k"), cluster.writes(NODE)), (Some(value), n + 1));
+    }
+    assert_eq!(agent.times_said("WARN"), 0);
+}

@@ -384,3 +384,26 @@ fn argo_cd_is_told_the_order_and_what_to_keep() {
     assert_eq!(options, ["Delete=false,Prune=false", "Delete=false"]);
     assert_eq!(note(crd, "kustomize.toolkit.fluxcd.io/prune"), "disabled");
 }
+
+#[test]
+fn the_publisher_writes_only_statuses_and_events_and_is_not_taken_for_an_agent() {
+    assert!(render("").unwrap().iter().all(|it| it["metadata"]["name"] != "nodeward-publisher"));
+    let objects = render(
+        "{publisher: {enabled: true}, daemonSet: {enabled: false}, monitoring: {podMonitor: {enabled: true}},
+          config: {sources: {policy: {pods: true}, bootc: {mode: enforce}}}}",
+    )
+    .unwrap();
+    assert_eq!(
+        grants(&objects, "nodeward-publisher"),
+        expected(
+            "nodes csinodes nodepolicies bootcnodepools bootcnodes",
+            &["patch nodepolicies/status", "create events"]
+        )
+    );
+    assert!(find(&objects, "ConfigMap", "nodeward").is_some());
+    let pod = &find(&objects, "Deployment", "nodeward-publisher").unwrap()["spec"]["template"];
+    let monitor = &find(&objects, "PodMonitor", "nodeward-publisher").unwrap()["spec"];
+    for labels in [&pod["metadata"]["labels"], &monitor["selector"]["matchLabels"]] {
+        assert_eq!(labels["app.kubernetes.io/name"], "nodeward-publisher");
+    }
+}

@@ -62,10 +62,10 @@ fn kept_up_it_leaves_nothing_behind_after_ctrl_c_or_a_kill() {
             assert_eq!(demo.try_wait().unwrap(), None, "{}", output());
             output().contains("export KUBECONFIG=")
         });
-        // etcd, the API server, three agents, and the shell that outlives a kill to clear up.
+        // etcd, the API server, three agents, the publisher, and the shell that outlives a kill to clear up.
         let running = remains(folder.path());
         killpg(Pid::from_raw(demo.id().cast_signed()), signal).unwrap();
-        assert_eq!(running, (6, 1));
+        assert_eq!(running, (7, 1));
         assert_eq!(demo.wait().unwrap().success(), signal == Signal::SIGINT);
         until("nothing remains", || remains(folder.path()) == (0, 0));
     }

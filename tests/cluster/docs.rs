@@ -20,6 +20,9 @@ const VALUES: &str = "# values.yaml\n";
 /// Its steps build on one another, so they get a test of their own.
 const TUTORIAL: &str = include_str!("../../docs/tutorial.md");
 
+/// The same goes for the page with this title.
+const GITOPS: &str = "# GitOps\n";
+
 /// The README, and then the manual.
 fn pages() -> impl Iterator<Item = PathBuf> {
     let root = Path::new(ROOT);
@@ -29,10 +32,13 @@ fn pages() -> impl Iterator<Item = PathBuf> {
     [root.join("README.md")].into_iter().chain(manual)
 }
 
-/// The code blocks in one language, README first, other than the tutorial's.
+/// The code blocks in one language, README first, other than the walk-throughs'.
 fn blocks(language: &str) -> Vec<String> {
     let texts = pages().map(|page| fs::read_to_string(page).unwrap());
-    blocks_in(&texts.filter(|text| text != TUTORIAL).collect::<String>(), language)
+    blocks_in(
+        &texts.filter(|text| text != TUTORIAL && !text.starts_with(GITOPS)).collect::<String>(),
+        language,
+    )
 }
 
 pub fn blocks_in(text: &str, language: &str) -> Vec<String> {
@@ -182,12 +188,16 @@ fn the_tutorial_prints_what_it_shows() {
     );
     cluster.shell(Path::new(ROOT), "kubectl apply -f examples/fast-storage.yaml").unwrap();
 
-    let folder = tempfile::tempdir().unwrap();
+    walk_through(&cluster, tempfile::tempdir().unwrap().path(), TUTORIAL);
+}
+
+/// Writes a page's files into `folder`, runs its commands there, and compares what they print.
+pub fn walk_through(cluster: &Cluster, folder: &Path, page: &str) {
     let mut commands = 0;
-    for block in TUTORIAL.split("```").skip(1).step_by(2) {
+    for block in page.split("```").skip(1).step_by(2) {
         if let Some(file) = block.strip_prefix("yaml\n# ") {
             let (name, text) = file.split_once('\n').unwrap();
-            fs::write(folder.path().join(name), text).unwrap();
+            fs::write(folder.join(name), text).unwrap();
         }
         for step in block.strip_prefix("console").unwrap_or_default().split("\n$ ").skip(1) {
             let (command, shown) = step.split_once('\n').unwrap();
@@ -197,14 +207,14 @@ fn the_tutorial_prints_what_it_shows() {
             let script = format!("{command} || [ $? = 2 ]");
             let mut printed = String::new();
             let result = testbed::until(command, || {
-                printed = cluster.shell(folder.path(), &script)?;
+                printed = cluster.shell(folder, &script)?;
                 Ok(!only_looks || words(&printed) == words(shown))
             });
             assert_eq!(words(&printed), words(shown), "{command}: {result:?}");
             commands += 1;
         }
     }
-    assert_eq!(commands, TUTORIAL.matches("\n$ ").count());
+    assert_eq!(commands, page.matches("\n$ ").count());
 }
 
 #[test]

@@ -13,7 +13,16 @@ use crate::{release::render, support::*};
 
 const BOOT: &str = "[{key: boot, effect: NoSchedule}]";
 
-fn listening() -> (u16, String) {
+pub const MANUAL: &str = include_str!("../../docs/guides/monitoring.md");
+pub const PUBLISHERS_PART: &str = "\n## The publisher\n";
+
+/// The metrics in a text.
+pub fn named(text: &str) -> BTreeSet<&str> {
+    let words = text.split(|c: char| !c.is_ascii_lowercase() && c != '_');
+    words.filter(|word| word.starts_with("nodeward_")).collect()
+}
+
+pub fn listening() -> (u16, String) {
     let port = free_port();
     (port, format!("listen: 127.0.0.1:{port}"))
 }
@@ -81,11 +90,7 @@ fn prometheus_scrapes_every_documented_metric() {
     let names = series.iter().map(|series| series["metric"]["__name__"].as_str().unwrap());
     let scraped: BTreeSet<_> =
         names.map(|name| name.split_inclusive("_seconds").next().unwrap()).collect();
-    let named = |text: &'static str| {
-        let words = text.split(|c: char| !c.is_ascii_lowercase() && c != '_');
-        BTreeSet::from_iter(words.filter(|word| word.starts_with("nodeward_")))
-    };
-    assert_eq!(scraped, named(include_str!("../../docs/guides/monitoring.md")));
+    assert_eq!(scraped, named(MANUAL.split_once(PUBLISHERS_PART).unwrap().0));
     assert!(scraped.is_superset(&named(include_str!("../../daemonset/files/alerts.yaml"))));
 
     cluster.set_label("a", "taken", None);
@@ -94,15 +99,24 @@ fn prometheus_scrapes_every_documented_metric() {
 
 #[test]
 fn the_charts_alerts_pass_promtool() {
-    let objects = render("monitoring: {alerts: {enabled: true}}").unwrap();
-    let rules = &objects.iter().find(|object| object["kind"] == "PrometheusRule").unwrap()["spec"];
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("rules.yaml"), rules.to_string()).unwrap();
-    fs::write(folder.path().join("tests.yaml"), include_str!("alerts.yaml")).unwrap();
-    assert!(
-        promtool(folder.path(), &["check", "rules", "rules.yaml"]).unwrap().contains("5 rules")
-    );
-    promtool(folder.path(), &["test", "rules", "tests.yaml"]).unwrap();
+    for (publisher, tests, count) in [
+        (false, include_str!("alerts.yaml"), "5 rules"),
+        (true, include_str!("publisher/alerts.yaml"), "8 rules"),
+    ] {
+        let values = format!(
+            "{{monitoring: {{alerts: {{enabled: true}}}}, publisher: {{enabled: {publisher}}}}}"
+        );
+        let objects = render(&values).unwrap();
+        let rules =
+            &objects.iter().find(|object| object["kind"] == "PrometheusRule").unwrap()["spec"];
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("rules.yaml"), rules.to_string()).unwrap();
+        fs::write(folder.path().join("tests.yaml"), tests).unwrap();
+        assert!(
+            promtool(folder.path(), &["check", "rules", "rules.yaml"]).unwrap().contains(count)
+        );
+        promtool(folder.path(), &["test", "rules", "tests.yaml"]).unwrap();
+    }
 }
 
 #[test]
