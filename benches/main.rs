@@ -10,6 +10,7 @@ mod herd;
 mod mixes;
 mod planner;
 mod plot;
+mod publisher;
 mod recovery;
 mod scene;
 mod soak;
@@ -28,6 +29,9 @@ struct Options {
     /// The sets of policies for flood [default: all]
     #[arg(long, value_delimiter = ',')]
     mixes: Vec<mixes::Mix>,
+    /// The size of the publisher's fleet
+    #[arg(long, value_name = "NODES", default_value = "5000")]
+    publisher_nodes: usize,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -44,6 +48,8 @@ enum Benchmark {
     Flood,
     /// status and plan on 500 and 5,000 Nodes, beside kubectl
     Commands,
+    /// The publisher's memory, delay and writes, with 50 policies
+    Publisher,
     /// How soon an agent is current after a fault
     Recovery,
     /// 100,000 events through one agent
@@ -53,7 +59,7 @@ enum Benchmark {
 }
 
 fn main() -> Result<()> {
-    let Options { benchmarks, nodes, mixes } = Options::parse();
+    let Options { benchmarks, nodes, mixes, publisher_nodes } = Options::parse();
     let mixes = if mixes.is_empty() { mixes::Mix::value_variants() } else { &mixes };
     for benchmark in if benchmarks.is_empty() { Benchmark::value_variants() } else { &benchmarks } {
         println!("\n## {benchmark:?}");
@@ -66,6 +72,7 @@ fn main() -> Result<()> {
             Benchmark::Planner => planner::run(),
             Benchmark::Flood => flood::run(mixes),
             Benchmark::Commands => commands::run(),
+            Benchmark::Publisher => publisher::run(publisher_nodes),
             Benchmark::Recovery => recovery::run(),
             Benchmark::Soak => soak::run(),
             Benchmark::Churn => churn::run(),
