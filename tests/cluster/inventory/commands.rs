@@ -100,6 +100,8 @@ fn a_forged_inventory_costs_no_other_node_its_answer() {
         ("refused", json!({"agent": {"sources": {"tas": {"mode": "enforce"}}}})),
     ] {
         cluster.register(name, "{}", "[]");
+        // Without one, no Machine is looked for.
+        cluster.patch_node(name, json!({"spec": {"providerID": name}}));
         cluster.api.create(&inventory_of(&cluster.node(name))).unwrap();
         cluster.api.patch(&path(name), &json!({"spec": spec})).unwrap();
     }
