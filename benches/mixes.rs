@@ -110,7 +110,8 @@ impl Mix {
                         json!({"key": format!("t{n}-{k}"), "effect": "NoSchedule", "continuous": true})
                     }
                 };
-                let gates = Value::from_iter((0..if n % 4 == 0 { 256 } else { 8 }).map(gate));
+                let gates =
+                    Value::from_iter((0..if n.is_multiple_of(4) { 256 } else { 8 }).map(gate));
                 json!({"when": "false", "startupTaints": gates})
             }
             Self::Chains | Self::Cycles => {

@@ -8,13 +8,15 @@ use crate::{
     sources::{Context, Enabled, Source},
 };
 
-fn one_of_each(workplace: Workplace) -> Vec<Box<dyn Worker>> {
+type Staff = Vec<Box<dyn Worker>>;
+
+fn one_of_each(workplace: Workplace) -> Staff {
     vec![Box::new(FinalizerWorker::new(workplace.clone())), Box::new(MarkerWorker::new(workplace))]
 }
 
 pub struct Workers<'a> {
     shared: Workplace,
-    by_source: Vec<(&'a dyn Source, Vec<Box<dyn Worker>>)>,
+    by_source: Vec<(&'a dyn Source, Staff)>,
     inventory: Option<InventoryWorker>,
 }
 

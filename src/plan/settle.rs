@@ -55,7 +55,7 @@ struct Rounds<'a> {
 type Restless = BTreeMap<OwnerId, BTreeSet<Key>>;
 
 enum Attempt {
-    Settled(Gated),
+    Settled(Box<Gated>),
     Restless(Restless),
     TooCostly,
 }
@@ -66,7 +66,7 @@ impl Rounds<'_> {
         let mut effort = Effort::default();
         loop {
             match self.attempt(&effort, waives_timers) {
-                Attempt::Settled(gated) => return gated,
+                Attempt::Settled(gated) => return *gated,
                 Attempt::Restless(restless) => {
                     let members: Vec<_> = restless.keys().cloned().collect();
                     for (id, taints) in restless {
@@ -105,7 +105,7 @@ impl Rounds<'_> {
             effort.add(WORK_AN_OWNER * next.all().count() + WORK_A_KEY * index.size());
             if !self.hold_followers(effort) && is_stable {
                 self.hold_those_out_of_budget(effort, &next);
-                return Attempt::Settled(next);
+                return Attempt::Settled(next.into());
             }
             self.keep_left_out(&next);
             if round > SHORT_CHAIN && effort.followers.is_none() && work(effort) > MOST_WORK {
@@ -132,7 +132,11 @@ impl Rounds<'_> {
         restless.retain(|id, _| !self.cycles.contains_key(id));
         // If no owner is restless, a source as a whole still wavers. Sweeping on its word would flap.
         last.leftovers.clear();
-        if restless.is_empty() { Attempt::Settled(last) } else { Attempt::Restless(restless) }
+        if restless.is_empty() {
+            Attempt::Settled(last.into())
+        } else {
+            Attempt::Restless(restless)
+        }
     }
 
     /// Returns whether any was not held before.

@@ -99,7 +99,7 @@ impl Job {
             tokio::select! {
                 biased;
                 () = sleep_until(write_at.unwrap_or(soon)), if due.is_some() => {}
-                () = self.feeds.changed(&mut self.snapshot) => continue,
+                () = self.feeds.changed(&mut self.snapshot, false) => continue,
                 Ok(()) = self.node_uid.changed() => continue,
             }
             write_at = None;

@@ -16,6 +16,7 @@ use crate::{
     config::Config,
     fleet::{
         forecast::Forecaster,
+        inventories::Inventories,
         objects::{Objects, Proposal},
         tally::{Question, Status, Tally},
     },
@@ -60,6 +61,8 @@ impl<'a> Nodes<'a> {
         let mut forecaster = Forecaster::new(config, Some(cluster), proposal, false);
         // A fleet's pods would outweigh all the rest. The ledgers say what the agents made of them.
         forecaster.objects.upkeep.unread_kinds = &["Pod"];
+        // So they do of facts, which change too often in a large fleet to follow them here.
+        forecaster.objects.inventories = Inventories::new(None, &[]);
         forecaster.objects.start_empty(&policy::query());
         let (kept, by_age, touched, unparsable, forecasts) = Default::default();
         let (tally, epoch) = (Tally::new(Question::default()), Self::NEVER + 1);
