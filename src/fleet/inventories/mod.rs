@@ -90,6 +90,23 @@ impl<'a> Inventories<'a> {
         }
     }
 
+    /// Once a cluster has been asked: the version to watch from, or None if it serves none.
+    pub fn listed(&self) -> Option<Option<&str>> {
+        (self.cluster.is_some() && self.is_loaded()).then_some(self.version.as_deref())
+    }
+
+    /// Replaces one, or without `json` removes it. Returns whether what is kept has changed.
+    pub fn update(&mut self, name: &Arc<str>, json: Option<&str>) -> bool {
+        let Some(entries) = self.entries.as_mut().map(Arc::make_mut) else { return false };
+        let Some(json) = json else { return entries.remove(name).is_some() };
+        let entry = Entry::parse(json, &self.parts, &mut Texts::default()).map(Arc::new);
+        let is_news = entries.get(name) != Some(&entry);
+        if is_news {
+            entries.insert(name.clone(), entry);
+        }
+        is_news
+    }
+
     /// Ends when what is kept of one may have changed. A change in another part does not count, or
     /// every reboot in the fleet would.
     pub fn outdated(&self) -> impl Future<Output = ()> + use<> {

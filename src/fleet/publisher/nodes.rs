@@ -61,9 +61,10 @@ impl<'a> Nodes<'a> {
         let mut forecaster = Forecaster::new(config, Some(cluster), proposal, false);
         // A fleet's pods would outweigh all the rest. The ledgers say what the agents made of them.
         forecaster.objects.upkeep.unread_kinds = &["Pod"];
-        // So they do of facts, which change too often in a large fleet to follow them here.
-        forecaster.objects.inventories = Inventories::new(None, &[]);
         forecaster.objects.start_empty(&policy::query());
+        if !config.inventory {
+            forecaster.objects.inventories = Inventories::new(None, &[]);
+        }
         let (kept, by_age, touched, unparsable, forecasts) = Default::default();
         let (tally, epoch) = (Tally::new(Question::default()), Self::NEVER + 1);
         Self { forecaster, tally, kept, by_age, touched, unparsable, epoch, forecasts }
@@ -123,6 +124,14 @@ impl<'a> Nodes<'a> {
             };
             let readers = self.kept.iter().filter(|(_, kept)| kept.handles.contains(&handle));
             self.touched.extend(readers.map(|(name, _)| name.clone()));
+        }
+    }
+
+    /// Without `json`, the node's inventory has gone.
+    pub fn change_inventory(&mut self, name: Arc<str>, json: Option<&str>) {
+        if self.forecaster.objects.inventories.update(&name, json) && self.kept.contains_key(&name)
+        {
+            self.touched.insert(name);
         }
     }
 

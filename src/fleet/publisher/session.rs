@@ -116,6 +116,10 @@ impl<'a> Session<'a> {
                 self.nodes.change_object(&list, &meta, Some(json.get()));
             }
             News::Object(list, Event::Gone(meta)) => self.nodes.change_object(&list, &meta, None),
+            News::Inventory(Event::Put(meta, json)) => {
+                self.nodes.change_inventory(meta.name, Some(json.get()))
+            }
+            News::Inventory(Event::Gone(meta)) => self.nodes.change_inventory(meta.name, None),
             News::NodesAreCurrent => self.write().await,
         }
         Ok(true)

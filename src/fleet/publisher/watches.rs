@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, convert::Infallible, pin::pin, sync::Arc, time:
 
 use anyhow::{Context, Result, bail, ensure};
 use kube::api::ListParams;
+use serde::de::IgnoredAny;
 use tokio::{
     sync::{
         Notify,
@@ -17,7 +18,7 @@ use crate::{
     fleet::objects::Objects,
     model::Node,
     runtime::Task,
-    snapshot::{Query, Watched},
+    snapshot::{Query, Target, Watched, inventory},
     sources::policy,
 };
 
@@ -29,6 +30,7 @@ const RETRY: Duration = Duration::from_secs(30);
 pub enum News {
     Node(Event),
     Policy(Event),
+    Inventory(Event),
     /// Of another list that a forecast has made.
     Object(Query, Event),
     /// Every change of a Node from before [`Watches::confirm_nodes`] has been told.
@@ -86,6 +88,9 @@ impl Watches {
     }
 
     pub fn follow_new_lists(&mut self, objects: &Objects<'_>) {
+        if let Some(version) = objects.inventories.listed() {
+            self.follow_inventories(version);
+        }
         for (query, listed) in objects.lists() {
             if self.followed.contains(query) {
                 continue;
@@ -99,6 +104,20 @@ impl Watches {
                 relay(&cluster.sequel(&query, &end), end.version.clone(), &outlet, news).await
             });
         }
+    }
+
+    fn follow_inventories(&mut self, version: Option<&str>) {
+        let query = Query::of::<IgnoredAny>(Target::Known(inventory::RESOURCE));
+        if !self.followed.insert(query.clone()) {
+            return;
+        }
+        let (cluster, outlet) = (self.cluster.clone(), self.outlet.clone());
+        let version = version.map(str::to_owned);
+        self.spawn(&query.to_string(), async move {
+            let Some(version) = version else { return await_kind(&cluster, &query).await };
+            let selection = cluster.select(inventory::RESOURCE, Detail::Whole);
+            relay(&selection, version, &outlet, News::Inventory).await
+        });
     }
 
     fn spawn(

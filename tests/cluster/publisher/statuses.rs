@@ -3,7 +3,10 @@
 use testbed::{http_get, sample};
 
 use super::*;
-use crate::monitoring::{MANUAL, PUBLISHERS_PART, listening, named};
+use crate::{
+    inventory::inventory_of,
+    monitoring::{MANUAL, PUBLISHERS_PART, listening, named},
+};
 
 #[test]
 fn each_policy_gets_its_verdict_and_its_metrics_from_one_list_of_the_nodes() {
@@ -103,5 +106,17 @@ fn what_a_policy_reads_of_a_node_is_watched_too() {
         "{apiVersion: storage.k8s.io/v1, kind: CSINode, metadata: {name: a},
           spec: {drivers: [{name: disk.example.com, nodeID: a}]}}",
     ));
+    cluster.await_status("p", |status| status["nodes"]["matched"] == 1);
+}
+
+#[test]
+fn a_nodes_inventory_is_watched_too() {
+    let cluster = Cluster::new();
+    cluster.install_inventories();
+    cluster.register("a", "{}", "[]");
+    cluster.policy("p", "{allNodes: true, when: \"host.local.rack == 'r12'\", labels: {k: v}}");
+    let _publisher = cluster.publish("inventory: true");
+    assert_eq!(cluster.await_condition("p", "Reconciling", "Pending")["nodes"]["matched"], 0);
+    cluster.apply(&inventory_of(&cluster.node("a")));
     cluster.await_status("p", |status| status["nodes"]["matched"] == 1);
 }
