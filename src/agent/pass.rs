@@ -9,12 +9,15 @@ use super::{
 };
 use crate::{
     model::{HoldReason, Node},
-    plan::{self, Plan, Purpose, Situation, Standstill},
+    plan::{self, NodeView, Plan, Purpose, Situation, Standstill},
     runtime,
     snapshot::{Input, Meta},
     sources::Enabled,
     telemetry::{log, stats::STATS},
 };
+
+/// How many gates are explained at one time. Each costs an evaluation, and a line in the log.
+const MOST_EXPLAINED: usize = 5;
 
 /// How a pass ended.
 pub struct Rest {
@@ -74,11 +77,38 @@ impl Agent<'_> {
     }
 
     fn plan(&self, node: &Node, now: Instant, purpose: Purpose, may_lift: bool) -> Plan {
+        self.in_situation(node, now, purpose, |it| plan::plan(&Situation { may_lift, ..it }))
+    }
+
+    fn in_situation<T>(
+        &self,
+        node: &Node,
+        now: Instant,
+        purpose: Purpose,
+        work: impl FnOnce(Situation<'_>) -> T,
+    ) -> T {
         let context = self.config.context(self.node_name, &self.snapshot);
         let listers: Vec<_> = self.sources.iter().map(|source| source.lister(context)).collect();
         let situation =
             Situation::new(node, &listers, &self.config.guard, &self.memory, now, purpose);
-        plan::plan(&Situation { boot_id: self.snapshot.boot.id.as_deref(), may_lift, ..situation })
+        work(Situation { boot_id: self.snapshot.boot.id.as_deref(), ..situation })
+    }
+
+    /// Logs the terms that keep each gate shut, as it begins to wait.
+    fn explain_idle_gates(&mut self, node: &Node, plan: &Plan, now: Instant) {
+        let gates = self.reporter.newly_idle_gates(plan);
+        if gates.is_empty() {
+            return;
+        }
+        let context = self.config.context(self.node_name, &self.snapshot);
+        let explain = |view: &NodeView<'_>| {
+            for id in gates.iter().take(MOST_EXPLAINED) {
+                let mut sources = self.sources.iter();
+                let why = sources.find_map(|it| it.source.why_idle(&context, view, id));
+                why.iter().for_each(|why| log::status(why));
+            }
+        };
+        self.in_situation(node, now, Purpose::Write, |situation| situation.inspect(explain));
     }
 
     /// The plan, and a rehearsal if something only observes. None if an owner that selects the node
@@ -186,6 +216,7 @@ impl Agent<'_> {
         let unread = self.unread().filter(|_| !is_harmless);
         let complete = unread.is_none();
         self.reporter.applied(&plan, complete);
+        self.explain_idle_gates(node, &plan, now);
         self.events.announce(self.node_name, node, &plan);
         if plan.standstill.is_none()
             && let Some(stuck) = self.startup.follow_taints(&plan, now)

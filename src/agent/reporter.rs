@@ -16,6 +16,8 @@ pub struct Reporter {
     waits: BTreeMap<OwnerId, Wait>,
     /// The start-up taints that wait.
     taints: BTreeSet<Key>,
+    /// The owners that such a taint waits for, and whose false condition has been explained.
+    explained: BTreeSet<OwnerId>,
     paused: bool,
     node_is_missing: bool,
 }
@@ -69,6 +71,24 @@ impl Reporter {
         let standing = ids(&plan.problems);
         let over = |id: &ProblemId| !standing.contains(id) && would_show(plan, complete, &id.owner);
         self.problems.extract_if(.., over).for_each(|id| log::solved(&id));
+    }
+
+    /// The owners whose false condition has just begun to keep a start-up taint on. One that turns
+    /// true and false again while the taint stays is not news.
+    pub fn newly_idle_gates(&mut self, plan: &Plan) -> Vec<OwnerId> {
+        if plan.standstill.is_some() {
+            return Vec::new();
+        }
+        if plan.waiting.is_empty() {
+            self.explained.clear();
+            return Vec::new();
+        }
+        let waits = |taint| plan.waiting.contains_key(taint);
+        let gates = plan.owners.all().filter(|owner| {
+            owner.claim().is_some_and(|it| it.idle && it.startup_taints.iter().any(waits))
+        });
+        self.explained.retain(|id| plan.owners.get(id).is_some());
+        gates.map(|owner| owner.id.clone()).filter(|id| self.explained.insert(id.clone())).collect()
     }
 
     /// Reports what observing sources and dry-run owners would do to a Node that is otherwise current.

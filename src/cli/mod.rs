@@ -2,6 +2,7 @@
 
 mod cleanup;
 mod enroll;
+mod eval;
 mod explain;
 mod facts;
 #[cfg(not(target_os = "linux"))]
@@ -83,6 +84,7 @@ enum Command {
     Plan(plan::Plan),
     Explain(explain::Explain),
     Validate(validate::Validate),
+    Eval(eval::Eval),
     Cleanup(cleanup::Cleanup),
     Enroll(enroll::Enroll),
     Facts(facts::Facts),
@@ -132,6 +134,7 @@ impl Command {
             Self::Status(status) => runtime.block_on(status.run(common)),
             Self::Plan(plan) => runtime.block_on(plan.run(common)),
             Self::Explain(explain) => runtime.block_on(explain.run(common)),
+            Self::Eval(eval) => runtime.block_on(eval.run(common)),
             Self::Validate(validate) => validate.run(common),
             Self::Facts(facts) => runtime.block_on(facts.run(common)),
             Self::Crd { all: false } => output::yaml([policy::crd()]),

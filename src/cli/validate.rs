@@ -84,6 +84,7 @@ impl Checked {
     pub fn read_or_fail(paths: &[PathBuf], config: &Config) -> Result<(Vec<Value>, Vec<Document>)> {
         let mut checked = Self::default();
         let (mut policies, others) = checked.read(paths, config);
+        checked.warnings.iter().for_each(|warning| output::warning(&warning.to_string()));
         checked.errors.iter().for_each(|error| output::error(&error.to_string()));
         ensure!(
             checked.errors.is_empty(),
@@ -114,7 +115,7 @@ impl Checked {
             errors.sort_by_key(|error| error.line);
             self.errors.append(&mut errors);
             self.guarded.extend(verdict.guarded.into_iter().map(|flaw| policy.finding(flaw)));
-            self.warnings.extend(verdict.needless.into_iter().map(|flaw| policy.finding(flaw)));
+            self.warnings.extend(verdict.warnings.into_iter().map(|flaw| policy.finding(flaw)));
         }
         self.policies = policies.len();
         // A manifest that lacks its kind may be a policy, and kubectl would refuse it too.

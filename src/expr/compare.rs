@@ -36,6 +36,8 @@ pub fn equal(a: &Val, b: &Val, budget: &mut Budget) -> Result<bool, Fault> {
         (Val::Null, Val::Null) | (Val::Optional(None), Val::Optional(None)) => true,
         (Val::Optional(Some(a)), Val::Optional(Some(b))) => equal(a, b, budget)?,
         (Val::Quantity(a), Val::Quantity(b)) => a == b,
+        (Val::Ip(a), Val::Ip(b)) => a == b,
+        (Val::Cidr(a), Val::Cidr(b)) => a == b,
         (Val::Version(left), Val::Version(right)) => {
             budget.text(a.bytes() + b.bytes())?;
             left.cmp_precedence(right).is_eq()

@@ -8,7 +8,7 @@ use cel::{
 use super::tree::{Fold, Logic};
 
 /// Each macro's name and how it is written, for error messages.
-pub const MACROS: [(&str, &str); 9] = [
+pub const MACROS: [(&str, &str); 14] = [
     ("has", "has(a.b)"),
     ("all", "a.all(x, test)"),
     ("exists", "a.exists(x, test)"),
@@ -16,6 +16,11 @@ pub const MACROS: [(&str, &str); 9] = [
     ("existsOne", "a.existsOne(x, test)"),
     ("map", "a.map(x, value)"),
     ("filter", "a.filter(x, test)"),
+    ("transformList", "a.transformList(index, x[, test], value)"),
+    ("transformMap", "a.transformMap(key, x[, test], value)"),
+    ("transformMapEntry", "a.transformMapEntry(key, x[, test], map)"),
+    ("sortBy", "a.sortBy(x, key)"),
+    ("cel.bind", "cel.bind(x, value, result)"),
     ("optMap", "a.optMap(x, value)"),
     ("optFlatMap", "a.optFlatMap(x, optional)"),
 ];
@@ -48,21 +53,24 @@ pub fn expanded(it: &ComprehensionExpr) -> Option<Written<'_>> {
 
 /// The macros that the parser does not know, and leaves as calls.
 pub fn unexpanded(call: &CallExpr) -> Option<Written<'_>> {
-    let (body, variables) = call.args.split_last()?;
-    let fold = match (call.func_name.as_str(), variables.len()) {
-        ("all", 2) => Fold::Logic(Logic::And),
-        ("exists", 2) => Fold::Logic(Logic::Or),
-        ("exists_one" | "existsOne", 2) => Fold::ExistsOne,
-        ("optMap", 1) => Fold::OptMap,
-        ("optFlatMap", 1) => Fold::OptFlatMap,
+    let (body, rest) = call.args.split_last()?;
+    let (fold, count) = match (call.func_name.as_str(), rest.len()) {
+        ("all", 2) => (Fold::Logic(Logic::And), 2),
+        ("exists", 2) => (Fold::Logic(Logic::Or), 2),
+        ("exists_one" | "existsOne", 2) => (Fold::ExistsOne, 2),
+        ("transformList", 2 | 3) => (Fold::Collect, 2),
+        ("transformMap", 2 | 3) => (Fold::TransformMap, 2),
+        ("transformMapEntry", 2 | 3) => (Fold::TransformMapEntry, 2),
+        ("sortBy", 1) => (Fold::SortBy, 1),
+        ("optMap", 1) => (Fold::OptMap, 1),
+        ("optFlatMap", 1) => (Fold::OptFlatMap, 1),
         _ => return None,
     };
-    let variables = variables.iter().map(name).collect::<Option<_>>()?;
     Some(Written {
         fold,
         range: call.target.as_deref()?,
-        variables,
-        filter: None,
+        variables: rest[..count].iter().map(name).collect::<Option<_>>()?,
+        filter: rest.get(count),
         body: Some(body),
     })
 }

@@ -21,7 +21,7 @@ impl Error {
 /// A count of bytes into the source.
 pub type Offset = usize;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Fault {
     /// The one fault that `&&`, `||`, `all` and `exists` never absorb.
     OverBudget,
@@ -32,7 +32,7 @@ pub enum Fault {
     Other(String),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Failure {
     pub at: Offset,
     pub fault: Fault,

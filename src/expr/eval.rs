@@ -17,14 +17,24 @@ const ABSORBING: usize = 20;
 
 type Evaluated<T = Val> = Result<T, Failure>;
 
-pub fn evaluate(root: &Node, inputs: &Inputs, budget: &mut Budget) -> Evaluated {
-    Evaluation { inputs, budget, variables: Vec::new() }.value(root)
+/// Is shown each value that a node of the tree gives.
+pub type Observer<'a> = &'a mut dyn FnMut(&Node, &Val);
+
+pub fn evaluate<'a>(
+    root: &Node,
+    inputs: &'a Inputs,
+    budget: &'a mut Budget,
+    observer: Option<Observer<'a>>,
+) -> Evaluated {
+    Evaluation { inputs, budget, observer, variables: Vec::new() }.value(root)
 }
 
 struct Evaluation<'a> {
     inputs: &'a Inputs,
     budget: &'a mut Budget,
-    variables: Vec<Val>,
+    observer: Option<Observer<'a>>,
+    /// What `cel.bind` gives a variable fails only where the variable is used.
+    variables: Vec<Evaluated>,
 }
 
 impl Evaluation<'_> {
@@ -33,10 +43,18 @@ impl Evaluation<'_> {
     }
 
     fn value_or_unknown(&mut self, node: &Node) -> Evaluated {
+        let result = self.compute(node);
+        if let (Some(observer), Ok(value)) = (&mut self.observer, &result) {
+            observer(node, value);
+        }
+        result
+    }
+
+    fn compute(&mut self, node: &Node) -> Evaluated {
         self.budget.spend(1).map_err(blame(node))?;
         match &node.kind {
             Kind::Literal(value) => Ok(value.clone()),
-            Kind::Variable(place) => Ok(self.variables[*place].clone()),
+            Kind::Variable(place) => self.variables[*place].clone(),
             Kind::Input(input) => (self.inputs.get(*input).cloned())
                 .ok_or_else(|| Failure::new(node.at, format!("{} is not known", input.name()))),
             Kind::Access(how, operands) => {
@@ -69,7 +87,20 @@ impl Evaluation<'_> {
             Kind::List(elements) => self.list(node, elements),
             Kind::Map(entries) => self.map(node, entries),
             Kind::Loop(it) => self.comprehension(node, it),
+            Kind::Bind(operands) => self.bind(&operands[0], &operands[1]),
         }
+    }
+
+    fn bind(&mut self, value: &Node, result: &Node) -> Evaluated {
+        let bound = self.value_or_unknown(value);
+        if bound.is_err() {
+            // This also fails if it was the budget that ran out.
+            self.budget.spend(ABSORBING).map_err(blame(value))?;
+        }
+        self.variables.push(bound);
+        let result = self.value(result);
+        self.variables.pop();
+        result
     }
 
     fn truth(&mut self, node: &Node) -> Evaluated<bool> {
@@ -150,6 +181,9 @@ impl Evaluation<'_> {
         };
         let count = match (&range, matches!(it.fold, Fold::OptMap | Fold::OptFlatMap)) {
             (Val::List(items), false) => items.len(),
+            (other, _) if it.fold == Fold::SortBy => {
+                return Err(expected("list", other, &it.range));
+            }
             (Val::Map(map), false) => map.entries().len(),
             (Val::Optional(value), true) => usize::from(value.is_some()),
             (other, false) => return Err(expected("list or map", other, &it.range)),
@@ -169,16 +203,16 @@ impl Evaluation<'_> {
                 }
                 Ok(Val::Bool(found == 1))
             }
-            Fold::Collect => {
+            Fold::Collect | Fold::TransformMap | Fold::TransformMapEntry | Fold::SortBy => {
                 self.budget.items(0).map_err(blame(node))?;
-                let mut items = Vec::new();
+                let mut results = Vec::new();
                 for place in 0..count {
                     if let Some(item) = self.with(it, &range, place, |this| this.collected(it))? {
                         counts(place)?;
-                        items.push(item);
+                        results.push((place, item));
                     }
                 }
-                Ok(Val::List(items.into()))
+                self.assemble(node, it, &range, results)
             }
             Fold::OptMap | Fold::OptFlatMap if count == 0 => Ok(range),
             Fold::OptMap | Fold::OptFlatMap => {
@@ -189,6 +223,41 @@ impl Evaluation<'_> {
                 Val::optional(value, self.budget).map_err(blame(node))
             }
         }
+    }
+
+    /// `results` are those of the loop's body, each with its place in `range`.
+    fn assemble(
+        &mut self,
+        node: &Node,
+        it: &Loop,
+        range: &Val,
+        results: Vec<(usize, Val)>,
+    ) -> Evaluated {
+        let mut entries = Vec::new();
+        match (it.fold, range) {
+            (Fold::TransformMap, _) => {
+                let key = |place: usize| match range {
+                    Val::Map(map) => map.entries()[place].0.clone(),
+                    _ => Val::count(place),
+                };
+                entries.extend(results.into_iter().map(|(place, value)| (key(place), value)));
+            }
+            (Fold::TransformMapEntry, _) => {
+                for (_, result) in &results {
+                    let Val::Map(map) = result else {
+                        return Err(expected("map", result, &it.body));
+                    };
+                    self.budget.items(map.entries().len()).map_err(blame(node))?;
+                    entries.extend_from_slice(map.entries());
+                }
+            }
+            (Fold::SortBy, Val::List(items)) => {
+                let keys = Vec::from_iter(results.into_iter().map(|(_, key)| key));
+                return library::sorted_by(items, &keys, self.budget).map_err(blame(node));
+            }
+            _ => return Ok(Val::List(results.into_iter().map(|(_, item)| item).collect())),
+        }
+        Map::new(entries, self.budget).map(Val::Map).map_err(blame(node))
     }
 
     /// What a loop goes through. For a list whose items may not all belong, also its `Unknown`.
@@ -225,19 +294,16 @@ impl Evaluation<'_> {
     ) -> Evaluated<T> {
         self.budget.spend(1).map_err(blame(&it.body))?;
         let outer = self.variables.len();
-        match range {
-            Val::List(items) => {
-                self.variables.extend(it.pairs.then(|| Val::count(place)));
-                self.variables.push(items[place].clone());
-            }
-            Val::Map(map) => {
-                let (key, value) = &map.entries()[place];
-                self.variables.push(key.clone());
-                self.variables.extend(it.pairs.then(|| value.clone()));
-            }
-            Val::Optional(Some(value)) => self.variables.push(Val::clone(value)),
+        let (first, last) = match range {
+            Val::List(items) => (it.pairs.then(|| Val::count(place)), &items[place]),
+            Val::Map(map) => match &map.entries()[place] {
+                (key, value) if it.pairs => (Some(key.clone()), value),
+                (key, _) => (None, key),
+            },
+            Val::Optional(Some(value)) => (None, &**value),
             other => return Err(expected("list or map", other, &it.range)),
-        }
+        };
+        self.variables.extend(first.into_iter().chain([last.clone()]).map(Ok));
         let result = body(self);
         self.variables.truncate(outer);
         result

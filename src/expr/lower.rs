@@ -190,6 +190,11 @@ impl<'a> Lowering<'a> {
             }
         };
         let at = self.cursor.pass(&call.func_name);
+        if let ("cel.bind", [variable, value, result]) = (&*name, &call.args[..])
+            && let Some(variable) = comprehensions::name(variable)
+        {
+            return self.bind(at, variable, value, result);
+        }
         let fallback = [("or", Fallback::Or), ("orValue", Fallback::OrValue)]
             .into_iter()
             .find_map(|(known, fallback)| (known == name).then_some(fallback));
@@ -216,6 +221,21 @@ impl<'a> Lowering<'a> {
             argument.kind = Kind::Literal(Val::Pattern(Arc::new(pattern)));
         }
         Ok(Node { at, kind: Kind::Call(function, arguments.into()) })
+    }
+
+    fn bind(
+        &mut self,
+        at: Offset,
+        variable: &'a str,
+        value: &'a IdedExpr,
+        result: &'a IdedExpr,
+    ) -> Lowered {
+        self.cursor.pass(variable);
+        let value = self.node(value)?;
+        self.variables.push(variable);
+        let result = self.node(result)?;
+        self.variables.pop();
+        Ok(Node { at, kind: Kind::Bind([value, result].into()) })
     }
 
     fn list(&mut self, list: &'a ListExpr) -> Lowered {

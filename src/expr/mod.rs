@@ -2,14 +2,15 @@
 //!
 //! ```text
 //! source ─► parser ─► lower ─► tree ─► eval ─► value
-//!           (size)    (names,    └─► paths
-//!                      depth)
+//!           (size)    (names,    ├─► paths
+//!                      depth)    └─► check, which no agent runs
 //! ```
 //!
 //! The cel crate only parses. Its interpreter makes deep copies that nothing can count, cannot be
 //! stopped, and iterates maps in random order. Here all work is paid for from a [`Budget`].
 
 mod budget;
+mod check;
 mod compare;
 mod comprehensions;
 mod error;
@@ -21,18 +22,24 @@ mod meter;
 mod parser;
 mod paths;
 mod pattern;
+mod show;
+mod terms;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod types;
 mod unknown;
 mod value;
 
 pub use self::{
     budget::{BYTES_A_STEP, Budget, STEPS},
+    check::{Findings, Shapes, Use},
     error::{Error, unknown},
     input::{Input, Inputs, Value},
     meter::Meter,
     paths::Path,
+    terms::Term,
+    types::{Spelling, Type},
 };
 use self::{
     error::{Failure, Fault},
@@ -41,6 +48,8 @@ use self::{
 };
 
 pub const MOST_BYTES: usize = 2048;
+/// Of a result that is shown. The largest input that people look at, a host's devices, fits.
+const MOST_SHOWN_BYTES: usize = 256 << 10;
 const MOST_LEVELS: usize = 32;
 const MOST_NESTED_LOOPS: usize = 2;
 
@@ -102,8 +111,23 @@ impl Expression {
         }))
     }
 
+    /// The result, of whatever type, as CEL text.
+    pub fn show(&self, inputs: &Inputs, budget: &mut Budget) -> Result<String, Error> {
+        Ok(show::show(&self.evaluate(inputs, budget)?, MOST_SHOWN_BYTES))
+    }
+
+    /// The terms that decide this test. `host_members` are those that it was compiled with.
+    pub fn deciding_terms(&self, host_members: &[&str], inputs: &Inputs) -> Vec<Term> {
+        terms::deciding(self, host_members, inputs)
+    }
+
+    pub fn check(&self, shapes: &Shapes, purpose: Use, budget: &mut Budget) -> Findings {
+        check::check(self, shapes, purpose, budget, &mut |_, _| {})
+    }
+
     fn evaluate(&self, inputs: &Inputs, budget: &mut Budget) -> Result<Val, Error> {
-        eval::evaluate(&self.root, inputs, budget).map_err(|failure| failure.locate(&self.source))
+        let result = eval::evaluate(&self.root, inputs, budget, None);
+        result.map_err(|failure| failure.locate(&self.source))
     }
 
     fn unwanted(&self, result: &Val, wanted: &str) -> Error {

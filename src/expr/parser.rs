@@ -28,11 +28,7 @@ pub fn parse<'a>(source: &'a str, budget: &mut Budget) -> Result<(IdedExpr, Curs
             format!("the expression has {} bytes; the limit is {MOST_BYTES}", source.len());
         return Err(Failure::new(MOST_BYTES, message));
     }
-    let mut lexer = Lexer::new(source);
-    let tokens: Vec<Token> = std::iter::repeat_with(|| lexer.lex())
-        .take_while(|token| token.kind != TokEnd)
-        .filter(|token| !matches!(token.kind, TokWhitespace | TokComment))
-        .collect();
+    let tokens = tokens(source);
     // The parser copies each call's operands, so it copies a token once for each call around it.
     let calls = tokens.iter().filter(|token| token.kind == TokLeftParen).count();
     let copies = tokens.len() * calls.min(height(&tokens)?);
@@ -46,6 +42,15 @@ pub fn parse<'a>(source: &'a str, budget: &mut Budget) -> Result<(IdedExpr, Curs
         .parse(source)
         .map_err(|errors| first_of(errors, source))?;
     Ok((parsed, Cursor { source, tokens, next: 0 }))
+}
+
+/// Without space and comments.
+pub fn tokens(source: &str) -> Vec<Token> {
+    let mut lexer = Lexer::new(source);
+    std::iter::repeat_with(|| lexer.lex())
+        .take_while(|token| token.kind != TokEnd)
+        .filter(|token| !matches!(token.kind, TokWhitespace | TokComment))
+        .collect()
 }
 
 pub fn too_deep(at: Offset) -> Failure {

@@ -29,7 +29,8 @@ pub fn of(root: &Node) -> Vec<Path> {
     paths
 }
 
-fn path(node: &Node) -> Option<Path> {
+/// The one that `node` selects, if that is all it does.
+pub fn path(node: &Node) -> Option<Path> {
     match &node.kind {
         Kind::Input(input) => Some(Path { input: *input, keys: Vec::new() }),
         Kind::Access(_, operands) => {

@@ -25,6 +25,8 @@ pub enum Kind {
     List(Box<[Element]>),
     Map(Box<[(Node, Element)]>),
     Loop(Box<Loop>),
+    /// `cel.bind`: a value, and what has it as its innermost variable.
+    Bind(Box<[Node; 2]>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,8 +75,11 @@ pub enum Fold {
     /// `all`, `exists`
     Logic(Logic),
     ExistsOne,
-    /// `map`, `filter`
+    /// `map`, `filter`, `transformList`
     Collect,
+    TransformMap,
+    TransformMapEntry,
+    SortBy,
     OptMap,
     OptFlatMap,
 }
@@ -97,7 +102,9 @@ impl Node {
     pub fn children(&self) -> Vec<&Self> {
         match &self.kind {
             Kind::Literal(_) | Kind::Input(_) | Kind::Variable(_) => Vec::new(),
-            Kind::Access(_, nodes) | Kind::Fallback(_, nodes) => nodes.iter().collect(),
+            Kind::Access(_, nodes) | Kind::Fallback(_, nodes) | Kind::Bind(nodes) => {
+                nodes.iter().collect()
+            }
             Kind::Call(_, nodes) | Kind::Logic(_, nodes) => nodes.iter().collect(),
             Kind::Conditional(nodes) => nodes.iter().collect(),
             Kind::List(elements) => elements.iter().map(|element| &element.value).collect(),

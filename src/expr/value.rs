@@ -1,7 +1,8 @@
 //! CEL's values. None ever changes, so a clone only counts one more reference.
 
-use std::{cmp::Ordering, sync::Arc};
+use std::{cmp::Ordering, net::IpAddr, sync::Arc};
 
+use ipnet::IpNet;
 use serde_json::Value as Json;
 
 use super::{
@@ -30,6 +31,8 @@ pub enum Val {
     Optional(Option<Arc<Val>>),
     Quantity(Arc<Quantity>),
     Version(Arc<semver::Version>),
+    Ip(IpAddr),
+    Cidr(IpNet),
     /// Stands for a string literal where a function wants a regular expression.
     Pattern(Arc<Pattern>),
     /// Only ever inside an input. No operator or function is given one.
@@ -50,6 +53,8 @@ impl Val {
             Self::Optional(_) => "optional",
             Self::Quantity(_) => "quantity",
             Self::Version(_) => "semver",
+            Self::Ip(_) => "ip",
+            Self::Cidr(_) => "cidr",
             Self::Unknown(_) => "unknown",
         }
     }

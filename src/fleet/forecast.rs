@@ -11,9 +11,11 @@ use super::{
 use crate::{
     cluster::{Cluster, Detail, Selection},
     config::Config,
+    expr::Term,
     model::{HoldReason, Node, Owner, OwnerId, Taints, Verdict, bookkeeping},
     plan::{self, Ledger, Lister, Listing, Memory, NodeView, Plan, Purpose, Report, Situation},
     snapshot::{self, Answer, Input, Snapshot, Watched, facts::Part},
+    sources::policy::trial::{Outcome, Trial},
 };
 
 pub struct Forecaster<'a> {
@@ -29,6 +31,8 @@ pub struct Forecaster<'a> {
     pub node_selector: Option<&'a str>,
     /// The key for which to find out why owners do not claim it.
     pub key: Option<&'a str>,
+    /// An expression to try on each Node.
+    pub trial: Option<&'a Trial>,
 }
 
 /// One node, and what its agent would do if it were not paused.
@@ -40,6 +44,8 @@ pub struct Forecast {
     pub plan: Plan,
     /// For each owner that names the key and does not claim it here, a sentence on why not.
     pub why_unclaimed: Vec<String>,
+    /// How the trial came out, and by which terms.
+    pub tried: Option<(Outcome, Vec<Term>)>,
     /// Whether there may be owners that were not seen.
     pub lacks_owners: bool,
 }
@@ -61,6 +67,7 @@ impl<'a> Forecaster<'a> {
             unreadable: BTreeSet::new(),
             node_selector: None,
             key: None,
+            trial: None,
         }
     }
 
@@ -102,7 +109,7 @@ impl<'a> Forecaster<'a> {
         let choice = self.settings.choose(name, self.objects.inventories.of(name, &node.uid));
         // A plan tells which inputs the owners that select the node read. Those of the node before
         // are a good guess, so most nodes need one plan.
-        let (plan, why_unclaimed) = loop {
+        let (plan, why_unclaimed, tried) = loop {
             self.gather(&choice, name, &node).await?;
             let planned = self.plan(&choice.config, name, &node, &ledger);
             if !self.snapshot.adopt_requests() {
@@ -121,6 +128,7 @@ impl<'a> Forecaster<'a> {
         Ok(Forecast {
             name: name.to_owned(),
             why_unclaimed,
+            tried,
             lacks_owners: is_refused || !self.objects.is_whole(),
             node,
             paused,
@@ -136,7 +144,9 @@ impl<'a> Forecaster<'a> {
         self.gather(&Choice { config: config.clone(), is_found, has_inventory: false }, name, node)
             .await?;
         let sources = config.sources.enforcing();
-        let parts = Vec::from_iter(sources.iter().flat_map(|it| it.source.facts(&self.snapshot)));
+        let mut parts =
+            Vec::from_iter(sources.iter().flat_map(|it| it.source.facts(&self.snapshot)));
+        parts.extend(self.trial.into_iter().flat_map(Trial::parts));
         self.snapshot.retain(|input| is_shared(input) || *input == Input::node(name));
         self.objects.inventories.only = self.objects.narrow.then(|| name.to_owned());
         self.objects.inventories.load(parts).await
@@ -167,14 +177,14 @@ impl<'a> Forecaster<'a> {
         self.snapshot.retain(|input| !matches!(input, Input::Objects(_)));
     }
 
-    /// Also returns why owners do not claim the key that was asked about.
+    /// Also returns why owners do not claim the key that was asked about, and how the trial went.
     fn plan(
         &self,
         config: &Config,
         name: &str,
         node: &Node,
         ledger: &Ledger,
-    ) -> (Plan, Vec<String>) {
+    ) -> (Plan, Vec<String>, Option<(Outcome, Vec<Term>)>) {
         let (context, sources) = (config.context(name, &self.snapshot), config.sources.enforcing());
         let listers = sources.iter().map(|it| self.filled_in(it.lister(context), ledger));
         let (listers, memory): (Vec<_>, _) = (listers.collect(), Memory::default());
@@ -184,7 +194,8 @@ impl<'a> Forecaster<'a> {
             sources.iter().flat_map(|it| it.source.why_unclaimed(&context, view, key)).collect()
         };
         let why_unclaimed = self.key.map(|key| situation.inspect(|view| ask(key, view)));
-        (plan::plan(&situation), why_unclaimed.unwrap_or_default())
+        let tried = self.trial.map(|trial| situation.inspect(|view| trial.run(&context, view)));
+        (plan::plan(&situation), why_unclaimed.unwrap_or_default(), tried)
     }
 
     /// Makes the snapshot that this node's agent would have, as far as that can be known here.

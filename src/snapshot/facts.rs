@@ -4,10 +4,10 @@ use std::fmt;
 
 use serde_json::Value;
 
-use self::{Needs::*, Refresh::*, Shape::*};
-use super::inventory;
+use self::{Needs::*, Refresh::*};
+use super::{inventory, spellings::*};
 use crate::{
-    expr,
+    expr::{self, Type},
     model::{Problem, Reason},
 };
 
@@ -20,7 +20,7 @@ pub const INCOMPLETE: &str = "incomplete";
 /// Where `nodeward-bootc.service` saves bootc's status, under `hostRoot`.
 pub const BOOTC_FOLDER: &str = "run/nodeward";
 
-/// Makes [`Part`] from rows of `Variant = "name in CEL", Shape, Needs, Refresh;`.
+/// Makes [`Part`] from rows of `Variant = "name in CEL", Type, Needs, Refresh;`.
 macro_rules! parts {
     ($($part:ident = $name:literal, $shape:expr, $needs:expr, $refresh:expr;)*) => {
         /// One member of `host`. Each is read, kept current, and known or unknown by itself.
@@ -30,45 +30,64 @@ macro_rules! parts {
         impl Part {
             pub const NAMES: &[&str] = &[$($name),*];
             pub const ALL: [Self; Self::NAMES.len()] = [$(Self::$part),*];
-            const ROWS: &[(Shape, Needs, Refresh)] = &[$(($shape, $needs, $refresh)),*];
+            const ROWS: &[(Needs, Refresh)] = &[$(($needs, $refresh)),*];
+
+            /// What its reader gives, and what expressions are checked against.
+            pub fn shape(self) -> Type {
+                match self { $(Self::$part => $shape),* }
+            }
         }
     };
 }
 
 // A new row also needs its reader, in `host::facts::read`.
 parts! {
-    Kernel = "kernel", Object(&["cmdline", "modules", "release"]), Proc, OnUevent("module");
-    Os = "os", Object(&["id", "idLike", "prettyName", "variantId", "versionId"]),
+    Kernel = "kernel",
+        Type::object([("cmdline", Type::list(TEXT)), ("modules", Type::list(Type::spelt(&MODULE))),
+            ("release", TEXT)]),
+        Proc, OnUevent("module");
+    Os = "os",
+        Type::object([("id", TEXT), ("idLike", Type::list(TEXT)), ("prettyName", TEXT),
+            ("variantId", TEXT), ("versionId", TEXT)]),
         Mount("/etc/os-release"), Polled;
     Cpu = "cpu",
-        Object(&["architecture", "cores", "flags", "model", "sockets", "threads", "vendor"]),
+        Type::object([("architecture", Type::spelt(&ARCHITECTURE)), ("cores", Type::Integer),
+            ("flags", Type::list(Type::spelt(&CPU_FLAG))), ("model", TEXT),
+            ("sockets", Type::Integer), ("threads", Type::Integer), ("vendor", TEXT)]),
         Mount("/proc and /sys"), OnUevent("cpu");
     // A balloon driver changes the total all the time, and announces nothing.
-    MemoryBytes = "memoryBytes", Any, Proc, OnlyOnUevent("memory");
+    MemoryBytes = "memoryBytes", Type::Integer, Proc, OnlyOnUevent("memory");
     Dmi = "dmi",
-        Object(&["biosVendor", "biosVersion", "boardName", "boardVendor", "productName",
-            "sysVendor"]),
+        texts(["biosVendor", "biosVersion", "boardName", "boardVendor", "productName", "sysVendor"]),
         Mount("/sys"), Once;
     Pci = "pci",
-        Devices(&["address", "class", "device", "driver", "numaNode", "sriovTotalVfs", "vendor"]),
+        devices([("address", TEXT), ("class", Type::spelt(&PCI_ID)),
+            ("device", Type::spelt(&PCI_ID)), ("driver", TEXT), ("numaNode", Type::Integer),
+            ("sriovTotalVfs", Type::Integer), ("vendor", Type::spelt(&PCI_ID))]),
         Mount("/sys"), OnUevent("pci");
     Disks = "disks",
-        Devices(&["model", "name", "removable", "rotational", "sizeBytes", "transport"]),
+        devices([("model", TEXT), ("name", TEXT), ("removable", Type::Bool),
+            ("rotational", Type::Bool), ("sizeBytes", Type::Integer),
+            ("transport", Type::spelt(&TRANSPORT))]),
         Mount("/sys"), OnUevent("block");
-    Nics = "nics", Devices(&["driver", "name", "pciAddress"]), Mount("/sys"), OnUevent("net");
-    BootId = "bootId", Any, Proc, Once;
-    Bootc = "bootc", Object(&["booted", "rollback", "staged"]), BootcUnit, OnChangeIn(BOOTC_FOLDER);
-    Local = "local", Any, Mount("/etc/nodeward, readable by the agent"), OnFactsFile;
+    Nics = "nics", Type::list(texts(["driver", "name", "pciAddress"])), Mount("/sys"), OnUevent("net");
+    BootId = "bootId", TEXT, Proc, Once;
+    Bootc = "bootc",
+        Type::object(["booted", "rollback", "staged"]
+            .map(|name| (name, texts(["digest", "image", "version"])))),
+        BootcUnit, OnChangeIn(BOOTC_FOLDER);
+    Local = "local", Type::map(TEXT, TEXT), Mount("/etc/nodeward, readable by the agent"), OnFactsFile;
 }
 
-/// The fields that a part always has, in alphabetical order.
-#[derive(Clone, Copy)]
-pub enum Shape {
-    Object(&'static [&'static str]),
-    /// A list of objects, each with these fields.
-    Devices(&'static [&'static str]),
-    /// A single value, or a map whose keys are not fixed.
-    Any,
+const TEXT: Type = Type::STRING;
+
+/// An object whose fields are all strings.
+fn texts<const N: usize>(names: [&'static str; N]) -> Type {
+    Type::object(names.map(|name| (name, TEXT)))
+}
+
+fn devices<const N: usize>(fields: [(&'static str, Type); N]) -> Type {
+    Type::list(Type::object(fields))
 }
 
 /// What must be there for a part to be read. It gives the advice for one that cannot be.
@@ -103,17 +122,13 @@ impl Part {
         Self::NAMES[self as usize]
     }
 
-    pub fn shape(self) -> Shape {
-        Self::ROWS[self as usize].0
-    }
-
     pub fn refresh(self) -> Refresh {
-        Self::ROWS[self as usize].2
+        Self::ROWS[self as usize].1
     }
 
     /// What a person can do when it cannot be read.
     pub fn cure(self) -> String {
-        match Self::ROWS[self as usize].1 {
+        match Self::ROWS[self as usize].0 {
             Proc => "Make hostRoot show /proc, as nodeward's image does at /host.".into(),
             Mount(paths) => {
                 format!("Make hostRoot show the host's {paths}: in the chart, set facts.enabled.")
@@ -164,12 +179,13 @@ impl Fact {
     /// A part that `problem` kept from being read in full. Each field that it lacks is unknown.
     pub fn incomplete(part: Part, mut value: Value, problem: Problem) -> Self {
         value.sort_all_objects();
-        let input = match (&value, part.shape()) {
-            (Value::Object(_), Object(fields)) => {
-                with_unknowns(&value, fields, |field| format!("{part}.{field}"))
+        let shape = part.shape();
+        let input = match (&value, &shape) {
+            (Value::Object(_), Type::Object(_)) => {
+                with_unknowns(&value, &shape.fields(), |field| format!("{part}.{field}"))
             }
-            (Value::Array(devices), Devices(fields)) => {
-                devices_with_unknowns(part, devices, fields)
+            (Value::Array(devices), Type::List(_)) => {
+                devices_with_unknowns(part, devices, &shape.fields())
             }
             _ => return Self::new(value, vec![problem]),
         };

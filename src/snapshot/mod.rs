@@ -11,6 +11,7 @@ pub mod metrics;
 mod node_status;
 mod object;
 mod query;
+pub mod spellings;
 
 use std::{
     any::{Any, TypeId},

@@ -17,7 +17,7 @@ use std::{cmp::Reverse, collections::BTreeSet, path::Path};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{Node, Owner, Rank, Verdict, settings::SourceMode},
+    model::{Node, Owner, OwnerId, Rank, Verdict, settings::SourceMode},
     plan::{Lister, NodeView, Report, Scope, Scopes},
     snapshot::{Chores, Input, Meta, Resource, Snapshot, facts::Part, metrics},
 };
@@ -73,6 +73,11 @@ pub trait Source {
     /// For each owner that could have a say on a key called `name` but has none here, a sentence
     /// on the first thing in its way.
     fn why_unclaimed(&self, context: &Context<'_>, view: &NodeView<'_>, name: &str) -> Vec<String>;
+
+    /// For an owner of its own whose claim is idle, a sentence on what makes its condition false.
+    fn why_idle(&self, _: &Context<'_>, _: &NodeView<'_>, _: &OwnerId) -> Option<String> {
+        None
+    }
 
     fn chores(&self, _: &Context<'_>) -> Chores {
         Chores::default()

@@ -126,6 +126,13 @@ fn wide_loops(rng: &mut Rng, size: usize) -> String {
         "v.matches('')",
         "v.matches(v)",
         "v.findAll('')",
+        "l.sort()",
+        "l.distinct()",
+        "[l,l].flatten()",
+        "sets.equivalent(l,l)",
+        "cel.bind(e,v.missing,e)",
+        "string(cidr('2001:db8:0:1::1/64').masked())",
+        "ip.isCanonical('2001:db8:0:1:1:1:1:1')",
     ];
     let work = pick(rng, &work);
     repeated(rng, "optional.of('abcdefgh')", work, size)
@@ -155,7 +162,16 @@ fn doubling(rng: &mut Rng, size: usize) -> String {
 fn shared_parts(rng: &mut Rng, size: usize) -> String {
     let deep = format!("{}x{}", "[".repeat(12), "]".repeat(12));
     let step = pick(rng, &["[x,x,x,x]", "{1:x,2:x}", &deep]);
-    let test = pick(rng, &["x==x", "x in [x]", "sets.contains([x],[x])"]);
+    let test = pick(
+        rng,
+        &[
+            "x==x",
+            "x in [x]",
+            "sets.contains([x],[x])",
+            "[x].flatten(999)==[]",
+            "[x,x].distinct()==[]",
+        ],
+    );
     format!("{}.optMap(x,{test}).value()", grown("0", step, size.min(16)))
 }
 
@@ -182,6 +198,10 @@ fn long_text(rng: &mut Rng, size: usize) -> String {
         "isQuantity(v)",
         "semver('1.0.0-'+v+'1')",
         "[v,v].join(v)",
+        "v.reverse()",
+        "labelValue(v)",
+        "[v,v,v].sort()",
+        "isCIDR(v)",
     ];
     let (value, work) = (text(rng), pick(rng, &work));
     repeated(rng, &value, work, size)
@@ -189,7 +209,19 @@ fn long_text(rng: &mut Rng, size: usize) -> String {
 
 fn long_list(rng: &mut Rng, size: usize) -> String {
     let items = ["['a']", "[1.5]", "[[]]", "[{}]", "[semver('1.0.0-1.1.1.1')]", "[quantity('1')]"];
-    let work = ["v+v", "v==v", "0 in v", "v.isSorted()", "v.sum()", "sets.contains(v,v)"];
+    let work = [
+        "v+v",
+        "v==v",
+        "0 in v",
+        "v.isSorted()",
+        "v.sum()",
+        "sets.contains(v,v)",
+        "v.sort()",
+        "v.distinct()",
+        "v.reverse()",
+        "v.flatten(9)",
+        "v.slice(1,size(v))",
+    ];
     let value = grown(pick(rng, &items), "x+x+x+x", rng.usize(3..8));
     let work = pick(rng, &work);
     repeated(rng, &value, work, size)

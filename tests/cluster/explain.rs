@@ -38,7 +38,7 @@ fn it_says_who_put_a_key_there_and_names_the_first_gate_of_a_missing_one() {
         ),
         ("selector", "NodePolicy/selector does not select"),
         ("percent", "NodePolicy/percent has percent: 0, and this node is in from"),
-        ("when", "NodePolicy/when has a `when` that is false here: 1 > 2"),
+        ("when", "NodePolicy/when has a `when` that is false here: `1 > 2` is false."),
         ("host", "that the node's agent last recorded as false: host.memoryBytes < 0"),
         ("timer", "NodePolicy/timer waits until `when` has been true for 1h (setAfter)."),
         ("spread", "NodePolicy/spread waits for this node's turn in its spread"),

@@ -22,6 +22,7 @@ mod docs;
 mod enroll;
 mod every_source;
 mod explain;
+mod expressions;
 mod facts;
 mod faults;
 mod formats;

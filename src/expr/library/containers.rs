@@ -23,6 +23,17 @@ pub const FUNCTIONS: &[Function] = &[
         }
         _ => strings::last_index_of(arguments, budget).map(place),
     }),
+    method("reverse", 1..=1, |arguments, budget| match arguments {
+        [Val::List(items)] => {
+            budget.items(items.len())?;
+            Ok(Val::List(items.iter().rev().cloned().collect()))
+        }
+        [Val::String(text)] => {
+            budget.spend(text.len() / 4)?;
+            Val::string(&String::from_iter(text.chars().rev()), budget)
+        }
+        _ => Err(Fault::Mismatch),
+    }),
 ];
 
 fn size(arguments: &[Val], _: &mut Budget) -> Computed {

@@ -9,7 +9,7 @@ use crate::expr::{
     value::{Computed, Val},
 };
 
-/// The steps for finding a number's shortest spelling.
+/// The steps for finding the shortest spelling of a number or an address.
 const SPELLING: usize = 12;
 
 pub const FUNCTIONS: &[Function] = &[
@@ -64,6 +64,8 @@ fn string(arguments: &[Val], budget: &mut Budget) -> Computed {
         [Val::Bool(flag)] => flag.to_string(),
         [Val::Int(number)] => number.to_string(),
         [Val::Uint(number)] => number.to_string(),
+        [Val::Ip(address)] => budget.spend(SPELLING).map(|()| address.to_string())?,
+        [Val::Cidr(network)] => budget.spend(SPELLING).map(|()| network.to_string())?,
         [Val::Double(number)] => {
             budget.spend(SPELLING)?;
             spell(*number)

@@ -6,6 +6,7 @@
 mod containers;
 mod conversions;
 mod lists;
+mod network;
 mod operators;
 mod optionals;
 mod quantity;
@@ -14,7 +15,7 @@ mod version;
 
 use std::ops::RangeInclusive;
 
-pub use self::{containers::access, quantity::Quantity};
+pub use self::{containers::access, lists::sorted_by, quantity::Quantity};
 use super::{
     budget::Budget,
     comprehensions::MACROS,
@@ -24,14 +25,15 @@ use super::{
 
 /// A method's receiver counts as one.
 pub const MOST_ARGUMENTS: usize = 4;
-pub const NAMESPACES: [&str; 2] = ["optional", "sets"];
+pub const NAMESPACES: [&str; 4] = ["cel", "ip", "optional", "sets"];
 
 /// Methods that evaluate their argument only if needed, and so are nodes of the tree instead.
 const LAZY: [(&str, &str); 2] = [("or", "a.or(optional)"), ("orValue", "a.orValue(value)")];
-const TABLES: [&[Function]; 7] = [
+const TABLES: [&[Function]; 8] = [
     containers::FUNCTIONS,
     conversions::FUNCTIONS,
     lists::FUNCTIONS,
+    network::FUNCTIONS,
     optionals::FUNCTIONS,
     quantity::FUNCTIONS,
     strings::FUNCTIONS,
@@ -73,6 +75,16 @@ impl Function {
         })
     }
 
+    #[cfg(test)]
+    pub fn arguments(&self) -> &RangeInclusive<usize> {
+        &self.arguments
+    }
+
+    /// For an operator, the parser's.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
     /// As it is written: `+` for the parser's `_+_`.
     pub fn symbol(&self) -> &'static str {
         self.name.trim_matches('_')
@@ -107,6 +119,11 @@ fn functions() -> impl Iterator<Item = &'static Function> {
 
 pub fn operator(name: &str) -> Option<&'static Function> {
     operators::FUNCTIONS.iter().find(|function| function.name == name)
+}
+
+#[cfg(test)]
+pub fn with_operators() -> impl Iterator<Item = &'static Function> {
+    functions().chain(operators::FUNCTIONS)
 }
 
 /// Every name that can be called.

@@ -72,7 +72,7 @@ fn ordered(operands: &[Val], budget: &mut Budget, wanted: fn(Ordering) -> bool) 
 }
 
 /// Kinds of number may be mixed, which CEL forbids. JSON does not say whether 2 is an int, and
-/// with no type checker `cores * 0.8` would be accepted and then fail on every node.
+/// an agent checks no types, so `cores * 0.8` would be accepted and then fail on every node.
 fn arithmetic(
     operands: &[Val],
     whole: fn(i128, i128) -> Option<i128>,

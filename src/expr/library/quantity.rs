@@ -1,6 +1,6 @@
 //! CEL's functions on Kubernetes quantities, such as `quantity('1Gi').asInteger()`.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use super::{Function, global, method, operators::overflow};
 use crate::{
@@ -19,6 +19,15 @@ const PARSE_COST: usize = 8;
 /// A count of billionths, which is also the precision of a quantity in Kubernetes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Quantity(i128);
+
+/// As a plain decimal, which `quantity()` reads again.
+impl fmt::Display for Quantity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (sign, nanos) = (if self.0 < 0 { "-" } else { "" }, self.0.unsigned_abs());
+        let text = format!("{}.{:09}", nanos / BILLION as u128, nanos % BILLION as u128);
+        write!(f, "{sign}{}", text.trim_end_matches('0').trim_end_matches('.'))
+    }
+}
 
 pub const FUNCTIONS: &[Function] = &[
     global("quantity", 1..=1, |arguments, budget| {

@@ -32,6 +32,10 @@ pub const FUNCTIONS: &[Function] = &[
         let rest = &text[offset(text, *place, budget)?..];
         Val::string(&rest[..rest.ceil_char_boundary(1)], budget)
     }),
+    global("labelValue", 1..=1, |arguments, budget| {
+        search(arguments, budget)?;
+        Val::string(&label_value(only(arguments)?), budget)
+    }),
     method("substring", 2..=3, substring),
     method("split", 2..=3, split),
     method("replace", 3..=4, replace),
@@ -47,6 +51,15 @@ pub const FUNCTIONS: &[Function] = &[
         list(pattern.find(text, limit(rest)?, budget)?.into_iter(), budget)
     }),
 ];
+
+/// `docs/reference/cel.md` promises this rule, so a change would relabel fleets.
+fn label_value(text: &str) -> String {
+    const LONGEST: usize = 63;
+    let is_no_end = |c: char| !c.is_ascii_alphanumeric();
+    let runs = text.trim_start_matches(is_no_end).split(|c| is_no_end(c) && !"-_.".contains(c));
+    let joined = runs.filter(|run| !run.is_empty()).flat_map(|run| run.chars().chain(['-']));
+    String::from_iter(joined.take(LONGEST)).trim_end_matches(is_no_end).to_owned()
+}
 
 fn only(arguments: &[Val]) -> Result<&str, Fault> {
     let [Val::String(text)] = arguments else { return Err(Fault::Mismatch) };

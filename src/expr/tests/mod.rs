@@ -1,9 +1,12 @@
+mod checker;
+mod conformance;
 mod errors;
 mod hostile;
 mod inputs;
 mod language;
 mod limits;
 mod properties;
+mod terms;
 
 use serde_json::{Value as Json, json};
 

@@ -8,7 +8,7 @@ use crate::expr::Path;
 const PIECES: &str = r#"( ) [ ] { } . .? ? : , + - ! * / % == < && || in ' " ''' \ \u r b 0x 1e u 0
     9223372036854775808 é 𝄞 ` // null host node has all map optMap optional sets x"#;
 
-fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
@@ -141,4 +141,21 @@ fn pruning_the_inputs_to_the_paths_changes_nothing() {
         telling += usize::from(whole.0.is_ok() && least != sample);
     }
     assert!(telling > 500, "only {telling} had a result from less than the whole");
+}
+
+#[test]
+fn any_text_gives_a_valid_label_value_and_a_valid_one_stays() {
+    let (mut rng, expression) = (Rng::with_seed(5), compile("labelValue(node)").unwrap());
+    let value = |text: &str| {
+        let inputs = inputs_of(&json!({"node": text}));
+        expression.text(&inputs, &mut Budget::default()).unwrap().unwrap()
+    };
+    let is_valid =
+        |text: &str| crate::model::syntax::is_value(&crate::model::Key::label("k"), text);
+    for _ in 0..2000 {
+        let letters = &['a', 'Z', '0', '-', '_', '.', ' ', '/', 'é', '\n'][..rng.usize(1..=10)];
+        let text = String::from_iter((0..rng.usize(..90)).map(|_| pick(&mut rng, letters)));
+        assert!(is_valid(&value(&text)), "{text:?}");
+        assert_eq!(value(&text) == text, is_valid(&text), "{text:?}");
+    }
 }

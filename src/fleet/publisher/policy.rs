@@ -8,7 +8,7 @@ use std::{
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     cure,
@@ -23,7 +23,10 @@ use crate::{
     model::{OwnerId, Reason},
     runtime,
     snapshot::{Meta, Resource},
-    sources::policy::{self, status::Status},
+    sources::{
+        policy::{self, status::Status},
+        schema::check::Flaw,
+    },
     telemetry::log,
 };
 
@@ -53,7 +56,12 @@ pub struct Policy {
 impl Policy {
     pub fn new(meta: Meta, json: &str, epoch: u64, is_enforced: bool) -> Self {
         let parsed = policy::query().store(&meta, json);
+        let object: Value = json.parse().unwrap_or_default();
+        let checked = policy::validate::check_expressions(&object["spec"]);
+        let first = |all: &[Flaw]| all.first().map(|it| format!("{}: {}", it.field, it.message));
         let subject = Subject {
+            mistake: first(&checked.errors),
+            warning: first(&checked.warnings),
             generation: meta.generation,
             is_terminating: meta.is_terminating(),
             is_dry_run: parsed.as_ref().is_some_and(policy::is_dry_run),

@@ -28,6 +28,9 @@ pub struct Subject {
     pub is_dry_run: bool,
     pub is_enforced: bool,
     pub why_unreadable: Option<String>,
+    /// The type checker's first error and first warning, each with its field.
+    pub mistake: Option<String>,
+    pub warning: Option<String>,
 }
 
 /// The one condition that is True. kstatus would take Reconciling before Stalled if both were.
@@ -70,7 +73,8 @@ impl Summary {
         let ready =
             stored.true_condition(subject.generation).filter(|it| it.r#type == Phase::Ready.name());
         let behind = Behind::of(owner, ready.map(|it| it.last_transition_time.as_second()));
-        let (phase, reason, message) = verdict(subject, owner, unread, &behind);
+        let (phase, reason, mut message) = verdict(subject, owner, unread, &behind);
+        message.extend(subject.warning.iter().map(|warning| format!(" Warning: {warning}.")));
         let counts = Counts {
             selected: owner.selected as i64,
             matched: owner.matched as i64,
@@ -171,6 +175,10 @@ fn verdict<'a>(
     }
     if let Some(why) = &subject.why_unreadable {
         return (Phase::Stalled, Reason::INVALID_OWNER.name, why.clone());
+    }
+    if let Some(mistake) = &subject.mistake {
+        let message = format!("An expression can never work ({mistake}). Correct it.");
+        return (Phase::Stalled, "InvalidExpression", message);
     }
     if let [_, ..] = behind.problems[..] {
         let groups = groups(&behind.problems);

@@ -29,6 +29,8 @@ fn summary(policies: &[Value], nodes: &[SavedNode], stored: &Status) -> Summary 
         is_dry_run: owner.dry_run,
         is_enforced: true,
         why_unreadable: None,
+        mistake: None,
+        warning: None,
     };
     Summary::of(&subject, &owner, &status.unread, stored)
 }

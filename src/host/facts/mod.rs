@@ -18,12 +18,11 @@ pub mod uevents;
 use std::path::Path;
 
 use anyhow::Result;
-use serde_json::Value;
 
 use self::read_errors::ReadErrors;
 use crate::snapshot::{
     Boot,
-    facts::{Fact, Part, Shape},
+    facts::{Fact, Part},
 };
 
 /// An error means that all of `part` is unknown. Hardware that is not there is an empty value.
@@ -43,19 +42,14 @@ pub fn read(part: Part, root: &Path) -> Result<Fact> {
         Part::Local => return Ok(local::merge(&local::load(root)?)),
     };
     let fact = errors.into_fact(part, value?);
-    let has = |value: &Value, fields| value.as_object().is_some_and(|it| it.keys().eq(fields));
-    let fits = || match part.shape() {
-        Shape::Object(fields) => has(&fact.value, fields),
-        Shape::Devices(fields) => {
-            fact.value.as_array().into_iter().flatten().all(|it| has(it, fields))
-        }
-        Shape::Any => true,
-    };
-    debug_assert!(!fact.problems.is_empty() || fits(), "{part} differs from its row's shape");
+    debug_assert!(
+        !fact.problems.is_empty() || part.shape().describes(&fact.value),
+        "{part} differs from its row's type"
+    );
     Ok(fact)
 }
 
-/// It is read once, because a process does not outlast its boot.
+/// Its ID is read once, because a process does not outlast its boot.
 pub fn boot(root: &Path) -> Boot {
     let id = system::boot_id(root).ok().and_then(|id| id.as_str().map(str::to_owned));
     Boot {

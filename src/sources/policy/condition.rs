@@ -5,14 +5,12 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
+use super::reads::host_parts;
 use crate::{
     expr,
-    expr::{Budget, Error, Expression, Input, Inputs, Path, STEPS},
-    model::{Claim, Key, Mode, Wish},
-    snapshot::{
-        facts::{Part, Shape},
-        metrics,
-    },
+    expr::{Budget, Error, Expression, Input, Inputs, Path, STEPS, Term, Type, Use},
+    model::{Claim, Key, Mode, Wish, excerpt},
+    snapshot::{facts::Part, inventory, metrics},
     sources::schema::check::Flaw,
 };
 
@@ -21,6 +19,9 @@ const LONGEST_RESULT: usize = 128;
 
 /// How many results are cached. One pass may evaluate a policy with several sets of inputs.
 const REMEMBERED: usize = 4;
+
+/// In one sentence.
+const MOST_TERMS: usize = 5;
 
 pub struct Condition {
     when: Option<Expression>,
@@ -55,11 +56,7 @@ impl Condition {
     ) -> Result<Self, Vec<Flaw>> {
         let (mut budget, mut flaws) = (Budget::default(), Vec::new());
         let mut compile = |field: String, source: &str| {
-            let compiled = Expression::compile(source, Part::NAMES, &mut budget);
-            let checked = compiled
-                .map_err(|e| e.to_string())
-                .and_then(|it| it.paths().iter().try_for_each(check).map(|()| it));
-            checked.map_err(|message| flaws.push(Flaw { field, message })).ok()
+            compile(source, &mut budget).map_err(|message| flaws.push(Flaw { field, message })).ok()
         };
         let when = when.and_then(|source| compile("when".into(), source));
         let labels: BTreeMap<_, _> = labels
@@ -77,6 +74,24 @@ impl Condition {
 
     pub fn when(&self) -> Option<&str> {
         self.when.as_ref().map(Expression::source)
+    }
+
+    /// Words that complete "its `when` is false:".
+    pub fn why_false(&self, inputs: &Inputs) -> String {
+        let Some(when) = &self.when else { return String::new() };
+        let terms = deciding_terms(when, inputs);
+        let mut words = Vec::from_iter(terms.iter().take(MOST_TERMS).map(Term::to_string));
+        if terms.len() > MOST_TERMS {
+            words.push(format!("so are {} more terms", terms.len() - MOST_TERMS));
+        }
+        if words.is_empty() { excerpt(when.source()) } else { words.join(", and ") }
+    }
+
+    /// Each expression with its field, such as `when`, and with what its result is for.
+    pub fn expressions(&self) -> impl Iterator<Item = (String, &Expression, Use)> {
+        let labels = self.labels.iter();
+        let labels = labels.map(|(key, it)| (format!("labelsFrom.{}", key.name()), it, Use::Label));
+        self.when.iter().map(|when| ("when".into(), when, Use::Test)).chain(labels)
     }
 
     pub fn labels(&self) -> impl Iterator<Item = &Key> {
@@ -139,9 +154,26 @@ impl Condition {
     }
 }
 
+/// Refuses what an agent refuses.
+pub fn compile(source: &str, budget: &mut Budget) -> Result<Expression, String> {
+    let expression = Expression::compile(source, Part::NAMES, budget).map_err(|e| e.to_string())?;
+    expression.paths().iter().try_for_each(check).map(|()| expression)
+}
+
+/// The terms that decide a test. One that reads what may be secret does not show what it saw.
+pub fn deciding_terms(test: &Expression, inputs: &Inputs) -> Vec<Term> {
+    let is_secret = |Path { input, keys }: &Path| {
+        let mut withheld = host_parts(keys).filter_map(inventory::withheld);
+        *input == Input::Host && withheld.any(|field| keys.get(1).is_none_or(|key| key == field))
+    };
+    let mut terms = test.deciding_terms(Part::NAMES, inputs);
+    terms.iter_mut().filter(|term| term.paths.iter().any(is_secret)).for_each(|it| it.saw.clear());
+    terms
+}
+
 /// Refuses a misspelt field, which under `has()` or `?` would silently be false on every node.
 fn check(Path { input, keys }: &Path) -> Result<(), String> {
-    let (place, key, fields): (_, _, &[&str]) = match (input, &keys[..]) {
+    let (place, key, fields): (_, _, Vec<&str>) = match (input, &keys[..]) {
         (Input::Metrics, [name, ..]) if metrics::is_name(name) => return Ok(()),
         // Only those that are named get fetched.
         (Input::Metrics, _) => {
@@ -149,9 +181,9 @@ fn check(Path { input, keys }: &Path) -> Result<(), String> {
                 "name each metric in full, as in metrics.load1 or metrics['job:load1']".into()
             );
         }
-        (Input::Node, [key, ..]) => ("node".into(), key, &["metadata", "spec", "status"]),
+        (Input::Node, [key, ..]) => ("node".into(), key, vec!["metadata", "spec", "status"]),
         (Input::Host, [name, key, ..]) => match Part::named(name).map(Part::shape) {
-            Some(Shape::Object(fields)) => (format!("host.{name}"), key, fields),
+            Some(shape @ Type::Object(_)) => (format!("host.{name}"), key, shape.fields()),
             _ => return Ok(()),
         },
         _ => return Ok(()),
@@ -159,5 +191,5 @@ fn check(Path { input, keys }: &Path) -> Result<(), String> {
     if fields.contains(&key.as_str()) {
         return Ok(());
     }
-    Err(expr::unknown(&format!("member of {place}"), key, fields))
+    Err(expr::unknown(&format!("member of {place}"), key, &fields))
 }

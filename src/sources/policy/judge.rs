@@ -154,6 +154,16 @@ impl<'b> Judge<'_, 'b, '_> {
         Arc::new(Claim { sweeps, ..Claim::clone(&terms.idle) })
     }
 
+    /// For a policy whose `when` is false.
+    pub fn why_idle(&self) -> Option<String> {
+        let Self { id, policy, demand, .. } = *self;
+        let terms = policy.body.as_ref().ok()?.unpack(&policy.keys);
+        let (condition, hidden) = (terms.condition.as_ref()?, &terms.claim.startup_taints);
+        let mut reader = Reader { owner: id, hidden, bytes: 0, most_bytes: usize::MAX };
+        let inputs = demand.answer(&condition.paths, &mut reader).ok()?;
+        Some(format!("{id} has a `when` that is false here: {}.", condition.why_false(&inputs)))
+    }
+
     /// The first thing that keeps the policy from claiming a key called `name`, if it names one.
     pub fn why_unclaimed(&self, name: &str, meta: &Meta, place: u8) -> Option<String> {
         let Self { view, id, policy, .. } = *self;
@@ -172,9 +182,7 @@ impl<'b> Judge<'_, 'b, '_> {
         let terms = body.unpack(&policy.keys);
         let when = terms.condition.as_ref().map(Condition::when)?.map(excerpt).unwrap_or_default();
         match self.claim(body, &terms, &mut Workload::default().share()) {
-            Ok(claim) if claim.idle => {
-                Some(format!("{id} has a `when` that is false here: {when}"))
-            }
+            Ok(claim) if claim.idle => self.why_idle(),
             Ok(claim) if claim.names(key) => None,
             Err(Gap::Overload) => None,
             Ok(_) => Some(format!("{id} computes it, and its expression gives no value here.")),

@@ -14,10 +14,13 @@ mod pods;
 mod reads;
 mod rules;
 mod scope;
+mod shapes;
 pub mod status;
 mod terms;
 #[cfg(test)]
 mod tests;
+pub mod trial;
+mod type_probe;
 pub mod validate;
 mod workload;
 
@@ -204,6 +207,13 @@ impl Source for Policies {
             Judge { view, demand, id, policy }.why_unclaimed(name, meta, place)
         };
         policies.iter().filter_map(why).collect()
+    }
+
+    fn why_idle(&self, context: &Context<'_>, view: &NodeView<'_>, id: &OwnerId) -> Option<String> {
+        let policies = context.snapshot.all::<Policy>()?;
+        let policy =
+            policies.iter().find(|it| Policy::RESOURCE.owner(it.meta) == *id)?.body.ok()?;
+        Judge { view, demand: &self.demand(context, view, &policies), id, policy }.why_idle()
     }
 
     fn finalized_kind(&self) -> Option<Resource> {

@@ -10,8 +10,10 @@ use super::{
     keys::{Action, NamedKey, named_keys},
     parse::Policy,
     rules::{MOST_KEYS, SELECTOR_RULES, SPEC_RULES},
+    shapes::SHAPES,
 };
 use crate::{
+    expr::{Budget, Findings},
     model::{Key, Kind, bookkeeping, spelling::member, syntax},
     plan::Guard,
     snapshot::Watched,
@@ -59,8 +61,8 @@ pub struct Validation {
     pub errors: Vec<Flaw>,
     /// What the server accepts, and an agent with this guard would refuse.
     pub guarded: Vec<Flaw>,
-    /// What both accept, and what does nothing.
-    pub needless: Vec<Flaw>,
+    /// What both accept, but what does nothing, or hardly what was meant.
+    pub warnings: Vec<Flaw>,
 }
 
 /// Whether the object is meant as a NodePolicy. A mistyped kind or version must not get it skipped.
@@ -80,11 +82,13 @@ pub fn validate(object: &Value, guard: &Guard) -> Validation {
     if spec.is_object() {
         check_requirements(&spec["nodeSelector"], &mut found.errors);
         found.check_keys(&keys, guard);
-        found.needless.extend(keys.iter().filter_map(unused_value));
-        found.needless.extend(unused_timers(spec));
+        found.warnings.extend(keys.iter().filter_map(unused_value));
+        found.warnings.extend(unused_timers(spec));
         let rules = SELECTOR_RULES.iter().chain(SPEC_RULES);
         found.add_for_other_fields(rules.flat_map(|rule| (rule.check)(spec, &keys)).collect());
-        found.add_for_other_fields(check_expressions(spec));
+        let Validation { errors, mut warnings, .. } = check_expressions(spec);
+        found.add_for_other_fields(errors);
+        found.warnings.append(&mut warnings);
     }
     found
 }
@@ -175,10 +179,22 @@ fn check_requirements(selector: &Value, errors: &mut Vec<Flaw>) {
     }
 }
 
-/// Only an agent checks these: to the API server an expression is just text.
-fn check_expressions(spec: &Value) -> Vec<Flaw> {
+/// What an agent would refuse in them, or else what the type checker finds. To the API server an
+/// expression is just text.
+pub fn check_expressions(spec: &Value) -> Validation {
+    let (mut found, mut budget) = (Validation::default(), Budget::default());
+    let flaw = |field: &str, message: String| Flaw::new(&member("spec", field), message);
     let computed = members(&spec["labelsFrom"], "").take(MOST_KEYS);
     let computed = computed.filter_map(|(_, name, source)| Some((name, source.as_str()?)));
-    let flaws = Condition::compile(spec["when"].as_str(), computed).err().into_iter().flatten();
-    flaws.map(|flaw| Flaw::new(&member("spec", &flaw.field), flaw.message)).collect()
+    match Condition::compile(spec["when"].as_str(), computed) {
+        Err(flaws) => found.errors.extend(flaws.into_iter().map(|it| flaw(&it.field, it.message))),
+        Ok(condition) => {
+            for (field, expression, purpose) in condition.expressions() {
+                let Findings { errors, warnings } = expression.check(&SHAPES, purpose, &mut budget);
+                found.errors.extend(errors.iter().map(|it| flaw(&field, it.to_string())));
+                found.warnings.extend(warnings.iter().map(|it| flaw(&field, it.to_string())));
+            }
+        }
+    }
+    found
 }

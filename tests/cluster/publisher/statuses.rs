@@ -18,6 +18,12 @@ fn each_policy_gets_its_verdict_and_its_metrics_from_one_list_of_the_nodes() {
         ("good", SETS_K, "Ready", "Followed"),
         ("dry", "{allNodes: true, dryRun: true, labels: {taken: ours}}", "Ready", "DryRun"),
         ("idle", "{nodeSelector: {matchLabels: {no: where}}}", "Ready", "NoNodes"),
+        (
+            "slip",
+            "{nodeSelector: {matchLabels: {no: where}}, when: conditions.Ready}",
+            "Stalled",
+            "InvalidExpression",
+        ),
         ("taken", "{allNodes: true, labels: {taken: ours}}", "Stalled", "KeyTaken"),
         (
             "typo",

@@ -1,3 +1,4 @@
+mod checks;
 mod conditions;
 mod doubt;
 mod handover;

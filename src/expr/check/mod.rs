@@ -1,0 +1,240 @@
+//! Finds what can never work in an expression, given the types of its inputs. Agents never run it.
+//!
+//! An error is a part that fails whenever it is reached, or a result of the wrong type. What works,
+//! but hardly as it was meant to, is a warning. Whatever cannot be told has the type `Any`.
+
+mod access;
+mod constants;
+mod loops;
+pub(super) mod signatures;
+
+use std::collections::BTreeSet;
+
+use super::{
+    Budget, Error, Expression, Input, Path,
+    error::{Failure, Fault},
+    library::Function,
+    paths,
+    tree::{Access, Element, Fallback, Kind, Node},
+    types::{Kinds, Type, kinds::*},
+};
+
+/// Of each of errors and warnings, for one expression.
+const MOST_FINDINGS: usize = 10;
+
+/// What the checker is told of the inputs.
+pub struct Shapes {
+    pub types: [Type; Input::ALL.len()],
+    /// Whether what lies at a path keeps changing.
+    pub is_restless: fn(&Path) -> bool,
+}
+
+/// What an expression's result is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Use {
+    Test,
+    Label,
+    /// To show to a person.
+    Display,
+}
+
+#[derive(Debug, Default)]
+pub struct Findings {
+    pub errors: Vec<Error>,
+    pub warnings: Vec<Error>,
+}
+
+/// `budget` bounds the time spent on trying calls of constants. `observe` is told each node's type.
+pub(super) fn check(
+    expression: &Expression,
+    shapes: &Shapes,
+    purpose: Use,
+    budget: &mut Budget,
+    observe: &mut dyn FnMut(&Node, &Type),
+) -> Findings {
+    let (variables, restless, expected, errors, warnings) = Default::default();
+    let mut checker =
+        Checker { shapes, budget, observe, variables, restless, expected, errors, warnings };
+    checker.note_expected(&expression.root);
+    checker.result(&expression.root, purpose);
+    let locate = |mut failures: Vec<Failure>| {
+        failures.sort_by_key(|failure| failure.at);
+        failures.into_iter().map(|failure| failure.locate(expression.source())).collect()
+    };
+    Findings { errors: locate(checker.errors), warnings: locate(checker.warnings) }
+}
+
+struct Checker<'a> {
+    shapes: &'a Shapes,
+    budget: &'a mut Budget,
+    observe: &'a mut dyn FnMut(&Node, &Type),
+    /// Each with its type, and what makes it keep changing.
+    variables: Vec<(Type, Option<&'a Node>)>,
+    /// The input that makes the value in hand keep changing.
+    restless: Option<&'a Node>,
+    expected: Expected<'a>,
+    errors: Vec<Failure>,
+    warnings: Vec<Failure>,
+}
+
+/// What the expression itself shows that its writer expects, beyond the inputs' types.
+#[derive(Default)]
+struct Expected<'a> {
+    /// The fields that it tests for with `has()`, `in` or `?`.
+    fields: BTreeSet<&'a str>,
+    /// The strings that it gives to `orValue()`.
+    fallbacks: BTreeSet<&'a str>,
+}
+
+impl<'a> Checker<'a> {
+    fn note_expected(&mut self, node: &'a Node) {
+        match &node.kind {
+            Kind::Access(how, operands) if *how != Access::Required => {
+                self.expected.fields.extend(operands[1].literal_string());
+            }
+            Kind::Fallback(_, operands) => {
+                self.expected.fallbacks.extend(operands[1].literal_string());
+            }
+            _ => {}
+        }
+        node.children().into_iter().for_each(|child| self.note_expected(child));
+    }
+
+    fn result(&mut self, root: &'a Node, purpose: Use) {
+        let result = self.type_of(root);
+        let (found, kinds, wanted) = match (purpose, &result) {
+            (Use::Display, _) => return,
+            (Use::Test, _) => (&result, BOOL, "bool"),
+            (Use::Label, Type::Optional(inner)) => {
+                (&**inner, STRING | INTEGER | BOOL, "string, int or bool")
+            }
+            (Use::Label, _) => (&result, STRING | INTEGER | BOOL, "string, int or bool"),
+        };
+        if !found.may_be(kinds) {
+            self.reject(root, format!("the result must be {wanted}, not {found}"));
+        } else if let (Use::Label, Some(input)) = (purpose, self.restless) {
+            let message = "this value keeps changing, and each new label is a write of the Node; \
+                compare it with a threshold";
+            self.warn(input, message.into());
+        }
+    }
+
+    fn type_of(&mut self, node: &'a Node) -> Type {
+        let before = self.restless;
+        let found = self.infer(node);
+        // However often its operands change, a bool has only two values.
+        if found.must_be(BOOL) {
+            self.restless = before;
+        } else if before.is_none()
+            && paths::path(node).is_some_and(|path| (self.shapes.is_restless)(&path))
+        {
+            self.restless = Some(node);
+        }
+        (self.observe)(node, &found);
+        found
+    }
+
+    fn infer(&mut self, node: &'a Node) -> Type {
+        match &node.kind {
+            Kind::Literal(value) => Type::of(value),
+            Kind::Input(input) => self.shapes.types[*input as usize].clone(),
+            Kind::Variable(place) => {
+                self.restless = self.restless.or(self.variables[*place].1);
+                self.variables[*place].0.clone()
+            }
+            Kind::Access(how, operands) => self.access(node, *how, operands),
+            Kind::Call(function, arguments) => self.call(node, function, arguments),
+            Kind::Logic(_, operands) => {
+                operands.iter().for_each(|operand| self.test(operand));
+                Type::Bool
+            }
+            Kind::Conditional(operands) => {
+                self.test(&operands[0]);
+                self.type_of(&operands[1]).join(&self.type_of(&operands[2]))
+            }
+            Kind::Fallback(Fallback::Or, operands) => {
+                Type::optional(self.optional(&operands[0]).join(&self.optional(&operands[1])))
+            }
+            Kind::Fallback(Fallback::OrValue, operands) => {
+                match (self.optional(&operands[0]), self.type_of(&operands[1])) {
+                    (spelt @ Type::String(_), _) if operands[1].literal_string().is_some() => spelt,
+                    (inner, fallback) => inner.join(&fallback),
+                }
+            }
+            Kind::List(elements) => {
+                Type::list(elements.iter().fold(Type::Never, |all, it| all.join(&self.element(it))))
+            }
+            Kind::Map(entries) => {
+                let (mut keys, mut values) = (Type::Never, Type::Never);
+                for (key, element) in entries {
+                    keys = keys.join(&self.type_of(key));
+                    values = values.join(&self.element(element));
+                }
+                Type::map(keys, values)
+            }
+            Kind::Loop(it) => self.comprehension(it),
+            Kind::Bind(operands) => {
+                let before = self.restless.take();
+                let value = self.type_of(&operands[0]);
+                self.variables.push((value, std::mem::replace(&mut self.restless, before)));
+                let result = self.type_of(&operands[1]);
+                self.variables.pop();
+                result
+            }
+        }
+    }
+
+    fn call(&mut self, node: &Node, function: &Function, arguments: &'a [Node]) -> Type {
+        let types = Vec::from_iter(arguments.iter().map(|argument| self.type_of(argument)));
+        let Some(result) = signatures::result(function.name(), &types) else {
+            let names = Vec::from_iter(types.iter().map(Type::to_string)).join(", ");
+            let (symbol, hint) = (function.symbol(), signatures::hint(function.name(), &types));
+            return self.reject(node, format!("'{symbol}' does not apply to ({names}){hint}"));
+        };
+        let constant = |argument: &Node| match &argument.kind {
+            Kind::Literal(value) => Some(value.clone()),
+            _ => None,
+        };
+        if let Some(values) = arguments.iter().map(constant).collect::<Option<Vec<_>>>()
+            && let Err(Fault::Other(why)) = function.call(&values, self.budget)
+        {
+            return self.reject(node, why);
+        }
+        self.mind_constants(node, function, arguments, &types);
+        result
+    }
+
+    /// The type of a node that is of no use unless it is of one of `kinds`.
+    fn expect(&mut self, node: &'a Node, kinds: Kinds, wanted: &str) -> Type {
+        match self.type_of(node) {
+            found if found.may_be(kinds) => found,
+            found => self.reject(node, format!("expected {wanted}, found {found}")),
+        }
+    }
+
+    fn test(&mut self, node: &'a Node) {
+        self.expect(node, BOOL, "bool");
+    }
+
+    /// The type of the optional's value.
+    fn optional(&mut self, node: &'a Node) -> Type {
+        self.expect(node, OPTIONAL, "optional").inner()
+    }
+
+    fn element(&mut self, Element { value, optional }: &'a Element) -> Type {
+        if *optional { self.optional(value) } else { self.type_of(value) }
+    }
+
+    fn reject(&mut self, node: &Node, message: String) -> Type {
+        if self.errors.len() < MOST_FINDINGS {
+            self.errors.push(Failure::new(node.at, message));
+        }
+        Type::Never
+    }
+
+    fn warn(&mut self, node: &Node, message: String) {
+        if self.warnings.len() < MOST_FINDINGS {
+            self.warnings.push(Failure::new(node.at, message));
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! How the inputs spell their strings, so that a constant which can never match one is noticed.
+
+use crate::expr::Spelling;
+
+pub const PCI_ID: Spelling = Spelling {
+    rule: "PCI IDs are four lower-case hex digits",
+    respell: |text| {
+        let digits = text.to_ascii_lowercase();
+        let digits = digits.trim_start_matches("0x");
+        let is_hex = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+        // sysfs gives a class two more digits, which the facts drop.
+        (is_hex && matches!(digits.len(), 3 | 4 | 6)).then(|| format!("{digits:0>4.4}"))
+    },
+};
+
+pub const CPU_FLAG: Spelling = Spelling {
+    rule: "flags are spelt as in /proc/cpuinfo",
+    respell: |text| {
+        let flag = text.to_ascii_lowercase();
+        // Loongson's are the only ones with a hyphen.
+        Some(if flag.starts_with("loongson") { flag } else { flag.replace(['-', '.'], "_") })
+    },
+};
+
+pub const MODULE: Spelling = Spelling {
+    rule: "modules are spelt as by lsmod",
+    respell: |text| Some(text.trim_end_matches(".ko").replace('-', "_")),
+};
+
+pub const ARCHITECTURE: Spelling = Spelling {
+    rule: "architectures are spelt as in kubernetes.io/arch",
+    respell: |text| {
+        Some(match &*text.to_ascii_lowercase() {
+            "x86_64" | "x86-64" | "x64" => "amd64".into(),
+            "aarch64" => "arm64".into(),
+            other => other.into(),
+        })
+    },
+};
+
+pub const TRANSPORT: Spelling = Spelling {
+    rule: "a transport is nvme, sata, sas, usb, mmc, virtio, scsi or empty",
+    respell: |text| one_of(text, &["nvme", "sata", "sas", "usb", "mmc", "virtio", "scsi", ""]),
+};
+
+pub const DAEMON_SET: Spelling = Spelling {
+    rule: "a DaemonSet is named with its namespace, in lower case",
+    respell: |text| {
+        let name = text.to_ascii_lowercase();
+        Some(if name.contains('/') { name } else { format!("NAMESPACE/{name}") })
+    },
+};
+
+pub const CONDITION_STATUS: Spelling = Spelling {
+    rule: "a condition is 'True', 'False' or 'Unknown'",
+    respell: |text| one_of(text, &["True", "False", "Unknown"]),
+};
+
+pub const CONDITION_TYPE: Spelling = Spelling {
+    rule: "the letter case of a condition's type counts",
+    respell: |text| {
+        let standard =
+            ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"];
+        one_of(text, &standard).or(Some(text.into()))
+    },
+};
+
+pub const EFFECT: Spelling = Spelling {
+    rule: "an effect is NoSchedule, PreferNoSchedule or NoExecute",
+    respell: |text| one_of(text, &["NoSchedule", "PreferNoSchedule", "NoExecute"]),
+};
+
+fn one_of(text: &str, known: &[&str]) -> Option<String> {
+    known.iter().find(|word| word.eq_ignore_ascii_case(text)).map(|&word| word.into())
+}

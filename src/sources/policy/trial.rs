@@ -1,0 +1,78 @@
+//! An expression that a person tries on a node, with the inputs that a policy would have there.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::{
+    condition::{compile, deciding_terms},
+    inputs::{Demand, Gap},
+    node_input::Reader,
+    reads::Reads,
+    shapes::SHAPES,
+};
+use crate::{
+    expr::{Budget, Expression, Findings, Input, Term, Use},
+    model::OwnerId,
+    plan::NodeView,
+    snapshot::facts::Part,
+    sources::Context,
+};
+
+pub struct Trial {
+    expression: Expression,
+    reads: Reads,
+    /// Whether to find the terms that decide a test, which takes a second evaluation.
+    pub wants_terms: bool,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Outcome {
+    /// As CEL text.
+    Value(String),
+    Error(String),
+    /// Why an input that it needs is not to be had here.
+    Unknown(String),
+}
+
+impl Trial {
+    pub fn compile(source: &str) -> Result<Self, String> {
+        let expression = compile(source, &mut Budget::default())?;
+        Ok(Self { reads: Reads::of(expression.paths()), expression, wants_terms: false })
+    }
+
+    pub fn check(&self) -> Findings {
+        self.expression.check(&SHAPES, Use::Display, &mut Budget::default())
+    }
+
+    pub fn parts(&self) -> &[Part] {
+        &self.reads.parts
+    }
+
+    pub fn reads_only_the_host(&self) -> bool {
+        self.expression.paths().iter().all(|path| path.input == Input::Host)
+    }
+
+    /// Like a source, it asks the snapshot for the inputs that it lacks.
+    pub fn run(&self, context: &Context<'_>, view: &NodeView<'_>) -> (Outcome, Vec<Term>) {
+        let demand = Demand::new(context, view, true, [&self.reads].into_iter());
+        demand.ask_for(&self.reads);
+        demand.request_feeds();
+        let (owner, hidden) = (&OwnerId::nobody(), &BTreeSet::new());
+        let mut reader = Reader { owner, hidden, bytes: 0, most_bytes: usize::MAX };
+        let unknown = |why| (Outcome::Unknown(why), Vec::new());
+        let inputs = match demand.answer(self.expression.paths(), &mut reader) {
+            Ok(inputs) => inputs,
+            Err(Gap::Unanswered(input)) => return unknown(format!("it needs {input}")),
+            Err(Gap::Unusable(_, why)) => return unknown(why),
+            Err(Gap::Overload) => return unknown("its inputs are too large".into()),
+        };
+        let terms = self.wants_terms.then(|| deciding_terms(&self.expression, &inputs));
+        match self.expression.show(&inputs, &mut Budget::default()) {
+            Ok(text) => (Outcome::Value(text), terms.unwrap_or_default()),
+            Err(error) if error.needs_unknown() => unknown(error.to_string()),
+            Err(error) => (Outcome::Error(error.to_string()), Vec::new()),
+        }
+    }
+}
