@@ -24,7 +24,7 @@ app.kubernetes.io/name: nodeward-publisher
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 
-{{/* These four are "true" or empty. After `helm upgrade --reuse-values`, `publisher` may be absent. */}}
+{{/* The next four helpers give "true" or empty. After `helm upgrade --reuse-values`, `publisher` may be absent. */}}
 {{- define "nodeward.publishes" -}}
 {{ if dig "enabled" false (.Values.publisher | default dict) }}true{{ end }}
 {{- end }}

@@ -239,12 +239,40 @@ fn a_device_pattern_allows_no_more_than_it_seems_to() {
 }
 
 #[test]
+fn each_of_the_charts_values_passes_by_itself_unless_a_source_has_its_name() {
+    let values = include_str!("../../daemonset/values.yaml");
+    let values: serde_json::Map<_, _> = serde_saphyr::from_str(values).unwrap();
+    let refused = values.keys().filter(|key| file(&format!("{key}: {{}}")).is_err());
+    assert_eq!(
+        std::collections::BTreeSet::from_iter(refused.map(String::as_str)),
+        ["clusterApi", "lvms", "nvidia", "policy"].into()
+    );
+}
+
+#[test]
+fn a_management_cluster_that_only_the_pods_can_reach_is_not_read() {
+    let source = "mode: enforce, namespace: ns, clusterName: c";
+    let values = |more| format!("{{config: {{sources: {{clusterApi: {{{source}}}}}}}, {more}}}");
+    let data = format!("{{config.yaml: 'sources: {{clusterApi: {{{source}, kubeconfig: /k}}}}'}}");
+    for (text, is_read) in [
+        (values(""), true),
+        (values("clusterApi: {kubeconfigSecret: {name: s}}"), false),
+        (format!("{{kind: ConfigMap, data: {data}}}"), false),
+    ] {
+        let config = file(&text).unwrap();
+        let sources = config.sources.enforcing();
+        assert_eq!(sources.iter().any(|source| source.name == "clusterApi"), is_read, "{text}");
+    }
+}
+
+#[test]
 fn the_charts_values_and_its_config_map_stand_for_the_configuration_in_them() {
     let map = |data: &str| format!("{{kind: ConfigMap, metadata: {{name: a}}, data: {data}}}");
     for (text, expected) in [
         ("{config: {enrolled: true}, nvidia: {readPods: true}, anything: 1}".into(), Ok(true)),
         ("{config: , image: {tag: a}}".into(), Ok(false)),
         ("facts: {enabled: true}".into(), Ok(false)),
+        ("publisher: {enabled: true}".into(), Ok(false)),
         (map("{config.yaml: 'enrolled: true'}"), Ok(true)),
         (map("{other: ''}"), Err("this ConfigMap has no config.yaml")),
         (map("{config.yaml: 'enroled: true'}"), Err("unknown key enroled")),

@@ -172,6 +172,14 @@ impl<'a> Forecaster<'a> {
         }
     }
 
+    /// For a caller that goes on forecasting, while nodes and owners come and go.
+    pub fn forget_notes(&mut self) {
+        self.settings.forget_notes();
+        self.foreign.clear();
+        self.unknown.clear();
+        self.unreadable.clear();
+    }
+
     /// Makes the next forecast take its answers from `objects` afresh.
     pub fn forget_answers(&mut self) {
         self.snapshot.retain(|input| !matches!(input, Input::Objects(_)));

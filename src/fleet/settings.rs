@@ -7,7 +7,10 @@ use std::{
 };
 
 use super::inventories::{Entry, Lack};
-use crate::config::{Config, Origin};
+use crate::{
+    config::{Config, Origin},
+    model::settings::SourceMode,
+};
 
 pub struct Settings {
     /// For a node with no inventory, or for all if a person gave it.
@@ -17,6 +20,8 @@ pub struct Settings {
     lacks: BTreeMap<String, Lack>,
     has_used_inventories: bool,
     has_used_common: bool,
+    /// The nodes whose agents say that they do not enforce NodePolicies.
+    observers: BTreeSet<String>,
     /// The sources that some node enforces.
     enforced: BTreeSet<&'static str>,
 }
@@ -32,7 +37,15 @@ impl Settings {
     pub fn new(common: &Config) -> Self {
         let (last, lacks, has_used_inventories, has_used_common, enforced) = Default::default();
         let common = Arc::new(common.clone());
-        Self { common, last, lacks, has_used_inventories, has_used_common, enforced }
+        Self {
+            common,
+            last,
+            lacks,
+            observers: BTreeSet::new(),
+            has_used_inventories,
+            has_used_common,
+            enforced,
+        }
     }
 
     pub fn choose(&mut self, node: &str, entry: Result<Arc<Entry>, Lack>) -> Choice {
@@ -48,6 +61,15 @@ impl Settings {
         self.has_used_inventories |= has_inventory;
         self.has_used_common |= own.is_none();
         let is_found = own.is_some() || matches!(self.common.origin, Origin::Cluster(_));
+        // Or a node that will never follow a policy would drop out of its status, and a wait for
+        // that policy would succeed.
+        let own = own.map(|mut config| {
+            if config.sources.policy.mode != SourceMode::Enforce {
+                self.observers.insert(node.to_owned());
+                Arc::make_mut(&mut config).sources.policy.mode = SourceMode::Enforce;
+            }
+            config
+        });
         let config = own.unwrap_or_else(|| self.common.clone());
         self.enforced.extend(config.sources.enforcing().iter().map(|source| source.name));
         Choice { config, is_found, has_inventory }
@@ -104,6 +126,17 @@ impl Settings {
             }
             _ => None,
         };
-        own.into_iter().chain(lacks).chain(common).collect()
+        let observers = (!self.observers.is_empty()).then(|| {
+            let nodes = super::some(&Vec::from_iter(&self.observers));
+            format!(
+                "The agent on {nodes} does not enforce NodePolicies, and is counted as if it did."
+            )
+        });
+        own.into_iter().chain(lacks).chain(observers).chain(common).collect()
+    }
+
+    pub fn forget_notes(&mut self) {
+        self.lacks.clear();
+        self.observers.clear();
     }
 }

@@ -57,7 +57,7 @@ fn assert_no_write_is_unguarded(cluster: &Cluster, way: &str, install_and_uninst
         for role in ["nodeward-write-nodes", "nodeward-write-owners"] {
             if count(&|_, name| name == role) == 2 {
                 grants += 1;
-                assert_eq!(count(&|kind, _| kind.starts_with("admission")), 6, "{way}: {steps:#?}");
+                assert_eq!(count(&|kind, _| kind.starts_with("admission")), 8, "{way}: {steps:#?}");
             }
         }
     }

@@ -39,7 +39,7 @@ pub struct Entry {
     /// Empty if no Node owns it.
     pub node_uid: Box<str>,
     pub agent: Arc<str>,
-    /// Of the parts that were asked for, those on which it has a word.
+    /// Of the parts that were asked for, those that it has or says it cannot read.
     pub parts: Box<[(Part, Reading)]>,
 }
 

@@ -34,7 +34,7 @@ pub struct Inventories<'a> {
     pub only: Option<String>,
     parts: BTreeSet<Part>,
     entries: Option<Arc<Entries>>,
-    /// Where the first list ended. Someone may still rely on what that one had.
+    /// Where the first list ended. A watch starts there, because forecasts may rest on that list.
     version: Option<String>,
     is_forbidden: bool,
 }

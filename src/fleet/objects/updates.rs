@@ -12,7 +12,7 @@ use crate::{
 pub struct Upkeep {
     /// The kinds that are not to be listed. They stay unknown.
     pub unread_kinds: &'static [&'static str],
-    /// By the query of each list, one of those that it answers, which knows how to file an object.
+    /// For each list, one node's query that the list answers. It says under which handle an object goes.
     samples: BTreeMap<Query, Query>,
     /// The handles under which objects were looked up, until someone takes them.
     pub handles: BTreeSet<String>,

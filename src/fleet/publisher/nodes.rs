@@ -169,6 +169,7 @@ impl<'a> Nodes<'a> {
         self.forecasts += 1;
         if self.forecasts > self.len() {
             self.tally.prune();
+            self.forecaster.forget_notes();
             self.forecasts = 0;
         }
         Ok(is_news)

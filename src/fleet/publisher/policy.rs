@@ -37,7 +37,7 @@ const NAMESPACE: &str = "default";
 const ECHO: Duration = Duration::from_secs(20);
 
 pub struct Policy {
-    /// The one that this generation began.
+    /// The epoch that began with this generation. Forecasts from before it say nothing of it.
     pub epoch: u64,
     meta: Meta,
     subject: Subject,
@@ -135,7 +135,7 @@ impl Policy {
     /// Returns whether the server has answered.
     pub async fn write(&mut self, cluster: &Cluster) -> bool {
         let Some(summary) = self.summary.clone() else { return true };
-        // The version stands for the UID, the generation and the status that the summary rests on.
+        // With the version, the server refuses the write if the policy or its status has changed.
         let patch = json!({
             "metadata": {"resourceVersion": self.meta.resource_version},
             "status": summary.status(&self.stored, Timestamp::now()),

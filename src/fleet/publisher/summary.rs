@@ -143,6 +143,8 @@ impl<'a> Behind<'a> {
         let mut behind = Self::default();
         for node in &owner.stragglers {
             let Straggler { state, recorded, registered, not_ready, .. } = *node;
+            // The clocks may differ. A node that has followed an earlier generation is surely old,
+            // so only one that has not gets the benefit of that doubt.
             let skew = if recorded.any_generation { 0 } else { CLOCK_SKEW };
             let list = match (state, ready_since) {
                 (State::Waiting, _) if recorded.this_generation => &mut behind.waiting,
@@ -206,10 +208,17 @@ fn verdict<'a>(
     }
     let selected = count(owner.selected, "selected node");
     let (reason, summary) = match owner.selected {
-        _ if subject.is_dry_run => {
-            ("DryRun", format!("It is a dry run, and changes nothing on {selected}."))
-        }
+        _ if subject.is_dry_run => (
+            "DryRun",
+            format!(
+                "It is a dry run, and changes nothing on {selected}. `nodeward plan --ignore-dry-run` shows what it would do."
+            ),
+        ),
         0 => ("NoNodes", "It selects no node.".into()),
+        _ if owner.current == 0 && !behind.new.is_empty() => (
+            "NewNodes",
+            format!("Generation {generation} is not yet current on any of {selected}."),
+        ),
         _ => (
             "Followed",
             format!("Generation {generation} is current on {} of {selected}.", owner.current),

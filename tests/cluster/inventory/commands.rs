@@ -172,3 +172,16 @@ fn what_an_inventory_lacks_is_unknown_and_what_its_agent_cannot_read_is_a_proble
         offline("facts --nodes dump --where size(host.kernel.cmdline)>0", &[("dump", &dump)]);
     hidden.ok().says("lacks host.kernel.cmdline").says("0 of 1 node, and 1 unknown.");
 }
+
+#[test]
+fn a_node_whose_agent_only_observes_does_not_pass_for_current() {
+    let cluster = Cluster::new();
+    cluster.install_inventories();
+    let mut inventory = inventory_of(&cluster.register("a", "{}", "[]"));
+    inventory["spec"]["agent"]["sources"]["policy"]["mode"] = json!("observe");
+    cluster.api.create(&inventory).unwrap();
+    cluster.policy("p", "{allNodes: true, labels: {k: v}}");
+    unconfigured(&cluster, "status p")
+        .exits(2)
+        .says("The agent on a does not enforce NodePolicies");
+}
