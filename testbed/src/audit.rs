@@ -16,6 +16,7 @@ use crate::{Api, ControlPlane, until};
 pub(crate) const USER: &str = "agents";
 /// The agent in whose name the testbed sends a request to mark a place in the log.
 const FENCE: &str = "testbed-fence";
+const ADMISSION: &str = "admissionregistration.k8s.io";
 
 pub(crate) struct Log {
     pub path: PathBuf,
@@ -48,6 +49,7 @@ pub(crate) fn policy() -> Value {
         "rules": [
             {"level": "Metadata", "users": [USER]},
             {"level": "Metadata", "userGroups": ["system:serviceaccounts", "system:nodes"]},
+            {"level": "Metadata", "verbs": ["delete"], "resources": [{"group": ADMISSION}]},
         ],
     })
 }
@@ -93,6 +95,13 @@ impl ControlPlane {
     pub fn requests_since(&self, place: &mut u64) -> Result<Vec<Request>> {
         *place = self.audit.view.lock().unwrap().start.max(*place);
         Ok(parse(&self.read_log(place)?))
+    }
+
+    /// Whether the present test has deleted an admission policy, which may be in force for a
+    /// second longer.
+    pub(crate) fn has_deleted_admission(&self) -> Result<bool> {
+        let mut start = self.audit.view.lock().unwrap().start;
+        Ok(self.read_log(&mut start)?.contains(&format!("/apis/{ADMISSION}/")))
     }
 
     /// From now on the log seems to start here.

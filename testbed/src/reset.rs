@@ -89,7 +89,9 @@ impl ControlPlane {
         self.delete_from_etcd(&added)?;
 
         self.await_authorization()?;
-        if added.iter().any(|key| key.resource().starts_with("validatingadmission")) {
+        if added.iter().any(|key| key.resource().starts_with("validatingadmission"))
+            || self.has_deleted_admission()?
+        {
             self.await_admission()?;
         }
         // These are the probes that the two waits have made.

@@ -75,7 +75,10 @@ fn the_checker_knows_each_field_in_the_servers_schema_of_a_node() {
     let is_hidden = |text: &str| hidden.iter().any(|name| text.contains(&format!("'{name}'")));
     let errors = report["errors"].as_array().unwrap();
     assert!(errors.iter().all(|it| is_hidden(it["message"].as_str().unwrap())), "{errors:#?}");
-    assert_eq!(errors.len(), tests.iter().filter(|test| is_hidden(test)).count());
+    assert_eq!(
+        errors.len(),
+        tests.iter().filter(|it| is_hidden(it) && !it.contains("configMap")).count()
+    );
     assert_eq!(report["warnings"], json!([]));
 }
 
@@ -86,10 +89,10 @@ fn eval_counts_each_result_and_explains_one_node_also_from_a_dump() {
     for (name, version) in
         [("worker-1", "v1.34.1"), ("worker-2", "v1.34.1"), ("worker-3", "v1.33.5")]
     {
-        let node = cluster.register(name, &format!("{{name: {name}}}"), "[]");
+        cluster.register(name, &format!("{{name: {name}}}"), "[]");
         let ready = json!([{"type": "Ready", "status": "True"}]);
         let status = json!({"nodeInfo": {"kubeletVersion": version}, "conditions": ready});
-        cluster.set_status(&node, status);
+        cluster.set_status(&cluster.node(name), status);
     }
     cluster.api.create(&inventory_of(&cluster.node("worker-1"))).unwrap();
     let folder = tempfile::tempdir().unwrap();

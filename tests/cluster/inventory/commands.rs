@@ -177,7 +177,8 @@ fn what_an_inventory_lacks_is_unknown_and_what_its_agent_cannot_read_is_a_proble
 fn a_node_whose_agent_only_observes_does_not_pass_for_current() {
     let cluster = Cluster::new();
     cluster.install_inventories();
-    let mut inventory = inventory_of(&cluster.register("a", "{}", "[]"));
+    cluster.register("a", "{}", "[]");
+    let mut inventory = inventory_of(&cluster.node("a"));
     inventory["spec"]["agent"]["sources"]["policy"]["mode"] = json!("observe");
     cluster.api.create(&inventory).unwrap();
     cluster.policy("p", "{allNodes: true, labels: {k: v}}");

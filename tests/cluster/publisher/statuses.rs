@@ -60,6 +60,7 @@ fn each_policy_gets_its_verdict_and_its_metrics_from_one_list_of_the_nodes() {
 
     cluster.set_label("a", "taken", None);
     cluster.delete_policy("typo");
+    cluster.delete_policy("slip");
     let good = cluster.policy("good", "{allNodes: true, labels: {k: edited}}");
     cluster.await_condition("taken", "Ready", "Followed");
     cluster.await_condition("good", "Ready", "Followed");
