@@ -242,7 +242,7 @@ fn a_device_pattern_allows_no_more_than_it_seems_to() {
 fn each_of_the_charts_values_passes_by_itself_unless_a_source_has_its_name() {
     let values = include_str!("../../daemonset/values.yaml");
     let values: serde_json::Map<_, _> = serde_saphyr::from_str(values).unwrap();
-    let refused = values.keys().filter(|key| file(&format!("{key}: {{}}")).is_err());
+    let refused = values.keys().filter(|key| file(format!("{key}: {{}}")).is_err());
     assert_eq!(
         std::collections::BTreeSet::from_iter(refused.map(String::as_str)),
         ["clusterApi", "lvms", "nvidia", "policy"].into()

@@ -11,11 +11,10 @@ use super::{
 use crate::{
     cluster::{Cluster, Detail, Selection},
     config::Config,
-    expr::Term,
     model::{HoldReason, Node, Owner, OwnerId, Taints, Verdict, bookkeeping},
     plan::{self, Ledger, Lister, Listing, Memory, NodeView, Plan, Purpose, Report, Situation},
     snapshot::{self, Answer, Input, Snapshot, Watched, facts::Part},
-    sources::policy::trial::{Outcome, Trial},
+    sources::policy::trial::{Trial, Tried},
 };
 
 pub struct Forecaster<'a> {
@@ -44,8 +43,7 @@ pub struct Forecast {
     pub plan: Plan,
     /// For each owner that names the key and does not claim it here, a sentence on why not.
     pub why_unclaimed: Vec<String>,
-    /// How the trial came out, and by which terms.
-    pub tried: Option<(Outcome, Vec<Term>)>,
+    pub tried: Option<Tried>,
     /// Whether there may be owners that were not seen.
     pub lacks_owners: bool,
 }
@@ -192,7 +190,7 @@ impl<'a> Forecaster<'a> {
         name: &str,
         node: &Node,
         ledger: &Ledger,
-    ) -> (Plan, Vec<String>, Option<(Outcome, Vec<Term>)>) {
+    ) -> (Plan, Vec<String>, Option<Tried>) {
         let (context, sources) = (config.context(name, &self.snapshot), config.sources.enforcing());
         let listers = sources.iter().map(|it| self.filled_in(it.lister(context), ledger));
         let (listers, memory): (Vec<_>, _) = (listers.collect(), Memory::default());

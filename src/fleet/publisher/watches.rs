@@ -32,7 +32,7 @@ pub enum News {
     Policy(Event),
     Inventory(Event),
     /// Of another list that a forecast has made.
-    Object(Query, Event),
+    Object(Arc<Query>, Event),
     /// Every change of a Node from before [`Watches::confirm_nodes`] has been told.
     NodesAreCurrent,
 }
@@ -97,7 +97,7 @@ impl Watches {
             }
             self.followed.insert(query.clone());
             let (own, outlet) = (self.cluster.clone(), self.outlet.clone());
-            let (query, listed) = (query.clone(), listed.cloned());
+            let (query, listed) = (Arc::new(query.clone()), listed.cloned());
             self.spawn(&query.to_string(), async move {
                 let Some((cluster, end)) = listed else { return await_kind(&own, &query).await };
                 let news = |event| News::Object(query.clone(), event);

@@ -36,6 +36,9 @@ pub enum Outcome {
     Unknown(String),
 }
 
+/// How it came out on one node, and the terms that decided that.
+pub type Tried = (Outcome, Vec<Term>);
+
 impl Trial {
     pub fn compile(source: &str) -> Result<Self, String> {
         let expression = compile(source, &mut Budget::default())?;
@@ -55,7 +58,7 @@ impl Trial {
     }
 
     /// Like a source, it asks the snapshot for the inputs that it lacks.
-    pub fn run(&self, context: &Context<'_>, view: &NodeView<'_>) -> (Outcome, Vec<Term>) {
+    pub fn run(&self, context: &Context<'_>, view: &NodeView<'_>) -> Tried {
         let demand = Demand::new(context, view, true, [&self.reads].into_iter());
         demand.ask_for(&self.reads);
         demand.request_feeds();
