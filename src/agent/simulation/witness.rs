@@ -125,7 +125,7 @@ impl Witness {
             _ => Some(false),
         };
         let driver = csi_node.and_then(registration).filter(|_| !status_is_old);
-        Inputs { pod: pod.and_then(readiness), driver, status_is_old }
+        Inputs { pod: pod.and_then(readiness).filter(|_| !status_is_old), driver, status_is_old }
     }
 
     pub fn check(&mut self, write: &Write<'_>) {
