@@ -142,7 +142,8 @@ impl Eval {
         results.sort_by_key(|group| Reverse(group.nodes.len()));
         let mut notes = Vec::new();
         if results.iter().any(|group| matches!(group.outcome, Outcome::Unknown(_))) {
-            notes.push("Only agents read metrics. Facts come from inventories or --facts.".into());
+            let facts = "Facts come from the inventories, or from --facts.";
+            notes.extend((!trial.parts().is_empty()).then(|| facts.into()));
             notes.extend(forecaster.objects.gaps.iter().map(|gap| format!("Unread: {gap}.")));
         }
         Ok(Report { results, terms, notes })

@@ -83,6 +83,12 @@ impl Expression {
         &self.paths
     }
 
+    /// An error that points at the last key of `path`.
+    pub fn error_at(&self, path: &Path, message: String) -> Error {
+        let node = paths::find(&self.root, path).unwrap_or(&self.root);
+        Failure::new(node.at, message).locate(&self.source)
+    }
+
     pub fn test(&self, inputs: &Inputs, budget: &mut Budget) -> Result<bool, Error> {
         match self.evaluate(inputs, budget)? {
             Val::Bool(verdict) => Ok(verdict),

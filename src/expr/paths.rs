@@ -29,6 +29,12 @@ pub fn of(root: &Node) -> Vec<Path> {
     paths
 }
 
+/// The first node that selects exactly `wanted`.
+pub fn find<'a>(node: &'a Node, wanted: &Path) -> Option<&'a Node> {
+    let below = || node.children().into_iter().find_map(|child| find(child, wanted));
+    (path(node).as_ref() == Some(wanted)).then_some(node).or_else(below)
+}
+
 /// The one that `node` selects, if that is all it does.
 pub fn path(node: &Node) -> Option<Path> {
     match &node.kind {

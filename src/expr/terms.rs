@@ -47,6 +47,9 @@ pub fn deciding(expression: &Expression, host_members: &[&str], inputs: &Inputs)
     search.decide(&parser::tokens(source)).map(|(_, terms)| terms).unwrap_or_default()
 }
 
+/// The nodes of a term's tree whose values are shown.
+type Names = BTreeMap<*const Node, String>;
+
 struct Search<'a> {
     source: &'a str,
     host_members: &'a [&'a str],
@@ -76,17 +79,20 @@ impl Search<'_> {
     fn term(&mut self, tokens: &[Token]) -> Option<Term> {
         let text = self.on_one_line(tokens);
         let term = Expression::compile(&text, self.host_members, &mut self.compiling).ok()?;
-        let (mut names, mut saw) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+        let (mut names, mut saw) = (Names::new(), BTreeMap::<_, Vec<String>>::new());
         find_selections(&term.root, &text, &mut names);
+        find_computed_sides(&term.root, &mut names);
         let mut observe = |node: &Node, value: &Val| {
             let Some(name) = names.get(&ptr::from_ref(node)) else { return };
-            if saw.get(name).map_or(saw.len() == MOST_SELECTIONS, |it| it.len() > MOST_VALUES) {
-                return;
-            }
-            let Some(value) = summary(value) else { return };
+            let has_room = saw.len() < MOST_SELECTIONS || saw.contains_key(name);
+            let Some(value) = has_room.then(|| summary(value)).flatten() else { return };
             let values = saw.entry(name.clone()).or_default();
             if !values.contains(&value) {
-                values.push(if values.len() == MOST_VALUES { "...".into() } else { value });
+                // The last one stays, because `all` and `exists` stop at the one that decides.
+                if values.len() >= MOST_VALUES {
+                    values.splice(MOST_VALUES - 1.., ["...".into()]);
+                }
+                values.push(value);
             }
         };
         let budget = &mut self.evaluating;
@@ -147,11 +153,24 @@ fn split(tokens: &[Token]) -> Option<(Logic, Vec<&[Token]>)> {
     Some((logic, starts.zip(ends).map(|(start, end)| &tokens[start..end]).collect()))
 }
 
-/// Names each longest selection from an input or a variable.
-fn find_selections(node: &Node, source: &str, names: &mut BTreeMap<*const Node, String>) {
-    match selection(node, source).filter(|_| !matches!(node.kind, Kind::Variable(_))) {
-        Some(name) => drop(names.insert(node, name)),
-        None => node.children().into_iter().for_each(|it| find_selections(it, source, names)),
+/// Names each longest selection from an input or a variable, and each variable by itself.
+fn find_selections(node: &Node, source: &str, names: &mut Names) {
+    if let Some(name) = selection(node, source) {
+        names.insert(node, name);
+        return;
+    }
+    // The variable that `filter` collects is not in the source, and has the place of the macro.
+    let written = node.children().into_iter().filter(|child| child.at != node.at);
+    written.for_each(|child| find_selections(child, source, names));
+}
+
+/// Names the operands of a comparison that are numbers or strings worked out from what it saw.
+fn find_computed_sides(term: &Node, names: &mut Names) {
+    let Kind::Call(function, operands) = &term.kind else { return };
+    if function.symbol().starts_with(['<', '>', '=', '!']) && operands.len() == 2 {
+        let sides = operands.iter().zip(["left side", "right side"]);
+        let computed = sides.filter(|(side, _)| matches!(side.kind, Kind::Call(..)));
+        names.extend(computed.map(|(side, name)| (ptr::from_ref(side), name.into())));
     }
 }
 

@@ -48,6 +48,9 @@ impl Type {
     }
 
     pub fn map(key: Self, value: Self) -> Self {
+        // No map has any other key. And with one branch to a type, no walk of it is exponential.
+        let is_a_key = key.must_be(kinds::BOOL | kinds::INTEGER | kinds::STRING);
+        let key = if is_a_key || matches!(key, Self::Never) { key } else { Self::Any };
         Self::Map([key, value].into())
     }
 

@@ -57,12 +57,29 @@ pub const CONDITION_STATUS: Spelling = Spelling {
 };
 
 pub const CONDITION_TYPE: Spelling = Spelling {
-    rule: "the letter case of a condition's type counts",
+    rule: "a condition's type must be spelt exactly",
     respell: |text| {
         let standard =
             ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"];
+        let is_meant = |name: &&str| {
+            name.eq_ignore_ascii_case(text)
+                || text.len() < 32 && strsim::damerau_levenshtein(name, text) == 1
+        };
+        Some(standard.into_iter().find(is_meant).unwrap_or(text).into())
+    },
+};
+
+pub const ADDRESS_TYPE: Spelling = Spelling {
+    rule: "the letter case of an address's type counts",
+    respell: |text| {
+        let standard = ["InternalIP", "ExternalIP", "Hostname", "InternalDNS", "ExternalDNS"];
         one_of(text, &standard).or(Some(text.into()))
     },
+};
+
+pub const OPERATING_SYSTEM: Spelling = Spelling {
+    rule: "systems are spelt as in kubernetes.io/os",
+    respell: |text| Some(text.to_ascii_lowercase()),
 };
 
 pub const EFFECT: Spelling = Spelling {

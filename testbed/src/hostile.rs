@@ -161,7 +161,7 @@ fn doubling(rng: &mut Rng, size: usize) -> String {
 /// Values that are small in memory, and vast or deep to walk.
 fn shared_parts(rng: &mut Rng, size: usize) -> String {
     let deep = format!("{}x{}", "[".repeat(12), "]".repeat(12));
-    let step = pick(rng, &["[x,x,x,x]", "{1:x,2:x}", &deep]);
+    let step = pick(rng, &["[x,x,x,x]", "{1:x,2:x}", "{x:x}", &deep]);
     let test = pick(
         rng,
         &[

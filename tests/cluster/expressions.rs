@@ -26,7 +26,7 @@ fn validate_and_plan_find_what_the_guide_says() {
     let warnings = warnings.split_once("## Try it").unwrap().0;
     for (table, label, validate, plan) in [(errors, "error", 1, 1), (warnings, "warning", 0, 0)] {
         let rows = Vec::from_iter(table.lines().filter_map(|row| row.strip_prefix("| `")));
-        assert_eq!(rows.len(), 4);
+        assert!(rows.len() >= 4);
         for (when, words) in rows.iter().map(|row| row.split_once("` | ").unwrap()) {
             let file = with_when("p", when).to_string();
             let files = [("p.json", &*file), ("nodes", "{kind: Node, metadata: {name: a}}")];

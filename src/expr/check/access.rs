@@ -15,7 +15,7 @@ impl<'a> Checker<'a> {
         let (how, container) = match (how, container) {
             (Access::In, Type::List(item)) => {
                 self.mind_match(node, (&operands[1], &key), &item);
-                self.mind_items(&operands[0], &key);
+                self.mind_spelling(&operands[0], &key);
                 return Type::Bool;
             }
             (Access::In, other) if !other.may_be(MAP) => {
@@ -36,13 +36,15 @@ impl<'a> Checker<'a> {
         let member = match (self.member(&container, &operands[1], &key), how) {
             (Ok(member), _) => member,
             (Err(why), Access::Required) => match operands[1].literal_string() {
-                // Behind such a test it works, and the test has had the warning.
-                Some(name) if self.expected.fields.contains(name) => Type::Any,
+                Some(name) if self.expected.fields.contains(name) => {
+                    self.expected.selections.push((&operands[1], why));
+                    Type::Any
+                }
                 _ => self.reject(&operands[1], why),
             },
             (Err(why), _) => {
-                let message = format!("this release knows no node that has this: {why}");
-                self.warn(&operands[1], message);
+                self.warn(&operands[1], format!("this is absent on every node: {why}"));
+                self.expected.unknown_fields.insert(why);
                 Type::Any
             }
         };
@@ -54,7 +56,7 @@ impl<'a> Checker<'a> {
     }
 
     /// The type of what `key` selects, or why there is no such thing.
-    fn member(&mut self, container: &Type, key: &Node, key_type: &Type) -> Result<Type, String> {
+    fn member(&mut self, container: &Type, key: &'a Node, key_type: &Type) -> Result<Type, String> {
         match container {
             Type::Never | Type::Any | Type::List(_) => Ok(container.inner()),
             Type::Map(types) if types[0].must_be(STRING) && !key_type.may_be(STRING) => {
@@ -66,6 +68,9 @@ impl<'a> Checker<'a> {
             }
             Type::Object(fields) => {
                 key.literal_string().map_or(Ok(Type::Any), |it| field(fields, it))
+            }
+            Type::String(_) => {
+                Err("a value of type string has no keys; write a key with a dot as ['a.b']".into())
             }
             other => Err(format!("a value of type {other} has no keys")),
         }

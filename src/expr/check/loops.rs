@@ -1,6 +1,6 @@
 //! The types of comprehensions.
 
-use super::Checker;
+use super::{Checker, Variable};
 use crate::expr::{
     tree::{Fold, Loop},
     types::{Type, kinds::*},
@@ -26,7 +26,9 @@ impl<'a> Checker<'a> {
             (false, false) => vec![value.clone()],
         };
         let outer = self.variables.len();
-        self.variables.extend(variables.into_iter().map(|variable| (variable, self.restless)));
+        let (restless, texts) = (self.restless, self.texts(&it.range));
+        let variable = |of_type| Variable { of_type, restless, texts: texts.clone() };
+        self.variables.extend(variables.into_iter().map(variable));
         if matches!(it.fold, Fold::OptMap | Fold::OptFlatMap) {
             // The range shows in the result only through the variable.
             self.restless = before;

@@ -17,6 +17,7 @@ use super::{
     paths,
     tree::{Access, Element, Fallback, Kind, Node},
     types::{Kinds, Type, kinds::*},
+    value::Val,
 };
 
 /// Of each of errors and warnings, for one expression.
@@ -44,7 +45,7 @@ pub struct Findings {
     pub warnings: Vec<Error>,
 }
 
-/// `budget` bounds the time spent on trying calls of constants. `observe` is told each node's type.
+/// `budget` bounds the time spent on constants. `observe` is told each node's type.
 pub(super) fn check(
     expression: &Expression,
     shapes: &Shapes,
@@ -57,6 +58,11 @@ pub(super) fn check(
         Checker { shapes, budget, observe, variables, restless, expected, errors, warnings };
     checker.note_expected(&expression.root);
     checker.result(&expression.root, purpose);
+    for (key, why) in std::mem::take(&mut checker.expected.selections) {
+        if !checker.expected.unknown_fields.contains(&why) {
+            checker.reject(key, why);
+        }
+    }
     let locate = |mut failures: Vec<Failure>| {
         failures.sort_by_key(|failure| failure.at);
         failures.into_iter().map(|failure| failure.locate(expression.source())).collect()
@@ -68,8 +74,7 @@ struct Checker<'a> {
     shapes: &'a Shapes,
     budget: &'a mut Budget,
     observe: &'a mut dyn FnMut(&Node, &Type),
-    /// Each with its type, and what makes it keep changing.
-    variables: Vec<(Type, Option<&'a Node>)>,
+    variables: Vec<Variable<'a>>,
     /// The input that makes the value in hand keep changing.
     restless: Option<&'a Node>,
     expected: Expected<'a>,
@@ -77,11 +82,24 @@ struct Checker<'a> {
     warnings: Vec<Failure>,
 }
 
+struct Variable<'a> {
+    of_type: Type,
+    /// The input that makes it keep changing.
+    restless: Option<&'a Node>,
+    /// The string literals that it may be, or that are its items.
+    texts: Vec<&'a Node>,
+}
+
 /// What the expression itself shows that its writer expects, beyond the inputs' types.
 #[derive(Default)]
 struct Expected<'a> {
     /// The fields that it tests for with `has()`, `in` or `?`.
     fields: BTreeSet<&'a str>,
+    /// Why each of those that is unknown is so.
+    unknown_fields: BTreeSet<String>,
+    /// Selections of unknown fields that have such a name. Each is an error unless its field is one
+    /// of those, and the test may come after it.
+    selections: Vec<(&'a Node, String)>,
     /// The strings that it gives to `orValue()`.
     fallbacks: BTreeSet<&'a str>,
 }
@@ -139,8 +157,8 @@ impl<'a> Checker<'a> {
             Kind::Literal(value) => Type::of(value),
             Kind::Input(input) => self.shapes.types[*input as usize].clone(),
             Kind::Variable(place) => {
-                self.restless = self.restless.or(self.variables[*place].1);
-                self.variables[*place].0.clone()
+                self.restless = self.restless.or(self.variables[*place].restless);
+                self.variables[*place].of_type.clone()
             }
             Kind::Access(how, operands) => self.access(node, *how, operands),
             Kind::Call(function, arguments) => self.call(node, function, arguments),
@@ -175,8 +193,9 @@ impl<'a> Checker<'a> {
             Kind::Loop(it) => self.comprehension(it),
             Kind::Bind(operands) => {
                 let before = self.restless.take();
-                let value = self.type_of(&operands[0]);
-                self.variables.push((value, std::mem::replace(&mut self.restless, before)));
+                let (of_type, texts) = (self.type_of(&operands[0]), self.texts(&operands[0]));
+                let restless = std::mem::replace(&mut self.restless, before);
+                self.variables.push(Variable { of_type, restless, texts });
                 let result = self.type_of(&operands[1]);
                 self.variables.pop();
                 result
@@ -191,11 +210,13 @@ impl<'a> Checker<'a> {
             let (symbol, hint) = (function.symbol(), signatures::hint(function.name(), &types));
             return self.reject(node, format!("'{symbol}' does not apply to ({names}){hint}"));
         };
-        let constant = |argument: &Node| match &argument.kind {
-            Kind::Literal(value) => Some(value.clone()),
+        let constant = |(argument, of_type): (&Node, &Type)| match (&argument.kind, of_type) {
+            (Kind::Literal(value), _) => Some(value.clone()),
+            // No function fails for one network and not for another.
+            (_, Type::Cidr) => Some(Val::Cidr(Default::default())),
             _ => None,
         };
-        if let Some(values) = arguments.iter().map(constant).collect::<Option<Vec<_>>>()
+        if let Some(values) = arguments.iter().zip(&types).map(constant).collect::<Option<Vec<_>>>()
             && let Err(Fault::Other(why)) = function.call(&values, self.budget)
         {
             return self.reject(node, why);

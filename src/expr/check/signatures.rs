@@ -7,7 +7,7 @@ use crate::expr::types::{Kinds, Type, kinds::*};
 /// The names that share it, its longest list of arguments with the receiver first, and its result.
 type Signature = (&'static [&'static str], &'static [Kinds], fn(&[Type]) -> Type);
 
-const ORDER: &[&str] = &[op::LESS, op::LESS_EQUALS, op::GREATER, op::GREATER_EQUALS];
+pub const ORDER: &[&str] = &[op::LESS, op::LESS_EQUALS, op::GREATER, op::GREATER_EQUALS];
 const ARITHMETIC: &[&str] = &[op::ADD, op::SUBSTRACT, op::MULTIPLY, op::DIVIDE];
 const ADDRESS_TESTS: &[&str] = &[
     "isUnspecified",
@@ -108,7 +108,7 @@ pub fn hint(name: &str, arguments: &[Type]) -> &'static str {
     match () {
         () if has(OPTIONAL) => "; give the optional a value with orValue()",
         () if is_equality && has(BOOL) => "; compare with a string, such as 'True'",
-        () if is_equality => "; quote the number, or convert the string with int()",
+        () if is_equality => "; compare with a string, or convert the string with int()",
         () if ORDER.contains(&name) && has(QUANTITY | VERSION) => {
             "; use isLessThan() or isGreaterThan(), or a quantity's asInteger()"
         }

@@ -65,3 +65,15 @@ fn each_function_that_walks_a_long_value_pays_for_it() {
         assert!(is_over_budget(&error), "{work}: {error}");
     }
 }
+
+#[test]
+fn types_that_share_their_parts_take_no_longer_to_check_than_to_write() {
+    for step in ["{a:a}", "{a:b}", "a.transformMap(k,v,a)", "[a,b]", "{1:a,2:b}"] {
+        let twins = format!("cel.bind(a,{step},cel.bind(b,{step},").repeat(13);
+        let source = format!("cel.bind(a,{{}},cel.bind(b,{{}},{twins}[a,b]{}", ")".repeat(28));
+        // A tree of these types would have 2^26 leaves.
+        let found =
+            compile(&source).unwrap().check(&checker::shapes(), Use::Test, &mut Budget::default());
+        assert!(found.errors[0].to_string().ends_with("must be bool, not list"), "{step}");
+    }
+}

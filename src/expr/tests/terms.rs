@@ -31,6 +31,16 @@ fn the_terms_that_agree_with_the_result_are_shown_with_what_they_saw() {
             "conditions.?Warm.orValue('') == 'True'",
             "`conditions.?Warm.orValue('') == 'True'` is false (conditions.Warm: absent)",
         ),
+        (
+            "['sse', 'sve', 'avx2'].all(f, f in host.cpu.flags)",
+            "`['sse', 'sve', 'avx2'].all(f, f in host.cpu.flags)` is false \
+             (f: 'sse', 'sve'; host.cpu.flags: ['avx2', 'sse'])",
+        ),
+        (
+            "size(host.disks.filter(d, d.rotational)) > 1",
+            "`size(host.disks.filter(d, d.rotational)) > 1` is false \
+             (d.rotational: true, false; host.disks: a list of 2; left side: 1)",
+        ),
         ("has(node.metadata.labels.gpu)", "`has(node.metadata.labels.gpu)` is false"),
         (
             "node.metadata.labels['example.com/rack'] == '8'",
@@ -45,7 +55,7 @@ fn the_terms_that_agree_with_the_result_are_shown_with_what_they_saw() {
         (
             "[1, 2, 3, 4, 5, 6, 7].map(n, [n]).exists(l, l[0] > 9)",
             "`[1, 2, 3, 4, 5, 6, 7].map(n, [n]).exists(l, l[0] > 9)` is false \
-             (l[0]: 1, 2, 3, 4, 5, ...)",
+             (l[0]: 1, 2, 3, 4, ..., 7; n: 1, 2, 3, 4, ..., 7)",
         ),
     ] {
         assert_eq!(terms(source), expected, "{source}");

@@ -157,7 +157,7 @@ impl Condition {
 /// Refuses what an agent refuses.
 pub fn compile(source: &str, budget: &mut Budget) -> Result<Expression, String> {
     let expression = Expression::compile(source, Part::NAMES, budget).map_err(|e| e.to_string())?;
-    expression.paths().iter().try_for_each(check).map(|()| expression)
+    expression.paths().iter().try_for_each(|path| check(&expression, path)).map(|()| expression)
 }
 
 /// The terms that decide a test. One that reads what may be secret does not show what it saw.
@@ -172,7 +172,7 @@ pub fn deciding_terms(test: &Expression, inputs: &Inputs) -> Vec<Term> {
 }
 
 /// Refuses a misspelt field, which under `has()` or `?` would silently be false on every node.
-fn check(Path { input, keys }: &Path) -> Result<(), String> {
+fn check(expression: &Expression, Path { input, keys }: &Path) -> Result<(), String> {
     let (place, key, fields): (_, _, Vec<&str>) = match (input, &keys[..]) {
         (Input::Metrics, [name, ..]) if metrics::is_name(name) => return Ok(()),
         // Only those that are named get fetched.
@@ -191,5 +191,7 @@ fn check(Path { input, keys }: &Path) -> Result<(), String> {
     if fields.contains(&key.as_str()) {
         return Ok(());
     }
-    Err(expr::unknown(&format!("member of {place}"), key, &fields))
+    let path = Path { input: *input, keys: keys[..1 + usize::from(*input == Input::Host)].into() };
+    let message = expr::unknown(&format!("member of {place}"), key, &fields);
+    Err(expression.error_at(&path, message).to_string())
 }

@@ -45,6 +45,8 @@ fn node() -> Type {
         ("status.conditions.lastHeartbeatTime", None),
         // What has a spelling.
         ("spec.taints.effect", Some(Type::spelt(&EFFECT))),
+        ("status.addresses.type", Some(Type::spelt(&ADDRESS_TYPE))),
+        ("status.nodeInfo.operatingSystem", Some(Type::spelt(&OPERATING_SYSTEM))),
         ("status.conditions.type", Some(Type::spelt(&CONDITION_TYPE))),
         ("status.conditions.status", Some(Type::spelt(&CONDITION_STATUS))),
         ("status.nodeInfo.architecture", Some(Type::spelt(&ARCHITECTURE))),

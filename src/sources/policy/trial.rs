@@ -67,6 +67,9 @@ impl Trial {
         let unknown = |why| (Outcome::Unknown(why), Vec::new());
         let inputs = match demand.answer(self.expression.paths(), &mut reader) {
             Ok(inputs) => inputs,
+            Err(Gap::Unanswered(input)) if !self.reads.metrics.is_empty() => {
+                return unknown(format!("it needs {input}, and only a node's agent reads metrics"));
+            }
             Err(Gap::Unanswered(input)) => return unknown(format!("it needs {input}")),
             Err(Gap::Unusable(_, why)) => return unknown(why),
             Err(Gap::Overload) => return unknown("its inputs are too large".into()),
