@@ -135,8 +135,8 @@ fn run(seed: u64, sabotage: Option<Sabotage>) -> Result<()> {
 #[test]
 fn no_schedule_breaks_a_rule() -> Result<()> {
     let number = |name| env::var(name).ok().map(|text| text.parse::<u64>()).transpose();
-    let all = 0..number("SCHEDULES")?.unwrap_or(QUICK_SHARE);
-    for seed in number("SCHEDULE")?.map_or(all, |seed| seed..seed + 1) {
+    let (first, usual) = number("SCHEDULE")?.map_or((0, QUICK_SHARE), |seed| (seed, 1));
+    for seed in first..first + number("SCHEDULES")?.unwrap_or(usual) {
         run(seed, None).with_context(|| format!("SCHEDULE={seed}"))?;
     }
     Ok(())

@@ -217,7 +217,8 @@ impl Connection {
         let (code, answer) = {
             let mut state = self.server.state();
             let is_forbidden = state.forbidden.contains(&kind);
-            if is_forbidden && !is_fresh_read {
+            // An honest refusal counts only once it has arrived.
+            if is_forbidden && !is_fresh_read && state.sabotage == Some(Sabotage::GuessesInputs) {
                 state.hearings[run].tell(kind, None);
             }
             match head.method {
@@ -250,6 +251,8 @@ impl Connection {
         self.pause(kind).await;
         if is_fresh_read {
             self.server.state().hearings[run].end_read(sent);
+        } else if code == 403 {
+            self.server.state().hearings[run].tell(kind, None);
         }
         if self.server.state().strikes(10) {
             return Err(io::ErrorKind::ConnectionReset.into());
