@@ -47,6 +47,7 @@ impl Agent<'_> {
             Err(rest) => return rest,
         };
         self.memory.reset_for(&node);
+        self.writer.set_paused(node.is_paused());
         self.snapshot.deleted.retain(|time| plan::gap_after(time, now).is_some());
         self.startup.follow_kubelet(&mut self.snapshot, &node, &self.config.host_root);
         STATS.passes.inc();
@@ -231,10 +232,7 @@ impl Agent<'_> {
             Some(Standstill::Yielding) => {
                 Rest::unfinished("someone else changed the ledger", plan.deadline)
             }
-            Some(Standstill::Paused) => {
-                self.writer.withdraw_problem();
-                Rest::new(unread, None)
-            }
+            Some(Standstill::Paused) => Rest::new(unread, None),
             // Only the next pass can tell whether the server took the patch as it was.
             None if !plan.edits.is_empty() => {
                 Rest::unfinished(format!("cannot write Node/{}", self.node_name), Some(now))

@@ -23,6 +23,7 @@ pub struct Writer {
     failed: Option<Failed>,
     backoff: Backoff,
     reported: Option<Reason>,
+    is_paused: bool,
 }
 
 /// The last patch, if it failed.
@@ -56,6 +57,7 @@ impl Writer {
             failed: None,
             backoff: Backoff::default(),
             reported: None,
+            is_paused: false,
         }
     }
 
@@ -141,13 +143,12 @@ impl Writer {
 
     /// Why writes fail, while they do.
     pub fn problem(&self) -> Option<Reason> {
-        self.reported
+        self.reported.filter(|_| !self.is_paused)
     }
 
-    /// For a Node to which no write is due, though it is not up to date. If the failure still holds
-    /// a write back later, it is reported again.
-    pub fn withdraw_problem(&mut self) {
-        self.reported = None;
+    /// While the Node is paused no write is due, so a failure of the last one is no problem.
+    pub fn set_paused(&mut self, is_paused: bool) {
+        self.is_paused = is_paused;
     }
 
     fn supersede(&mut self, target: &Meta) {

@@ -145,6 +145,8 @@ pub struct Gates<'a> {
     /// The verdicts that replace those of owners that never settle, or cost too much to.
     pub cycles: &'a BTreeMap<OwnerId, Verdict>,
     pub waives_timers: bool,
+    /// The owners that wait for no timer, because their waits alone would make a cycle.
+    pub untimed: &'a BTreeSet<OwnerId>,
 }
 
 impl Gates<'_> {
@@ -202,7 +204,8 @@ impl Gates<'_> {
         if !owner.dry_run && !is_observed && owner.pace != Pace::default() {
             self.timer_gate(gated, owner, entry);
         }
-        let returning = recurrence::taints_due(owner, entry, self.node, self.situation.boot_id);
+        let returning =
+            recurrence::taints_due(owner, self.ledger, self.node, self.situation.boot_id);
         if !returning.is_empty() {
             gated.returning.insert(owner.id.clone(), returning);
         }
@@ -244,7 +247,7 @@ impl Gates<'_> {
         }
         let wait = clock.wait(pace, entry, self.situation).filter(|_| has_news);
         gated.clocks.insert(owner.id.clone(), clock);
-        let Some(wait) = wait else { return };
+        let Some(wait) = wait.filter(|_| !self.untimed.contains(&owner.id)) else { return };
         if self.waives_timers {
             gated.other_waits.insert(owner.id.clone(), HoldReason::Timer(wait));
             return;

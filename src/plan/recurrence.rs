@@ -12,10 +12,11 @@ use crate::model::{Claim, Key, Keys, Mode, Node, Owner, Recurrence, Wish};
 /// The start-up taints that `owner` wants on now. It has passed the other gates.
 pub fn taints_due(
     owner: &Owner,
-    entry: Option<&Entry>,
+    ledger: &Ledger,
     node: &Node,
     boot_id: Option<&str>,
 ) -> BTreeMap<Key, Wish> {
+    let entry = ledger.owners.get(&owner.id);
     let is_idle = owner.claim().is_some_and(|claim| claim.idle);
     let is_starting = is_starting(owner, entry, boot_id);
     let is_new_boot = is_new_boot(entry, boot_id);
@@ -26,7 +27,7 @@ pub fn taints_due(
             || recurrence.continuous && (is_idle || is_starting)
     };
     let wish = |(taint, recurrence): (&Key, &Recurrence)| {
-        let value = value(taint, recurrence, entry, node).to_owned();
+        let value = value(taint, recurrence, entry, ledger, node).to_owned();
         (taint.clone(), Wish::Set { value, mode: Mode::Keep })
     };
     owner.recurring_taints().filter(is_due).map(wish).collect()
@@ -43,17 +44,24 @@ fn is_starting(owner: &Owner, entry: Option<&Entry>, boot_id: Option<&str>) -> b
         && !owner.claim().is_some_and(Claim::is_confirmed)
 }
 
-/// A taint that someone else put on keeps its value.
+/// A taint that someone else put on keeps its value, and so does one that another owner shares. Or
+/// this owner would lose its share over the value, and get it back for being content, for ever.
 fn value<'a>(
     taint: &Key,
     recurrence: &'a Recurrence,
     entry: Option<&'a Entry>,
+    ledger: &Ledger,
     node: &'a Node,
 ) -> &'a str {
-    let is_ours = matches!(entry.and_then(|entry| entry.record_of(taint)), Some(Record::Set(_)));
-    let (given, found) = (recurrence.value.as_deref(), node.get(taint));
+    let is_ours_alone = || {
+        matches!(entry.and_then(|entry| entry.record_of(taint)), Some(Record::Set(_)))
+            && ledger.owners.values().filter(|it| it.record_of(taint).is_some()).nth(1).is_none()
+    };
     let remembered = || Some(entry?.taint_values.get(&String::from(taint.clone()))?.as_str());
-    if is_ours { given.or(found) } else { found.or(given) }.or_else(remembered).unwrap_or_default()
+    match (recurrence.value.as_deref(), node.get(taint)) {
+        (Some(given), Some(found)) if given != found && is_ours_alone() => given,
+        (given, found) => found.or(given).or_else(remembered).unwrap_or_default(),
+    }
 }
 
 /// Notes a reboot in the owner's next entry, and its end. `keys` are the Node's next ones.

@@ -26,12 +26,16 @@ const WORK_A_KEY: usize = 2;
 const STEPS_A_LOOK: usize = 5;
 
 pub fn settle(situation: &Situation<'_>, node: &Node, ledger: &Ledger) -> Gated {
-    let (cycles, room) = (BTreeMap::new(), Room::new(node, ledger));
-    let mut rounds = Rounds { situation, node, ledger, cycles, room, has_met_a_timer: false };
+    let (cycles, untimed, room) = (BTreeMap::new(), BTreeSet::new(), Room::new(node, ledger));
+    let mut rounds =
+        Rounds { situation, node, ledger, cycles, untimed, room, has_met_a_timer: false };
     let is_forecast = situation.purpose == Purpose::Forecast;
     let gated = rounds.run(is_forecast);
     if is_forecast || !rounds.has_met_a_timer {
         return gated;
+    }
+    if rounds.blame_timers() {
+        return rounds.run(false);
     }
     // Timers would only slow a cycle down, and it would write the Node for ever.
     let known = rounds.cycles.len();
@@ -45,6 +49,7 @@ struct Rounds<'a> {
     ledger: &'a Ledger,
     /// The owners that never settle, or cost too much to, each with the verdict that holds it.
     cycles: BTreeMap<OwnerId, Verdict>,
+    untimed: BTreeSet<OwnerId>,
     room: Room<'a>,
     /// Whether an owner waited in any round. Even one that is unselected in the end may, by
     /// waiting, have let another win what would otherwise be a cycle.
@@ -61,6 +66,23 @@ enum Attempt {
 }
 
 impl Rounds<'_> {
+    /// An owner that waits keeps its old keys, which can close a cycle that its new ones would not.
+    /// Held for that cycle, it would never get to the end of its wait. Returns whether that is so.
+    fn blame_timers(&mut self) -> bool {
+        if self.cycles.is_empty() || self.cycles.values().any(|verdict| *verdict == left_out()) {
+            return false;
+        }
+        let with_timers = std::mem::take(&mut self.cycles);
+        self.run(true);
+        let is_their_fault = self.cycles.is_empty();
+        if is_their_fault {
+            self.untimed = with_timers.into_keys().collect();
+        } else {
+            self.cycles = with_timers;
+        }
+        is_their_fault
+    }
+
     /// Holds the owners that never settle, and tries again, until the rest do.
     fn run(&mut self, waives_timers: bool) -> Gated {
         let mut effort = Effort::default();
@@ -88,7 +110,8 @@ impl Rounds<'_> {
         // The answers of round 4, 8, 16 or 32. `restless` has the owners that have changed since.
         let mut mark = None;
         for round in 0..=2 * LONGEST_CHAIN {
-            let gates = Gates { situation, node, ledger, cycles: &self.cycles, waives_timers };
+            let (cycles, untimed) = (&self.cycles, &self.untimed);
+            let gates = Gates { situation, node, ledger, cycles, waives_timers, untimed };
             let index = KeyIndex::new(situation, node, ledger, &last);
             let view = NodeView::new(&index, effort).overruling(&self.cycles);
             let next = gates.ask(&view, &mut self.room);

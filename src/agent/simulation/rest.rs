@@ -16,7 +16,8 @@ impl State {
     fn inputs(&self, node: &Value) -> Inputs {
         let version = |kind| (!self.forbidden.contains(&kind)).then_some(self.version());
         let versions = [Kind::Pod, Kind::CsiNode].map(version);
-        self.witness.inputs(node, versions, Some(self.boot), Instant::now())
+        // The agent need not have seen a whole minute of a kubelet that is no longer Ready.
+        self.witness.inputs(node, versions, Some(self.boot), is_ready(node).then(Instant::now))
     }
 
     fn describe(&self) -> String {

@@ -124,6 +124,10 @@ impl State {
 
     fn patch(&mut self, mut patch: Value, run: usize, sent: Instant) -> (u16, Value) {
         let Some(old) = self.node().cloned() else { return (404, json!({})) };
+        if self.witness.breach.is_some() {
+            // An agent that keeps writing would keep the schedule from ending.
+            return (500, json!({}));
+        }
         self.sabotage.into_iter().for_each(|sabotage| sabotage.miswrite(&mut patch, &old));
         let version = &patch["metadata"]["resourceVersion"];
         if *version != old["metadata"]["resourceVersion"] {

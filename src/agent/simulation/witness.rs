@@ -14,6 +14,8 @@ use super::{
 
 /// A pod that is still Ready when the kubelet has been for this long is taken at its word.
 const KUBELET_START: Duration = Duration::from_mins(1);
+/// Of one Node in one schedule. An honest agent stays far below.
+const MOST_VERSIONS: usize = 500;
 
 #[derive(Default)]
 pub struct Witness {
@@ -95,21 +97,22 @@ impl Witness {
         let versions = |kind| write.agent.versions(kind, write.sent);
         let pairs = versions(Kind::Pod)
             .flat_map(|pod| versions(Kind::CsiNode).map(move |csi_node| [pod, csi_node]));
-        pairs.map(|pair| self.inputs(write.old, pair, boot, write.sent)).collect()
+        pairs.map(|pair| self.inputs(write.old, pair, boot, Some(write.sent))).collect()
     }
 
     /// The pod and the CSINode at these versions. With `boot`, whatever was reported before that
-    /// boot is unknown, and so is a pod's readiness from before the Node registered.
+    /// boot is unknown, and so is a pod's readiness from before the Node registered, until the
+    /// kubelet has been Ready for a minute by `now`.
     pub fn inputs(
         &self,
         node: &Value,
         [pod, csi_node]: [Option<usize>; 2],
         boot: Option<usize>,
-        now: Instant,
+        now: Option<Instant>,
     ) -> Inputs {
         let is_old = |object: &Value| boot.is_some_and(|boot| version_of(object) <= boot);
         let has_started = self.nodes.iter().any(|(at, node)| {
-            *at + KUBELET_START <= now && is_ready(node) && !is_old_status(node, boot)
+            Some(*at + KUBELET_START) <= now && is_ready(node) && !is_old_status(node, boot)
         });
         let readiness = |version| match self.state_at(Kind::Pod, version).get(NODE) {
             Some(pod) if is_ready(pod) => {
@@ -130,7 +133,11 @@ impl Witness {
 
     pub fn check(&mut self, write: &Write<'_>) {
         let (of_keys, of_taint) = (self.check_keys(write), self.check_startup_taint(write));
-        let Some(breach) = of_taint.or(of_keys).filter(|_| self.breach.is_none()) else { return };
+        let of_count = (self.nodes.len() > MOST_VERSIONS).then_some("keeps writing");
+        let Some(breach) = of_taint.or(of_keys).or(of_count).filter(|_| self.breach.is_none())
+        else {
+            return;
+        };
         let Write { old, new, agent: Hearing { boot, .. }, .. } = write;
         let shown = serde_json::json!(self.policies_shown(write));
         let truth = serde_json::json!(Vec::from_iter(self.policies_since(version_of(old))));

@@ -139,6 +139,23 @@ fn a_taint_comes_back_with_the_given_value_or_else_the_one_that_the_node_had() {
 }
 
 #[test]
+fn two_gates_that_would_give_a_taint_different_values_come_to_rest() {
+    for (first, second) in [("a", "b"), ("b", "a")] {
+        let objects = [
+            gate(first, "continuous: true", ""),
+            gate(second, "continuous: true, value: given", ""),
+        ];
+        let mut fixture = booted(OPEN);
+        (0..3).for_each(|_| drop(fixture.carry_on(&objects)));
+        for _ in 0..2 {
+            let plan = fixture.carry_on(&objects);
+            assert_eq!((plan.edits.len(), reasons(&plan)), (0, vec![]), "{first}");
+        }
+        assert!(is_closed(&fixture));
+    }
+}
+
+#[test]
 fn a_taint_that_the_kubelet_registered_keeps_its_value() {
     let mut fixture = booted(PENDING);
     let plan = fixture.pass(&[gate("up", "continuous: true, value: given", "")]);

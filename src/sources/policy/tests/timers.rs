@@ -213,3 +213,23 @@ fn a_policy_that_is_held_keeps_the_priority_that_it_had_and_no_more() {
         assert_eq!(fixture.label("k"), Some(winner));
     }
 }
+
+#[test]
+fn a_cycle_that_only_an_old_key_of_a_waiting_policy_closes_is_none() {
+    let follows = |name, on, sets, clear_after| {
+        let when = format!("when: has(node.metadata.labels.{on}), clearAfter: {clear_after}");
+        policy(name, &format!("{{allNodes: true, {when}, labels: {{{sets}: v}}}}"))
+    };
+    let (mut fixture, second) =
+        (Fixture::new(Policies::default(), NODE), follows("s", "c", "d", "0s"));
+    fixture.pass(&[policy("p", "{allNodes: true, labels: {c: v}}"), second.clone()]);
+    assert_eq!(fixture.label("d"), Some("v"));
+
+    let mut edited = follows("p", "d", "a", "2s");
+    edited["metadata"]["generation"] = json!(2);
+    let objects = [edited, second];
+    fixture.carry_on(&objects);
+    let plan = fixture.after(SECOND * 2, &objects);
+    assert_eq!(plan.problems.len(), 0);
+    assert_eq!(["a", "c", "d"].map(|label| fixture.label(label)), [None; 3]);
+}
