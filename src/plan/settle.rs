@@ -34,7 +34,8 @@ pub fn settle(situation: &Situation<'_>, node: &Node, ledger: &Ledger) -> Gated 
     if is_forecast || !rounds.has_met_a_timer {
         return gated;
     }
-    if rounds.blame_timers() {
+    // While a timer still runs, its end may open the cycle with no wait cut short.
+    if gated.waits().next().is_none() && rounds.blame_timers() {
         return rounds.run(false);
     }
     // Timers would only slow a cycle down, and it would write the Node for ever.

@@ -50,6 +50,7 @@ pub fn find(situation: &Situation<'_>, ledger: &Ledger, gated: &Gated) -> Sweeps
         *verdicts.entry(key.clone()).or_insert_with(|| {
             let is_a_taint = matches!(key.kind(), Kind::Taint(_));
             if is_a_taint && known.iter().any(|scope| (scope.names)(key))
+                || !ledger.owners_of(key).is_empty()
                 || claims.iter().any(|claim| claim.startup_taints.contains(key))
                 || deferred.iter().any(|claim| claim.keys.contains_key(key))
             {
@@ -76,7 +77,8 @@ pub fn find(situation: &Situation<'_>, ledger: &Ledger, gated: &Gated) -> Sweeps
 #[derive(Clone, Copy, PartialEq)]
 enum Fate {
     Goes,
-    /// It is a start-up taint, which only a lift ends, or an owner that waits will claim it.
+    /// It is a start-up taint, which only a lift ends. Or it is no other controller's: an owner has
+    /// set it, or one that waits will.
     Stays,
     Unknown,
 }

@@ -53,6 +53,14 @@ fn a_sweep_never_takes_a_start_up_taint() {
 }
 
 #[test]
+fn a_sweep_leaves_the_value_that_another_policy_gives_back() {
+    let mut fixture = Fixture::new(Policies::default(), "metadata: {labels: {k: first}}");
+    fixture.pass(&[policy("old", "{allNodes: true, labels: {k: v}, existing: Replace}")]);
+    fixture.carry_on(&[policy("p", &format!("{{{KEYS}, when: 'false', existing: Adopt}}"))]);
+    assert_eq!(fixture.label("k"), Some("first"));
+}
+
+#[test]
 fn a_sweep_waits_for_an_unknown_owner_that_may_claim_the_key() {
     let adopts = policy("p", &format!("{{{KEYS}, when: 'false', existing: Adopt}}"));
     // The other policy's label, what its `when` turns out to be, and `k` before and after.
