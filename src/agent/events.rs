@@ -4,22 +4,17 @@
 
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
 use serde_json::json;
 use tokio::task::JoinSet;
 
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, events::event},
     model::{Kind, Node, Problem},
     plan::{Action, Change, Ledger, Plan},
     runtime,
-    snapshot::Resource,
     telemetry::log,
 };
 
-const EVENTS: Resource = Resource { group: "", versions: &["v1"], kind: "Event", plural: "events" };
-/// Where Kubernetes keeps the Events of Nodes.
-const NAMESPACE: &str = "default";
 const BURST: u32 = 10;
 const REFILL: Duration = Duration::from_mins(5);
 
@@ -74,24 +69,11 @@ impl Events {
 
     fn send(&mut self, name: &str, node: &Node, kind: &str, reason: &str, message: &str) {
         while self.sending.try_join_next().is_some() {}
-        let (cluster, now) = (self.cluster.clone(), Timestamp::now());
-        let event = json!({
-            "metadata": {"name": format!("nodeward.{:016x}", fastrand::u64(..))},
-            "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": name, "uid": node.uid},
-            "type": kind,
-            "reason": reason,
-            "message": log::printable(message),
-            "source": {"component": "nodeward", "host": name},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        });
-        self.sending.spawn(async move {
-            // The log has the same, so an Event is worth no retry.
-            if let Err(failure) = cluster.create(EVENTS, Some(NAMESPACE), &event).await {
-                log::status(&format!("Cannot create an Event: {failure}."));
-            }
-        });
+        let about = json!({"apiVersion": "v1", "kind": "Node", "name": name, "uid": node.uid});
+        let source = json!({"component": "nodeward", "host": name});
+        let event = event(about, source, kind, reason, &log::printable(message));
+        let cluster = self.cluster.clone();
+        self.sending.spawn(async move { cluster.create_event(&event).await });
     }
 
     pub async fn flush(&mut self) {

@@ -4,6 +4,7 @@ mod access;
 mod backoff;
 mod download;
 mod endpoint;
+pub mod events;
 mod failure;
 mod fetch;
 mod send;

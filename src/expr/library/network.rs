@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::{Function, global, method};
+use super::{Function, global, method, strings::only};
 use crate::expr::{
     budget::Budget,
     error::{Fault, quoted},
@@ -15,18 +15,18 @@ use crate::expr::{
 const PARSING: usize = 8;
 
 pub const FUNCTIONS: &[Function] = &[
-    global("ip", 1..=1, |arguments, budget| address(text(arguments)?, budget).map(Val::Ip)),
-    global("cidr", 1..=1, |arguments, budget| network(text(arguments)?, budget).map(Val::Cidr)),
+    global("ip", 1..=1, |arguments, budget| address(only(arguments)?, budget).map(Val::Ip)),
+    global("cidr", 1..=1, |arguments, budget| network(only(arguments)?, budget).map(Val::Cidr)),
     global("isIP", 1..=1, |arguments, budget| {
         budget.spend(PARSING)?;
-        Ok(Val::Bool(parse_address(text(arguments)?).is_some()))
+        Ok(Val::Bool(parse_address(only(arguments)?).is_some()))
     }),
     global("isCIDR", 1..=1, |arguments, budget| {
         budget.spend(PARSING)?;
-        Ok(Val::Bool(parse_network(text(arguments)?).is_some()))
+        Ok(Val::Bool(parse_network(only(arguments)?).is_some()))
     }),
     global("ip.isCanonical", 1..=1, |arguments, budget| {
-        let text = text(arguments)?;
+        let text = only(arguments)?;
         budget.spend(PARSING)?;
         Ok(Val::Bool(address(text, budget)?.to_string() == text))
     }),
@@ -73,11 +73,6 @@ pub const FUNCTIONS: &[Function] = &[
         Ok(Val::Int(receiver(arguments)?.prefix_len().into()))
     }),
 ];
-
-fn text(arguments: &[Val]) -> Result<&str, Fault> {
-    let [Val::String(text)] = arguments else { return Err(Fault::Mismatch) };
-    Ok(text)
-}
 
 fn receiver(arguments: &[Val]) -> Result<&IpNet, Fault> {
     let [Val::Cidr(network)] = arguments else { return Err(Fault::Mismatch) };

@@ -61,7 +61,7 @@ fn label_value(text: &str) -> String {
     String::from_iter(joined.take(LONGEST)).trim_end_matches(is_no_end).to_owned()
 }
 
-fn only(arguments: &[Val]) -> Result<&str, Fault> {
+pub fn only(arguments: &[Val]) -> Result<&str, Fault> {
     let [Val::String(text)] = arguments else { return Err(Fault::Mismatch) };
     Ok(text)
 }

@@ -18,7 +18,7 @@ use super::{
     warn,
 };
 use crate::{
-    cluster::{Backoff, Cluster, Failure},
+    cluster::{Backoff, Cluster, Failure, events::event},
     fleet::tally::OwnerStatus,
     model::{OwnerId, Reason},
     runtime,
@@ -30,9 +30,6 @@ use crate::{
     telemetry::log,
 };
 
-const EVENTS: Resource = Resource { group: "", versions: &["v1"], kind: "Event", plural: "events" };
-/// Where Kubernetes keeps the Events of what has no namespace.
-const NAMESPACE: &str = "default";
 /// A watch that has not shown a write by then has gone silent.
 const ECHO: Duration = Duration::from_secs(20);
 
@@ -191,27 +188,16 @@ impl Policy {
         }
         self.announced = Some(reason.clone());
         log::status(&format!("{} is {} ({reason}). {message}", self.id(), phase.name()));
-        let (Resource { group, versions, kind, .. }, now) = (policy::RESOURCE, Timestamp::now());
-        let event = json!({
-            "metadata": {"name": format!("nodeward.{:016x}", fastrand::u64(..))},
-            "involvedObject": {
-                "apiVersion": format!("{group}/{}", versions[0]),
-                "kind": kind,
-                "name": self.meta.name,
-                "uid": self.meta.uid,
-            },
-            "type": if *phase == Phase::Stalled { "Warning" } else { "Normal" },
-            "reason": reason,
-            "message": message,
-            "source": {"component": "nodeward-publisher"},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
+        let Resource { group, versions, kind, .. } = policy::RESOURCE;
+        let about = json!({
+            "apiVersion": format!("{group}/{}", versions[0]),
+            "kind": kind,
+            "name": self.meta.name,
+            "uid": self.meta.uid,
         });
-        // The status has the same, so an Event is worth no retry.
-        if let Err(failure) = cluster.create(EVENTS, Some(NAMESPACE), &event).await {
-            log::status(&format!("Cannot create an Event: {failure}."));
-        }
+        let source = json!({"component": "nodeward-publisher"});
+        let severity = if *phase == Phase::Stalled { "Warning" } else { "Normal" };
+        cluster.create_event(&event(about, source, severity, reason, message)).await;
     }
 }
 
