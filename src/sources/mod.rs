@@ -6,6 +6,7 @@ pub mod cluster_api;
 #[cfg(test)]
 mod fixture;
 pub mod lvms;
+pub mod nfd;
 pub mod nvidia;
 pub mod policy;
 pub mod schema;

@@ -1,0 +1,4 @@
+//! Node Feature Discovery's features, labels and rules.
+#![allow(dead_code)]
+
+mod features;
