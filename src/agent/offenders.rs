@@ -9,7 +9,7 @@ use crate::{
     cluster::{Cluster, Failure, between},
     model::{Edits, Node},
     plan::{Action, Change},
-    snapshot::{Meta, Watched},
+    snapshot::Meta,
     telemetry::service,
 };
 
@@ -77,7 +77,7 @@ impl<'a> Search<'a> {
         self.trials += 1;
         service::beat();
         let patch = self.node.patch(edits);
-        self.cluster.patch(&Node::RESOURCE, self.target, &patch, true).await.map(drop)
+        self.cluster.patch_node(self.target, &patch, true).await.map(drop)
     }
 }
 

@@ -78,7 +78,10 @@ impl Agent<'_> {
     }
 
     fn plan(&self, node: &Node, now: Instant, purpose: Purpose, may_lift: bool) -> Plan {
-        self.in_situation(node, now, purpose, |it| plan::plan(&Situation { may_lift, ..it }))
+        let one_patch = purpose == Purpose::Write;
+        self.in_situation(node, now, purpose, |it| {
+            plan::plan(&Situation { may_lift, one_patch, ..it })
+        })
     }
 
     fn in_situation<T>(
@@ -90,8 +93,8 @@ impl Agent<'_> {
     ) -> T {
         let context = self.config.context(self.node_name, &self.snapshot);
         let listers: Vec<_> = self.sources.iter().map(|source| source.lister(context)).collect();
-        let situation =
-            Situation::new(node, &listers, &self.config.guard, &self.memory, now, purpose);
+        let guard = self.config.full_guard();
+        let situation = Situation::new(node, &listers, &guard, &self.memory, now, purpose);
         work(Situation { boot_id: self.snapshot.boot.id.as_deref(), ..situation })
     }
 

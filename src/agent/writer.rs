@@ -8,7 +8,7 @@ use crate::{
     model::{Edits, Node, Problem, Reason},
     plan::{Memory, Plan},
     runtime,
-    snapshot::{Meta, Watched},
+    snapshot::Meta,
     telemetry::{log, stats::STATS},
 };
 
@@ -98,7 +98,7 @@ impl Writer {
         }
 
         let patch = node.patch(&plan.edits);
-        let mut failure = match self.cluster.patch(&Node::RESOURCE, target, &patch, false).await {
+        let mut failure = match self.cluster.patch_node(target, &patch, false).await {
             Ok(written) => {
                 STATS.writes.inc();
                 self.recover(target);

@@ -167,7 +167,8 @@ impl Common {
     /// What a prediction takes for granted, if no one has said what the agents have.
     fn assumption(&self, config: &Config) -> Option<String> {
         let default = Config::default();
-        let is_default = (&config.guard, &config.sources) == (&default.guard, &default.sources);
+        let is_default =
+            (config.full_guard(), &config.sources) == (default.full_guard(), &default.sources);
         (config.origin == Origin::Machine && is_default).then(|| {
             "This assumes agents with the default guard and sources. Give theirs with --config."
                 .into()

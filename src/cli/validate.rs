@@ -103,7 +103,7 @@ impl Checked {
             documents.into_iter().partition(|d| is_meant(&d.value));
         let mut names = BTreeMap::new();
         for policy in &policies {
-            let mut verdict = validate(&policy.value, &config.guard);
+            let mut verdict = validate(&policy.value, &config.full_guard());
             let name = policy.text("metadata.name");
             if let Some(first) = names.insert(name, policy).filter(|_| !name.is_empty()) {
                 let Finding { file, line, .. } = first.finding(Flaw::new("", ""));

@@ -32,7 +32,7 @@ pub use self::{
     watch::{Event, Selection},
 };
 use crate::{
-    model::bookkeeping::FIELD_MANAGER,
+    model::{Node, bookkeeping::FIELD_MANAGER},
     snapshot::{self, Meta, Resource, Watched},
 };
 
@@ -203,15 +203,32 @@ impl Cluster {
         Ok(Meta::parse(&in_time(self.text(request)).await?)?)
     }
 
+    /// Sends what [`Node::patch`] made, to the Node's status if it changes that.
+    pub async fn patch_node(
+        &self,
+        target: &Meta,
+        patch: &Value,
+        dry_run: bool,
+    ) -> Result<Meta, Failure> {
+        match patch.get("status") {
+            Some(_) => self.patch_status(Node::RESOURCE, &target.name, patch, dry_run).await,
+            None => self.patch(&Node::RESOURCE, target, patch, dry_run).await,
+        }
+    }
+
     /// Sends a JSON merge patch to the status of a cluster-scoped object, and returns its metadata.
     pub async fn patch_status(
         &self,
         resource: Resource,
         name: &str,
         patch: &Value,
+        dry_run: bool,
     ) -> Result<Meta, Failure> {
-        let params =
-            PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+        let params = PatchParams {
+            dry_run,
+            field_manager: Some(FIELD_MANAGER.into()),
+            ..PatchParams::default()
+        };
         let request = collection(resource, None).patch_subresource(
             "status",
             name,

@@ -34,6 +34,7 @@ pub struct Config {
     pub state_dir: PathBuf,
     pub listen: Option<Address>,
     pub inventory: bool,
+    pub node_status: bool,
     pub log: Log,
     pub guard: Guard,
     pub metrics: metrics::Settings,
@@ -71,6 +72,7 @@ impl Default for Config {
             state_dir: "/var/lib/nodeward".into(),
             listen: None,
             inventory: false,
+            node_status: false,
             log: Log::default(),
             guard: Guard::default(),
             metrics: metrics::Settings::default(),
@@ -88,6 +90,11 @@ impl Config {
             return Err("stateDir must be an absolute path");
         }
         self.sources.enabled(false).iter().try_for_each(|enabled| enabled.source.check())
+    }
+
+    /// The section `guard`, with what other settings allow.
+    pub fn full_guard(&self) -> Guard {
+        Guard { allow_status: self.node_status, ..self.guard.clone() }
     }
 
     pub fn context<'a>(&'a self, node_name: &'a str, snapshot: &'a Snapshot) -> Context<'a> {

@@ -22,7 +22,11 @@ impl Config {
         let (version, mut sources) = (env!("CARGO_PKG_VERSION"), self.sources.clone());
         let kubeconfig = &mut sources.cluster_api.kubeconfig;
         *kubeconfig = kubeconfig.as_ref().map(|_| WITHHELD.into());
-        let whole = json!({"version": version, "guard": self.guard, "sources": sources});
+        let mut whole = json!({"version": version, "guard": self.guard, "sources": sources});
+        // It is left out while it is off, so that an upgrade rewrites no inventory for it.
+        if self.node_status {
+            whole["nodeStatus"] = true.into();
+        }
         match whole.to_string().len() <= MOST_AGENT_BYTES {
             true => whole,
             false => json!({"version": version, "guard": null, "sources": null}),
@@ -43,26 +47,30 @@ impl Config {
                 regex_lite::RegexBuilder::new(pattern).size_limit(each).build()?;
             }
         }
-        confined(Guard::deserialize(&agent["guard"])?, Sources::deserialize(&agent["sources"])?)
+        let (guard, node_status) =
+            (Guard::deserialize(&agent["guard"])?, agent["nodeStatus"] == true);
+        confined(guard, node_status, Sources::deserialize(&agent["sources"])?)
     }
 
-    /// The guard and the sources in the chart's ConfigMap.
+    /// The guard, `nodeStatus` and the sources in the chart's ConfigMap.
     pub fn of_config_map(map: Value) -> Result<Self> {
         let relevant = |layer: Value| {
-            ("its file".to_owned(), json!({"guard": layer["guard"], "sources": layer["sources"]}))
+            let settings =
+                ["guard", "nodeStatus", "sources"].map(|name| (name, layer[name].clone()));
+            ("its file".to_owned(), Value::from_iter(settings))
         };
         let layers = chart::layers(map)?.into_iter().map(relevant).collect();
-        let Self { guard, sources, .. } = layers::merge(layers, Vec::new())?;
-        confined(guard, sources)
+        let Self { guard, node_status, sources, .. } = layers::merge(layers, Vec::new())?;
+        confined(guard, node_status, sources)
     }
 }
 
 /// A source that reads another cluster is turned off, so that only the ledgers speak for its owners.
-fn confined(guard: Guard, mut sources: Sources) -> Result<Config> {
+fn confined(guard: Guard, node_status: bool, mut sources: Sources) -> Result<Config> {
     if sources.cluster_api.kubeconfig.take().is_some() {
         sources.cluster_api.mode = SourceMode::Disabled;
     }
-    let config = Config { guard, sources, ..Config::default() };
+    let config = Config { guard, node_status, sources, ..Config::default() };
     config.check().map_err(|lack| anyhow!(lack))?;
     Ok(config)
 }

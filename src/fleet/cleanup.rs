@@ -1,4 +1,4 @@
-//! Takes back what agents left, once they have stopped. A Node's keys and ledger go in one patch,
+//! Takes back what agents left, once they have stopped. Keys go in one patch with their records,
 //! so a run that is interrupted leaves each Node either done or with all that the next one needs.
 
 use std::{
@@ -97,7 +97,7 @@ impl Cleanup<'_> {
 
     /// Some of `targets` whose agents still run.
     pub async fn running_agents(&self, targets: &[(Meta, Node)]) -> Result<Vec<String>> {
-        let fit = targets.iter().filter(|(_, node)| self.plan(node).is_ok());
+        let fit = targets.iter().filter(|(_, node)| self.plan(node, false).is_ok());
         running_agents(self.cluster, &fit.map(|(meta, _)| meta).collect::<Vec<_>>()).await
     }
 
@@ -118,26 +118,32 @@ impl Cleanup<'_> {
 
     async fn clean(&self, name: &str, listed: &Node) -> Result<Plan> {
         if self.dry_run {
-            return self.plan(listed);
+            return self.plan(listed, false);
         }
+        let mut done = Vec::new();
         for _ in 0..MOST_CONFLICTS {
             let (meta, node) = self.read(name).await?.context("it no longer exists")?;
-            let plan = self.plan(&node)?;
+            let mut plan = self.plan(&node, true)?;
             // Without the probe's label, nothing says that its agent has stopped.
             let probed = node.keys.keys().any(|key| key.name().starts_with(PROBE));
             ensure!(probed, "it refused the check for a running agent, or an agent has started");
             let patch = node.patch(&plan.edits);
-            match self.cluster.patch(&Node::RESOURCE, &meta, &patch, false).await {
+            match self.cluster.patch_node(&meta, &patch, false).await {
                 Err(failure) if failure.is_stale() => {}
-                result => return Ok(result.map(|_| plan)?),
+                Err(failure) => return Err(failure.into()),
+                Ok(_) if plan.is_partial => done.append(&mut plan.changes),
+                Ok(_) => {
+                    plan.changes.append(&mut done);
+                    return Ok(plan);
+                }
             }
         }
         bail!("it keeps changing")
     }
 
     /// What an agent would do if every owner were deleted.
-    fn plan(&self, node: &Node) -> Result<Plan> {
-        let plan = plan::cleanup(node, &self.config.guard, self.orphan, Instant::now());
+    fn plan(&self, node: &Node, one_patch: bool) -> Result<Plan> {
+        let plan = plan::cleanup(node, &self.config.guard, self.orphan, one_patch, Instant::now());
         match plan.standstill {
             Some(Standstill::Paused) => bail!("it is paused; remove its {}", bookkeeping::paused()),
             Some(_) => bail!("its ledger is of a newer release; run that release's cleanup"),

@@ -194,7 +194,7 @@ impl<'a> Forecaster<'a> {
         let (context, sources) = (config.context(name, &self.snapshot), config.sources.enforcing());
         let listers = sources.iter().map(|it| self.filled_in(it.lister(context), ledger));
         let (listers, memory): (Vec<_>, _) = (listers.collect(), Memory::default());
-        let (guard, now) = (&config.guard, Instant::now());
+        let (guard, now) = (&config.full_guard(), Instant::now());
         let situation = Situation::new(node, &listers, guard, &memory, now, Purpose::Forecast);
         let ask = |key, view: &NodeView<'_>| {
             sources.iter().flat_map(|it| it.source.why_unclaimed(&context, view, key)).collect()

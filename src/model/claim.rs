@@ -21,11 +21,19 @@ pub enum Mode {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Wish {
-    Set { value: String, mode: Mode },
+    /// The value is [canonical](Key::canonical), as [`Wish::set`] makes it.
+    Set {
+        value: String,
+        mode: Mode,
+    },
     Absent,
 }
 
 impl Wish {
+    pub fn set(key: &Key, value: &str, mode: Mode) -> Self {
+        Self::Set { value: key.canonical(value), mode }
+    }
+
     pub fn value(&self) -> Option<&str> {
         match self {
             Self::Set { value, .. } => Some(value),
@@ -82,7 +90,8 @@ pub struct Recurrence {
 
 impl Claim {
     pub fn adopt(&mut self, key: Key, value: &str) {
-        self.keys.insert(key, Wish::Set { value: value.to_owned(), mode: Mode::Adopt });
+        let wish = Wish::set(&key, value, Mode::Adopt);
+        self.keys.insert(key, wish);
     }
 
     pub fn names(&self, key: &Key) -> bool {

@@ -1,11 +1,11 @@
-//! What the agent can put on a Node: a label, an annotation or a taint.
+//! What the agent can put on a Node: a label, an annotation, an extended resource or a taint.
 
 use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Every label, annotation and taint of a Node, with its value.
+/// Every key of a Node, with its value.
 pub type Keys = BTreeMap<Key, String>;
 
 /// Gives `key` this value, or removes it if there is none.
@@ -58,20 +58,31 @@ impl Effect {
 pub enum Kind {
     Label,
     Annotation,
+    /// An entry of `status.capacity` whose name has a prefix.
+    Resource,
     /// The effect is part of a taint's identity.
     Taint(Effect),
 }
 
 impl Kind {
+    /// The kinds of *status key*. They are in the Node's status, so they take a patch of their own,
+    /// and the ledger has a field for each.
+    pub const OF_STATUS: [Self; 1] = [Self::Resource];
+
+    pub fn is_of_status(self) -> bool {
+        Self::OF_STATUS.contains(&self)
+    }
+
     pub fn noun(self) -> &'static str {
         match self {
             Self::Label => "label",
             Self::Annotation => "annotation",
+            Self::Resource => "resource",
             Self::Taint(_) => "taint",
         }
     }
 
-    /// Whether both are labels, both annotations, or both taints of any effect.
+    /// Whether both are of one kind. Taints of any effect are.
     pub fn is_like(self, other: Self) -> bool {
         std::mem::discriminant(&self) == std::mem::discriminant(&other)
     }
@@ -99,6 +110,10 @@ impl Key {
         Self::new(Kind::Annotation, name)
     }
 
+    pub fn resource(name: &str) -> Self {
+        Self::new(Kind::Resource, name)
+    }
+
     pub fn taint(name: &str, effect: Effect) -> Self {
         Self::new(Kind::Taint(effect), name)
     }
@@ -109,6 +124,13 @@ impl Key {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The one spelling of `value` that the planner takes, because it compares values as text.
+    /// Only a resource's has several. One that is invalid stays as it is, for the guard to report.
+    pub fn canonical(&self, value: &str) -> String {
+        let amount = Some(value).filter(|_| self.kind == Kind::Resource);
+        amount.and_then(super::resource::canonical).unwrap_or_else(|| value.to_owned())
     }
 
     /// The key and a value as kubectl spells them: `label a=b`, `taint a=b:NoSchedule`.
@@ -133,7 +155,7 @@ impl Key {
     fn suffix(&self) -> String {
         match self.kind {
             Kind::Taint(effect) => format!(":{}", effect.as_str()),
-            Kind::Label | Kind::Annotation => String::new(),
+            Kind::Label | Kind::Annotation | Kind::Resource => String::new(),
         }
     }
 }
@@ -162,7 +184,7 @@ impl From<Key> for String {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("not a label, annotation or taint key")]
+#[error("not a label, annotation, resource or taint key")]
 pub struct NotAKey;
 
 impl FromStr for Key {
@@ -172,6 +194,7 @@ impl FromStr for Key {
         match text.split_once(':').ok_or(NotAKey)? {
             ("label", name) => Ok(Self::label(name)),
             ("annotation", name) => Ok(Self::annotation(name)),
+            ("resource", name) => Ok(Self::resource(name)),
             ("taint", rest) => {
                 let (name, effect) = rest.rsplit_once(':').ok_or(NotAKey)?;
                 Ok(Self::taint(name, Effect::parse(effect).ok_or(NotAKey)?))

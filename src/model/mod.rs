@@ -1,7 +1,8 @@
 //! The data that every layer shares.
 //!
-//! A [`Node`] has *keys*: labels, annotations and taints. An [`Owner`] is an object of the cluster
-//! that asks for keys. Its [`Verdict`] says where it stands on this node. If it selects the node,
+//! A [`Node`] has *keys*: labels, annotations, taints and extended resources. An [`Owner`] is an
+//! object of the cluster that asks for keys.
+//! Its [`Verdict`] says where it stands on this node. If it selects the node,
 //! it has a [`Claim`], with one [`Wish`] for each key. If its claim is not known, or is not to
 //! count yet, it has a [`Hold`] instead. A [`Problem`] is something that a person has to put right.
 
@@ -13,6 +14,7 @@ mod node;
 mod owner;
 mod problem;
 mod quantity;
+pub mod resource;
 pub mod settings;
 pub mod spelling;
 pub mod syntax;

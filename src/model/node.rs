@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Map, Value, json, value::RawValue};
 
-use super::{Effect, Key, Keys, Kind, bookkeeping};
+use super::{Effect, Key, Keys, Kind, bookkeeping, resource};
 
 /// New values by key. `None` removes the key.
 pub type Edits = BTreeMap<Key, Option<String>>;
@@ -79,7 +79,8 @@ impl Node {
         }
     }
 
-    /// A JSON merge patch that the server applies only to this very version of the Node.
+    /// A JSON merge patch that the server applies only to this very version of the Node. One
+    /// with a status key is for the status, where the server ignores taints.
     pub fn patch(&self, edits: &Edits) -> Value {
         let mut patch = json!({"metadata": {"resourceVersion": self.resource_version}});
         let mut taints = self.taints.clone();
@@ -87,6 +88,7 @@ impl Node {
             match key.kind() {
                 Kind::Label => patch["metadata"]["labels"][key.name()] = json!(value),
                 Kind::Annotation => patch["metadata"]["annotations"][key.name()] = json!(value),
+                Kind::Resource => edit_resource(&mut patch["status"], key.name(), value.as_deref()),
                 Kind::Taint(effect) => edit_taint(&mut taints, key.name(), effect, value.clone()),
             }
         }
@@ -95,6 +97,31 @@ impl Node {
         }
         patch
     }
+}
+
+/// The kubelet makes a capacity allocatable. It does not take every kind of name out again, and
+/// until it did, pods would still be scheduled on the resource.
+fn edit_resource(status: &mut Value, name: &str, amount: Option<&str>) {
+    status["capacity"][name] = json!(amount);
+    if amount.is_none() {
+        status["allocatable"][name] = Value::Null;
+    }
+}
+
+/// The status keys in a Node's status.
+fn status_keys(status: &RawValue) -> impl Iterator<Item = (Key, String)> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Status {
+        capacity: Map<String, Value>,
+    }
+    let Status { capacity } = serde_json::from_str(status.get()).unwrap_or_default();
+    capacity.into_iter().filter(|(name, _)| resource::is_extended(name)).map(|(name, amount)| {
+        let key = Key::resource(&name);
+        // A Node in a file can have a bare number.
+        let amount = key.canonical(&amount.as_str().map_or_else(|| amount.to_string(), Into::into));
+        (key, amount)
+    })
 }
 
 fn edit_taint(taints: &mut Vec<Taint>, key: &str, effect: Effect, value: Option<String>) {
@@ -169,6 +196,10 @@ struct Fields {
     metadata: Option<Box<Fields>>,
     #[serde(rename = "f:spec")]
     spec: Option<Box<Fields>>,
+    #[serde(rename = "f:status")]
+    status: Option<Box<Fields>>,
+    #[serde(rename = "f:capacity")]
+    capacity: BTreeMap<String, IgnoredAny>,
     #[serde(rename = "f:labels")]
     labels: BTreeMap<String, IgnoredAny>,
     #[serde(rename = "f:annotations")]
@@ -180,13 +211,19 @@ struct Fields {
 impl Fields {
     fn keys(self) -> Vec<Key> {
         let metadata = self.metadata.unwrap_or_default();
-        [(Kind::Label, metadata.labels), (Kind::Annotation, metadata.annotations)]
-            .into_iter()
-            .flat_map(|(kind, fields)| {
-                fields.into_keys().filter_map(move |f| Some(Key::new(kind, f.strip_prefix("f:")?)))
-            })
-            .chain(self.spec.and_then(|spec| spec.taints).map(|_| any_taint()))
-            .collect()
+        let mut capacity = self.status.unwrap_or_default().capacity;
+        capacity.retain(|name, _| resource::is_extended(name));
+        [
+            (Kind::Label, metadata.labels),
+            (Kind::Annotation, metadata.annotations),
+            (Kind::Resource, capacity),
+        ]
+        .into_iter()
+        .flat_map(|(kind, fields)| {
+            fields.into_keys().filter_map(move |f| Some(Key::new(kind, f.strip_prefix("f:")?)))
+        })
+        .chain(self.spec.and_then(|spec| spec.taints).map(|_| any_taint()))
+        .collect()
     }
 }
 
@@ -198,6 +235,7 @@ impl From<Wire> for Node {
         let taints = spec.taints.iter().filter_map(|taint| {
             Some((Key::taint(&taint.key, Effect::parse(&taint.effect)?), taint.value.clone()))
         });
+        let of_status = status.as_deref().into_iter().flat_map(status_keys);
         let managers = metadata.managed_fields.into_iter().flat_map(|managed| {
             managed.fields.keys().into_iter().map(move |key| (key, managed.manager.clone()))
         });
@@ -206,7 +244,7 @@ impl From<Wire> for Node {
             uid: text(metadata.rest.get("uid")),
             resource_version: metadata.resource_version,
             provider_id: text(spec.rest.get("providerID")),
-            keys: labels.chain(annotations).chain(taints).collect(),
+            keys: labels.chain(annotations).chain(of_status).chain(taints).collect(),
             managers: managers.collect(),
             taints: spec.taints,
             other: Arc::new(OtherFields {

@@ -1,6 +1,6 @@
 //! Kubernetes' syntax for keys, values and object names.
 
-use super::{Key, Kind};
+use super::{Key, Kind, resource};
 
 pub const KEY_RULE: &str = "a key is an optional lower-case DNS name and '/', then 1 to 63 \
     letters, digits, '-', '_' or '.' that start and end with a letter or digit";
@@ -10,18 +10,36 @@ pub const RESERVED_KEY: &str = "nodeward keeps this key for itself";
 
 pub fn is_key(key: &Key) -> bool {
     let Some((prefix, name)) = key.name().split_once('/') else {
-        return is_name_part(key.name());
+        return key.kind() != Kind::Resource && is_name_part(key.name());
     };
     is_name_part(name)
         && match key.kind() {
             // The API server lower-cases an annotation's key before it checks it.
             Kind::Annotation => is_dns_name(&prefix.to_ascii_lowercase()),
             Kind::Label | Kind::Taint(_) => is_dns_name(prefix),
+            Kind::Resource => {
+                !prefix.starts_with(resource::QUOTA_PREFIX)
+                    && is_dns_name(&format!("{}{prefix}", resource::QUOTA_PREFIX))
+            }
         }
 }
 
 pub fn is_value(key: &Key, value: &str) -> bool {
-    key.kind() == Kind::Annotation || value.is_empty() || is_name_part(value)
+    match key.kind() {
+        Kind::Annotation => true,
+        Kind::Label | Kind::Taint(_) => value.is_empty() || is_name_part(value),
+        Kind::Resource => resource::is_amount(key.name(), value),
+    }
+}
+
+/// What [`is_key`] asks of a key of this kind.
+pub fn key_rule(kind: Kind) -> &'static str {
+    if kind == Kind::Resource { resource::NAME_RULE } else { KEY_RULE }
+}
+
+/// What [`is_value`] asks of a value of this kind.
+pub fn value_rule(kind: Kind) -> &'static str {
+    if kind == Kind::Resource { resource::AMOUNT_RULE } else { VALUE_RULE }
 }
 
 /// An RFC 1123 subdomain, as a Node's name and a key's prefix must be.

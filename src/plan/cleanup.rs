@@ -6,7 +6,10 @@ use super::{Guard, Ledger, Lister, Listing, Memory, Plan, Purpose, Report, Situa
 use crate::model::{Node, Owner, OwnerId, Verdict, bookkeeping};
 
 /// As if every owner in the ledger were deleted, also one of a kind that this release lacks.
-pub fn cleanup(node: &Node, guard: &Guard, orphan: bool, now: Instant) -> Plan {
+/// `one_patch` is as in a [`Situation`].
+pub fn cleanup(node: &Node, guard: &Guard, orphan: bool, one_patch: bool, now: Instant) -> Plan {
+    // `nodeStatus` may have been turned off since, and it says only what agents may do.
+    let guard = &Guard { allow_status: true, ..guard.clone() };
     let ledger = Ledger::of(node);
     let owners: BTreeSet<_> = ledger.mentioned().collect();
     let deleted = |id: &&OwnerId| Owner {
@@ -26,7 +29,8 @@ pub fn cleanup(node: &Node, guard: &Guard, orphan: bool, now: Instant) -> Plan {
         }),
     };
     let (sources, memory) = ([source], Memory::default());
-    let mut plan = plan(&Situation::new(node, &sources, guard, &memory, now, Purpose::Forecast));
+    let situation = Situation::new(node, &sources, guard, &memory, now, Purpose::Forecast);
+    let mut plan = plan(&Situation { one_patch, ..situation });
     if orphan && plan.standstill.is_none() {
         // A plan keeps the records of unknown keys. A key that is to stay unowned needs none.
         let carried = node.keys.keys().filter(|key| bookkeeping::contains(key));

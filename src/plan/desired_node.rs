@@ -15,7 +15,7 @@ use super::{
     throttle::Rivals,
 };
 use crate::model::{
-    HoldReason, Key, Keys, Kind, Limit, Mode, OwnerId, Problem, Verdict, Wish, bookkeeping, put,
+    HoldReason, Key, Keys, Kind, Limit, Mode, OwnerId, Problem, Wish, bookkeeping, put,
 };
 
 /// Past this many, an owner that is already unsatisfied gets no further problem. Each is a line in
@@ -227,8 +227,9 @@ impl<'a> Builder<'a> {
         }
         // A key can pass to an owner that still waits. That is not yet its coming to the node.
         for (id, hold) in self.index.gated.holds().filter(|(id, _)| !self.old.has_followed(id)) {
-            let deferred = hold.deferred.iter().filter_map(Verdict::claim);
-            self.entry(id).due = deferred.flat_map(|claim| claim.initial.keys()).cloned().collect();
+            let Some(verdict) = &hold.deferred else { continue };
+            let initial = verdict.claim().into_iter().flat_map(|claim| claim.initial.keys());
+            self.entry(id).due = initial.cloned().collect();
         }
     }
 

@@ -11,15 +11,18 @@ pub struct Guard {
     pub allow: Vec<Glob>,
     pub deny: Vec<Glob>,
     pub allow_no_execute: bool,
+    /// The setting `nodeStatus`, which stands outside the guard's own section.
+    #[serde(skip)]
+    pub allow_status: bool,
 }
 
 /// Why a key may not be written. Each completes a sentence that ends in "but".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Veto {
-    #[error("that is no valid key: {}.", syntax::KEY_RULE)]
-    BadKey,
-    #[error("that is no valid value: {}.", syntax::VALUE_RULE)]
-    BadValue,
+    #[error("that is no valid key: {}.", syntax::key_rule(*.0))]
+    BadKey(Kind),
+    #[error("that is no valid value: {}.", syntax::value_rule(*.0))]
+    BadValue(Kind),
     #[error("nodeward keeps that key for itself. Choose another key.")]
     Bookkeeping,
     #[error("the agent's guard.deny lists it. Choose another key, or change that setting.")]
@@ -28,12 +31,14 @@ pub enum Veto {
     Reserved,
     #[error("it would evict pods. Use NoSchedule, or set the agent's guard.allowNoExecute.")]
     NoExecute,
+    #[error("that is in the Node's status. Set the agent's nodeStatus to true.")]
+    Status,
 }
 
 impl Veto {
     pub fn reason(self) -> Reason {
         match self {
-            Self::BadKey | Self::BadValue => Reason::INVALID_KEY,
+            Self::BadKey(_) | Self::BadValue(_) => Reason::INVALID_KEY,
             _ => Reason::KEY_GUARDED,
         }
     }
@@ -43,7 +48,7 @@ impl Guard {
     /// Whether `key` may be given `value`, or removed if there is none.
     pub fn check(&self, key: &Key, value: Option<&str>) -> Result<(), Veto> {
         if !syntax::is_key(key) {
-            return Err(Veto::BadKey);
+            return Err(Veto::BadKey(key.kind()));
         }
         if bookkeeping::contains(key) {
             return Err(Veto::Bookkeeping);
@@ -58,10 +63,11 @@ impl Guard {
             return Err(Veto::Reserved);
         }
         match value {
-            Some(value) if !syntax::is_value(key, value) => Err(Veto::BadValue),
+            Some(value) if !syntax::is_value(key, value) => Err(Veto::BadValue(key.kind())),
             Some(_) if key.kind() == Kind::Taint(Effect::NoExecute) && !self.allow_no_execute => {
                 Err(Veto::NoExecute)
             }
+            _ if key.kind().is_of_status() && !self.allow_status => Err(Veto::Status),
             _ => Ok(()),
         }
     }
@@ -117,7 +123,7 @@ mod tests {
     fn guard(allow: &[&str], deny: &[&str]) -> Guard {
         let globs =
             |list: &[&str]| list.iter().map(|g| g.to_string().try_into().unwrap()).collect();
-        Guard { allow: globs(allow), deny: globs(deny), allow_no_execute: false }
+        Guard { allow: globs(allow), deny: globs(deny), ..Guard::default() }
     }
 
     #[test]

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::unknown_keys::UnknownKeys;
+use super::{status_records, unknown_keys::UnknownKeys};
 use crate::model::{Key, Node, Owner, OwnerId, ProblemId, Reason, Revision, bookkeeping};
 
 const VERSION: u64 = 1;
@@ -152,25 +152,26 @@ impl Ledger {
         }
         let header: Header = serde_json::from_str(text).map_err(Unreadable::Damaged)?;
         match header.version.get() {
+            VERSION if status_records::may_be_in(text) => {
+                Self::parse_rearranged(text).map_err(Unreadable::Damaged)
+            }
             VERSION => serde_json::from_str(text)
-                .or_else(|error| Self::parse_around_unknown_keys(text, error))
+                .or_else(|error| Self::parse_rearranged(text).map_err(|_| error))
                 .map_err(Unreadable::Damaged),
             version => Err(Unreadable::Newer { version }),
         }
     }
 
-    /// The slower way, for a ledger that failed with `error`. That stands if it has no unknown key.
-    fn parse_around_unknown_keys(text: &str, error: serde_json::Error) -> serde_json::Result<Self> {
+    /// The slower way, for a ledger that has status keys or unknown ones.
+    fn parse_rearranged(text: &str) -> serde_json::Result<Self> {
         let mut json: Value = serde_json::from_str(text)?;
+        status_records::merge(&mut json)?;
         let unknown = UnknownKeys::cut_from(&mut json, &["earlier", "problems"]);
         let entries = json.get_mut("owners").and_then(Value::as_object_mut).into_iter().flatten();
         let fields = ["set", "wanted", "absent", "due", "waiting"];
         let mut by_owner: BTreeMap<String, UnknownKeys> = entries
             .map(|(owner, entry)| (owner.clone(), UnknownKeys::cut_from(entry, &fields)))
             .collect();
-        if unknown.is_empty() && by_owner.values().all(UnknownKeys::is_empty) {
-            return Err(error);
-        }
         let mut ledger = Self { unknown, ..serde_json::from_value(json)? };
         for (owner, entry) in &mut ledger.owners {
             entry.unknown = by_owner.remove(owner.as_str()).unwrap_or_default();
@@ -186,7 +187,7 @@ impl Ledger {
     /// The annotation's text. There is none after the last owner and the last unknown key.
     pub fn render(&self) -> Option<String> {
         const INFALLIBLE: &str = "every map in a ledger has string keys";
-        if self.unknown_keys().next().is_none() {
+        if self.unknown_keys().next().is_none() && !self.has_status_keys() {
             return self.exists().then(|| serde_json::to_string(self).expect(INFALLIBLE));
         }
         let mut json = serde_json::to_value(self).expect(INFALLIBLE);
@@ -200,7 +201,35 @@ impl Ledger {
                 ["owner", "reason"].map(|field| note[field].as_str().map(str::to_owned))
             });
         }
-        Some(json.to_string())
+        status_records::set_apart(&mut json);
+        self.exists().then(|| json.to_string())
+    }
+
+    fn has_status_keys(&self) -> bool {
+        let noted = self.problems.iter().filter_map(|note| note.key.as_ref());
+        let mut keys =
+            self.owners.values().flat_map(Entry::keys).chain(self.earlier.keys()).chain(noted);
+        keys.any(|key| key.kind().is_of_status())
+    }
+
+    /// This ledger, with what `other` records of the keys that are `chosen`.
+    pub fn with_records_of(&self, other: &Self, chosen: impl Fn(&Key) -> bool) -> Self {
+        let mut ledger = self.clone();
+        for entry in ledger.owners.values_mut() {
+            entry.set.retain(|key, _| !chosen(key));
+            entry.wanted.retain(|key, _| !chosen(key));
+            entry.absent.retain(|key| !chosen(key));
+        }
+        for (id, theirs) in &other.owners {
+            for (key, record) in theirs.records().filter(|(key, _)| chosen(key)) {
+                let new = || Entry { orphan: theirs.orphan, ..Entry::default() };
+                ledger.owners.entry(id.clone()).or_insert_with(new).record(key.clone(), record);
+            }
+        }
+        ledger.earlier.retain(|key, _| !chosen(key));
+        let earlier = other.earlier.iter().filter(|(key, _)| chosen(key));
+        ledger.earlier.extend(earlier.map(|(key, it)| (key.clone(), it.clone())));
+        ledger
     }
 
     /// The value of the `nodeward.dev/state` label, which exists while the ledger does.
@@ -342,6 +371,11 @@ impl Entry {
         let set = self.set.iter().map(|(key, value)| (key, Record::Set(value.clone())));
         let wanted = self.wanted.iter().map(|(key, value)| (key, Record::Wanted(value.clone())));
         set.chain(wanted).chain(self.absent.iter().map(|key| (key, Record::Absent)))
+    }
+
+    /// The keys that it records, and those that are due.
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.set.keys().chain(self.wanted.keys()).chain(&self.absent).chain(&self.due)
     }
 
     pub fn record_of(&self, key: &Key) -> Option<Record> {

@@ -6,7 +6,7 @@
 //!   shows those decisions to selectors.
 //! - [`desired_node`] and [`startup_taints`] turn them into the next keys and [`ledger`].
 //!   A start-up taint goes only if no [`doubt`] is left, and [`recurrence`] puts it back.
-//! - [`room`] says what fits on the Node.
+//! - [`room`] says what fits on the Node, and [`status_patch`] what must be written first.
 //! - [`pass`] adds what depends on earlier passes: the [`memory`] of fights, ledgers and [`timers`].
 
 mod change;
@@ -30,6 +30,8 @@ mod room;
 mod scope;
 mod settle;
 mod startup_taints;
+mod status_patch;
+mod status_records;
 mod sweeps;
 #[cfg(test)]
 mod tests;
@@ -69,6 +71,8 @@ pub struct Situation<'a> {
     pub boot_id: Option<&'a str>,
     /// False while the owners are not known to be current. Then no start-up taint goes.
     pub may_lift: bool,
+    /// True if the edits are to be sent. Then a change that takes two patches is cut to the first.
+    pub one_patch: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,7 +93,17 @@ impl<'a> Situation<'a> {
         now: Instant,
         purpose: Purpose,
     ) -> Self {
-        Self { node, sources, guard, memory, now, purpose, boot_id: None, may_lift: true }
+        Self {
+            node,
+            sources,
+            guard,
+            memory,
+            now,
+            purpose,
+            boot_id: None,
+            may_lift: true,
+            one_patch: false,
+        }
     }
 
     fn counts(&self, source: &Lister<'_>) -> bool {
@@ -113,6 +127,8 @@ impl<'a> Situation<'a> {
 pub struct Plan {
     /// The whole patch, bookkeeping included. Empty means no write.
     pub edits: Edits,
+    /// Whether the edits are only the first of two patches.
+    pub is_partial: bool,
     /// The edits that are not bookkeeping.
     pub changes: Vec<Change>,
     pub problems: Vec<Problem>,

@@ -4,7 +4,7 @@ use super::{
     change::Action,
     ledger::{Earlier, Fingerprint, Record},
 };
-use crate::model::{Kind, Mode, Owner, OwnerId, Wish};
+use crate::model::{Kind, Mode, Owner, OwnerId, Wish, resource};
 
 /// An owner that claims a key, or that is held while the ledger records the key under it.
 #[derive(Clone, Copy)]
@@ -123,10 +123,14 @@ impl<'a> KeyState<'a> {
         if self.is_our_doing() { self.before().map(|before| before.value) } else { self.actual }
     }
 
-    /// Whether the Node has the key as we left it.
+    /// Whether the Node has the key as we left it. A kubelet that zeroes a resource does not make
+    /// it its own, so one of ours is still taken back.
     fn is_our_doing(&self) -> bool {
-        self.recorded.is_some_and(|recorded| {
-            !matches!(recorded.record, Record::Wanted(_)) && recorded.record.wishes(self.actual)
+        let is_zeroed = self.kind == Kind::Resource && self.actual == Some(resource::ZEROED);
+        self.recorded.is_some_and(|recorded| match recorded.record {
+            Record::Wanted(_) => false,
+            Record::Set(_) if is_zeroed => true,
+            _ => recorded.record.wishes(self.actual),
         })
     }
 

@@ -15,6 +15,7 @@ use super::{
     memory::Memory,
     messages, recurrence, room,
     settle::settle,
+    status_patch,
 };
 use crate::model::{Edits, HoldReason, Key, Keys, Kind, Node, Problem, bookkeeping};
 
@@ -165,14 +166,20 @@ impl Pass<'_> {
 
     fn make_patch(self, mut desired: DesiredNode, mut gated: Gated, fights: &ActiveFights) -> Plan {
         let Self { situation: &Situation { node, now, .. }, mut memory, mut problems, .. } = self;
-        let edits = edits(node, &desired.keys);
+        let mut edits = edits(node, &desired.keys);
+        let is_partial = self.situation.one_patch && status_patch::needs_two(&edits);
+        if is_partial {
+            status_patch::keep_first(&mut desired, &edits, node, &memory.ledger, &gated, fights);
+            edits = self::edits(node, &desired.keys);
+        }
         let change = |(key, to): (&Key, &Option<String>)| {
             let (action, owner) = desired.causes.remove(key)?;
             let (from, to) = (node.keys.get(key).cloned(), to.clone());
             Some(Change { key: key.clone(), from, to, action, owner })
         };
         let changes: Vec<_> = edits.iter().filter_map(change).collect();
-        let warnings = taints_left_on(&memory.ledger, &desired);
+        let warnings =
+            if is_partial { Vec::new() } else { taints_left_on(&memory.ledger, &desired) };
         problems.extend(desired.problems.into_iter().chain(desired.remarks));
         let lifts = desired.lifts;
         // Also a taint that is put back for a boot and lifted within this patch, which has no edit.
@@ -196,6 +203,7 @@ impl Pass<'_> {
         Plan {
             deadline: timers.chain(back_offs.into_iter().flatten()).min(),
             edits,
+            is_partial,
             changes,
             problems,
             warnings,

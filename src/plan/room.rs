@@ -5,7 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::ledger::{Entry, Fingerprint, Ledger, Note, Record};
+use super::{
+    ledger::{Entry, Fingerprint, Ledger, Note, Record},
+    status_records,
+};
 use crate::model::{
     Claim, Key, Keys, Kind, Mode, Node, Owner, OwnerId, Wish, annotation_bytes, bookkeeping,
 };
@@ -111,6 +114,14 @@ impl<'a> Room<'a> {
             let is_annotation = |(key, _): &(&Key, usize)| key.kind() == Kind::Annotation;
             let for_entry =
                 std::iter::once_with(|| entry.map_or_else(|| entry_bytes(owner), |_| 0));
+            // The owner stands once more in the field of each kind of status key.
+            let is_new = |kind: &Kind| {
+                growing.clone().any(|(key, _)| key.kind() == *kind)
+                    && entry.is_none_or(|entry| entry.keys().all(|key| key.kind() != *kind))
+            };
+            let again = status_records::FRAME_BYTES + ENTRY_BYTES + id.as_str().len();
+            let for_entry =
+                for_entry.chain(Kind::OF_STATUS.into_iter().filter(is_new).map(|_| again));
             let add = |sum: usize, bytes| Some(sum + bytes).filter(|sum| *sum <= available);
             let records = growing.clone().filter(|it| !is_annotation(it)).map(|(_, bytes)| bytes);
             let Some(mut taken) = records.chain(for_entry).try_fold(0, add) else {

@@ -112,7 +112,8 @@ impl<S: Source> Fixture<S> {
         let Self { node, config, memory, now, boot, .. } = self;
         let listers =
             Vec::from_iter(sources.iter().map(|it| it.lister(config.context("n", snapshot))));
-        let situation = Situation::new(node, &listers, &config.guard, memory, *now, Purpose::Write);
+        let guard = config.full_guard();
+        let situation = Situation::new(node, &listers, &guard, memory, *now, Purpose::Write);
         plan::plan(&Situation { boot_id: boot.id.as_deref(), ..situation })
     }
 

@@ -137,7 +137,7 @@ impl Policy {
             "metadata": {"resourceVersion": self.meta.resource_version},
             "status": summary.status(&self.stored, Timestamp::now()),
         });
-        match cluster.patch_status(policy::RESOURCE, &self.meta.name, &patch).await {
+        match cluster.patch_status(policy::RESOURCE, &self.meta.name, &patch, false).await {
             Ok(meta) => {
                 METRICS.writes.inc();
                 let (now, is_new) =

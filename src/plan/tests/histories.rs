@@ -13,7 +13,8 @@ use super::{Mode::*, *};
 
 const LABELS: &[&str] = &["a", "b", "c"];
 pub const GUARDED: &str = "kubernetes.io/guarded";
-pub const KEYS: &[&str] = &["a", "b", "c", "@n", "t:NoSchedule", GUARDED];
+pub const RESOURCE: &str = "#example.com/r";
+pub const KEYS: &[&str] = &["a", "b", "c", "@n", "t:NoSchedule", RESOURCE, GUARDED];
 pub const VALUES: &[&str] = &["", "1", "2"];
 pub const BOOT: &str = "boot:NoSchedule";
 pub const ALL_MODES: &[Option<Mode>] =
@@ -25,7 +26,9 @@ const PAUSE: Duration = Duration::from_secs(61);
 pub fn nodes() -> impl Strategy<Value = World> {
     btree_map(select(KEYS), select(VALUES), 0..5).prop_map(|keys| {
         let mut world = world("");
-        keys.into_iter().for_each(|(name, value)| world.write(name, Some(value)));
+        // The API server takes no resource without an amount.
+        let keys = keys.into_iter().filter(|it| *it != (RESOURCE, ""));
+        keys.for_each(|(name, value)| world.write(name, Some(value)));
         world
     })
 }
@@ -128,6 +131,7 @@ pub fn all_events() -> impl Strategy<Value = Event> {
         20 => owner_events(ALL_MODES),
         4 => seeding_models().prop_map(|model| Event::Apply(model.into())),
         6 => (select(KEYS), option::of(select(VALUES))).prop_map(|(key, value)| Event::Write(key, value)),
+        1 => Just(Event::Write(RESOURCE, Some(resource::ZEROED))),
         2 => Just(Event::Write(BOOT, Some(""))),
         2 => (0..5_usize).prop_map(Event::Orphan),
         2 => (0..2_usize, key_sets()).prop_map(|(source, keys)| Event::Leftovers(source, keys)),

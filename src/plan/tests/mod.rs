@@ -11,6 +11,7 @@ mod properties;
 mod room;
 mod source_tools;
 mod startup;
+mod status_keys;
 mod timers;
 mod unknown_keys;
 
@@ -21,8 +22,11 @@ use crate::model::*;
 
 const KINDS: [&str; 2] = ["A", "B"];
 
-/// `a` is a label, `a:NoSchedule` a taint, and `@a` an annotation.
+/// `a` is a label, `a:NoSchedule` a taint, `@a` an annotation, and `#a/b` a resource.
 fn key(text: &str) -> Key {
+    if let Some(name) = text.strip_prefix('#') {
+        return Key::resource(name);
+    }
     match (text.strip_prefix('@'), text.split_once(':')) {
         (Some(name), _) => Key::annotation(name),
         (None, Some((name, effect))) => Key::taint(name, Effect::parse(effect).unwrap()),
@@ -183,6 +187,7 @@ struct World {
     observe: [bool; 2],
     extras: [Extras; 2],
     guard: Guard,
+    one_patch: bool,
     memory: Memory,
     now: Instant,
 }
@@ -196,7 +201,8 @@ fn world(text: &str) -> World {
         listed: [true; 2],
         observe: [false; 2],
         extras: Default::default(),
-        guard: Guard::default(),
+        guard: Guard { allow_status: true, ..Guard::default() },
+        one_patch: false,
         memory: Memory::default(),
         now: Instant::now(),
     }
@@ -235,7 +241,8 @@ impl World {
             }),
         });
         let Self { node, guard, memory, now, .. } = self;
-        plan(&Situation::new(node, &sources, guard, memory, *now, purpose))
+        let situation = Situation::new(node, &sources, guard, memory, *now, purpose);
+        plan(&Situation { one_patch: self.one_patch, ..situation })
     }
 
     /// Plans and writes once.

@@ -67,8 +67,8 @@ impl<'a> Reach<'a> {
 pub struct NodeInputs<'a, 'v> {
     view: &'a NodeView<'v>,
     snapshot: &'a Snapshot,
-    /// The labels, the annotations and the taints, as a policy sees them that has no stake in any.
-    common: [OnceCell<Whole>; 3],
+    /// The keys of each kind, as a policy sees them that has no stake in any.
+    common: [OnceCell<Whole>; 4],
     /// By key, with the text that each was made from.
     long_values: RefCell<BTreeMap<Key, (&'v str, Value)>>,
 }
@@ -130,7 +130,8 @@ impl<'a, 'v> NodeInputs<'a, 'v> {
         let place = match kind {
             Kind::Label => 0,
             Kind::Annotation => 1,
-            Kind::Taint(_) => 2,
+            Kind::Resource => 2,
+            Kind::Taint(_) => 3,
         };
         let common = self.common[place].get_or_init(|| {
             let keys = self.view.keys(kind).into_iter();
@@ -183,6 +184,6 @@ impl<'a, 'v> NodeInputs<'a, 'v> {
 fn collect<'e>(kind: Kind, entries: impl Iterator<Item = &'e (Value, Value)>) -> Value {
     match kind {
         Kind::Taint(_) => Value::list(entries.map(|(_, item)| (item.clone(), false)), None),
-        Kind::Label | Kind::Annotation => Value::shared_map(entries.cloned()),
+        Kind::Label | Kind::Annotation | Kind::Resource => Value::shared_map(entries.cloned()),
     }
 }

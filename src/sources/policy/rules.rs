@@ -147,7 +147,7 @@ fn add_syntax(schema: &mut Schema, &KeyField { kind, action, .. }: &KeyField) {
         }
         (_, Action::Compute) => schema::key_map(schema, kind, MOST_KEYS, longest(MOST_BYTES)),
         (Kind::Label, _) => schema::key_map(schema, kind, MOST_KEYS, schema::value),
-        (Kind::Annotation, _) => {
+        (Kind::Annotation | Kind::Resource, _) => {
             schema::key_map(schema, kind, MOST_KEYS, longest(MOST_ANNOTATION_BYTES));
         }
     }

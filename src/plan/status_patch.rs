@@ -1,0 +1,62 @@
+//! Status keys take a patch of the Node's status, in which the server ignores taints. So a change
+//! of both sorts of key is two writes. The status goes first, with its own change of the ledger,
+//! and the next pass finds the rest still to do.
+
+use super::{
+    desired_node::{ActiveFights, DesiredNode},
+    gates::Gated,
+    ledger::Ledger,
+    room,
+};
+use crate::model::{Edits, Key, Kind, Node, bookkeeping, put};
+
+/// Whether `edits` need both patches. Bookkeeping can go in either.
+pub fn needs_two(edits: &Edits) -> bool {
+    let is_of_status = |key: &Key| key.kind().is_of_status();
+    edits.keys().any(is_of_status)
+        && edits.keys().any(|key| !is_of_status(key) && !bookkeeping::contains(key))
+}
+
+/// Cuts `desired`, which takes these `edits`, down to the first write. `old` is the last ledger.
+pub fn keep_first(
+    desired: &mut DesiredNode,
+    edits: &Edits,
+    node: &Node,
+    old: &Ledger,
+    gated: &Gated,
+    fights: &ActiveFights,
+) {
+    let is_of_status = |key: &Key| key.kind().is_of_status();
+    let mut ledger = old.with_records_of(&desired.ledger, is_of_status);
+    // An owner that comes to the node with this patch has yet to give what it gives only at first.
+    for (id, entry) in ledger.owners.iter_mut().filter(|(id, _)| !old.has_followed(id)) {
+        let claim = gated.get(id).and_then(|owner| owner.verdict.ungated().claim());
+        entry.due.extend(claim.into_iter().flat_map(|claim| claim.initial.keys().cloned()));
+    }
+    let mut keys = node.keys.clone();
+    for (key, value) in edits {
+        // An owner label comes with the owner's first key, and goes with its last.
+        let marks = value.is_some() && key.name().starts_with(bookkeeping::OWNER_LABEL_PREFIX);
+        if is_of_status(key) || marks {
+            put(&mut keys, key, value.as_deref());
+        }
+    }
+    let state = bookkeeping::state();
+    if node.get(&state).is_none() && !fights.ceded.contains(&state) {
+        put(&mut keys, &state, ledger.state().and(Some("waiting")));
+    }
+    if room::render(&ledger, &keys).is_none() {
+        // The new records need room that other keys give up, so only the taints can wait.
+        let is_a_taint = |key: &Key| matches!(key.kind(), Kind::Taint(_));
+        ledger = desired.ledger.with_records_of(old, is_a_taint);
+        keys.retain(|key, _| is_a_taint(key));
+        keys.extend(desired.keys.clone().into_iter().filter(|(key, _)| !is_a_taint(key)));
+    }
+    if edits.contains_key(&bookkeeping::ledger())
+        && let Some(text) = room::render(&ledger, &keys)
+    {
+        put(&mut keys, &bookkeeping::ledger(), text.as_deref());
+    }
+    (desired.keys, desired.ledger) = (keys, ledger);
+    desired.lifts.made.clear();
+}
