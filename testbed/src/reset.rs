@@ -94,7 +94,7 @@ impl ControlPlane {
         {
             self.await_admission()?;
         }
-        // These are the probes that the two waits have made.
+        // These are the probes of the wait for the authorizer.
         self.delete_from_etcd(&self.added_since(baseline)?)?;
         for version in versions.difference(&baseline.api_versions) {
             let path = format!("/apis/{version}");
@@ -176,9 +176,10 @@ impl ControlPlane {
         Ok(())
     }
 
-    /// The same for admission policies, which the API server loads together, once a second. The
-    /// probe matches only its own random name, so it may stay loaded into the next test.
-    fn await_admission(&self) -> Result<()> {
+    /// The same for admission policies. The API server loads what it has of them once a second, so
+    /// it can be enforcing half of a chart's. The probe matches only its own random name, and may
+    /// stay loaded into the next test.
+    pub fn await_admission(&self) -> Result<()> {
         let (name, version) = (probe_name(), "admissionregistration.k8s.io/v1");
         let rule = json!({
             "apiGroups": [""], "apiVersions": ["v1"], "resources": ["namespaces"],
@@ -201,7 +202,10 @@ impl ControlPlane {
         until("a new admission policy is in force", || {
             let refusal = self.api.try_create(&namespace).err();
             Ok(refusal.is_some_and(|why| format!("{why:#}").contains("the probe is loaded")))
-        })
+        })?;
+        // Straight from etcd, so that the audit log does not take them for a test's own.
+        let kinds = ["validatingadmissionpolicybindings", "validatingadmissionpolicies"];
+        self.delete_from_etcd(&kinds.map(|resource| Key(format!("{resource}/{name}"))))
     }
 
     /// Each `GROUP/VERSION` in either form of discovery. The API server keeps the two apart.

@@ -33,8 +33,10 @@ impl Identity {
 
 impl Cluster {
     /// Installs or upgrades the chart, and returns the configuration that its pods would have.
+    /// All its admission policies are in force by then.
     pub fn release(&self, values: &str) -> String {
         self.install_chart(values).unwrap();
+        self.await_admission().unwrap();
         let map = self.api.get(&format!("/api/v1/namespaces/{NAMESPACE}/configmaps/nodeward"));
         // The agents of all tests share this machine's ports.
         map.unwrap()["data"]["config.yaml"].as_str().unwrap().replace("127.0.0.1:9712", "")
@@ -51,7 +53,7 @@ impl Cluster {
         }
     }
 
-    /// Returns once the server holds this agent to the policies, which it loads together.
+    /// Returns once the server has this agent's grants, and holds it to the policy for Nodes.
     pub fn connect(&self, identity: Identity, node: &str) -> Api {
         let api = Api::connect(&self.credentials(identity, node)).unwrap();
         until("the admission policy is in force", || {
