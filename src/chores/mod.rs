@@ -47,6 +47,7 @@ pub struct Workplace {
     pub cluster: Cluster,
     pub node_name: String,
     pub host_root: PathBuf,
+    pub features_dir: PathBuf,
     pub state_dir: PathBuf,
     /// The source only logs what it would do.
     pub observe: bool,

@@ -20,7 +20,7 @@ use crate::{
     },
     manifests::dump::{self, Dump},
     model::{excerpt, settings::DnsName},
-    snapshot::{Meta, facts::Part},
+    snapshot::{Meta, facts::Part, inventory},
 };
 
 /// The parts that the table shows.
@@ -130,7 +130,7 @@ impl Facts {
 fn one(report: &Report, name: &str, format: Format) -> Result<Page> {
     ensure!(report.total > 0, "there is no Node/{name}");
     let host = report.nodes.first().map(|node| node.host.to_json()).unwrap_or_default();
-    for part in Part::ALL.into_iter().filter(|part| host.get(part.name()).is_none()) {
+    for part in inventory::parts(false).filter(|part| host.get(part.name()).is_none()) {
         output::warning(&format!("{part} is unknown: the NodeInventory lacks it."));
     }
     if format == Format::Yaml { Page::yaml(&host) } else { Page::json(&host) }

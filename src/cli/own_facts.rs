@@ -15,16 +15,16 @@ use crate::{
 };
 
 pub(super) fn read(common: &Common) -> Result<Page> {
-    let root = common.load_own(None)?.host_root;
+    let config = common.load_own(None)?;
     let (mut host, mut incomplete) = (BTreeMap::new(), Vec::new());
     for part in Part::ALL {
-        match facts::read(part, &root) {
+        match facts::read(part, &config.host_root, &config.features_dir) {
             Ok(fact) => {
                 fact.problems.iter().for_each(|problem| output::warning(&problem.message));
                 if !fact.problems.is_empty() {
                     incomplete.push(part.name());
                 }
-                host.insert(part.name(), fact.value);
+                host.insert(part.name(), fact.to_json());
             }
             Err(why) => output::warning(&format!("{part} is unknown: {why:#}. {}", part.cure())),
         }

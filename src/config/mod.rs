@@ -15,7 +15,7 @@ pub use self::layers::{Flaws, Origins, check_document, load};
 use crate::{
     model::settings::{Address, DnsName, LogFormat, LogLevel},
     plan::Guard,
-    snapshot::{Snapshot, metrics},
+    snapshot::{Snapshot, facts::FEATURES_DIR, metrics},
     sources::{Context, Sources},
 };
 
@@ -31,6 +31,8 @@ pub struct Config {
     pub kubeconfig: Option<PathBuf>,
     pub enrolled: bool,
     pub host_root: PathBuf,
+    /// The host's path, as it is without `host_root`.
+    pub features_dir: PathBuf,
     pub state_dir: PathBuf,
     pub listen: Option<Address>,
     pub inventory: bool,
@@ -69,6 +71,7 @@ impl Default for Config {
             kubeconfig: None,
             enrolled: false,
             host_root: "/".into(),
+            features_dir: FEATURES_DIR.into(),
             state_dir: "/var/lib/nodeward".into(),
             listen: None,
             inventory: false,
@@ -88,6 +91,9 @@ impl Config {
         // A record that depends on the working directory would be lost by a restart elsewhere.
         if !self.state_dir.is_absolute() {
             return Err("stateDir must be an absolute path");
+        }
+        if !self.features_dir.is_absolute() {
+            return Err("featuresDir must be an absolute path");
         }
         self.sources.enabled(false).iter().try_for_each(|enabled| enabled.source.check())
     }

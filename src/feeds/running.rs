@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -26,6 +27,7 @@ pub struct Feeds {
     /// Whether the first pass is still to come.
     pub starting: bool,
     cluster: Cluster,
+    features_dir: PathBuf,
     /// By tag. A stopped feed's last updates may still be queued, and must not count.
     running: BTreeMap<u64, Running>,
     next_tag: u64,
@@ -52,11 +54,12 @@ enum Health {
 }
 
 impl Feeds {
-    pub fn new(cluster: Cluster) -> Self {
+    pub fn new(cluster: Cluster, features_dir: &Path) -> Self {
         let (sender, receiver) = mpsc::channel(256);
         Self {
             starting: true,
             cluster,
+            features_dir: features_dir.into(),
             running: BTreeMap::new(),
             next_tag: 0,
             logged: BTreeSet::new(),
@@ -67,8 +70,8 @@ impl Feeds {
     }
 
     /// For inputs on which no key depends. What goes wrong with them is only a detail in the log.
-    pub fn quiet(cluster: Cluster) -> Self {
-        Self { report: |problem| log::detail(&problem.message), ..Self::new(cluster) }
+    pub fn quiet(cluster: Cluster, features_dir: &Path) -> Self {
+        Self { report: |problem| log::detail(&problem.message), ..Self::new(cluster, features_dir) }
     }
 
     pub fn stop_unasked(&mut self, snapshot: &Snapshot) {
@@ -83,7 +86,10 @@ impl Feeds {
             Input::Objects(query) => {
                 (Task::spawn(objects::follow(cluster, query, outlet)), PATIENCE)
             }
-            Input::Host(root, part) => (Task::spawn(facts::follow(root, part, outlet)), PATIENCE),
+            Input::Host(root, part) => (
+                Task::spawn(facts::follow(root, self.features_dir.clone(), part, outlet)),
+                PATIENCE,
+            ),
             Input::Metrics(query) => {
                 let patience = if self.starting { METRICS_PATIENCE } else { Duration::ZERO };
                 (Task::spawn(metrics::follow(cluster, query, self.starting, outlet)), patience)
@@ -142,7 +148,9 @@ impl Feeds {
     }
 
     pub fn problems<'a>(&'a self, snapshot: &'a Snapshot) -> impl Iterator<Item = Reason> + 'a {
-        let facts = snapshot.host(Part::Local).into_iter().flat_map(|fact| &fact.problems);
+        let files =
+            [Part::Local, Part::FeatureFiles].into_iter().filter_map(|it| snapshot.host(it));
+        let facts = files.flat_map(|fact| &fact.problems);
         self.logged.iter().map(|(_, reason)| *reason).chain(facts.map(|problem| problem.id.reason))
     }
 

@@ -95,7 +95,7 @@ impl Filter {
         for (part, key) in self.reads() {
             match entry.answer(part) {
                 Some(Answer::Host(fact)) if fact.is_sure_of(key) => {
-                    parts.insert(part.name(), fact.input);
+                    parts.insert(part.name(), fact.input());
                 }
                 Some(Answer::Failure) => return Err(format!("the agent cannot read {part}")),
                 _ => {

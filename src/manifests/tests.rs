@@ -230,14 +230,15 @@ fn a_file_of_facts_has_one_host_and_only_parts_that_exist() {
 
 #[test]
 fn what_an_incomplete_part_lacks_is_unknown() {
+    // The 11 fields that the first release did not print are unknown in any file that lacks them.
     for (incomplete, is_sure_of_local, dmi_fields) in
-        [("[]", true, 1), ("[local]", false, 1), ("[dmi, pci]", true, 6)]
+        [("[]", true, 12), ("[local]", false, 12), ("[dmi, pci]", true, 17)]
     {
         let text = format!("{{local: {{a: b}}, dmi: {{boardName: c}}, incomplete: {incomplete}}}");
         let host = facts::parse(yaml(&text)).unwrap();
         assert_eq!(Vec::from_iter(host.keys().copied()), [Part::Dmi, Part::Local]);
         assert!(host[&Part::Local].is_sure_of(Some("a")));
         assert_eq!(host[&Part::Local].is_sure_of(Some("absent")), is_sure_of_local, "{text}");
-        assert_eq!(host[&Part::Dmi].input.members().count(), dmi_fields, "{text}");
+        assert_eq!(host[&Part::Dmi].input().members().count(), dmi_fields, "{text}");
     }
 }

@@ -1,11 +1,14 @@
 //! The `host` input, as data. The JSON is a public interface: `docs/reference/facts.md` has every field.
 
-use std::fmt;
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use serde_json::Value;
 
 use self::{Needs::*, Refresh::*};
-use super::{inventory, spellings::*};
+use super::{TextMap, inventory, spellings::*};
 use crate::{
     expr::{self, Type},
     model::{Problem, Reason},
@@ -14,11 +17,34 @@ use crate::{
 pub const HOST_UNREADABLE: Reason = Reason::HOST_UNREADABLE;
 /// The field that marks a device which may not belong in its list, such as a drive that may be empty.
 pub const UNCERTAIN: &str = "uncertain";
+/// The field that lists those of its neighbours which are empty because the kernel has no value.
+pub const ABSENT: &str = "absent";
 /// In what `nodeward facts` prints, the key that lists the parts which could not be read in full.
 /// What such a part lacks is unknown.
 pub const INCOMPLETE: &str = "incomplete";
 /// Where `nodeward-bootc.service` saves bootc's status, under `hostRoot`.
 pub const BOOTC_FOLDER: &str = "run/nodeward";
+/// The default of the setting `featuresDir`, which is Node Feature Discovery's.
+pub const FEATURES_DIR: &str = "/etc/kubernetes/node-feature-discovery/features.d";
+/// The fields of `dmi`, each with its file in sysfs.
+pub const DMI_FILES: [(&str, &str); 16] = [
+    ("biosDate", "bios_date"),
+    ("biosVendor", "bios_vendor"),
+    ("biosVersion", "bios_version"),
+    ("boardAssetTag", "board_asset_tag"),
+    ("boardName", "board_name"),
+    ("boardVendor", "board_vendor"),
+    ("boardVersion", "board_version"),
+    ("chassisAssetTag", "chassis_asset_tag"),
+    ("chassisType", "chassis_type"),
+    ("chassisVendor", "chassis_vendor"),
+    ("chassisVersion", "chassis_version"),
+    ("productFamily", "product_family"),
+    ("productName", "product_name"),
+    ("productSku", "product_sku"),
+    ("productVersion", "product_version"),
+    ("sysVendor", "sys_vendor"),
+];
 
 /// Makes [`Part`] from rows of `Variant = "name in CEL", Type, Needs, Refresh;`.
 macro_rules! parts {
@@ -57,13 +83,13 @@ parts! {
         Mount("/proc and /sys"), OnUevent("cpu");
     // A balloon driver changes the total all the time, and announces nothing.
     MemoryBytes = "memoryBytes", Type::Integer, Proc, OnlyOnUevent("memory");
-    Dmi = "dmi",
-        texts(["biosVendor", "biosVersion", "boardName", "boardVendor", "productName", "sysVendor"]),
-        Mount("/sys"), Once;
+    Dmi = "dmi", record(DMI_FILES.map(|(field, _)| (field, TEXT))), Mount("/sys"), Once;
     Pci = "pci",
-        devices([("address", TEXT), ("class", Type::spelt(&PCI_ID)),
-            ("device", Type::spelt(&PCI_ID)), ("driver", TEXT), ("numaNode", Type::Integer),
-            ("sriovTotalVfs", Type::Integer), ("vendor", Type::spelt(&PCI_ID))]),
+        Type::list(record([("address", TEXT), ("class", Type::spelt(&PCI_ID)),
+            ("device", Type::spelt(&PCI_ID)), ("driver", TEXT), ("intelIommuVersion", TEXT),
+            ("iommuGroupType", TEXT), ("numaNode", Type::Integer), ("sriovTotalVfs", Type::Integer),
+            ("subsystemDevice", Type::spelt(&PCI_ID)), ("subsystemVendor", Type::spelt(&PCI_ID)),
+            ("vendor", Type::spelt(&PCI_ID))])),
         Mount("/sys"), OnUevent("pci");
     Disks = "disks",
         devices([("model", TEXT), ("name", TEXT), ("removable", Type::Bool),
@@ -77,6 +103,54 @@ parts! {
             .map(|name| (name, texts(["digest", "image", "version"])))),
         BootcUnit, OnChangeIn(BOOTC_FOLDER);
     Local = "local", Type::map(TEXT, TEXT), Mount("/etc/nodeward, readable by the agent"), OnFactsFile;
+
+    OsRelease = "osRelease", Type::map(TEXT, TEXT), Mount("/etc/os-release"), Polled;
+    KernelConfig = "kernelConfig", Type::map(TEXT, TEXT), Extended("/boot, /lib and /usr"), Once;
+    Modules = "modules", record([("loaded", Type::list(Type::spelt(&MODULE)))]), Proc, OnUevent("module");
+    BuiltinModules = "builtinModules", Type::list(TEXT), Extended("/lib and /usr"), Once;
+    Selinux = "selinux", Type::spelt(&SELINUX_MODE), Mount("/sys"), Polled;
+    Kvm = "kvm", Type::Bool, Mount("/sys"), OnUevent("misc");
+    Cpuid = "cpuid",
+        Type::object([("avx10Version", Type::Integer), ("family", Type::Integer),
+            ("flags", Type::list(Type::spelt(&CPUID_FLAG))), ("hypervisor", TEXT),
+            ("model", Type::Integer), ("vendor", TEXT)]),
+        Proc, Once;
+    CpuTopology = "cpuTopology",
+        Type::object([("multithreading", Type::Bool), ("offlineThreads", Type::Integer),
+            ("sockets", Type::Integer)]),
+        Mount("/sys"), OnUevent("cpu");
+    CpuPower = "cpuPower",
+        record([("cstates", Type::Bool), ("governor", TEXT), ("pstate", TEXT),
+            ("sstBaseFrequency", Type::Bool), ("turbo", Type::Bool)]),
+        Mount("/sys"), Polled;
+    CpuSecurity = "cpuSecurity",
+        record([("sev", Type::Bool), ("sevAsids", Type::Integer), ("sevEs", Type::Bool),
+            ("sevEsAsids", Type::Integer), ("sevSnp", Type::Bool), ("sgxEpcBytes", Type::Integer),
+            ("tdx", Type::Bool), ("tdxGuest", Type::Bool), ("tdxKeys", Type::Integer)]),
+        Mount("/sys"), OnUevent("module");
+    Rdt = "rdt", record([("flags", Type::list(TEXT)), ("l3Classes", Type::Integer)]), Mount("/sys"), Polled;
+    NumaNodes = "numaNodes", Type::Integer, Mount("/sys"), OnUevent("node");
+    HugePages = "hugePages",
+        devices([("count", Type::Integer), ("sizeBytes", Type::Integer)]), Mount("/sys"), Polled;
+    Swap = "swap", record([("enabled", Type::Bool)]), Proc, Polled;
+    Nvdimms = "nvdimms",
+        Type::list(record([("mode", TEXT), ("name", TEXT), ("type", TEXT)])),
+        Mount("/sys"), OnUevent("nd");
+    Buses = "buses", Type::list(TEXT), Mount("/sys"), OnUevent("bus");
+    Usb = "usb",
+        devices([("address", TEXT), ("class", Type::spelt(&USB_CLASS)),
+            ("device", Type::spelt(&USB_ID)), ("interfaceClasses", Type::list(Type::spelt(&USB_CLASS))),
+            ("serial", TEXT), ("vendor", Type::spelt(&USB_ID))]),
+        Mount("/sys"), OnUevent("usb");
+    BlockDevices = "blockDevices",
+        Type::list(record([("dax", Type::Bool), ("name", TEXT), ("rotational", Type::Bool),
+            ("zoned", TEXT), ("zones", Type::Integer)])),
+        Mount("/sys"), OnAnyUevent("block");
+    Interfaces = "interfaces", interfaces(), Mount("/sys"), OnLinkChange;
+    VirtualInterfaces = "virtualInterfaces", interfaces(), Mount("/sys"), OnAnyLinkChange;
+    FeatureFiles = "featureFiles",
+        Type::object([("features", Type::map(TEXT, TEXT)), ("labels", Type::map(TEXT, TEXT))]),
+        Extended("featuresDir, readable by the agent"), OnFeatureFile;
 }
 
 const TEXT: Type = Type::STRING;
@@ -90,11 +164,24 @@ fn devices<const N: usize>(fields: [(&'static str, Type); N]) -> Type {
     Type::list(Type::object(fields))
 }
 
+/// An object with [`ABSENT`] beside these fields.
+fn record<const N: usize>(fields: [(&'static str, Type); N]) -> Type {
+    Type::object(fields.into_iter().chain([(ABSENT, Type::list(TEXT))]))
+}
+
+fn interfaces() -> Type {
+    let numbers = ["mtu", "speedMbps", "sriovTotalVfs", "sriovVfs"].map(|it| (it, Type::Integer));
+    let others = [("name", TEXT), ("state", TEXT), (ABSENT, Type::list(TEXT))];
+    Type::list(Type::object(numbers.into_iter().chain(others)))
+}
+
 /// What must be there for a part to be read. It gives the advice for one that cannot be.
 enum Needs {
     Proc,
     /// These paths of the host, which a pod sees only if the chart mounts them.
     Mount(&'static str),
+    /// The same, for those that `facts.enabled` alone does not mount.
+    Extended(&'static str),
     BootcUnit,
 }
 
@@ -107,10 +194,17 @@ pub enum Refresh {
     /// When the kernel announces a change in this subsystem, and at long intervals.
     OnUevent(&'static str),
     OnlyOnUevent(&'static str),
+    /// As `OnUevent`, and also for the virtual devices that come and go with pods.
+    OnAnyUevent(&'static str),
+    /// When the kernel announces a change in a network link other than a veth, and every minute.
+    OnLinkChange,
+    OnAnyLinkChange,
     /// When a file changes in this folder under `hostRoot`.
     OnChangeIn(&'static str),
     /// When a file in `facts.d` has changed, and its writer has finished.
     OnFactsFile,
+    /// The same in `featuresDir`, and when one of its entries expires.
+    OnFeatureFile,
 }
 
 impl Part {
@@ -126,12 +220,34 @@ impl Part {
         Self::ROWS[self as usize].1
     }
 
+    /// The fields that a copy lacks if the first release has made it.
+    fn later_fields(self) -> Vec<&'static str> {
+        let first: &[&str] = match self {
+            Self::Dmi => &[
+                "biosVendor",
+                "biosVersion",
+                "boardName",
+                "boardVendor",
+                "productName",
+                "sysVendor",
+            ],
+            Self::Pci => {
+                &["address", "class", "device", "driver", "numaNode", "sriovTotalVfs", "vendor"]
+            }
+            _ => return Vec::new(),
+        };
+        self.shape().fields().into_iter().filter(|field| !first.contains(field)).collect()
+    }
+
     /// What a person can do when it cannot be read.
     pub fn cure(self) -> String {
         match Self::ROWS[self as usize].0 {
             Proc => "Make hostRoot show /proc, as nodeward's image does at /host.".into(),
             Mount(paths) => {
                 format!("Make hostRoot show the host's {paths}: in the chart, set facts.enabled.")
+            }
+            Extended(paths) => {
+                format!("Make hostRoot show the host's {paths}: in the chart, set facts.extended.")
             }
             BootcUnit => "Check that the host has bootc, that nodeward-bootc.timer is enabled \
                 there, and that nodeward-bootc.service has run. A pod also needs the chart's \
@@ -147,16 +263,19 @@ impl fmt::Display for Part {
     }
 }
 
-/// What was read of one part.
-#[derive(Clone, Debug, PartialEq)]
+/// What was read of one part. Its clones share the data.
+#[derive(Clone, Debug)]
 pub struct Fact {
-    /// A field that could not be read is left out.
-    pub value: Value,
-    /// `value` as expressions see it: a field that could not be read is there, as an unknown.
-    pub input: expr::Value,
+    /// A field that could not be read is left out. It is null if `texts` stands in for it.
+    pub value: Arc<Value>,
+    texts: Option<Arc<TextMap>>,
+    /// The fields that are unknown, and not absent, wherever `value` lacks them.
+    unknowns: Option<(Part, Vec<&'static str>)>,
+    /// Made when an expression first reads it.
+    input: OnceLock<expr::Value>,
     /// Why some of it is missing. They have no owner, and the feed logs each as it begins.
     pub problems: Vec<Problem>,
-    /// Keys are missing whose names nobody knows, so `input` cannot mark them as unknown.
+    /// Keys are missing whose names nobody knows, so the input cannot mark them as unknown.
     may_lack_keys: bool,
     /// A field that the agent knows, but that this copy lacks.
     pub withheld: Option<&'static str>,
@@ -166,30 +285,68 @@ impl Fact {
     /// For a part whose keys are not fixed. With `problems`, any key that it lacks is unknown.
     pub fn new(mut value: Value, problems: Vec<Problem>) -> Self {
         value.sort_all_objects();
-        let may_lack_keys = !problems.is_empty();
-        Self { input: (&value).into(), value, may_lack_keys, problems, withheld: None }
+        Self {
+            value: value.into(),
+            texts: None,
+            unknowns: None,
+            input: OnceLock::new(),
+            may_lack_keys: !problems.is_empty(),
+            problems,
+            withheld: None,
+        }
     }
 
-    /// From an inventory or a file, which may lack the field that an inventory withholds.
+    /// From an inventory or a file, which may lack the field that an inventory withholds, and
+    /// those that are newer than the copy.
     pub fn of_copy(part: Part, value: Value) -> Self {
-        let withheld = inventory::withheld(part).filter(|field| value.get(field).is_none());
-        Self { withheld, ..value.into() }
+        let (secret, mut fields) = (inventory::withheld(part), part.later_fields());
+        let withheld = secret.filter(|field| !value.is_array() && value.get(field).is_none());
+        fields.extend(secret.filter(|_| value.is_array()));
+        Self { withheld, unknowns: (!fields.is_empty()).then_some((part, fields)), ..value.into() }
     }
 
     /// A part that `problem` kept from being read in full. Each field that it lacks is unknown.
-    pub fn incomplete(part: Part, mut value: Value, problem: Problem) -> Self {
-        value.sort_all_objects();
-        let shape = part.shape();
-        let input = match (&value, &shape) {
-            (Value::Object(_), Type::Object(_)) => {
-                with_unknowns(&value, &shape.fields(), |field| format!("{part}.{field}"))
+    pub fn incomplete(part: Part, value: Value, problem: Problem) -> Self {
+        let (shape, fact) = (part.shape(), Self::new(value, vec![problem]));
+        match (&*fact.value, &shape) {
+            (Value::Object(_), Type::Object(_)) | (Value::Array(_), Type::List(_)) => {
+                Self { unknowns: Some((part, shape.fields())), may_lack_keys: false, ..fact }
             }
-            (Value::Array(devices), Type::List(_)) => {
-                devices_with_unknowns(part, devices, &shape.fields())
+            _ => fact,
+        }
+    }
+
+    /// As expressions see it: a field that could not be read is there, as an unknown.
+    pub fn input(&self) -> expr::Value {
+        let input = || match (&self.unknowns, &*self.value) {
+            (Some((part, fields)), object @ Value::Object(_)) => {
+                with_unknowns(object, fields, |field| format!("{part}.{field}"))
             }
-            _ => return Self::new(value, vec![problem]),
+            (Some((part, fields)), Value::Array(devices))
+                if devices.iter().all(Value::is_object) =>
+            {
+                devices_with_unknowns(*part, devices, fields)
+            }
+            _ if self.texts.is_some() => (&self.to_json()).into(),
+            (_, value) => value.into(),
         };
-        Self { value, input, problems: vec![problem], may_lack_keys: false, withheld: None }
+        self.input.get_or_init(input).clone()
+    }
+
+    pub fn to_json(&self) -> Value {
+        self.texts.as_ref().map_or_else(|| Value::clone(&self.value), |it| it.iter().collect())
+    }
+
+    /// Of a part that maps names to strings.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.texts.as_ref().map_or_else(|| self.value[name].as_str(), |texts| texts.get(name))
+    }
+
+    /// The same for all names.
+    pub fn texts(&self) -> impl Iterator<Item = (&str, &str)> {
+        let members = self.value.as_object().into_iter().flatten();
+        let members = members.filter_map(|(name, value)| Some((name.as_str(), value.as_str()?)));
+        self.texts.iter().flat_map(|texts| texts.iter()).chain(members)
     }
 
     /// Why some of it is missing. A saved copy does not keep that.
@@ -197,7 +354,7 @@ impl Fact {
         Some(self.problems.first()?.message.as_str()).filter(|message| !message.is_empty())
     }
 
-    /// Whether `input` can be trusted for `key`, or for all keys if none is given. It cannot when
+    /// Whether the input can be trusted for `key`, or for all keys if none is given. It cannot when
     /// a key is missing and a file that may have set it could not be read, or when it is withheld.
     pub fn is_sure_of(&self, key: Option<&str>) -> bool {
         !self.may_lack_keys && self.withheld.is_none()
@@ -207,9 +364,10 @@ impl Fact {
 
 /// `object` with an unknown for each of `fields` that it lacks. `name` words it for messages.
 fn with_unknowns(object: &Value, fields: &[&str], name: impl Fn(&str) -> String) -> expr::Value {
-    expr::Value::map(fields.iter().map(|&field| {
-        (field, object.get(field).map_or_else(|| expr::Value::unknown(name(field)), Into::into))
-    }))
+    let members = object.as_object().into_iter().flatten().filter(|(it, _)| *it != UNCERTAIN);
+    let lacking = fields.iter().filter(|field| object.get(field).is_none());
+    let unknowns = lacking.map(|&field| (field, expr::Value::unknown(name(field))));
+    expr::Value::map(members.map(|(field, value)| (field.as_str(), value.into())).chain(unknowns))
 }
 
 fn devices_with_unknowns(part: Part, devices: &[Value], fields: &[&str]) -> expr::Value {
@@ -228,5 +386,18 @@ fn devices_with_unknowns(part: Part, devices: &[Value], fields: &[&str]) -> expr
 impl From<Value> for Fact {
     fn from(value: Value) -> Self {
         Self::new(value, Vec::new())
+    }
+}
+
+impl From<TextMap> for Fact {
+    fn from(texts: TextMap) -> Self {
+        Self { texts: Some(texts.into()), ..Value::Null.into() }
+    }
+}
+
+/// The rest follows from these.
+impl PartialEq for Fact {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.value, &self.texts, &self.problems) == (&other.value, &other.texts, &other.problems)
     }
 }

@@ -17,10 +17,25 @@ pub const API_VERSION: &str = "nodeward.dev/v1alpha1";
 pub const MOST_HOST_BYTES: usize = 128 << 10;
 pub const MOST_AGENT_BYTES: usize = 32 << 10;
 
-/// The field of a part that may be secret, and so never leaves the host.
+/// The parts that an inventory has, given whether the nfd source is on.
+pub fn parts(with_nfd: bool) -> impl Iterator<Item = Part> {
+    Part::ALL.into_iter().filter(move |part| match part {
+        // One is larger than all that an inventory may hold, and the other changes with every pod.
+        Part::KernelConfig | Part::VirtualInterfaces => false,
+        // These change by themselves, at a write each, but no preview of that source can do without.
+        Part::BlockDevices | Part::Interfaces | Part::FeatureFiles => with_nfd,
+        _ => true,
+    })
+}
+
+/// The field of a part, or of each of its devices, that may be secret, and so never leaves the host.
 pub fn withheld(part: Part) -> Option<&'static str> {
-    // Installers put tokens and passwords on it.
-    (part == Part::Kernel).then_some("cmdline")
+    match part {
+        // Installers put tokens and passwords on it.
+        Part::Kernel => Some("cmdline"),
+        Part::Usb => Some("serial"),
+        _ => None,
+    }
 }
 
 /// The schema keeps every field, so that agents and CRDs of different releases work together.

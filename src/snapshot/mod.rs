@@ -12,6 +12,7 @@ mod node_status;
 mod object;
 mod query;
 pub mod spellings;
+mod text_map;
 
 use std::{
     any::{Any, TypeId},
@@ -29,6 +30,7 @@ pub use self::{
     node_status::NodeStatus,
     object::{Meta, Object, Place, Stored, read},
     query::{Query, Resource, Sought, Target, Watched},
+    text_map::TextMap,
 };
 use self::{
     deleted::Deleted,
@@ -100,6 +102,8 @@ pub struct Snapshot {
     answers: BTreeMap<Input, Option<Answer>>,
     /// Made when an expression first reads it, and shared by all until the Node changes.
     node_status: OnceCell<NodeStatus>,
+    /// See [`Self::derive_from_host`].
+    derived_from_host: RefCell<Option<Box<dyn Any + Send>>>,
     /// The inputs that the last plan needed for the owners that select the node, and those that
     /// the plan that is being made has needed so far.
     requested: BTreeSet<Request>,
@@ -252,6 +256,19 @@ impl Snapshot {
         })
     }
 
+    /// What `derive` makes of the host's facts. It is kept until one of them or `key` changes, or
+    /// another is derived.
+    pub fn derive_from_host<K, T>(&self, key: K, derive: impl FnOnce(&K) -> T) -> Arc<T>
+    where
+        K: PartialEq + Send + 'static,
+        T: Send + Sync + 'static,
+    {
+        let kept = self.derived_from_host.take().and_then(|it| it.downcast::<(K, Arc<T>)>().ok());
+        let value = kept.filter(|it| it.0 == key).map_or_else(|| derive(&key).into(), |it| it.1);
+        self.derived_from_host.replace(Some(Box::new((key, Arc::clone(&value)))));
+        value
+    }
+
     /// The Node, if it is known, exists and can be read, for a caller that outlasts this borrow.
     pub fn shared_node(&self, name: &str) -> Option<(Meta, Arc<Node>)> {
         let Answer::Objects(nodes) = self.answer(&Input::node(name))? else {
@@ -330,12 +347,19 @@ impl Snapshot {
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&Input) -> bool) {
-        self.answers.retain(|input, _| keep(input));
+        for (input, _) in self.answers.extract_if(.., |input, _| !keep(input)) {
+            if matches!(input, Input::Host(..)) {
+                self.derived_from_host.take();
+            }
+        }
     }
 
     fn touch(&mut self, input: &Input) {
         if matches!(input, Input::Objects(query) if query.reads::<Node>()) {
             self.node_status.take();
+        }
+        if matches!(input, Input::Host(..)) {
+            self.derived_from_host.take();
         }
     }
 }

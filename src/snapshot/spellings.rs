@@ -22,6 +22,22 @@ pub const CPU_FLAG: Spelling = Spelling {
     },
 };
 
+pub const CPUID_FLAG: Spelling = Spelling {
+    rule: "these flags are spelt as by Node Feature Discovery",
+    respell: |text| Some(text.to_ascii_uppercase()),
+};
+
+pub const USB_ID: Spelling =
+    Spelling { rule: "USB IDs are four lower-case hex digits", respell: |text| hex(text, 4) };
+
+pub const USB_CLASS: Spelling =
+    Spelling { rule: "USB classes are two lower-case hex digits", respell: |text| hex(text, 2) };
+
+pub const SELINUX_MODE: Spelling = Spelling {
+    rule: "SELinux is enforcing, permissive or disabled",
+    respell: |text| one_of(text, &["enforcing", "permissive", "disabled"]),
+};
+
 pub const MODULE: Spelling = Spelling {
     rule: "modules are spelt as by lsmod",
     respell: |text| Some(text.trim_end_matches(".ko").replace('-', "_")),
@@ -86,6 +102,13 @@ pub const EFFECT: Spelling = Spelling {
     rule: "an effect is NoSchedule, PreferNoSchedule or NoExecute",
     respell: |text| one_of(text, &["NoSchedule", "PreferNoSchedule", "NoExecute"]),
 };
+
+fn hex(text: &str, width: usize) -> Option<String> {
+    let digits = text.to_ascii_lowercase();
+    let digits = digits.trim_start_matches("0x");
+    let is_hex = digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+    (is_hex && (1..=width).contains(&digits.len())).then(|| format!("{digits:0>width$}"))
+}
 
 fn one_of(text: &str, known: &[&str]) -> Option<String> {
     known.iter().find(|word| word.eq_ignore_ascii_case(text)).map(|&word| word.into())

@@ -18,6 +18,7 @@ mod first_release;
 mod forwarder;
 mod helm;
 mod hidden_file;
+mod host_tree;
 pub mod hostile;
 mod identity;
 mod images;
@@ -51,6 +52,7 @@ pub use self::{
     forwarder::{Forwarder, Handshake},
     helm::{CHART, Helm, helm, render_chart},
     hidden_file::HiddenFile,
+    host_tree::{build_host, nfd_recordings, recorded_host},
     images::Images,
     isolated_disk::IsolatedDisk,
     isolation::{isolated, require},

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// How many members `host` has.
-const PARTS: usize = 11;
+const PARTS: usize = 32;
 
 /// With a `hostRoot` that has these folders of the machine's, and these files.
 fn facts(links: &[&str], files: &[(&str, &str)], args: &[&str]) -> Ran {

@@ -21,8 +21,9 @@ use crate::{
     model::{Node, Problem, Reason},
     runtime::Task,
     snapshot::{
-        ChoreResult, Chores, Input, Query, Resource, Snapshot, Watched, facts::Part,
-        inventory::RESOURCE,
+        ChoreResult, Chores, Input, Query, Resource, Snapshot, Watched,
+        facts::Part,
+        inventory::{self, RESOURCE},
     },
     telemetry::log,
 };
@@ -50,7 +51,7 @@ impl InventoryWorker {
     pub fn new(workplace: Workplace, agent: Value) -> Self {
         let (node_uid, receiver) = watch::channel(None);
         let job = Job {
-            feeds: Feeds::quiet(workplace.cluster.clone()),
+            feeds: Feeds::quiet(workplace.cluster.clone(), &workplace.features_dir),
             snapshot: Snapshot::default(),
             node_uid: receiver,
             has_warned: false,
@@ -83,7 +84,7 @@ impl Job {
         // The agent's own lists go first.
         let _ = self.node_uid.wait_for(Option::is_some).await;
         self.list();
-        for part in Part::ALL {
+        for part in self.parts() {
             self.feeds.start(self.fact_input(part));
         }
         let (mut pace, mut backoff) = (Pace::new(Instant::now()), Backoff::default());
@@ -120,6 +121,11 @@ impl Job {
         }
     }
 
+    fn parts(&self) -> impl Iterator<Item = Part> + use<> {
+        let mode = self.agent["sources"]["nfd"]["mode"].as_str();
+        inventory::parts(mode.is_some_and(|mode| mode != "disabled"))
+    }
+
     fn own_input(&self) -> Input {
         Query::all::<Published>().named(&self.workplace.node_name).into()
     }
@@ -144,7 +150,7 @@ impl Job {
             None if !snapshot.has_failed(&self.fact_input(part)) => None,
             fact => Some((part, fact)),
         };
-        let facts: Vec<_> = Part::ALL.into_iter().map(reading).collect::<Option<_>>()?;
+        let facts: Vec<_> = self.parts().map(reading).collect::<Option<_>>()?;
         let wanted = object::wanted(stored, node_name, &uid, &self.agent, &facts);
         (Some(&wanted) != stored).then_some(wanted)
     }

@@ -43,9 +43,13 @@ pub fn wanted(
 /// The parts without their secrets. If they do not all fit, the largest are left out.
 fn public(facts: &[(Part, Option<&Fact>)]) -> impl Iterator<Item = (String, Value)> {
     let mut parts = Vec::from_iter(facts.iter().filter_map(|&(part, fact)| {
-        let mut value = fact?.value.clone();
-        if let Some((fields, secret)) = value.as_object_mut().zip(withheld(part)) {
-            fields.remove(secret);
+        let mut value = fact?.to_json();
+        let holders = match &mut value {
+            Value::Array(devices) => devices.as_mut_slice(),
+            whole => std::slice::from_mut(whole),
+        };
+        for fields in holders.iter_mut().filter_map(Value::as_object_mut) {
+            fields.retain(|name, _| Some(name.as_str()) != withheld(part));
         }
         Some((value.to_string().len(), part, value))
     }));
@@ -59,6 +63,13 @@ fn public(facts: &[(Part, Option<&Fact>)]) -> impl Iterator<Item = (String, Valu
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_device_has_its_serial_number() {
+        let usb = Fact::from(json!([{"vendor": "0403", "serial": "A1"}, {"serial": "B2"}]));
+        let object = wanted(None, "n", "uid", &json!({}), &[(Part::Usb, Some(&usb))]);
+        assert_eq!(object["spec"]["host"]["usb"], json!([{"vendor": "0403"}, {}]));
+    }
 
     #[test]
     fn a_part_that_does_not_fit_is_left_out_and_not_called_unreadable() {

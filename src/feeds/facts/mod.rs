@@ -13,16 +13,17 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
+use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
 use self::whole_files::{Activity, WRITING, WholeFiles};
 use super::{Outage, Outlet, Update};
 use crate::{
     host::facts::{
-        self,
+        self, feature_files,
         inotify::{Changes, FolderWatch},
-        local,
-        uevents::Uevents,
+        local::{self, Files},
+        uevents::{Topic, Uevents},
     },
     model::Problem,
     snapshot::{
@@ -45,19 +46,29 @@ const SETTLE: Duration = Duration::from_millis(100);
 /// How long a read may take before its part is unknown.
 const DEADLINE: Duration = Duration::from_secs(20);
 
-pub async fn follow(root: PathBuf, part: Part, outlet: Outlet) {
-    let feed = Feed::new(root, part, outlet);
+pub async fn follow(root: PathBuf, features_dir: PathBuf, part: Part, outlet: Outlet) {
+    let feed = Feed::new(root, features_dir.clone(), part, outlet);
     match part.refresh() {
         Refresh::Once | Refresh::Polled => feed.poll().await,
-        Refresh::OnUevent(subsystem) => feed.on_uevents(subsystem, BACKSTOP).await,
-        Refresh::OnlyOnUevent(subsystem) => feed.on_uevents(subsystem, Duration::MAX).await,
+        Refresh::OnUevent(of) => feed.on_uevents(Topic::Devices(of), BACKSTOP).await,
+        Refresh::OnlyOnUevent(of) => feed.on_uevents(Topic::Devices(of), Duration::MAX).await,
+        Refresh::OnAnyUevent(of) => feed.on_uevents(Topic::AnyDevices(of), BACKSTOP).await,
+        Refresh::OnLinkChange => feed.on_uevents(Topic::Links, INTERVAL).await,
+        Refresh::OnAnyLinkChange => feed.on_uevents(Topic::AnyLinks, INTERVAL).await,
         Refresh::OnChangeIn(_) => feed.on_changes().await,
-        Refresh::OnFactsFile => feed.on_facts_files().await,
+        Refresh::OnFactsFile => feed.on_files(local::load, |it| (local::merge(it), None)).await,
+        Refresh::OnFeatureFile => {
+            let folder = features_dir.clone();
+            let load = move |root: &Path| feature_files::load(root, &folder);
+            feed.on_files(load, |it| feature_files::merge(it, &features_dir, Timestamp::now()))
+                .await
+        }
     }
 }
 
 struct Feed {
     root: PathBuf,
+    features_dir: PathBuf,
     part: Part,
     outlet: Outlet,
     /// For a part that is in files, unless inotify is refused.
@@ -68,8 +79,8 @@ struct Feed {
 }
 
 impl Feed {
-    fn new(root: PathBuf, part: Part, outlet: Outlet) -> Self {
-        Self { root, part, outlet, folder: None, last: None, problems: Vec::new() }
+    fn new(root: PathBuf, features_dir: PathBuf, part: Part, outlet: Outlet) -> Self {
+        Self { root, features_dir, part, outlet, folder: None, last: None, problems: Vec::new() }
     }
 
     async fn poll(mut self) {
@@ -83,8 +94,8 @@ impl Feed {
     }
 
     /// With no uevent, a part that is known in full is read again after `backstop`.
-    async fn on_uevents(mut self, subsystem: &'static str, backstop: Duration) {
-        let Some(uevents) = self.or_polled(Uevents::new(subsystem)) else {
+    async fn on_uevents(mut self, topic: Topic, backstop: Duration) {
+        let Some(uevents) = self.or_polled(Uevents::new(topic)) else {
             return self.poll().await;
         };
         loop {
@@ -106,25 +117,32 @@ impl Feed {
         }
     }
 
-    async fn on_facts_files(mut self) {
+    /// `merge` also says how long its result lasts, if that ends by itself.
+    async fn on_files(
+        mut self,
+        load: impl Fn(&Path) -> Result<Files> + Clone + Send + 'static,
+        merge: impl Fn(&Files) -> (Fact, Option<Duration>),
+    ) {
         self.watch_folder();
         let (mut whole, mut replaced_since) = (WholeFiles::default(), None);
         loop {
             let open = self.folder.as_ref().map(|it| it.unfinished.clone()).unwrap_or_default();
-            let files = self.read(local::load).await;
+            let files = self.read(load.clone()).await;
             let during = self.changes();
             sleep(SETTLE).await;
             let activity = Activity { open, during, after: self.changes() };
             let now = Instant::now();
             if activity.during.everything || activity.after.everything {
                 if now - *replaced_since.get_or_insert(now) >= WRITING {
-                    self.publish(Err(anyhow!("/{} keeps being replaced", local::FOLDER))).await;
+                    let folder = Path::new("/").join(self.folder_path());
+                    self.publish(Err(anyhow!("{} keeps being replaced", folder.display()))).await;
                 }
                 continue;
             }
             replaced_since = None;
-            let fact = files.map(|files| local::merge(&whole.sift(files, &activity, now)));
-            let delay = self.publish(fact).await;
+            let merged = files.map(|files| merge(&whole.sift(files, &activity, now)));
+            let lasts = merged.as_ref().ok().and_then(|(_, lasts)| *lasts).unwrap_or(INTERVAL);
+            let delay = self.publish(merged.map(|(fact, _)| fact)).await.min(lasts);
             if activity.during == Changes::default() && activity.after == Changes::default() {
                 self.wait(whole.deadline(now).map_or(delay, |due| delay.min(due - now))).await;
             }
@@ -132,8 +150,8 @@ impl Feed {
     }
 
     async fn refresh(&mut self) -> Duration {
-        let part = self.part;
-        let reading = self.read(move |root| facts::read(part, root)).await;
+        let (part, features_dir) = (self.part, self.features_dir.clone());
+        let reading = self.read(move |root| facts::read(part, root, &features_dir)).await;
         self.publish(reading).await
     }
 
@@ -141,10 +159,10 @@ impl Feed {
     /// unknown. Its result is not used, because what it read before it hung is old.
     async fn read<T: Send + 'static>(
         &mut self,
-        read: impl Fn(&Path) -> Result<T> + Copy + Send + 'static,
+        read: impl Fn(&Path) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
         loop {
-            let folder = self.folder.take();
+            let (folder, read) = (self.folder.take(), read.clone());
             let mut reading = pin!(reader::in_thread(self.root.clone(), self.part, move |root| {
                 // Renewing a watch looks up paths, which can hang as a read can.
                 (folder.map(|mut folder| folder.renew().map(|()| folder)), read(root))
@@ -205,13 +223,22 @@ impl Feed {
         matches!(&self.last, Some(Ok(fact)) if fact.problems.is_empty())
     }
 
+    /// Of a part that is in files, under the root.
+    fn folder_path(&self) -> &Path {
+        match self.part.refresh() {
+            Refresh::OnChangeIn(path) => path.as_ref(),
+            Refresh::OnFactsFile => local::FOLDER.as_ref(),
+            _ => self.features_dir.strip_prefix("/").unwrap_or(&self.features_dir),
+        }
+    }
+
     fn watch_folder(&mut self) {
-        let path = match self.part.refresh() {
-            Refresh::OnChangeIn(path) => path,
-            Refresh::OnFactsFile => local::FOLDER,
+        let is_ignored = match self.part.refresh() {
+            Refresh::OnChangeIn(_) | Refresh::OnFactsFile => local::is_ignored,
+            Refresh::OnFeatureFile => feature_files::is_ignored,
             _ => return,
         };
-        self.folder = self.or_polled(FolderWatch::new(&self.root, path));
+        self.folder = self.or_polled(FolderWatch::new(&self.root, self.folder_path(), is_ignored));
     }
 
     fn changes(&mut self) -> Changes {

@@ -13,6 +13,7 @@ use crate::{
 };
 
 const SITE: &str = "etc/nodeward/facts.d/site";
+const FEATURES: &str = "/var/features";
 
 struct Running {
     updates: Receiver<(u64, Update)>,
@@ -23,7 +24,10 @@ impl Running {
     fn new(host: &Host, part: Part) -> Self {
         let (sender, updates) = mpsc::channel(8);
         let outlet = Outlet { tag: 0, updates: sender, report: log::problem };
-        Self { updates, _task: Task::spawn(follow(host.root().into(), part, outlet)) }
+        Self {
+            updates,
+            _task: Task::spawn(follow(host.root().into(), FEATURES.into(), part, outlet)),
+        }
     }
 
     /// The very next update: a value with no problem, or a message. It gives up before the
@@ -32,7 +36,7 @@ impl Running {
         let update = tokio::time::timeout(Duration::from_secs(40), self.updates.recv());
         match update.await.unwrap().unwrap().1 {
             Update::Answer(Answer::Host(fact)) => {
-                fact.problems.first().map_or(fact.value.clone(), |problem| json!(problem.message))
+                fact.problems.first().map_or(fact.to_json(), |problem| json!(problem.message))
             }
             Update::Failed(outage) => json!(outage.problem.message),
             _ => panic!("no host's feed sends this"),
@@ -88,6 +92,21 @@ async fn a_file_counts_as_it_was_until_its_writer_closes_it() {
     }
     drop(file);
     assert_eq!(feed.next().await, json!({"rack": "r22", "row": "3"}));
+}
+
+#[tokio::test]
+async fn feature_files_are_followed_in_their_folder_and_an_entry_goes_when_it_expires() {
+    let host = Host::with(&[("usr/bin/env", "")]);
+    let mut feed = Running::new(&host, Part::FeatureFiles);
+    assert_eq!(feed.next().await["labels"], json!({}));
+    host.write("var/features/gpu.bak", "kept");
+    assert_eq!(feed.next().await["labels"], json!({"kept": "true"}));
+
+    let expiry = Timestamp::now() + Duration::from_secs(1);
+    host.write("var/features/gpu.bak", format!("kept=2\n# +expiry-time={expiry}\nbrief"));
+    // On a slow machine it may have expired before the first read.
+    while feed.next().await["labels"] != json!({"kept": "2"}) {}
+    assert!(Timestamp::now() > expiry);
 }
 
 #[tokio::test]
@@ -182,7 +201,7 @@ async fn what_lasts_a_boot_is_read_again_until_all_of_it_is_known() {
 async fn only_a_change_is_sent() {
     let (updates, sent) = tokio::sync::mpsc::channel(8);
     let (root, outlet) = (PathBuf::new(), Outlet { tag: 0, updates, report: log::problem });
-    let mut feed = Feed::new(root, Part::Os, outlet);
+    let mut feed = Feed::new(root, FEATURES.into(), Part::Os, outlet);
     for (value, all) in
         [(Some(1), 1), (Some(1), 1), (None, 2), (None, 2), (Some(1), 3), (Some(2), 4)]
     {

@@ -1,4 +1,4 @@
-//! Decides which files of one read of `facts.d` were whole. No I/O, no clock.
+//! Decides which files of one read of a folder were whole. No I/O, no clock.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -11,7 +11,10 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{
-    files::{entries, flag, found, is_present, name, number, number_or, optional, parsed, text},
+    files::{
+        attribute, entries, flag, found, is_present, name, number, number_or, optional, parsed,
+        text,
+    },
     read_errors::ReadErrors,
 };
 use crate::host::block::SECTOR;
@@ -32,16 +35,28 @@ const TRANSPORTS: [(&str, &str); 7] = [
 pub fn pci(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
     let devices = entries(&root.join("sys/bus/pci/devices"), &root.join("sys/bus"))?;
     Ok(each(devices, errors, |device, errors| {
-        Some(json!({
+        let id = |file| {
+            let path = device.join(file);
+            is_present(&path)?.then(|| pci_id(&path, 4)).transpose()
+        };
+        let (vfs, iommu) =
+            (device.join("sriov_totalvfs"), device.join("iommu/intel-iommu/version"));
+        let vfs = is_present(&vfs).and_then(|is| is.then(|| number::<u32>(&vfs)).transpose());
+        let fields = json!({
             "address": name(device),
             "vendor": errors.field(pci_id(&device.join("vendor"), 4)),
             "device": errors.field(pci_id(&device.join("device"), 4)),
             "class": errors.field(pci_id(&device.join("class"), 6)),
             "driver": errors.field(driver(device)),
-            // These two files exist only where the kernel and the device have the feature.
+            // The other files exist only where the kernel and the device have the feature.
             "numaNode": errors.field(number_or(&device.join("numa_node"), -1)),
-            "sriovTotalVfs": errors.field(number_or(&device.join("sriov_totalvfs"), 0_u32)),
-        }))
+            "sriovTotalVfs": errors.optional("sriovTotalVfs", vfs),
+            "subsystemVendor": errors.optional("subsystemVendor", id("subsystem_vendor")),
+            "subsystemDevice": errors.optional("subsystemDevice", id("subsystem_device")),
+            "iommuGroupType": errors.optional("iommuGroupType", attribute(&device.join("iommu_group/type"))),
+            "intelIommuVersion": errors.optional("intelIommuVersion", attribute(&iommu)),
+        });
+        Some(errors.with_absent(fields))
     }))
 }
 
@@ -142,7 +157,7 @@ fn nearest_pci_device(root: &Path, ancestors: Vec<String>) -> Result<String> {
 }
 
 /// The list of the devices at `paths`. `read` gives nothing for one that does not belong in it.
-fn each(
+pub fn each(
     paths: Vec<PathBuf>,
     errors: &mut ReadErrors,
     read: impl Fn(&Path, &mut ReadErrors) -> Option<Value>,

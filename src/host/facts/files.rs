@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use nix::fcntl::OFlag;
+use nix::{errno::Errno, fcntl::OFlag};
 
 use crate::host::block;
 
@@ -38,6 +38,28 @@ pub fn is_present(path: &Path) -> Result<bool> {
 /// Empty if there is no such file.
 pub fn optional(path: &Path) -> Result<String> {
     if is_present(path)? { text(path) } else { Ok(String::new()) }
+}
+
+/// Trimmed. `None` if there is no such file, or if the kernel answers that the attribute has no
+/// value just now, as it does for the speed of a link that is down.
+pub fn attribute(path: &Path) -> Result<Option<String>> {
+    use Errno::{EINVAL, ENODEV, ENOENT, ENOTDIR, ENXIO, EOPNOTSUPP};
+    let no_value = [ENOENT, ENOTDIR, EINVAL, ENODEV, ENXIO, EOPNOTSUPP];
+    match text(path) {
+        Err(error) if no_value.into_iter().any(|errno| is_errno(&error, errno)) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+pub fn is_errno(error: &anyhow::Error, errno: Errno) -> bool {
+    error.downcast_ref::<io::Error>().and_then(io::Error::raw_os_error) == Some(errno as i32)
+}
+
+pub fn number_attribute<T: FromStr>(path: &Path) -> Result<Option<T>> {
+    let parse = |text: String| {
+        text.parse().ok().with_context(|| format!("{} does not hold a number", path.display()))
+    };
+    attribute(path)?.map(parse).transpose()
 }
 
 /// `what` says what `parse` takes, such as "a number".
@@ -80,6 +102,16 @@ pub fn entries(folder: &Path, parent: &Path) -> Result<Vec<PathBuf>> {
 
 pub fn ensure_visible(path: &Path) -> Result<()> {
     fs::metadata(path).map(drop).with_context(|| path.display().to_string())
+}
+
+/// Fails where a file outside /proc and /sys may only seem to be missing. nodeward's image has
+/// `proc` as a link, and there the host's other folders exist only if the chart mounts them.
+pub fn ensure_whole_host(root: &Path) -> Result<()> {
+    let is_whole = fs::symlink_metadata(root.join("proc")).is_ok_and(|it| it.is_dir());
+    if is_whole || ["boot", "lib"].iter().any(|folder| root.join(folder).exists()) {
+        return Ok(());
+    }
+    ensure_visible(&root.join("usr"))
 }
 
 /// Where this process finds the host's `path`. An absolute link on the way stays under `root`.

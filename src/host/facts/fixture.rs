@@ -9,7 +9,7 @@ use std::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::snapshot::facts::{Fact, Part};
+use crate::snapshot::facts::{FEATURES_DIR, Fact, Part};
 
 pub const STATUS: &str = include_str!("tests/bootc-status.json");
 
@@ -69,9 +69,13 @@ impl Host {
         }
     }
 
+    pub fn read(&self, part: Part) -> anyhow::Result<Fact> {
+        super::read(part, self.root(), FEATURES_DIR.as_ref())
+    }
+
     #[track_caller]
     pub fn fact(&self, part: Part) -> Fact {
-        super::read(part, self.root()).unwrap()
+        self.read(part).unwrap()
     }
 
     /// Of a part that is read in full.
@@ -79,12 +83,12 @@ impl Host {
     pub fn value(&self, part: Part) -> Value {
         let fact = self.fact(part);
         assert_eq!(fact.problems, []);
-        fact.value
+        fact.to_json()
     }
 
     #[track_caller]
     pub fn why_unknown(&self, part: Part) -> String {
-        format!("{:#}", super::read(part, self.root()).unwrap_err())
+        format!("{:#}", self.read(part).unwrap_err())
     }
 }
 
@@ -101,6 +105,14 @@ pub fn machine() -> Host {
         let ids = [("vendor", vendor), ("class", class), ("device", "0x1234")];
         for (file, text) in ids.into_iter().chain([("numa_node", "1"), ("sriov_totalvfs", "8")]) {
             host.write(&format!("{device}/{file}"), text);
+        }
+        for file in [
+            "subsystem_vendor",
+            "subsystem_device",
+            "iommu_group/type",
+            "iommu/intel-iommu/version",
+        ] {
+            host.write(&format!("{device}/{file}"), "0x0001");
         }
         host.link(&format!("{device}/driver"), "../drivers/vfio-pci");
     }

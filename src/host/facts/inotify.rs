@@ -14,7 +14,7 @@ use nix::{
 };
 use tokio::net::unix::pipe::Receiver;
 
-use super::{files::locate, local::is_ignored};
+use super::files::locate;
 
 const NAMES: Mask = Mask::IN_CREATE.union(Mask::IN_DELETE).union(Mask::IN_MOVE);
 /// With `IN_EXCL_UNLINK`, which nix does not name, writes to a replaced file make no event.
@@ -27,9 +27,11 @@ pub struct FolderWatch {
     /// The same queue, as a pipe, because an `AsyncFd` cannot be made without `unsafe`.
     readiness: Receiver,
     root: PathBuf,
-    path: &'static Path,
+    path: PathBuf,
+    /// Tells by a file's name that its reader skips it.
+    is_ignored: fn(&str) -> bool,
     /// For each folder above `path`, the one entry in it that matters. None for `path` itself.
-    watches: BTreeMap<WatchDescriptor, Option<&'static Path>>,
+    watches: BTreeMap<WatchDescriptor, Option<PathBuf>>,
     /// The files that have been changed and not yet closed, and since when.
     pub unfinished: BTreeMap<String, Instant>,
 }
@@ -46,14 +48,15 @@ pub struct Changes {
 
 impl FolderWatch {
     /// It watches nothing before [`Self::renew`].
-    pub fn new(root: &Path, path: &'static str) -> io::Result<Self> {
+    pub fn new(root: &Path, path: &Path, is_ignored: fn(&str) -> bool) -> io::Result<Self> {
         let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
         let queue = inotify.as_fd().try_clone_to_owned()?;
         Ok(Self {
             inotify,
             readiness: Receiver::from_owned_fd_unchecked(queue)?,
             root: root.into(),
-            path: path.as_ref(),
+            path: path.into(),
+            is_ignored,
             watches: BTreeMap::new(),
             unfinished: BTreeMap::new(),
         })
@@ -67,7 +70,7 @@ impl FolderWatch {
             let Ok(folder) = locate(&self.root, &place) else { break };
             let writes = if next.is_none() { WRITES } else { Mask::empty() };
             match self.inotify.add_watch(&folder, NAMES | Mask::IN_ATTRIB | writes) {
-                Ok(watch) => watches.insert(watch, next),
+                Ok(watch) => watches.insert(watch, next.map(Path::to_owned)),
                 Err(Errno::ENOENT) => break,
                 Err(error) => return Err(error.into()),
             };
@@ -112,8 +115,8 @@ impl FolderWatch {
         match next {
             // The folder itself, or the link that the kubelet swaps to update a volume.
             _ if name.is_empty() || name == "..data" => changes.everything = true,
-            Some(next) => changes.everything |= *next == Path::new(&name),
-            None if is_ignored(&name) => {}
+            Some(next) => changes.everything |= next == Path::new(&name),
+            None if (self.is_ignored)(&name) => {}
             None => {
                 if mask.contains(Mask::IN_MODIFY) {
                     self.unfinished.entry(name.clone()).or_insert_with(Instant::now);

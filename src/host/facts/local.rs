@@ -12,7 +12,7 @@ use super::{
 use crate::model::{Problem, Reason};
 
 pub const FOLDER: &str = "etc/nodeward/facts.d";
-const BAD_FACTS: Reason = Reason::local("BadFacts");
+pub const BAD_FACTS: Reason = Reason::local("BadFacts");
 const MOST_FILES: usize = 64;
 const MOST_KIB: u64 = 16;
 const MOST_FACTS_IN_FILE: usize = 256;

@@ -3,13 +3,19 @@
 
 mod bootc;
 mod cpu;
+mod cpu_settings;
+mod cpuid;
 mod devices;
+pub mod feature_files;
 mod files;
 #[cfg(test)]
 pub mod fixture;
 pub mod inotify;
+mod kernel;
 pub mod local;
+mod memory;
 mod read_errors;
+mod sysfs_lists;
 mod system;
 #[cfg(test)]
 mod tests;
@@ -19,14 +25,14 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use self::read_errors::ReadErrors;
+use self::{cpuid::Processor, read_errors::ReadErrors, sysfs_lists::Backing};
 use crate::snapshot::{
     Boot,
     facts::{Fact, Part},
 };
 
 /// An error means that all of `part` is unknown. Hardware that is not there is an empty value.
-pub fn read(part: Part, root: &Path) -> Result<Fact> {
+pub fn read(part: Part, root: &Path, features_dir: &Path) -> Result<Fact> {
     let mut errors = ReadErrors::default();
     let value = match part {
         Part::Kernel => system::kernel(root),
@@ -40,6 +46,30 @@ pub fn read(part: Part, root: &Path) -> Result<Fact> {
         Part::BootId => system::boot_id(root),
         Part::Bootc => bootc::status(root),
         Part::Local => return Ok(local::merge(&local::load(root)?)),
+        Part::OsRelease => system::os_release(root),
+        Part::KernelConfig => return kernel::config(root).map(Fact::from),
+        Part::Modules => kernel::modules(root),
+        Part::BuiltinModules => kernel::builtin_modules(root),
+        Part::Selinux => kernel::selinux(root),
+        Part::Kvm => kernel::kvm(root),
+        Part::Cpuid => cpuid::read(root),
+        Part::CpuTopology => cpu_settings::topology(root),
+        Part::CpuPower => cpu_settings::power(root, &Processor::this(), &mut errors),
+        Part::CpuSecurity => cpu_settings::security(root, &Processor::this(), &mut errors),
+        Part::Rdt => cpu_settings::rdt(root, &Processor::this(), &mut errors),
+        Part::NumaNodes => memory::numa_nodes(root),
+        Part::HugePages => memory::huge_pages(root, &mut errors),
+        Part::Swap => memory::swap(root),
+        Part::Nvdimms => memory::nvdimms(root, &mut errors),
+        Part::Buses => sysfs_lists::buses(root),
+        Part::Usb => sysfs_lists::usb(root, &mut errors),
+        Part::BlockDevices => sysfs_lists::block_devices(root, &mut errors),
+        Part::Interfaces => sysfs_lists::interfaces(root, Backing::Device, &mut errors),
+        Part::VirtualInterfaces => sysfs_lists::interfaces(root, Backing::None, &mut errors),
+        Part::FeatureFiles => {
+            let files = feature_files::load(root, features_dir)?;
+            return Ok(feature_files::merge(&files, features_dir, jiff::Timestamp::now()).0);
+        }
     };
     let fact = errors.into_fact(part, value?);
     debug_assert!(

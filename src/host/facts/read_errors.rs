@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     model::Problem,
-    snapshot::facts::{Fact, HOST_UNREADABLE, Part, UNCERTAIN},
+    snapshot::facts::{ABSENT, Fact, HOST_UNREADABLE, Part, UNCERTAIN},
 };
 
 /// What has gone wrong so far in reading a part, or one device of it.
@@ -14,12 +14,31 @@ pub struct ReadErrors {
     /// Each names a file.
     causes: Vec<String>,
     is_uncertain: bool,
+    absent: Vec<&'static str>,
 }
 
 impl ReadErrors {
     /// For the value of a field. `None` means unknown.
     pub fn field<T>(&mut self, result: Result<T>) -> Option<T> {
         result.map_err(|error| self.causes.push(format!("{error:#}"))).ok()
+    }
+
+    /// For the field `name`, which is empty and counts as absent where the kernel has no value.
+    pub fn optional<T: Default>(
+        &mut self,
+        name: &'static str,
+        result: Result<Option<T>>,
+    ) -> Option<T> {
+        let value = self.field(result)?;
+        self.absent.extend(value.is_none().then_some(name));
+        Some(value.unwrap_or_default())
+    }
+
+    /// Gives `object` its list of the fields that are absent.
+    pub fn with_absent(&mut self, mut object: Value) -> Value {
+        self.absent.sort_unstable();
+        object[ABSENT] = std::mem::take(&mut self.absent).into();
+        object
     }
 
     /// For an attribute that decides whether a device belongs in its list at all.

@@ -6,9 +6,10 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{
-    files::{bounded, ensure_visible, field, found, optional, text},
+    files::{attribute, bounded, ensure_visible, field, found, optional, text},
     read_errors::ReadErrors,
 };
+use crate::snapshot::facts::DMI_FILES;
 
 const OS_RELEASE_KIB: u64 = 64;
 
@@ -43,14 +44,30 @@ pub fn boot_time(root: &Path) -> Option<jiff::Timestamp> {
     jiff::Timestamp::from_second(seconds.parse().ok()?).ok()
 }
 
-pub fn os(root: &Path) -> Result<Value> {
+fn os_release_file(root: &Path) -> Result<Option<String>> {
     let read = |path: &str| found(&root.join(path), bounded(root, path.as_ref(), OS_RELEASE_KIB));
     let bytes = match read("etc/os-release")? {
         None => read("usr/lib/os-release")?,
         bytes => bytes,
     };
-    let bytes = bytes.with_context(|| format!("{} has no etc/os-release", root.display()))?;
-    let file = String::from_utf8_lossy(&bytes);
+    Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into()))
+}
+
+/// Every line that gives a value. As in Node Feature Discovery, only the quotes at its ends go.
+pub fn os_release(root: &Path) -> Result<Value> {
+    let Some(file) = os_release_file(root)? else {
+        return ensure_visible(&root.join("etc")).map(|()| json!({}));
+    };
+    let is_key =
+        |key: &str| !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let lines = file.lines().filter_map(|line| line.split_once('='));
+    let lines = lines.filter(|(key, value)| is_key(key) && !value.is_empty());
+    Ok(lines.map(|(key, value)| (key, value.trim_matches(['"', '\'']))).collect())
+}
+
+pub fn os(root: &Path) -> Result<Value> {
+    let file = os_release_file(root)?;
+    let file = file.with_context(|| format!("{} has no etc/os-release", root.display()))?;
     let field = |name: &str| {
         let value = file.lines().rev().find_map(|l| l.trim().strip_prefix(name)?.strip_prefix('='));
         value.and_then(shlex::split).unwrap_or_default().join(" ")
@@ -76,13 +93,8 @@ pub fn memory_bytes(root: &Path) -> Result<Value> {
 pub fn dmi(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
     ensure_visible(&root.join("sys/class"))?;
     // The kernel makes no file for a string that the firmware lacks.
-    let mut field = |name: &str| errors.field(optional(&root.join("sys/class/dmi/id").join(name)));
-    Ok(json!({
-        "sysVendor": field("sys_vendor"),
-        "productName": field("product_name"),
-        "boardVendor": field("board_vendor"),
-        "boardName": field("board_name"),
-        "biosVendor": field("bios_vendor"),
-        "biosVersion": field("bios_version"),
-    }))
+    let folder = root.join("sys/class/dmi/id");
+    let read = |(field, file)| (field, errors.optional(field, attribute(&folder.join(file))));
+    let fields = Value::from_iter(DMI_FILES.map(read));
+    Ok(errors.with_absent(fields))
 }

@@ -1,5 +1,5 @@
-//! The kernel's announcements of devices and modules, which take no privilege to hear. One is only
-//! a reason to read sysfs again, so it does not matter who sent it.
+//! The kernel's announcements of devices, modules and links, which take no privilege to hear. One
+//! is only a reason to read sysfs again, so it does not matter who sent it.
 
 use std::{
     io::{self, ErrorKind},
@@ -15,20 +15,35 @@ use tokio::net::unix::pipe::Receiver;
 const KERNEL_GROUP: u32 = 1;
 /// Every pod that starts or stops makes some of these.
 const NOISE: [&str; 2] = ["DEVPATH=/devices/virtual/net/", "DEVPATH=/devices/virtual/block/"];
+/// The routing socket's group for network links. A change of state or of MTU makes no uevent.
+const LINK_GROUP: u32 = nix::libc::RTMGRP_LINK as u32;
+
+#[derive(Clone, Copy)]
+pub enum Topic {
+    /// Those of this subsystem, less the virtual ones that come and go with pods.
+    Devices(&'static str),
+    AnyDevices(&'static str),
+    /// Network links, less the veths that come and go with pods.
+    Links,
+    AnyLinks,
+}
 
 pub struct Uevents {
     /// Each read gives one message.
     socket: Receiver,
-    subsystem: &'static str,
+    topic: Topic,
 }
 
 impl Uevents {
-    pub fn new(subsystem: &'static str) -> io::Result<Self> {
+    pub fn new(topic: Topic) -> io::Result<Self> {
         let flags = SockFlag::SOCK_NONBLOCK | SockFlag::SOCK_CLOEXEC;
-        let protocol = SockProtocol::NetlinkKObjectUEvent;
+        let (protocol, group) = match topic {
+            Topic::Links | Topic::AnyLinks => (SockProtocol::NetlinkRoute, LINK_GROUP),
+            _ => (SockProtocol::NetlinkKObjectUEvent, KERNEL_GROUP),
+        };
         let socket = socket(AddressFamily::Netlink, SockType::Datagram, flags, protocol)?;
-        bind(socket.as_raw_fd(), &NetlinkAddr::new(0, KERNEL_GROUP))?;
-        Ok(Self { socket: Receiver::from_owned_fd_unchecked(socket)?, subsystem })
+        bind(socket.as_raw_fd(), &NetlinkAddr::new(0, group))?;
+        Ok(Self { socket: Receiver::from_owned_fd_unchecked(socket)?, topic })
     }
 
     pub async fn changed(&self) {
@@ -44,18 +59,29 @@ impl Uevents {
         while self.receive().is_ok() {}
     }
 
-    /// Takes one uevent, and says whether it concerns the subsystem.
+    /// Takes one message, and says whether it concerns the topic.
     fn receive(&self) -> io::Result<bool> {
         let mut message = [0; 4096];
         let length = self.socket.try_read(&mut message)?;
-        Ok(concerns(&String::from_utf8_lossy(&message[..length]), self.subsystem))
+        Ok(concerns(&message[..length], self.topic))
     }
 }
 
-fn concerns(message: &str, subsystem: &str) -> bool {
-    let fields = || message.split('\0');
-    fields().any(|field| field.strip_prefix("SUBSYSTEM=") == Some(subsystem))
-        && !fields().any(|field| NOISE.iter().any(|start| field.starts_with(start)))
+fn concerns(message: &[u8], topic: Topic) -> bool {
+    let text = String::from_utf8_lossy(message);
+    let fields = || text.split('\0');
+    let is_of = |subsystem| fields().any(|it| it.strip_prefix("SUBSYSTEM=") == Some(subsystem));
+    let is_noise = || fields().any(|field| NOISE.iter().any(|start| field.starts_with(start)));
+    match topic {
+        Topic::Devices(subsystem) => is_of(subsystem) && !is_noise(),
+        Topic::AnyDevices(subsystem) => is_of(subsystem),
+        Topic::Links => {
+            // The attribute that names a link's kind: its length, IFLA_INFO_KIND and the name.
+            let veth = [&9_u16.to_ne_bytes()[..], &1_u16.to_ne_bytes(), b"veth\0"].concat();
+            !message.windows(veth.len()).any(|bytes| bytes == veth)
+        }
+        Topic::AnyLinks => true,
+    }
 }
 
 #[test]
@@ -69,6 +95,7 @@ fn only_real_devices_of_the_subsystem_are_a_reason_to_read() {
         ("/devices/virtual/nvme-subsystem/nvme-subsys0/nvme0n1", "block", "block", true),
     ] {
         let message = format!("add@{path}\0ACTION=add\0DEVPATH={path}\0SUBSYSTEM={of}\0SEQNUM=7\0");
-        assert_eq!(concerns(&message, wanted), expected, "{path}");
+        assert_eq!(concerns(message.as_bytes(), Topic::Devices(wanted)), expected, "{path}");
+        assert_eq!(concerns(message.as_bytes(), Topic::AnyDevices(wanted)), of == wanted, "{path}");
     }
 }

@@ -221,7 +221,7 @@ impl<'a, 'v> Demand<'a, 'v> {
     fn fact(&self, part: Part, key: Option<&str>) -> Result<Value, Gap> {
         let Context { snapshot, host_root, .. } = *self.context;
         let cure = match snapshot.host(part) {
-            Some(fact) if fact.is_sure_of(key) => return Ok(fact.input.clone()),
+            Some(fact) if fact.is_sure_of(key) => return Ok(fact.input()),
             Some(fact) if let Some(cause) = fact.cause() => cause.to_owned(),
             None if snapshot.has_failed(&snapshot::Input::Host(host_root.into(), part)) => {
                 part.cure()

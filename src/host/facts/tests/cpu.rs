@@ -88,7 +88,7 @@ fn a_count_is_right_or_unknown_whichever_file_is_damaged() {
             let host = machine(X86, OLD_NAMES);
             files.split(' ').for_each(|file| host.damage(&format!("{CPUS}/{file}"), damage));
             let fact = host.fact(Part::Cpu);
-            assert_eq!(fact.value, without(&healthy, unknown), "{files}: {damage:?}");
+            assert_eq!(*fact.value, without(&healthy, unknown), "{files}: {damage:?}");
             assert_eq!(fact.problems.is_empty(), unknown.is_empty(), "{files}: {damage:?}");
         }
     }

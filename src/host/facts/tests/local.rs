@@ -8,11 +8,12 @@ use crate::host::facts::local::FOLDER;
 fn read(prepare: impl FnOnce(&Host)) -> (Value, String) {
     let host = Host::with(&[(&at("0-good"), "zone=a\n")]);
     prepare(&host);
-    let mut fact = host.fact(Part::Local);
+    let fact = host.fact(Part::Local);
     let messages: Vec<_> = fact.problems.iter().map(|p| p.message.clone()).collect();
     assert_eq!(fact.is_sure_of(None), messages.is_empty());
-    assert_eq!(fact.value.as_object_mut().unwrap().remove("zone"), Some(json!("a")));
-    (fact.value, messages.join("\n"))
+    let mut value = fact.to_json();
+    assert_eq!(value.as_object_mut().unwrap().remove("zone"), Some(json!("a")));
+    (value, messages.join("\n"))
 }
 
 fn at(name: &str) -> String {

@@ -22,7 +22,8 @@ fn a_damaged_attribute_is_left_out_and_named_and_the_rest_stands() {
             Part::Pci,
             GPU.into(),
             &[Unreadable],
-            "vendor device class numaNode sriovTotalVfs driver",
+            "vendor device class numaNode sriovTotalVfs driver subsystemVendor subsystemDevice \
+             iommuGroupType intelIommuVersion",
             false,
         ),
         (Part::Disks, sda("removable"), all, "removable", false),
@@ -45,7 +46,7 @@ fn a_damaged_attribute_is_left_out_and_named_and_the_rest_stands() {
             }
             host.damage(&file, damage);
             let fact = host.fact(part);
-            assert_eq!(fact.value, expected, "{file}: {damage:?}");
+            assert_eq!(*fact.value, expected, "{file}: {damage:?}");
             let [problem] = &fact.problems[..] else { panic!("{file}: {:?}", fact.problems) };
             assert!(problem.message.contains(&file), "{}", problem.message);
         }
@@ -66,7 +67,8 @@ fn an_expression_has_the_healthy_hosts_answer_or_none() {
     let inputs = || {
         let parts = [Part::Pci, Part::Disks, Part::Dmi];
         let mut inputs = Inputs::default();
-        inputs.set(Input::Host, expr::Value::map(parts.map(|it| (it.name(), host.fact(it).input))));
+        inputs
+            .set(Input::Host, expr::Value::map(parts.map(|it| (it.name(), host.fact(it).input()))));
         inputs
     };
     let healthy = inputs();

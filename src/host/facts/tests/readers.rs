@@ -1,11 +1,13 @@
 use serde_json::json;
 
 use super::*;
+use crate::snapshot::facts::DMI_FILES;
 
 #[test]
 fn a_host_out_of_sight_is_unknown_in_every_part() {
     let host = Host::with(&[]);
-    for part in Part::ALL {
+    // The processor is asked directly.
+    for part in Part::ALL.into_iter().filter(|&part| part != Part::Cpuid) {
         assert!(host.why_unknown(part).contains(host.root().to_str().unwrap()), "{part}");
     }
 }
@@ -17,13 +19,14 @@ fn hardware_that_is_not_there_is_empty() {
         assert_eq!(host.value(part), json!([]), "{part}");
     }
     assert_eq!(host.value(Part::Local), json!({}));
-    let mut dmi = json!({"sysVendor": "", "productName": "", "boardVendor": "", "boardName": "",
-        "biosVendor": "", "biosVersion": ""});
+    let mut dmi = Value::from_iter(DMI_FILES.map(|(field, _)| (field, "")));
+    dmi["absent"] = json!(DMI_FILES.map(|(field, _)| field));
     assert_eq!(host.value(Part::Dmi), dmi);
 
     host.write("sys/class/dmi/id/sys_vendor", b"Acme\xae  \n");
     host.write("sys/class/dmi/id/product_serial", "private\n");
     dmi["sysVendor"] = json!("Acme\u{fffd}");
+    dmi["absent"].as_array_mut().unwrap().retain(|field| field != "sysVendor");
     assert_eq!(host.value(Part::Dmi), dmi);
 }
 
@@ -78,11 +81,24 @@ fn pci_ids_are_spelt_as_node_feature_discovery_spells_them() {
     host.write(&at("0000:3b:00.0", "sriov_totalvfs"), "16\n");
     host.link(&at("0000:3b:00.0", "driver"), "../../drivers/vfio-pci");
     host.link("sys/bus/pci/devices/0000:02:00.0", "unplugged");
-    let device = |address, driver, node, vfs| {
-        json!({"address": address, "vendor": "10de", "device": "0a2b", "class": "0302",
-            "driver": driver, "numaNode": node, "sriovTotalVfs": vfs})
-    };
-    let expected = [device("0000:01:00.0", "", -1, 0), device("0000:3b:00.0", "vfio-pci", 1, 16)];
+    let absent = [
+        "intelIommuVersion",
+        "iommuGroupType",
+        "sriovTotalVfs",
+        "subsystemDevice",
+        "subsystemVendor",
+    ];
+    let plain = json!({"address": "0000:01:00.0", "vendor": "10de", "device": "0a2b",
+        "class": "0302", "driver": "", "numaNode": -1, "sriovTotalVfs": 0, "subsystemVendor": "",
+        "subsystemDevice": "", "iommuGroupType": "", "intelIommuVersion": "", "absent": absent});
+    host.write(&at("0000:3b:00.0", "subsystem_vendor"), "0x1028\n");
+    host.write(&at("0000:3b:00.0", "subsystem_device"), "0x16c1\n");
+    host.write(&at("0000:3b:00.0", "iommu_group/type"), "DMA-FQ\n");
+    let full = json!({"address": "0000:3b:00.0", "vendor": "10de", "device": "0a2b",
+        "class": "0302", "driver": "vfio-pci", "numaNode": 1, "sriovTotalVfs": 16,
+        "subsystemVendor": "1028", "subsystemDevice": "16c1", "iommuGroupType": "DMA-FQ",
+        "intelIommuVersion": "", "absent": ["intelIommuVersion"]});
+    let expected = [plain, full];
     assert_eq!(host.value(Part::Pci), json!(expected));
 }
 

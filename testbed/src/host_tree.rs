@@ -1,0 +1,57 @@
+//! Builds a made-up host in a folder, to serve as an agent's `hostRoot`.
+
+use std::{fs, io::Write, os::unix::fs::symlink, path::PathBuf};
+
+use anyhow::{Context, Result};
+use flate2::{Compression, write::GzEncoder};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::upstream;
+
+/// `host` is like a line of Node Feature Discovery's `hosts.jsonl`. It may have `files` and `gzip`,
+/// from a path to its text; `links`, from a path to its target; and `dirs`, a list of paths.
+pub fn build_host(host: &Value) -> Result<TempDir> {
+    let root = tempfile::tempdir()?;
+    let place = |path: &str| -> Result<PathBuf> {
+        let path = root.path().join(path);
+        fs::create_dir_all(path.parent().context("a path is empty")?)?;
+        Ok(path)
+    };
+    let entries = |key| {
+        let entries = host[key].as_object().into_iter().flatten();
+        entries.map(|(path, text)| (path, text.as_str().unwrap_or_default()))
+    };
+    for path in host["dirs"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+        fs::create_dir_all(root.path().join(path))?;
+    }
+    for (path, text) in entries("files") {
+        fs::write(place(path)?, text)?;
+    }
+    for (path, text) in entries("gzip") {
+        let mut file = GzEncoder::new(fs::File::create(place(path)?)?, Compression::fast());
+        file.write_all(text.as_bytes())?;
+        file.finish()?;
+    }
+    for (path, target) in entries("links") {
+        symlink(target, place(path)?).with_context(|| path.clone())?;
+    }
+    Ok(root)
+}
+
+/// The lines of one of Node Feature Discovery's recordings, such as `cases.jsonl`. There are none
+/// without `UPSTREAM_DIR`.
+pub fn nfd_recordings(file: &str) -> Result<Vec<Value>> {
+    let Some(path) = upstream().map(|folder| folder.join("nfd").join(file)) else {
+        eprintln!("note: Node Feature Discovery's recordings are run only with UPSTREAM_DIR");
+        return Ok(Vec::new());
+    };
+    let text = fs::read_to_string(&path).with_context(|| path.display().to_string())?;
+    text.lines().map(|line| Ok(line.parse()?)).collect()
+}
+
+/// Builds the host of this name in `hosts.jsonl`.
+pub fn recorded_host(name: &str) -> Result<TempDir> {
+    let host = nfd_recordings("hosts.jsonl")?.into_iter().find(|host| host["name"] == name);
+    build_host(&host.with_context(|| format!("no host {name} is recorded"))?)
+}
