@@ -51,11 +51,19 @@ policies: {}
 
 facts:
   # Mounts, read-only, what a policy's `host` input is read from: /sys, /etc/os-release,
-  # /run/nodeward and hostDir. Without it the pod knows only kernel, memoryBytes and bootId.
+  # /run/nodeward and hostDir. Without it the pod knows only kernel, modules, cpuid, memoryBytes,
+  # swap and bootId.
   enabled: false
   # The host's folder that has facts.d in it. The kubelet makes it, so choose another where /etc
   # is read-only, as on Talos.
   hostDir: /etc/nodeward
+  # Mounts, read-only, what Node Feature Discovery reads: /sys, /etc/os-release, kernelDirs and
+  # config.featuresDir. kernelConfig, builtinModules and featureFiles need it. The nfd source
+  # turns it on by itself.
+  extended: false
+  # Where the kernel's configuration and its list of built-in modules are. The kubelet makes one
+  # that is missing, so leave out any that a host with a read-only root lacks.
+  kernelDirs: [/boot, /lib, /usr]
 
 policy:
   # Lets policies read `metrics` from the custom metrics API. config.metrics.url needs no such grant.

@@ -5,7 +5,11 @@
 {{- $secret := include "nodeward.managementSecret" . }}
 {{- $nvidia := .Values.config.sources.nvidia }}
 {{- $facts := .Values.facts.enabled }}
-{{- $sys := or $facts $devices (and (ne $nvidia.mode "disabled") (eq $nvidia.detect "pci")) }}
+{{- /* After `helm upgrade --reuse-values`, the values of a later release may be absent. */}}
+{{- $extended := or .Values.facts.extended (ne (dig "nfd" "mode" "disabled" .Values.config.sources) "disabled") }}
+{{- $kernelDirs := dig "kernelDirs" (list "/boot" "/lib" "/usr") .Values.facts }}
+{{- $featuresDir := .Values.config.featuresDir | default "/etc/kubernetes/node-feature-discovery/features.d" }}
+{{- $sys := or $facts $extended $devices (and (ne $nvidia.mode "disabled") (eq $nvidia.detect "pci")) }}
 {{- $checksum := dict "nodeward.dev/config-checksum" (include "nodeward.config" . | sha256sum) }}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -132,8 +136,16 @@ spec:
             {{- if $sys }}
             - {name: sys, mountPath: /host/sys, readOnly: true}
             {{- end }}
-            {{- if $facts }}
+            {{- if or $facts $extended }}
             - {name: os-release, mountPath: /host/etc/os-release, readOnly: true}
+            {{- end }}
+            {{- if $extended }}
+            {{- range $place, $path := $kernelDirs }}
+            - {name: kernel-{{ $place }}, mountPath: {{ print "/host" $path | quote }}, readOnly: true}
+            {{- end }}
+            - {name: features, mountPath: {{ print "/host" $featuresDir | quote }}, readOnly: true}
+            {{- end }}
+            {{- if $facts }}
             - {name: local-facts, mountPath: /host/etc/nodeward, readOnly: true}
             - {name: bootc-status, mountPath: /host/run/nodeward, readOnly: true}
             {{- end }}
@@ -162,10 +174,21 @@ spec:
         - name: sys
           hostPath: {path: /sys, type: Directory}
         {{- end }}
-        {{- if $facts }}
+        {{- if or $facts $extended }}
         {{- /* Not all of /etc and /run, which have the kubelet's key and the runtime's socket. */}}
         - name: os-release
           hostPath: {path: /etc/os-release, type: File}
+        {{- end }}
+        {{- if $extended }}
+        {{- /* Whole, because the kubelet cannot make a missing /usr/src in a read-only /usr. */}}
+        {{- range $place, $path := $kernelDirs }}
+        - name: kernel-{{ $place }}
+          hostPath: {path: {{ $path | quote }}, type: DirectoryOrCreate}
+        {{- end }}
+        - name: features
+          hostPath: {path: {{ $featuresDir | quote }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- if $facts }}
         - name: local-facts
           hostPath: {path: {{ .Values.facts.hostDir | quote }}, type: DirectoryOrCreate}
         - name: bootc-status

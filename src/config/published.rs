@@ -47,6 +47,9 @@ impl Config {
                 regex_lite::RegexBuilder::new(pattern).size_limit(each).build()?;
             }
         }
+        if let Some(pattern) = agent["sources"]["nfd"]["worker"]["labelWhiteList"].as_str() {
+            regex_lite::RegexBuilder::new(pattern).size_limit(MOST_PATTERN_BYTES).build()?;
+        }
         let (guard, node_status) =
             (Guard::deserialize(&agent["guard"])?, agent["nodeStatus"] == true);
         confined(guard, node_status, Sources::deserialize(&agent["sources"])?)

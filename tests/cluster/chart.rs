@@ -179,6 +179,25 @@ fn facts_add_only_narrow_read_only_mounts() {
 }
 
 #[test]
+fn extended_facts_mount_only_folders_that_a_host_has_or_the_kubelet_makes() {
+    let features = "/etc/kubernetes/node-feature-discovery/features.d";
+    for (values, folders) in [
+        ("facts: {extended: true}", &["/boot", "/lib", "/usr", features][..]),
+        (
+            "facts: {extended: true, kernelDirs: [/usr/lib]}, config: {featuresDir: /var/features}",
+            &["/usr/lib", "/var/features"],
+        ),
+    ] {
+        let pod = &template(&format!("{{{values}, journal: {{enabled: false}}}}"))["spec"];
+        let paths = ["/sys", "/etc/os-release"].iter().chain(folders);
+        assert_eq!(host_mounts(pod), Vec::from_iter(paths.map(|it| format!("{it}:/host{it}:ro"))));
+        let volumes = pod["volumes"].as_array().unwrap().iter();
+        let made = volumes.filter(|it| it["hostPath"]["type"] == "DirectoryOrCreate");
+        assert_eq!(made.count(), folders.len());
+    }
+}
+
+#[test]
 fn mounts_and_privilege_follow_the_sources() {
     let state = "/var/lib/nodeward:/var/lib/nodeward";
     let devices = ["/sys:/host/sys:ro", state, "/dev:/host/dev"];

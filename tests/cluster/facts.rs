@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::{
     commands::{Ran, offline},
-    support::NODEWARD,
+    conditions::write,
+    support::{Cluster, NODEWARD},
 };
 
 /// How many members `host` has.
@@ -77,18 +78,25 @@ fn the_disks_agree_with_lsblk() {
 #[test]
 fn every_part_is_known_documented_and_the_same_at_the_next_reading() {
     let status = include_str!("../../src/host/facts/tests/bootc-status.json");
-    let files = [("etc/os-release", "ID=debian"), ("run/nodeward/bootc.json", status)];
+    let files =
+        [("etc/os-release", "ID=debian"), ("run/nodeward/bootc.json", status), ("usr/lib/a", "")];
     let [first, second] = [&[][..], &["-o", "json"]].map(|args| {
         let ran = facts(&["sys", "proc"], &files, args).ok();
         assert_eq!(ran.errors, "");
         let mut host = ran.json();
         // A virtual machine's balloon moves it, which is why the agent does not poll it.
         host["memoryBytes"] = json!(0);
+        // Other tests make loop devices and links, and on a hybrid processor the cores differ.
+        for pointer in ["/blockDevices", "/virtualInterfaces", "/cpuid/flags"] {
+            *host.pointer_mut(pointer).unwrap() = json!([]);
+        }
         host
     });
     assert_eq!((first.as_object().unwrap().len(), &first), (PARTS, &second));
     let page = include_str!("../../docs/reference/facts.md");
     for (part, value) in first.as_object().unwrap() {
+        let value =
+            if ["kernelConfig", "osRelease"].contains(&&**part) { &Value::Null } else { value };
         let fields = value.get(0).unwrap_or(value).as_object().into_iter().flat_map(|o| o.keys());
         for name in fields.chain([part]) {
             assert!(page.contains(&format!("`{name}`")), "{part}: {name}");
@@ -99,8 +107,11 @@ fn every_part_is_known_documented_and_the_same_at_the_next_reading() {
 #[test]
 fn an_unknown_part_is_left_out_with_a_warning_that_says_what_to_enable() {
     let ran = facts(&[], &[("etc/nodeward/facts.d/site", "rack=r1\nrow\n")], &[]).ok();
-    assert_eq!(ran.json(), json!({"incomplete": ["local"], "local": {"rack": "r1"}}));
-    assert_eq!(ran.errors.lines().filter(|line| line.starts_with("warning: ")).count(), PARTS);
+    let mut host = ran.json();
+    let asked_directly = host.as_object_mut().unwrap().remove("cpuid").iter().count();
+    assert_eq!(host, json!({"incomplete": ["local"], "local": {"rack": "r1"}, "osRelease": {}}));
+    let warnings = ran.errors.lines().filter(|line| line.starts_with("warning: ")).count();
+    assert_eq!(warnings, PARTS - 1 - asked_directly);
     ran.says("host.disks is unknown: ")
         .says("Make hostRoot show the host's /sys: in the chart, set facts.enabled.")
         .says("/etc/nodeward/facts.d/site, line 2: it has no `=`.");
@@ -125,4 +136,45 @@ fn plan_takes_a_field_that_facts_could_not_read_as_unknown() {
     plan("host.pci[0].vendor").says("+ label k=10de");
     let held = plan("host.pci[0].?class.orValue('none')");
     assert!(!held.says("`class` of 0000:3b:00.0 in host.pci is not known").out.contains("+ label"));
+}
+
+#[test]
+fn a_policy_reads_what_node_feature_discovery_sees_and_the_inventory_keeps_its_secrets() {
+    let usb = |file: &str| format!("sys/bus/usb/devices/1-1/{file}");
+    let host = testbed::build_host(&json!({
+        "files": {
+            "proc/sys/kernel/osrelease": "6.12.0", "sys/class/net/lo/mtu": "65536",
+            usb("idVendor"): "0403", usb("idProduct"): "6001", usb("bDeviceClass"): "ff",
+            usb("serial"): "hunter2",
+        },
+        "gzip": {"proc/config.gz": "CONFIG_HZ=1000\n"},
+    }))
+    .unwrap();
+    let cluster = Cluster::new();
+    cluster.install_inventories();
+    cluster.register("a", "{}", "[]");
+    cluster.policy(
+        "p",
+        r#"{allNodes: true, when: "host.usb.exists(d, d.serial == 'hunter2')", labelsFrom: {
+            hz: host.kernelConfig.HZ, rack: "host.featureFiles.labels.?rack.orValue('none')"}}"#,
+    );
+    let config =
+        json!({"hostRoot": host.path(), "featuresDir": "/var/features", "inventory": true});
+    let _agent = cluster.run("a", &config.to_string());
+    cluster.await_label("a", "hz", Some("1000"));
+    write(host.path(), "var/features/site", "rack=r1\n");
+    cluster.await_label("a", "rack", Some("r1"));
+
+    let inventory = cluster.await_inventory("a", |_| true);
+    let published = &inventory["spec"]["host"];
+    assert_eq!(published["usb"][0]["vendor"], "0403");
+    assert!(!inventory.to_string().contains("hunter2"), "{inventory}");
+    for part in ["kernelConfig", "virtualInterfaces", "interfaces"] {
+        assert_eq!(published.get(part), None, "{part}");
+    }
+    // A preview must not take the serial number for empty, and foresee that the labels go.
+    let plan = cluster.nodeward("plan");
+    assert!(!plan.out.contains("- label"), "{}", plan.out);
+    let listed = cluster.nodeward("facts -o name --where host.usb[0].?serial.orValue('')==''");
+    assert_eq!(listed.ok().says("Unknown on a").out, "");
 }

@@ -72,7 +72,7 @@ fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
         pods.iter().for_each(|pod| cluster.await_log(pod, &address));
         let facts = cluster.facts(&pods[0]);
         let known: Vec<_> = facts.as_object().unwrap().keys().collect();
-        assert_eq!(known, ["bootId", "bootc", "kernel", "memoryBytes"]);
+        assert_eq!(known, ["bootId", "bootc", "cpuid", "kernel", "memoryBytes", "modules", "swap"]);
         api.create(&workload()).unwrap();
         let pod = || api.get("/api/v1/namespaces/default/pods/workload").unwrap();
         until("the workload is found unschedulable", || {
@@ -119,10 +119,11 @@ fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
         let before = (NODES.map(|node| cluster.keys(node)), cluster.writes());
         assert!(before.1.iter().all(|&writes| writes > 0));
         // These nodes' /etc is read-only.
-        let facts = json!({"enabled": true, "hostDir": "/var/lib/site"});
+        let facts = json!({"enabled": true, "extended": true, "hostDir": "/var/lib/site"});
         // A name shows that the image, which has no C library, can resolve one.
         let by_name = json!({"host": "localhost", "port": 443});
-        let config = json!({"sources": held, "log": {"level": "debug"}});
+        let config =
+            json!({"sources": held, "log": {"level": "debug"}, "featuresDir": "/var/lib/features"});
         let rolled = cluster.release_with(config, facts, by_name);
         cluster.await_log(&rolled[0], "https://localhost");
         assert!(rolled.len() == 2 && rolled.iter().all(|pod| !pods.contains(pod)), "{rolled:?}");

@@ -41,7 +41,7 @@ pub fn output(command: &mut Command) -> String {
 /// Of a host that has [`BOOTC_STATUS`] and a rack. Its hardware is what root sees of this machine.
 #[track_caller]
 pub fn assert_knows_every_part(facts: &Value) {
-    assert_eq!(facts.as_object().unwrap().len(), 11, "{facts}");
+    assert_eq!(facts.as_object().unwrap().len(), 32, "{facts}");
     assert_eq!(facts["local"], json!({"rack": "r1"}));
     assert_eq!(facts["bootc"]["booted"]["version"], "10.1");
     assert_ne!(facts["os"]["id"], "");
@@ -54,7 +54,7 @@ pub fn assert_knows_every_part(facts: &Value) {
         command.env("NODEWARD_HOST_ROOT", root.path()).args(["facts", "--config=/dev/null"]),
     );
     let ours: Value = ours.parse().unwrap();
-    for part in ["cpu", "dmi", "pci", "disks", "nics"] {
+    for part in ["cpu", "dmi", "pci", "disks", "nics", "cpuid", "cpuTopology", "usb", "numaNodes"] {
         assert_eq!(facts[part], ours[part], "{part}");
     }
 }

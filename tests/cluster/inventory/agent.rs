@@ -2,6 +2,15 @@ use testbed::{free_port, http_get, sample};
 
 use super::*;
 
+/// Whether `later` has all of `earlier`, with perhaps more fields, and more items at a list's end.
+fn includes(later: &Value, earlier: &Value) -> bool {
+    match earlier {
+        Value::Object(fields) => fields.iter().all(|(name, it)| includes(&later[name], it)),
+        Value::Array(items) => items.iter().enumerate().all(|(n, it)| includes(&later[n], it)),
+        _ => later == earlier,
+    }
+}
+
 #[test]
 fn an_inventory_follows_its_host_and_its_node_and_disturbs_no_pass() {
     let (cluster, (host, mut config), port) = (Cluster::new(), host(), free_port());
@@ -13,10 +22,12 @@ fn an_inventory_follows_its_host_and_its_node_and_disturbs_no_pass() {
     cluster.install_inventories();
     let first = cluster.await_inventory("a", |_| true);
     let sample_of_a = inventory_of(&cluster.node("a"));
-    for field in ["/metadata/ownerReferences", "/spec/host", "/spec/incomplete", "/spec/unreadable"]
-    {
+    for field in ["/metadata/ownerReferences", "/spec/incomplete"] {
         assert_eq!(first.pointer(field), sample_of_a.pointer(field), "{field}");
     }
+    // The fixture is the first release's, which knew fewer parts and fields.
+    assert!(includes(&first["spec"]["host"], &sample_of_a["spec"]["host"]), "{first}");
+    assert!(includes(&first["spec"]["unreadable"], &sample_of_a["spec"]["unreadable"]), "{first}");
 
     let later = json!({"later": 1, "host": {"tpm": 2}, "agent": {"later": 3}});
     cluster.api.patch(&path("a"), &json!({"spec": later})).unwrap();

@@ -132,10 +132,19 @@ mod x86 {
         let names = recorded["features"]["flags"]["cpu.cpuid"]["elements"].as_object().unwrap();
         let known = upstream_names("x86").unwrap();
         assert!(names.keys().all(|name| known.contains(name)));
-        if ["cpu family", "model", "flags"].iter().any(|&it| recorded["cpuinfo"][it] != line(it)) {
+        // Virtual machines on one kind of processor differ in the mitigations that they are shown.
+        let mitigations =
+            [("IBPB", "ibpb"), ("IBRS", "ibrs"), ("SPEC_CTRL_SSBD", "ssbd"), ("STIBP", "stibp")];
+        let hidden = Vec::from_iter(mitigations.iter().filter(|it| !flags.contains(it.1)));
+        let recorded_flags = recorded["cpuinfo"]["flags"].as_str().unwrap().split(' ');
+        let shown = recorded_flags.filter(|flag| hidden.iter().all(|it| it.1 != *flag));
+        if ["cpu family", "model"].iter().any(|&it| recorded["cpuinfo"][it] != line(it))
+            || flags != shown.collect()
+        {
             return eprintln!("note: this is not the processor that was recorded");
         }
-        assert_eq!(json!(it.flags), json!(Vec::from_iter(names.keys())));
+        let expected = names.keys().filter(|name| hidden.iter().all(|it| it.0 != *name));
+        assert_eq!(json!(it.flags), json!(Vec::from_iter(expected)));
         let model = &recorded["features"]["attributes"]["cpu.model"]["elements"];
         assert_eq!([&model["vendor_id"], &model["hypervisor"]], [it.vendor, &it.hypervisor]);
     }
