@@ -8,6 +8,7 @@ mod flood;
 mod footprint;
 mod herd;
 mod mixes;
+mod nfd;
 mod planner;
 mod plot;
 mod publisher;
@@ -42,6 +43,8 @@ enum Benchmark {
     Herd,
     /// One idle agent
     Footprint,
+    /// One agent with all vendors' NodeFeatureRules. It needs UPSTREAM_DIR
+    Nfd,
     /// Many policies, conditional ones and hostile ones
     Planner,
     /// 2,000 costly policies on a crowded Node
@@ -69,6 +72,7 @@ fn main() -> Result<()> {
                 nodes.iter().filter(|&&size| size > 1).try_for_each(|&size| herd::run(size))
             }
             Benchmark::Footprint => footprint::run(),
+            Benchmark::Nfd => nfd::run(),
             Benchmark::Planner => planner::run(),
             Benchmark::Flood => flood::run(mixes),
             Benchmark::Commands => commands::run(),

@@ -53,11 +53,8 @@ fn start(policies: &[Value]) -> Result<(Agent, u16, ControlPlane, tempfile::Temp
     Ok((plane.agent("n", &config)?, port, plane, root))
 }
 
-/// A pass after a heartbeat, by the agent's own histogram, and an edit from end to end.
-fn passes(what: &str, policies: &[Value]) -> Result<()> {
-    let (agent, port, plane, _root) = start(policies)?;
-    let labels = plane.api.node("n")?["metadata"]["labels"].to_string();
-    anyhow::ensure!(labels.matches(scene::PREFIX).count() == policies.len(), "{}", agent.log());
+/// How long the agent of the Node `n`, which listens on `port`, plans after each of some heartbeats.
+pub fn heartbeats(plane: &ControlPlane, port: u16) -> Result<Samples> {
     let read = |series| sample(port, series)?.context("no such series");
     let mut conditions = scene::node("n", "")["status"]["conditions"].take();
     let mut times = Samples::default();
@@ -71,6 +68,15 @@ fn passes(what: &str, policies: &[Value]) -> Result<()> {
         until("it has made a pass", || Ok(read("plan_seconds_count")? > count))?;
         times.add((read("plan_seconds_sum")? - sum) * 1000.0);
     }
+    Ok(times)
+}
+
+/// A pass after a heartbeat, by the agent's own histogram, and an edit from end to end.
+fn passes(what: &str, policies: &[Value]) -> Result<()> {
+    let (agent, port, plane, _root) = start(policies)?;
+    let labels = plane.api.node("n")?["metadata"]["labels"].to_string();
+    anyhow::ensure!(labels.matches(scene::PREFIX).count() == policies.len(), "{}", agent.log());
+    let times = heartbeats(&plane, port)?;
     let (stopwatch, mut edits) = (Stopwatch::new(&plane.api)?, Samples::default());
     for value in (0..15).map(|n| format!("v{n}")) {
         let edit = || plane.api.apply_object(&policy("p0", &value));

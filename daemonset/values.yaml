@@ -43,6 +43,13 @@ config:
       wipe:
         # Any entry turns on device access.
         allow: []
+    # In place of Node Feature Discovery's worker and master. It mounts what its facts need, and
+    # frees feature.node.kubernetes.io and profile.node.kubernetes.io. Extended resources also
+    # need nodeStatus, and the options of NFD's worker go under `worker`.
+    nfd:
+      mode: disabled
+      defaultLabels: true
+      taints: false
 
 # NodePolicies, each a name and its spec, such as
 #   fast-storage: {allNodes: true, labels: {example.com/storage: fast}}

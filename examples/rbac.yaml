@@ -26,6 +26,8 @@ rules:
       - clusterpolicies.nvidia.com
       - gpuclusters.nvidia.com
       - lvmvolumegroups.lvm.topolvm.io
+      - nodefeaturerules.nfd.k8s-sigs.io
+      - nodefeatures.nfd.k8s-sigs.io
     verbs: [list, watch]
   # On owners, patch is only for the cleanup finalizer.
   - apiGroups: [nodeward.dev]
@@ -72,6 +74,10 @@ rules:
   # For a policy that reads csiDrivers.
   - apiGroups: [storage.k8s.io]
     resources: [csinodes]
+    verbs: [list, watch]
+  # For nfd.
+  - apiGroups: [nfd.k8s-sigs.io]
+    resources: [nodefeaturerules, nodefeatures]
     verbs: [list, watch]
   # For lvms. The first can be a Role in the operator's namespace.
   - apiGroups: [lvm.topolvm.io]

@@ -46,6 +46,9 @@ variables:
         && (key.matches('(?i)^node-role[.]kubernetes[.]io/')
           ? key.matches('(?i)/(control-plane|master)$')
           : !key.matches('(?i)^(readiness[.]k8s|(ignore|startup|status)-taint[.]cluster-autoscaler[.]kubernetes)[.]io/'))
+        {{- if ne (dig "nfd" "mode" "disabled" .Values.config.sources) "disabled" }}
+        && !key.matches('(?i)^([^/]*[.])?(feature|profile)[.]node[.]kubernetes[.]io/')
+        {{- end }}
         && !{{ include "nodeward.admission.globs" $guard.allow }})
 validations:
   {{- include "nodeward.admission.validations" . | nindent 2 }}

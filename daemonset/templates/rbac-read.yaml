@@ -12,6 +12,7 @@
 {{- if $on.tas }}{{ $_ := set $owners "telemetry.intel.com" (list "taspolicies") }}{{ end }}
 {{- if $on.nvidia }}{{ $_ := set $owners "nvidia.com" (list "clusterpolicies" "gpuclusters") }}{{ end }}
 {{- if $on.lvms }}{{ $_ := set $owners "lvm.topolvm.io" (list "lvmvolumegroups") }}{{ end }}
+{{- if $on.nfd }}{{ $_ := set $owners "nfd.k8s-sigs.io" (list "nodefeaturerules" "nodefeatures") }}{{ end }}
 
 {{- $crds := list }}
 {{- range $group, $resources := $owners }}

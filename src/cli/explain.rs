@@ -102,6 +102,7 @@ fn whole_node(explanation: &Explanation) -> Page {
     page.gap();
     let rows = explanation.keys.iter().map(|story| {
         let owners = if story.owners.is_empty() { "-".into() } else { story.owners.join(", ") };
+        let owners = story.origin.iter().fold(owners, |owners, it| format!("{owners} ({it})"));
         let value = story.value.as_deref().map_or("<absent>".into(), excerpt);
         (PLAIN, [story.key.to_string(), value, owners, before(story).unwrap_or_default()])
     });
@@ -129,6 +130,7 @@ fn one_key(explanation: &Explanation, name: &str) -> Page {
         } else {
             page.line(STRONG, &format!("Node/{node} has no {}.", story.key));
         }
+        page.lines(PLAIN, "  ", story.origin.iter().map(|it| format!("It comes from the {it}.")));
         page.lines(PLAIN, "  ", before(story).map(|value| format!("Before, it was {value}.")));
         page.lines(PLAIN, "  ", &story.reasons);
     }

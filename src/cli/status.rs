@@ -84,7 +84,7 @@ impl StatusCommand {
         let (started, mut last) = (Instant::now(), None);
         inquiry.follow(|status| last.replace(status).is_some()).await?;
         let Some(mut status) = last else { bail!("the Nodes were not listed") };
-        let is_found = |name: &&OwnerName| status.owners.iter().any(|it| name.is(&it.owner));
+        let is_found = |name: &&OwnerName| status.owners.iter().any(|it| name.leads_to(&it.owner));
         if let Some(name) = owners.iter().find(|name| !is_found(name)) {
             ensure!(
                 status.nodes > 0,

@@ -16,6 +16,7 @@ use crate::{
     fleet::count,
     manifests::{self, Document, Finding},
     sources::{
+        nfd,
         policy::validate::{is_meant, validate},
         schema::check::Flaw,
     },
@@ -44,12 +45,19 @@ pub struct Validate {
 pub struct Checked {
     pub valid: bool,
     pub policies: usize,
+    /// NodeFeatureRule and NodeFeature objects.
+    #[serde(rename = "nfdObjects", skip_serializing_if = "is_zero")]
+    pub nfd_objects: usize,
     pub errors: Vec<Finding>,
     pub warnings: Vec<Finding>,
     pub skipped: Vec<Finding>,
     /// The keys that the guard forbids, which are errors or warnings in the end.
     #[serde(skip)]
     guarded: Vec<Finding>,
+}
+
+fn is_zero(number: &usize) -> bool {
+    *number == 0
 }
 
 impl Validate {
@@ -62,7 +70,7 @@ impl Validate {
             anyhow::Ok(Config::default())
         })?;
         let (_, others) = checked.read(&[self.paths, self.files].concat(), &config);
-        for document in others {
+        for document in others.into_iter().filter(|it| !nfd::validate::is_meant(&it.value)) {
             let finding = |why| document.finding(Flaw::new("", why));
             match config::check_document(&document.value) {
                 Some(flaws) => checked.errors.extend(flaws.into_iter().map(finding)),
@@ -118,6 +126,9 @@ impl Checked {
             self.warnings.extend(verdict.warnings.into_iter().map(|flaw| policy.finding(flaw)));
         }
         self.policies = policies.len();
+        for document in others.iter().filter(|it| nfd::validate::is_meant(&it.value)) {
+            self.check_nfd(document, config);
+        }
         // A manifest that lacks its kind may be a policy, and kubectl would refuse it too.
         let (bare, others): (Vec<_>, Vec<_>) = others.into_iter().partition(|document| {
             document.text("kind").is_empty() && !document.value["spec"].is_null()
@@ -125,6 +136,20 @@ impl Checked {
         self.errors
             .extend(bare.iter().map(|bare| bare.finding(Flaw::new("kind", "it is required"))));
         (policies.into_iter().map(|policy| policy.value).collect(), others)
+    }
+
+    /// Unless the source is known to be on, the object may be for NFD itself, which has its own limits.
+    fn check_nfd(&mut self, document: &Document, config: &Config) {
+        let found = nfd::validate::validate(&document.value, &config.full_guard());
+        let findings = |flaws: Vec<Flaw>| flaws.into_iter().map(|flaw| document.finding(flaw));
+        self.nfd_objects += 1;
+        self.warnings.extend(findings(found.warnings));
+        if config.sources.nfd.is_on() {
+            self.errors.extend(findings(found.errors));
+            self.guarded.extend(findings(found.guarded));
+        } else {
+            self.warnings.extend(findings(found.errors));
+        }
     }
 }
 
@@ -145,7 +170,13 @@ fn text(checked: &Checked) -> Page {
     page.lines(BAD, "error: ", &checked.errors);
     let (number, errors) = (checked.policies, count(checked.errors.len(), "error"));
     let noun = if number == 1 { "policy" } else { "policies" };
-    let total = format!("Checked the configuration and {number} {noun}: {errors}.");
+    let total = match checked.nfd_objects {
+        0 => format!("Checked the configuration and {number} {noun}: {errors}."),
+        more => format!(
+            "Checked the configuration, {number} {noun} and {}: {errors}.",
+            count(more, "NFD object")
+        ),
+    };
     page.line(if checked.valid { GOOD } else { BAD }, &total);
     page
 }

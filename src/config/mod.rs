@@ -100,7 +100,9 @@ impl Config {
 
     /// The section `guard`, with what other settings allow.
     pub fn full_guard(&self) -> Guard {
-        Guard { allow_status: self.node_status, ..self.guard.clone() }
+        let sources = self.sources.enabled(false);
+        let free_domains = sources.iter().flat_map(|it| it.source.domains()).copied().collect();
+        Guard { allow_status: self.node_status, free_domains, ..self.guard.clone() }
     }
 
     pub fn context<'a>(&'a self, node_name: &'a str, snapshot: &'a Snapshot) -> Context<'a> {

@@ -23,9 +23,14 @@ impl Config {
         let kubeconfig = &mut sources.cluster_api.kubeconfig;
         *kubeconfig = kubeconfig.as_ref().map(|_| WITHHELD.into());
         let mut whole = json!({"version": version, "guard": self.guard, "sources": sources});
-        // It is left out while it is off, so that an upgrade rewrites no inventory for it.
+        // These two are left out while they are off, so that an upgrade rewrites no inventory for them.
         if self.node_status {
             whole["nodeStatus"] = true.into();
+        }
+        if let Some(sources) =
+            whole["sources"].as_object_mut().filter(|_| !self.sources.nfd.is_on())
+        {
+            sources.remove("nfd");
         }
         match whole.to_string().len() <= MOST_AGENT_BYTES {
             true => whole,

@@ -26,14 +26,14 @@ impl Budget {
     }
 
     /// Pays for work that is about to be done. After one refusal nothing is left.
-    pub(super) fn spend(&mut self, steps: usize) -> Result<(), Fault> {
+    pub fn spend(&mut self, steps: usize) -> Result<(), Fault> {
         let left = self.left.checked_sub(steps);
         self.left = left.unwrap_or(0);
         if left.is_some() { Ok(()) } else { Err(Fault::OverBudget) }
     }
 
     /// For reading or writing this many bytes.
-    pub(super) fn text(&mut self, bytes: usize) -> Result<(), Fault> {
+    pub fn text(&mut self, bytes: usize) -> Result<(), Fault> {
         self.spend(bytes / BYTES_A_STEP)
     }
 

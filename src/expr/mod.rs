@@ -34,18 +34,15 @@ mod value;
 pub use self::{
     budget::{BYTES_A_STEP, Budget, STEPS},
     check::{Findings, Shapes, Use},
-    error::{Error, unknown},
+    error::{Error, Fault, quoted, unknown},
     input::{Input, Inputs, Value},
     meter::Meter,
     paths::Path,
+    pattern::Pattern,
     terms::Term,
     types::{Spelling, Type},
 };
-use self::{
-    error::{Failure, Fault},
-    tree::Node,
-    value::Val,
-};
+use self::{error::Failure, tree::Node, value::Val};
 
 pub const MOST_BYTES: usize = 2048;
 /// Of a result that is shown. The largest input that people look at, a host's devices, fits.

@@ -73,6 +73,14 @@ impl Pattern {
         Ok(found)
     }
 
+    /// `with` may name groups, as `$1` or `${name}`.
+    pub fn replace(&self, text: &str, with: &str, budget: &mut Budget) -> Result<String, Fault> {
+        let found = self.find(text, usize::MAX, budget)?;
+        // No group is longer than its match, and matches do not overlap.
+        budget.text(found.len() * with.len() + (1 + with.matches('$').count()) * text.len())?;
+        Ok(self.regex.replace_all(text, with).into_owned())
+    }
+
     fn pay(&self, bytes: usize, budget: &mut Budget) -> Result<(), Fault> {
         budget.spend(self.states.saturating_mul(bytes + 1) / VISITS_A_STEP)
     }

@@ -143,7 +143,8 @@ impl Cleanup<'_> {
 
     /// What an agent would do if every owner were deleted.
     fn plan(&self, node: &Node, one_patch: bool) -> Result<Plan> {
-        let plan = plan::cleanup(node, &self.config.guard, self.orphan, one_patch, Instant::now());
+        let plan =
+            plan::cleanup(node, &self.config.full_guard(), self.orphan, one_patch, Instant::now());
         match plan.standstill {
             Some(Standstill::Paused) => bail!("it is paused; remove its {}", bookkeeping::paused()),
             Some(_) => bail!("its ledger is of a newer release; run that release's cleanup"),

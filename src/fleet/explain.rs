@@ -42,6 +42,9 @@ pub struct KeyStory {
     pub key: Key,
     pub value: Option<String>,
     pub owners: Vec<String>,
+    /// What gives it, if its owner merges several objects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
     /// The field manager of a key that is not ours.
     pub manager: Option<String>,
     pub before: Option<String>,
@@ -155,6 +158,7 @@ fn story(at: &Forecast, key: &Key) -> KeyStory {
         manager: manager.filter(|_| owners.is_empty() && value.is_some()).map(str::to_owned),
         before: earlier.map(|earlier| earlier.value.clone()),
         restore: earlier.is_some_and(|earlier| earlier.restore),
+        origin: at.origins.get(key).cloned(),
         owners,
         reasons,
     }

@@ -1,6 +1,9 @@
 //! Runs the agent's own sources and planner for any node, from outside it.
 
-use std::{collections::BTreeSet, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
 use anyhow::{Context as _, Result};
 
@@ -11,7 +14,7 @@ use super::{
 use crate::{
     cluster::{Cluster, Detail, Selection},
     config::Config,
-    model::{HoldReason, Node, Owner, OwnerId, Taints, Verdict, bookkeeping},
+    model::{HoldReason, Key, Node, Owner, OwnerId, Taints, Verdict, bookkeeping},
     plan::{self, Ledger, Lister, Listing, Memory, NodeView, Plan, Purpose, Report, Situation},
     snapshot::{self, Answer, Input, Snapshot, Watched, facts::Part},
     sources::policy::trial::{Trial, Tried},
@@ -43,6 +46,8 @@ pub struct Forecast {
     pub plan: Plan,
     /// For each owner that names the key and does not claim it here, a sentence on why not.
     pub why_unclaimed: Vec<String>,
+    /// For the keys of a merged owner, what gives each. It is only filled in for a single node.
+    pub origins: BTreeMap<Key, String>,
     pub tried: Option<Tried>,
     /// Whether there may be owners that were not seen.
     pub lacks_owners: bool,
@@ -123,7 +128,12 @@ impl<'a> Forecaster<'a> {
             self.foreign.extend((*reason == HoldReason::NotEnforced).then(|| id.clone()));
             self.unknown.extend(reason.lacks_an_answer().then(|| id.clone()));
         }
+        let (context, mut origins) = (choice.config.context(name, &self.snapshot), BTreeMap::new());
+        for enabled in choice.config.sources.enforcing().iter().filter(|_| self.objects.narrow) {
+            origins.append(&mut enabled.source.origins(&context));
+        }
         Ok(Forecast {
+            origins,
             name: name.to_owned(),
             why_unclaimed,
             tried,
@@ -235,7 +245,7 @@ impl<'a> Forecaster<'a> {
         let list = move |view: &NodeView<'_>| {
             let mut report = (source.list)(view);
             if let Report::Listed(listing) = &mut report {
-                self.fill_in(listing, ledger, &kinds);
+                self.fill_in(listing, view.node(), ledger, &kinds);
             }
             report
         };
@@ -244,7 +254,7 @@ impl<'a> Forecaster<'a> {
 
     /// Without a cluster, the files are all that is known. An owner in them is taken to be the
     /// ledger's owner of that name, and one that only the ledger names is held, as it may exist.
-    fn fill_in(&self, listing: &mut Listing, ledger: &Ledger, kinds: &[String]) {
+    fn fill_in(&self, listing: &mut Listing, node: &Node, ledger: &Ledger, kinds: &[String]) {
         for Owner { id, revision, .. } in &mut listing.owners {
             let recorded = ledger.owners.get(id).and_then(|entry| entry.uid.as_ref());
             if let (Some(revision), Some(uid)) = (revision, recorded) {
@@ -254,6 +264,7 @@ impl<'a> Forecaster<'a> {
         let Proposal { deleted, prune, .. } = self.objects.proposal;
         if !prune {
             listing.leftovers.clear();
+            listing.owners.iter_mut().for_each(|owner| keep_what_others_gave(owner, node, ledger));
             let given: BTreeSet<_> = listing.owners.iter().map(|owner| owner.id.clone()).collect();
             let others = BTreeSet::from_iter(ledger.mentioned()).into_iter().filter(|id| {
                 kinds.iter().any(|kind| kind == id.kind())
@@ -306,6 +317,18 @@ impl<'a> Forecaster<'a> {
             ),
         };
         BTreeSet::from_iter(owners.map(OwnerId::kind)).into_iter().map(note).collect()
+    }
+}
+
+/// A merged owner's keys may come from objects that no file has.
+fn keep_what_others_gave(owner: &mut Owner, node: &Node, ledger: &Ledger) {
+    let (true, Verdict::Claims(claim)) = (owner.id.is_merged(), &mut owner.verdict) else { return };
+    let claim = std::sync::Arc::make_mut(claim);
+    claim.sweeps.clear();
+    for (key, _) in ledger.owners.get(&owner.id).into_iter().flat_map(|entry| entry.records()) {
+        if let Some(value) = node.get(key).filter(|_| !claim.keys.contains_key(key)) {
+            claim.adopt(key.clone(), value);
+        }
     }
 }
 

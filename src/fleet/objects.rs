@@ -61,6 +61,16 @@ impl OwnerName {
         self.0.eq_ignore_ascii_case(owner)
     }
 
+    /// The same, or `owner` is merged from objects such as this one.
+    pub fn leads_to(&self, owner: &str) -> bool {
+        let merges = |kind: &str| {
+            let mut sources = Sources::default().kinds_by_source().into_iter();
+            let kinds = sources.find(|kinds| kinds.iter().any(|it| it.kind == kind));
+            kinds.into_iter().flatten().any(|it| self.is_of_kind(it.kind))
+        };
+        self.is(owner) || owner.strip_suffix("/*").is_some_and(merges)
+    }
+
     pub fn is_of_kind(&self, kind: &str) -> bool {
         self.0.split('/').next().is_some_and(|own| own.eq_ignore_ascii_case(kind))
     }

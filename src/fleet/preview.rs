@@ -135,6 +135,14 @@ impl Collector {
             self.has_unknown_effects |= !plan.changes.is_empty() && !ledger.owners.contains_key(id);
             is_uncertain = true;
         }
+        let claims = plan.owners.all().filter_map(|owner| owner.verdict.ungated().claim());
+        for id in claims.flat_map(|claim| claim.undecided.iter().flatten()) {
+            self.leave_out(format!(
+                "Some of what {id} wants is unknown here, so those keys count as they are"
+            ));
+            *self.unknown.entry(id.clone()).or_default() += 1;
+            is_uncertain = true;
+        }
         self.summary.uncertain_nodes += usize::from(is_uncertain);
     }
 
@@ -270,7 +278,10 @@ impl Collector {
     /// All but those of taints.
     fn hazards(&self, changed: &BTreeSet<OwnerId>) -> BTreeSet<Hazard> {
         let removes = |change: &Change| change.to.is_none() && change.action != Action::Lift;
-        let is_changed = |id: &OwnerId| changed.contains(id);
+        let is_changed = |id: &OwnerId| match id.is_merged() {
+            true => changed.iter().any(|object| id.stands_for(object)),
+            false => changed.contains(id),
+        };
         let all = [
             (Hazard::Removals, self.groups.keys().flatten().any(removes)),
             (

@@ -90,7 +90,7 @@ pub struct Question<'a> {
 
 impl Question<'_> {
     pub fn is_about(&self, id: &OwnerId) -> bool {
-        self.owners.is_empty() || self.owners.iter().any(|name| name.names(id))
+        self.owners.is_empty() || self.owners.iter().any(|name| name.leads_to(&id.to_string()))
     }
 
     pub fn is_current(&self, owner: &OwnerStatus) -> bool {

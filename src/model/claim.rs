@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Key, Problem};
+use super::{Key, OwnerId, Problem};
 
 /// How a claim treats a key that was there first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +76,9 @@ pub struct Claim {
     pub provisional: bool,
     /// Keys to take off the node when the owner first comes to it, unless another claims them.
     pub sweeps: BTreeSet<Key>,
+    /// Set if an input has no answer, and the claim leaves what depends on that as it is. It has the
+    /// merged objects whose wishes are therefore not all known.
+    pub undecided: Option<BTreeSet<OwnerId>>,
 }
 
 /// When a start-up taint is put back after its lift, and how.

@@ -23,6 +23,21 @@ impl OwnerId {
         Self("".into())
     }
 
+    /// The one owner of a source whose objects are merged. No object can have its name.
+    pub fn merged(group: &str, kind: &str) -> Self {
+        Self::new(group, kind, None, "*")
+    }
+
+    pub fn is_merged(&self) -> bool {
+        self.0.ends_with("/*")
+    }
+
+    /// Whether this is `object`, or the merged owner of its API group.
+    pub fn stands_for(&self, object: &Self) -> bool {
+        let [own, other] = [self, object].map(|id| id.kind().split_once('.').map(|it| it.1));
+        self == object || self.is_merged() && own == other
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -86,6 +86,7 @@ impl<'a> Doubts<'a> {
                     Some(owners) => owners.into_iter().find_map(unknown),
                     None => source.kinds[0].split('.').next().map(|it| Cause::Source(it.into())),
                 };
+                let unknown = unknown.or(scope.undecided.clone().map(Cause::Owner));
                 suspects.push(Suspect { scope, source: Some(place), unknown, doubt: None });
             }
             suspects.extend(deleted.into_iter().filter_map(|scope| {

@@ -91,7 +91,9 @@ impl Gated {
     /// Whether every source has listed, and can say what each of its owners wants.
     pub fn is_complete(&self) -> bool {
         let mut reasons = self.all().filter_map(|owner| owner.verdict.ungated().hold_reason());
-        self.unlisted.is_empty() && !reasons.any(HoldReason::lacks_an_answer)
+        self.unlisted.is_empty()
+            && !reasons.any(HoldReason::lacks_an_answer)
+            && self.claims().all(|(_, claim)| claim.undecided.is_none())
     }
 
     /// Whether the plan follows what this owner wants now, or its deletion.
@@ -289,9 +291,15 @@ impl Gates<'_> {
 
     fn sweep_gate(&self, gated: &mut Gated) {
         let Sweeps { due, postponed } = sweeps::find(self.situation, self.ledger, gated);
-        gated.leftovers.extend(due.into_iter().map(|(key, id)| {
-            (key, (format!("{id} adopts it, and its `when` is false"), Vec::new()))
-        }));
+        for (key, id) in due {
+            let why = match gated.get(&id).and_then(Owner::claim).is_some_and(|claim| claim.idle) {
+                true => format!("{id} adopts it, and its `when` is false"),
+                false => {
+                    format!("{id} takes over from the controller that set it, and does not want it")
+                }
+            };
+            gated.leftovers.insert(key, (why, Vec::new()));
+        }
         for id in postponed {
             let Some(owner) = gated.owners.get_mut(&id) else { continue };
             let taints = owner.claim().map(|claim| claim.startup_taints.clone());

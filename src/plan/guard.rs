@@ -14,6 +14,9 @@ pub struct Guard {
     /// The setting `nodeStatus`, which stands outside the guard's own section.
     #[serde(skip)]
     pub allow_status: bool,
+    /// Those of the enabled sources. Each is free, with its subdomains, unless `deny` lists the key.
+    #[serde(skip)]
+    pub free_domains: Vec<&'static str>,
 }
 
 /// Why a key may not be written. Each completes a sentence that ends in "but".
@@ -59,7 +62,9 @@ impl Guard {
         if lists(&self.deny) {
             return Err(Veto::Denied);
         }
-        if is_reserved(&name) && !lists(&self.allow) {
+        let domain = name.split('/').next().unwrap_or_default();
+        let is_freed = || self.free_domains.iter().any(|free| syntax::is_within(domain, free));
+        if is_reserved(&name) && !lists(&self.allow) && !is_freed() {
             return Err(Veto::Reserved);
         }
         match value {

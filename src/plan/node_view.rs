@@ -147,6 +147,14 @@ impl<'a> NodeView<'a> {
         *common.entry(key.clone()).or_insert(self.decide_without(owner, key))
     }
 
+    /// The value that an owner which `is_meant` claims for `key`, if the guard lets it.
+    pub fn claimed(&self, key: &Key, is_meant: impl Fn(&OwnerId) -> bool) -> Option<&'a str> {
+        // This notes that the answer depends on the key, so that a claim on it makes another round.
+        self.common.borrow_mut().entry(key.clone()).or_insert_with(|| self.seen_by_others(key));
+        let stakes = self.index.state(key).stakes;
+        stakes.into_iter().find(|stake| is_meant(&stake.owner.id))?.wish?.value()
+    }
+
     /// `key` as the owners with no stake in it see it.
     pub fn seen_by_others(&self, key: &Key) -> Option<&'a str> {
         self.effort.add(1);

@@ -24,6 +24,8 @@ pub struct Scope<'a> {
     pub owner: Option<OwnerId>,
     /// When the owner was deleted, if this is its scope should it be made again as it was.
     pub deleted: Option<Instant>,
+    /// An owner that has a claim, but has had to leave the keys of this scope as they are.
+    pub undecided: Option<OwnerId>,
     /// Whether it could name this start-up taint.
     pub names: Box<dyn Fn(&Key) -> bool + 'a>,
     /// What it could make of this key. It is told whether the Node lacks the key.
@@ -64,6 +66,7 @@ impl Default for Scope<'_> {
         Self {
             owner: None,
             deleted: None,
+            undecided: None,
             names: Box::new(|_| false),
             claims: Box::new(|_, _| None),
             kinds: Vec::new(),

@@ -32,7 +32,9 @@ pub fn find(situation: &Situation<'_>, ledger: &Ledger, gated: &Gated) -> Sweeps
         let own = BTreeSet::from_iter(scopes.iter().filter_map(|scope| scope.owner.clone()));
         for scope in scopes {
             let covered = scope.covered(source, gated, |id| own.contains(id));
-            if covered.is_none_or(|owners| owners.into_iter().any(hides_its_claim)) {
+            if scope.undecided.is_some()
+                || covered.is_none_or(|owners| owners.into_iter().any(hides_its_claim))
+            {
                 unknown.push(scope);
             } else if scope.owner.is_some() {
                 known.push(scope);

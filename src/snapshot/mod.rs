@@ -4,6 +4,7 @@
 mod boot;
 mod chore;
 mod deleted;
+mod derived;
 pub mod facts;
 pub mod finalizer;
 pub mod inventory;
@@ -34,6 +35,7 @@ pub use self::{
 };
 use self::{
     deleted::Deleted,
+    derived::Derived,
     facts::{Fact, Part},
     metrics::Reading,
 };
@@ -102,8 +104,6 @@ pub struct Snapshot {
     answers: BTreeMap<Input, Option<Answer>>,
     /// Made when an expression first reads it, and shared by all until the Node changes.
     node_status: OnceCell<NodeStatus>,
-    /// See [`Self::derive_from_host`].
-    derived_from_host: RefCell<Option<Box<dyn Any + Send>>>,
     /// The inputs that the last plan needed for the owners that select the node, and those that
     /// the plan that is being made has needed so far.
     requested: BTreeSet<Request>,
@@ -111,6 +111,7 @@ pub struct Snapshot {
     shared_values: RefCell<Vec<expr::Value>>,
     /// With the sum of their lengths.
     shared_texts: RefCell<(BTreeSet<Arc<str>>, usize)>,
+    derived: Derived,
     pub boot: Boot,
     pub deleted: Deleted,
 }
@@ -198,6 +199,16 @@ impl Snapshot {
         shared.into()
     }
 
+    /// What `make` gives, which must depend on nothing but the answers to `inputs`. It is kept
+    /// until one of those changes.
+    pub fn derive<T: Any + Send + Sync>(
+        &self,
+        inputs: Vec<Input>,
+        make: impl FnOnce() -> T,
+    ) -> Arc<T> {
+        self.derived.get_or_make(inputs, make)
+    }
+
     pub fn answer(&self, input: &Input) -> Option<&Answer> {
         self.answers.get(input)?.as_ref()
     }
@@ -254,19 +265,6 @@ impl Snapshot {
             (Input::Host(_, its), Some(Answer::Host(fact))) if *its == part => Some(fact),
             _ => None,
         })
-    }
-
-    /// What `derive` makes of the host's facts. It is kept until one of them or `key` changes, or
-    /// another is derived.
-    pub fn derive_from_host<K, T>(&self, key: K, derive: impl FnOnce(&K) -> T) -> Arc<T>
-    where
-        K: PartialEq + Send + 'static,
-        T: Send + Sync + 'static,
-    {
-        let kept = self.derived_from_host.take().and_then(|it| it.downcast::<(K, Arc<T>)>().ok());
-        let value = kept.filter(|it| it.0 == key).map_or_else(|| derive(&key).into(), |it| it.1);
-        self.derived_from_host.replace(Some(Box::new((key, Arc::clone(&value)))));
-        value
     }
 
     /// The Node, if it is known, exists and can be read, for a caller that outlasts this borrow.
@@ -332,6 +330,7 @@ impl Snapshot {
     }
 
     pub fn remove(&mut self, input: &Input, meta: &Meta, now: Instant) {
+        self.touch(input);
         if let Some(Some(Answer::Objects(objects))) = self.answers.get_mut(input) {
             let old = objects.remove(&meta.place());
             self.note_deletion(input, old, now);
@@ -348,18 +347,14 @@ impl Snapshot {
 
     pub fn retain(&mut self, mut keep: impl FnMut(&Input) -> bool) {
         for (input, _) in self.answers.extract_if(.., |input, _| !keep(input)) {
-            if matches!(input, Input::Host(..)) {
-                self.derived_from_host.take();
-            }
+            self.derived.forget(&input);
         }
     }
 
     fn touch(&mut self, input: &Input) {
+        self.derived.forget(input);
         if matches!(input, Input::Objects(query) if query.reads::<Node>()) {
             self.node_status.take();
-        }
-        if matches!(input, Input::Host(..)) {
-            self.derived_from_host.take();
         }
     }
 }

@@ -70,6 +70,8 @@ pub struct Query {
     /// A field and the value that it must have.
     pub field: Option<(&'static str, String)>,
     pub label: Option<(&'static str, String)>,
+    /// Whether `label` tells one node's objects from the others'.
+    is_label_own: bool,
     wanted: Option<String>,
     reader: Reader,
 }
@@ -90,6 +92,7 @@ impl Query {
             namespace: None,
             field: None,
             label: None,
+            is_label_own: false,
             wanted: None,
             reader,
         }
@@ -116,6 +119,11 @@ impl Query {
 
     pub fn with_label(self, key: &'static str, value: &str) -> Self {
         Self { label: Some((key, value.to_owned())), ..self }
+    }
+
+    /// For a label whose value differs from node to node.
+    pub fn with_own_label(self, key: &'static str, value: &str) -> Self {
+        Self { is_label_own: true, ..self.with_label(key, value) }
     }
 
     pub fn within(self, cluster: Option<PathBuf>, namespace: Option<&str>) -> Self {
@@ -158,12 +166,16 @@ impl Query {
 
     /// Whether it is the same for every node.
     pub fn is_shared(&self) -> bool {
-        self.field.is_none() && self.wanted.is_none()
+        self.field.is_none() && self.wanted.is_none() && !self.is_label_own
     }
 
     /// The query that answers this one and all like it, and the handle under which
     /// [`Self::index`] files this one's part. With `narrow` the server still selects by field.
     pub fn widen(&self, narrow: bool) -> (Self, Option<String>) {
+        if let Some((_, value)) = self.label.as_ref().filter(|_| self.is_label_own) {
+            let label = self.label.clone().filter(|_| narrow);
+            return (Self { label, ..self.clone() }, Some(value.clone()));
+        }
         let handle = self.wanted.clone().or(self.field.clone().map(|(_, value)| value));
         // What is left still tells this list from one that is filed in another way.
         let wanted = handle.as_ref().map(|_| self.field.as_ref().map_or("", |f| f.0).to_owned());
@@ -173,6 +185,10 @@ impl Query {
     /// An object under each handle by which a query like this one would find it.
     pub fn index(&self, meta: &Meta, json: &str) -> Vec<(Option<String>, Stored)> {
         let handles = match (&self.wanted, &self.field) {
+            _ if self.is_label_own => {
+                let key = self.label.as_ref().map_or("", |(key, _)| key);
+                Vec::from_iter(label_of(json, key).map(Some))
+            }
             (Some(_), _) => (self.reader.ids)(json).into_iter().map(Some).collect(),
             (None, Some(("metadata.name", _))) => vec![Some(meta.name.to_string())],
             (None, Some((field, _))) => {
@@ -185,6 +201,15 @@ impl Query {
         let stored = Stored { meta: meta.clone(), body: (self.reader.parse)(json) };
         handles.into_iter().map(|handle| (handle, stored.clone())).collect()
     }
+}
+
+/// Passes over the rest of the object, which may be large.
+fn label_of(json: &str, key: &str) -> Option<String> {
+    #[derive(serde::Deserialize)]
+    struct Envelope {
+        metadata: serde_json::Value,
+    }
+    Some(read::<Envelope>(json).ok()?.metadata["labels"][key].as_str()?.to_owned())
 }
 
 impl fmt::Display for Query {

@@ -38,6 +38,8 @@ pub struct Fixture<S> {
     /// A metric that is not here cannot be fetched.
     pub metrics: BTreeMap<String, Reading>,
     pub host: BTreeMap<Part, Fact>,
+    /// These have failed. Any other that is not in `host` has no answer yet.
+    pub unreadable_facts: Vec<Part>,
     pub chore_results: Vec<ChoreResult>,
     /// What the last pass read each time that changed, and what it read in the end.
     pub asked: BTreeSet<Input>,
@@ -59,6 +61,7 @@ impl<S: Source> Fixture<S> {
             unreadable: Vec::new(),
             metrics: BTreeMap::new(),
             host: BTreeMap::new(),
+            unreadable_facts: Vec::new(),
             chore_results: Vec::new(),
             asked: BTreeSet::new(),
             inputs: BTreeSet::new(),
@@ -142,6 +145,7 @@ impl<S: Source> Fixture<S> {
             Input::Objects(query) => {
                 (!self.unreadable.contains(&query.kind())).then(|| list(query, objects))
             }
+            Input::Host(_, part) if self.unreadable_facts.contains(part) => Some(Answer::Failure),
             Input::Host(_, part) => self.host.get(part).cloned().map(Answer::Host),
             Input::Metrics(query) => {
                 let reading = |name: &String| Some((name.clone(), self.metrics.get(name)?.clone()));

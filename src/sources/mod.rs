@@ -13,12 +13,16 @@ pub mod schema;
 mod selector;
 pub mod tas;
 
-use std::{cmp::Reverse, collections::BTreeSet, path::Path};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{Node, Owner, OwnerId, Rank, Verdict, settings::SourceMode},
+    model::{Key, Node, Owner, OwnerId, Rank, Verdict, settings::SourceMode},
     plan::{Lister, NodeView, Report, Scope, Scopes},
     snapshot::{Chores, Input, Meta, Resource, Snapshot, facts::Part, metrics},
 };
@@ -46,6 +50,7 @@ register! {
     cluster_api as "clusterApi": cluster_api::ClusterApi,
     nvidia as "nvidia": nvidia::Nvidia,
     lvms as "lvms": lvms::Lvms,
+    nfd as "nfd": nfd::Nfd,
 }
 
 pub trait Source {
@@ -74,6 +79,17 @@ pub trait Source {
     /// For each owner that could have a say on a key called `name` but has none here, a sentence
     /// on the first thing in its way.
     fn why_unclaimed(&self, context: &Context<'_>, view: &NodeView<'_>, name: &str) -> Vec<String>;
+
+    /// For an owner that merges several objects, which of them each key comes from. Each
+    /// completes "It comes from the".
+    fn origins(&self, _: &Context<'_>) -> BTreeMap<Key, String> {
+        BTreeMap::new()
+    }
+
+    /// The domains under `kubernetes.io` that are its system's, and that the guard frees for it.
+    fn domains(&self) -> &'static [&'static str] {
+        &[]
+    }
 
     /// For an owner of its own whose claim is idle, a sentence on what makes its condition false.
     fn why_idle(&self, _: &Context<'_>, _: &NodeView<'_>, _: &OwnerId) -> Option<String> {

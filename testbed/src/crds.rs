@@ -2,6 +2,7 @@
 //! otherwise the least that serves the same kinds.
 
 use std::{
+    collections::BTreeMap,
     env, fs,
     path::{Path, PathBuf},
 };
@@ -51,8 +52,14 @@ pub fn minimal_crd(group: &str, version: &str, kind: &str, scope: &str) -> Value
 }
 
 impl ControlPlane {
-    /// Installs the CRDs of `bootc`, `tas`, `nvidia` or `lvms`.
+    /// Installs the CRDs of `bootc`, `tas`, `nvidia`, `lvms` or `nfd`.
     pub fn install(&self, project: &str) -> Result<()> {
+        if project == "nfd" {
+            let kinds = [("NodeFeatureRule", "Cluster"), ("NodeFeature", "Namespaced")];
+            let crds =
+                kinds.map(|(kind, scope)| minimal_crd("nfd.k8s-sigs.io", "v1alpha1", kind, scope));
+            return self.install_crds(project, crds.into_iter(), None);
+        }
         let (group, scope, kinds): (_, _, &[_]) = match project {
             "bootc" => (
                 "node.bootc.dev",
@@ -113,4 +120,30 @@ impl ControlPlane {
         }
         Ok(())
     }
+}
+
+/// The NodeFeatureRules in these folders of `nfd`, by file and then by name. None without
+/// `UPSTREAM_DIR`. The recordings were made without the rules that depend on the processor, and
+/// `as_recorded` leaves those out.
+pub fn nfd_rule_files(folders: &[&str], as_recorded: bool) -> Result<BTreeMap<String, Vec<Value>>> {
+    let mut found = BTreeMap::new();
+    let Some(root) = upstream().map(|root| root.join("nfd")) else { return Ok(found) };
+    let left_out: Value = fs::read_to_string(root.join("cpu-dependent.json"))?.parse()?;
+    for folder in folders {
+        for path in files(&root.join(folder))? {
+            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            if !name.ends_with(".yaml") {
+                continue;
+            }
+            let mut objects: Vec<Value> = serde_saphyr::from_multiple(&fs::read_to_string(&path)?)?;
+            objects.retain(|object| object["kind"] == "NodeFeatureRule");
+            objects.sort_by_key(|object| object["metadata"]["name"].as_str().map(str::to_owned));
+            let names = left_out["rules"][&name].as_array().filter(|_| as_recorded);
+            for rules in objects.iter_mut().filter_map(|it| it["spec"]["rules"].as_array_mut()) {
+                rules.retain(|rule| names.is_none_or(|names| !names.contains(&rule["name"])));
+            }
+            found.insert(name, objects);
+        }
+    }
+    Ok(found)
 }

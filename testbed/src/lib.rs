@@ -45,7 +45,7 @@ pub use self::{
     booted::Booted,
     control_plane::ControlPlane,
     controllers::Controllers,
-    crds::{files, minimal_crd, upstream, upstream_texts},
+    crds::{files, minimal_crd, nfd_rule_files, upstream, upstream_texts},
     distribution::other_distribution,
     exporter::Exporter,
     first_release::FirstRelease,

@@ -139,6 +139,15 @@ Addition {
             allNodes: true, labelsFrom: {example.com/csi-drivers: size(csiDrivers)}}}",
     witness: "label:example.com/csi-drivers",
     value: "0",
+},
+// The second rule fails, so the ledger also has a problem whose key is no valid one.
+Addition {
+    chart_values: "config: {sources: {nfd: {mode: enforce, defaultLabels: false}}}",
+    owners: "{apiVersion: nfd.k8s-sigs.io/v1alpha1, kind: NodeFeatureRule, metadata: {name: r}, spec: {rules: [
+            {name: a, labels: {example.com/rule: '@system.name.nodename'}},
+            {name: b, labelsTemplate: example.com/b, matchFeatures: [{feature: system.name}]}]}}",
+    witness: "label:example.com/rule",
+    value: NODE,
 }];
 
 /// The Node's keys other than bookkeeping, as the ledger spells them, and under `problem:OWNER`
@@ -249,7 +258,7 @@ fn an_upgrade_a_rollback_and_another_upgrade_write_no_node_and_lose_no_key() {
     let Some(first) = FirstRelease::find().unwrap() else { return };
     let first_binary = first.binary().unwrap();
     let (cluster, host) = (Cluster::bare(), Host::new());
-    for project in ["bootc", "tas", "nvidia", "lvms"] {
+    for project in ["bootc", "tas", "nvidia", "lvms", "nfd"] {
         cluster.install(project).unwrap();
     }
     cluster.install_cluster_api("v1beta2").unwrap();

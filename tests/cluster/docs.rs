@@ -81,7 +81,7 @@ fn assert_applied(owner: &Value, node: &Value) {
 #[test]
 fn every_manifest_and_configuration_works() {
     let cluster = Cluster::with_bootc();
-    ["tas", "nvidia", "lvms"].iter().for_each(|project| cluster.install(project).unwrap());
+    ["tas", "nvidia", "lvms", "nfd"].iter().for_each(|project| cluster.install(project).unwrap());
     cluster.install_cluster_api("v1beta2").unwrap();
     let examples = files(&Path::new(ROOT).join("examples")).unwrap();
     let examples = examples.iter().filter(|path| path.extension().is_some_and(|end| end == "yaml"));

@@ -16,7 +16,8 @@ const DOMAINS: &str = "kubernetes.io k8s.io node.kubernetes.io a.b.k8s.io notkub
     startup-taint.cluster-autoscaler.kubernetes.io cluster-autoscaler.kubernetes.io example.com
     ignore-taint.cluster-autoscaler.kubernetes.io status-taint.cluster-autoscaler.kubernetes.io
     other-taint.cluster-autoscaler.kubernetes.io
-    examplexcom a.example.com nodeward.dev a.owner.nodeward.dev";
+    examplexcom a.example.com nodeward.dev a.owner.nodeward.dev feature.node.kubernetes.io
+    a.profile.node.kubernetes.io xfeature.node.kubernetes.io nfd.node.kubernetes.io";
 const NAMES: &str =
     "zone Zone zon zones control-plane master Master masters a-master a.b axb k8s.io";
 
@@ -114,7 +115,9 @@ fn the_admission_policy_allows_exactly_the_keys_that_the_agent_writes() {
         // This key shows when the server has the new policy.
         let (mut guard, fence) = (yaml(guard), format!("fence-{round}"));
         guard.get_mut("deny").and_then(Value::as_array_mut).into_iter().for_each(|deny| deny.push(json!(fence)));
-        let config = cluster.release(&json!({"config": {"guard": guard}}).to_string());
+        // This source frees two domains.
+        let nfd = json!({"mode": if round == 3 { "enforce" } else { "disabled" }, "defaultLabels": false});
+        let config = cluster.release(&json!({"config": {"guard": guard, "sources": {"nfd": nfd}}}).to_string());
         let keys = generate(&mut random);
         let [set, remove] = wishes(&keys);
 

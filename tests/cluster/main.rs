@@ -40,6 +40,7 @@ mod lifecycle;
 mod lvms;
 mod modes;
 mod monitoring;
+mod nfd;
 mod nvidia;
 mod omitted_fields;
 mod other_writers;

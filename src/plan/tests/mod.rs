@@ -157,6 +157,7 @@ impl Model {
             Read::Requirement(label.clone(), Box::new(test))
         };
         Scope {
+            undecided: None,
             owner: Some(self.id()),
             deleted: None,
             names: Box::new(|taint| !self.dry_run && self.claim.startup_taints.contains(taint)),

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::{
     discovery::Wanted,
     features::{Attributes, Features},
+    names::{DEFAULT_PREFIX as PREFIX, Names},
 };
 use crate::model::{Key, settings::Pattern, syntax};
 
-const PREFIX: &str = "feature.node.kubernetes.io/";
-const LOCAL: &str = "local.label";
+pub const LOCAL: &str = "local.label";
 /// Nearly every processor has these, or another label says the same.
 const COMMON_FLAGS: &str = "AVX10 BMI1 BMI2 CLMUL CMOV CX16 ERMS F16C HTT LZCNT MMX MMXEXT NX \
     POPCNT RDRAND RDSEED RDTSCP SGX SGXLC SSE SSE2 SSE3 SSE4 SSE42 SSSE3 TDX_GUEST";
@@ -195,12 +195,13 @@ impl Options {
         labels
     }
 
-    /// Whether `feature` could give a default label of this full name. While the feature is
-    /// unknown, those are the labels to hold. `local.label` can give any.
-    pub fn may_give(&self, feature: &str, name: &str) -> bool {
-        let has_stem = |stem| name.strip_prefix(PREFIX).is_some_and(|it| it.starts_with(stem));
-        let mut families = self.families().filter(|family| family.feature == feature);
-        families.any(|family| feature == LOCAL || has_stem(family.stem)) && self.admits(name)
+    /// The default labels that `feature` could give. While it is unknown, those are the ones to hold.
+    pub fn possible(&self, feature: &str) -> impl Iterator<Item = Names> {
+        let families = self.families().filter(move |family| family.feature == feature);
+        families.map(|family| match family.feature {
+            LOCAL => Names::ALL,
+            _ => Names::StartingWith(format!("{PREFIX}{}", family.stem)),
+        })
     }
 
     fn families(&self) -> impl Iterator<Item = &'static Family> {

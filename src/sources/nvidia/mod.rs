@@ -72,7 +72,8 @@ impl Source for Nvidia {
         let at_stake = context.node().is_some_and(|node| {
             let owners_of =
                 |key: &Key| Ledger::of(node).owners_of(key).into_iter().cloned().collect();
-            self.drops_dra_driver(context, node, owners_of)
+            let gpu = self.has_gpu(context, |label| node.get(label));
+            drops_dra_driver(context, node, gpu, owners_of)
         });
         inputs.extend(at_stake.then(|| pods(context).into()));
         inputs
@@ -80,7 +81,7 @@ impl Source for Nvidia {
 
     fn report(&self, context: &Context<'_>, view: &NodeView<'_>) -> Report {
         let Some(singleton) = singleton(context) else { return Report::unlisted(Taints::NONE) };
-        let Some(gpu) = self.has_gpu(context, view.node()) else {
+        let Some(gpu) = self.has_gpu(context, |label| detected(view, label)) else {
             return undetected(context, singleton);
         };
         let mut listing = match singleton {
@@ -101,7 +102,7 @@ impl Source for Nvidia {
         if self.has_lost_its_label(view) {
             listing.owners.iter_mut().for_each(|owner| owner.pace.grace = LABEL_GRACE);
         }
-        if self.drops_dra_driver(context, view.node(), |key| view.owners_of(key))
+        if drops_dra_driver(context, view.node(), Some(gpu), |key| view.owners_of(key))
             && let Some(problem) = devices_in_use(context)
         {
             listing.pins.entry(deploy(DRA_DRIVER)).or_insert(Some(problem));
@@ -123,7 +124,7 @@ impl Source for Nvidia {
     fn why_unclaimed(&self, context: &Context<'_>, view: &NodeView<'_>, name: &str) -> Vec<String> {
         let ours =
             name.starts_with("nvidia.com/gpu.") && view.node().get(&Key::label(name)).is_none();
-        let why = match (singleton(context), self.has_gpu(context, view.node())) {
+        let why = match (singleton(context), self.has_gpu(context, |label| detected(view, label))) {
             (Some(Singleton::None), _) => "There is neither a ClusterPolicy nor a GPUCluster.",
             (_, Some(false)) => "No label of Node Feature Discovery says that the node has a GPU.",
             (_, None) => "Only the node's agent can tell whether it has a GPU.",
@@ -136,35 +137,22 @@ impl Source for Nvidia {
 }
 
 impl Nvidia {
-    /// Whether this source would take the DRA driver off a GPU node, which is when pods matter.
-    fn drops_dra_driver(
-        &self,
-        context: &Context<'_>,
-        node: &Node,
-        owners_of: impl Fn(&Key) -> Vec<OwnerId>,
-    ) -> bool {
-        let label = deploy(DRA_DRIVER);
-        self.has_gpu(context, node) == Some(true)
-            && node.get(&label).is_some()
-            && match singleton(context) {
-                Some(Singleton::ClusterPolicy(_, Ok(_))) => true,
-                Some(Singleton::None) => owners_of(&label).iter().any(is_singleton),
-                _ => false,
-            }
-    }
-
     /// Whether we have labelled a GPU here, and nothing says any longer whether there is one.
     fn has_lost_its_label(&self, view: &NodeView<'_>) -> bool {
         let (node, present) = (view.node(), key("gpu.present"));
         self.detect == Detect::Labels
-            && gpu_labels().iter().all(|label| node.get(label).is_none())
+            && gpu_labels().iter().all(|label| detected(view, label).is_none())
             && node.get(&present) == Some("true")
             && view.owners_of(&present).iter().any(is_singleton)
     }
 
-    fn has_gpu(&self, context: &Context<'_>, node: &Node) -> Option<bool> {
+    fn has_gpu<'a>(
+        &self,
+        context: &Context<'_>,
+        label: impl Fn(&Key) -> Option<&'a str>,
+    ) -> Option<bool> {
         match self.detect {
-            Detect::Labels => Some(gpu_labels().iter().any(|it| node.get(it) == Some("true"))),
+            Detect::Labels => Some(gpu_labels().iter().any(|it| label(it) == Some("true"))),
             Detect::Pci => {
                 let devices = context.snapshot.host(Part::Pci)?.value.as_array()?;
                 let any = |answer| devices.iter().any(|device| is_gpu(device) == answer);
@@ -172,6 +160,30 @@ impl Nvidia {
             }
         }
     }
+}
+
+/// Whether this source would take the DRA driver off a GPU node, which is when pods matter.
+fn drops_dra_driver(
+    context: &Context<'_>,
+    node: &Node,
+    gpu: Option<bool>,
+    owners_of: impl Fn(&Key) -> Vec<OwnerId>,
+) -> bool {
+    let label = deploy(DRA_DRIVER);
+    gpu == Some(true)
+        && node.get(&label).is_some()
+        && match singleton(context) {
+            Some(Singleton::ClusterPolicy(_, Ok(_))) => true,
+            Some(Singleton::None) => owners_of(&label).iter().any(is_singleton),
+            _ => false,
+        }
+}
+
+/// One of [`gpu_labels`]. What the nfd source claims counts at once, so both share one write, and
+/// a label that it is about to repair is never missed.
+fn detected<'a>(view: &NodeView<'a>, label: &Key) -> Option<&'a str> {
+    let is_nfd = |owner: &OwnerId| owner.kind().ends_with(".nfd.k8s-sigs.io");
+    view.claimed(label, is_nfd).or(view.node().get(label))
 }
 
 /// Those by which Node Feature Discovery says that there is a GPU.

@@ -7,10 +7,7 @@ mod conversions;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use self::conversions::{FEATURES, Reading};
 use super::features::Features;
@@ -80,33 +77,29 @@ pub enum Unknown {
     Unreadable(String),
 }
 
-/// The result is the very same `Arc` for as long as the facts and `wanted` stay the same, so it is
-/// cheap to ask in every pass.
-pub fn discover(context: &Context<'_>, wanted: Wanted) -> Arc<Discovery> {
+pub fn discover(context: &Context<'_>, wanted: &Wanted) -> Discovery {
     let Context { snapshot, node_name, host_root, .. } = *context;
-    snapshot.derive_from_host((wanted, node_name.to_owned()), |(wanted, _)| {
-        let mut discovery = Discovery::default();
-        for &(feature, parts, convert) in FEATURES {
-            let Some(elements) = wanted.0.get(feature) else { continue };
-            let lacking = parts.iter().find(|&&part| snapshot.host(part).is_none());
-            let unknown = match lacking {
-                Some(&part) if snapshot.has_failed(&Input::Host(host_root.into(), part)) => {
-                    Unknown::Unreadable(format!("{part} cannot be read. {}", part.cure()))
+    let mut discovery = Discovery::default();
+    for &(feature, parts, convert) in FEATURES {
+        let Some(elements) = wanted.0.get(feature) else { continue };
+        let lacking = parts.iter().find(|&&part| snapshot.host(part).is_none());
+        let unknown = match lacking {
+            Some(&part) if snapshot.has_failed(&Input::Host(host_root.into(), part)) => {
+                Unknown::Unreadable(format!("{part} cannot be read. {}", part.cure()))
+            }
+            Some(&part) => Unknown::Unanswered(part),
+            None => match convert(&Reading { snapshot, node_name, elements }) {
+                Some(found) => {
+                    found.add_to(&mut discovery.features, feature);
+                    continue;
                 }
-                Some(&part) => Unknown::Unanswered(part),
-                None => match convert(&Reading { snapshot, node_name, elements }) {
-                    Some(found) => {
-                        found.add_to(&mut discovery.features, feature);
-                        continue;
-                    }
-                    None => match parts.iter().find_map(|&part| snapshot.host(part)?.cause()) {
-                        Some(cause) => Unknown::Unreadable(cause.into()),
-                        None => Unknown::Unanswered(parts[0]),
-                    },
+                None => match parts.iter().find_map(|&part| snapshot.host(part)?.cause()) {
+                    Some(cause) => Unknown::Unreadable(cause.into()),
+                    None => Unknown::Unanswered(parts[0]),
                 },
-            };
-            discovery.unknown.insert(feature, unknown);
-        }
-        discovery
-    })
+            },
+        };
+        discovery.unknown.insert(feature, unknown);
+    }
+    discovery
 }

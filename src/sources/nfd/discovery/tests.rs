@@ -59,9 +59,9 @@ fn read(root: &Path, wanted: &Wanted) -> Snapshot {
     snapshot
 }
 
-fn found(snapshot: &Snapshot, node_name: &str, wanted: Wanted) -> Arc<Discovery> {
+fn found(snapshot: &Snapshot, node_name: &str, wanted: Wanted) -> Discovery {
     let (host_root, metrics) = (Path::new("/"), &metrics::Settings::default());
-    discover(&Context { node_name, host_root, metrics, snapshot }, wanted)
+    discover(&Context { node_name, host_root, metrics, snapshot }, &wanted)
 }
 
 /// Only what the default labels ask for is read.
@@ -71,7 +71,11 @@ fn labels(root: &Path, options: Value) -> BTreeMap<String, String> {
     let discovery = found(&read(root, &wanted), "n", wanted);
     assert_eq!(discovery.unknown, [].into());
     let labels = options.labels(&discovery.features);
-    assert!(labels.iter().all(|(name, label)| options.may_give(label.feature, name)));
+    assert!(
+        labels
+            .iter()
+            .all(|(name, label)| options.possible(label.feature).any(|it| it.contains(name)))
+    );
     labels.into_iter().map(|(name, label)| (name, label.value)).collect()
 }
 
@@ -269,7 +273,7 @@ fn a_copy_without_serial_numbers_serves_all_that_does_not_read_them() {
 }
 
 #[test]
-fn only_the_options_that_are_read_are_converted_and_only_when_something_changes() {
+fn only_the_options_that_are_read_are_converted() {
     let mut wanted = Wanted::default();
     wanted.add_elements("kernel.config", ["HZ", "PREEMPT"]);
     wanted.add("vendor.card");
@@ -277,7 +281,6 @@ fn only_the_options_that_are_read_are_converted_and_only_when_something_changes(
     let mut snapshot = read(server().path(), &wanted);
     let first = found(&snapshot, "n", wanted.clone());
     assert_eq!(json!(first.features.attributes), json!({"kernel.config": {"HZ": "250"}}));
-    assert!(Arc::ptr_eq(&first, &found(&snapshot, "n", wanted.clone())));
 
     snapshot.set(input(Part::KernelConfig), Some(Answer::Host(json!({"HZ": "100"}).into())));
     assert_eq!(

@@ -1,0 +1,71 @@
+//! What nfd-worker would have published for this node, from the host's facts.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Nfd,
+    api::{Rule, RuleList},
+    default_labels::DefaultLabel,
+    discovery::{self, Unknown, Wanted},
+    features::Features,
+    names::Names,
+    outputs,
+};
+use crate::{
+    snapshot::{Query, Snapshot},
+    sources::Context,
+};
+
+#[derive(Default)]
+pub struct Host {
+    pub features: Features,
+    pub unknown: BTreeMap<&'static str, Unknown>,
+    /// The default labels, and those of `features.d`.
+    pub labels: BTreeMap<String, DefaultLabel>,
+    /// The labels that may be missing from those, because their features are unknown.
+    pub unknown_labels: Vec<Names>,
+}
+
+/// What the default labels and the rules read. Only a dynamic value that no rule spells out can
+/// read more.
+pub fn wanted(settings: &Nfd, snapshot: &Snapshot) -> Wanted {
+    let of_rules = snapshot.derive(vec![Query::all::<RuleList>().into()], || {
+        let mut wanted = Wanted::default();
+        let lists = super::rule_lists(snapshot).into_iter().flatten().filter_map(|it| it.body.ok());
+        lists.flat_map(|list| &list.rules).for_each(|rule| add_reads(rule, &mut wanted));
+        wanted
+    });
+    let mut wanted = Wanted::clone(&of_rules);
+    if settings.default_labels {
+        settings.worker.want_for_labels(&mut wanted);
+    }
+    settings.worker.restrict(&mut wanted);
+    wanted
+}
+
+fn add_reads(rule: &Rule, wanted: &mut Wanted) {
+    for term in rule.terms() {
+        let feature = term.feature.to_lowercase();
+        // A template sees all of a device that matches. Of the kernel's many options it sees only the hits.
+        if term.match_name.is_some() || rule.has_template() && feature != "kernel.config" {
+            wanted.add(&feature);
+        } else {
+            wanted.add_elements(&feature, term.match_expressions.iter().flat_map(BTreeMap::keys));
+        }
+    }
+    for (key, value) in outputs::of(rule, &rule.labels) {
+        if let Some(Some((feature, element))) = outputs::reference(&key, value) {
+            wanted.add_elements(feature, [element]);
+        }
+    }
+}
+
+pub fn read(settings: &Nfd, context: &Context<'_>, wanted: &Wanted) -> Host {
+    let discovery::Discovery { features, unknown } = discovery::discover(context, wanted);
+    let mut host = Host { features, unknown, ..Host::default() };
+    if settings.default_labels {
+        host.labels = settings.worker.labels(&host.features);
+        host.unknown_labels.extend(host.unknown.keys().flat_map(|it| settings.worker.possible(it)));
+    }
+    host
+}
