@@ -1,6 +1,7 @@
 //! The `host` input, as data. The JSON is a public interface: `docs/reference/facts.md` has every field.
 
 use std::{
+    collections::BTreeMap,
     fmt,
     sync::{Arc, OnceLock},
 };
@@ -327,7 +328,14 @@ impl Fact {
             {
                 devices_with_unknowns(*part, devices, fields)
             }
-            _ if self.texts.is_some() => (&self.to_json()).into(),
+            _ if let Some(texts) = &self.texts => {
+                // Nearly all of a kernel's options have one of two values.
+                let mut shared = BTreeMap::new();
+                expr::Value::map(texts.iter().map(|(name, text)| {
+                    let value = || expr::Value::from(Arc::<str>::from(text));
+                    (name, shared.entry(text).or_insert_with(value).clone())
+                }))
+            }
             (_, value) => value.into(),
         };
         self.input.get_or_init(input).clone()

@@ -71,7 +71,9 @@ fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
         let address = format!("https://{}", service["spec"]["clusterIP"].as_str().unwrap());
         pods.iter().for_each(|pod| cluster.await_log(pod, &address));
         let facts = cluster.facts(&pods[0]);
-        let known: Vec<_> = facts.as_object().unwrap().keys().collect();
+        // Some kernels show their configuration in /proc.
+        let known = facts.as_object().unwrap().keys().filter(|part| *part != "kernelConfig");
+        let known = Vec::from_iter(known);
         assert_eq!(known, ["bootId", "bootc", "cpuid", "kernel", "memoryBytes", "modules", "swap"]);
         api.create(&workload()).unwrap();
         let pod = || api.get("/api/v1/namespaces/default/pods/workload").unwrap();
