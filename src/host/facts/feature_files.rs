@@ -115,7 +115,7 @@ struct Content {
 fn parse(file: &str, now: Timestamp) -> Content {
     let mut content = Content::default();
     let (mut expiry, mut no_feature, mut no_label) = (None, false, false);
-    for line in file.trim_start_matches('\u{feff}').lines().map(str::trim) {
+    for line in file.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim) {
         let (key, value) = line.split_once('=').unwrap_or((line, "true"));
         match key {
             "# +no-feature" => no_feature = true,

@@ -50,6 +50,7 @@ fn directives_keep_entries_out_and_let_them_expire() {
 fn a_file_from_windows_reads_the_same_or_is_named() {
     let saved = format!("\u{feff}{}", SAMPLE.replace('\n', " \r\n\r\n"));
     assert_eq!(merged(&[saved.as_bytes()]), merged(&[SAMPLE.as_bytes()]));
+    assert_eq!(merged(&[SAMPLE.replace('\n', "\r").as_bytes()]), merged(&[SAMPLE.as_bytes()]));
     let (fact, _) = merged(&[b"\xff\xfea\0", b"b=1"]);
     assert_eq!(fact.value["labels"], json!({"b": "1"}));
     assert!(fact.cause().unwrap().starts_with("/d/f0 is ignored: it is not UTF-8"));
