@@ -17,6 +17,8 @@ config:
   # Each agent publishes its host's facts and its settings as a NodeInventory, for `nodeward plan`
   # and `nodeward facts`. Turning it off deletes them.
   inventory: false
+  # Owners may set extended resources. Each agent may then patch those in its own Node's status.
+  nodeStatus: false
   guard:
     allow: []
     deny: []

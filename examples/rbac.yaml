@@ -41,6 +41,10 @@ rules:
   - apiGroups: [nodeward.dev]
     resources: [nodeinventories]
     verbs: [list, watch, create, update]
+  # Only with the setting nodeStatus.
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
   # Keep of the rest only what your sources need. For bootc:
   - apiGroups: [node.bootc.dev]
     resources: [bootcnodepools]

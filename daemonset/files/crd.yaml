@@ -85,8 +85,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          Labels, annotations and taints that each selected node puts on itself, and
-          takes off again when the policy no longer asks for them.
+          Labels, annotations, taints and extended resources that each selected node puts
+          on itself, and takes off again when the policy no longer asks for them.
         properties:
           spec:
             description: Which nodes the policy selects, and what it wants on them.
@@ -113,6 +113,23 @@ spec:
                     'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/')))
                 - message: a policy has at most 16 KiB of annotations, keys included
                   rule: self.map(k, size(k) + size(bytes(self[k]))).sum() <= 16384
+              annotationsFrom:
+                additionalProperties:
+                  maxLength: 2048
+                  nullable: true
+                  type: string
+                description: Annotations whose values are CEL expressions. They count towards the 16 KiB.
+                maxProperties: 256
+                type: object
+                x-kubernetes-validations:
+                - messageExpression: "'%s %s'.format([self.filter(k, !(!format.qualifiedName().validate(k.lowerAscii()).hasValue()))[0], \"is no valid key: a key is an optional lower-case DNS name and '/', then 1 to 63 letters, digits, '-', '_' or '.' that start and end with a letter or digit\"])"
+                  rule: self.all(k, !format.qualifiedName().validate(k.lowerAscii()).hasValue())
+                - messageExpression: "'%s %s'.format([self.filter(k, !(type(self[k]) == string))[0], \"has no value; write '' for an empty one\"])"
+                  rule: self.all(k, type(self[k]) == string)
+                - messageExpression: "'%s %s'.format([self.filter(k, !(!(k in ['nodeward.dev/ledger', 'nodeward.dev/state', 'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/'))))[0], \"is a key that nodeward keeps for itself\"])"
+                  rule: >-
+                    self.all(k, !(k in ['nodeward.dev/ledger', 'nodeward.dev/state',
+                    'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/')))
               clearAfter:
                 description: How long when must have been false before the keys go. Absent means 30s.
                 maxLength: 25
@@ -148,6 +165,32 @@ spec:
                 - Replace
                 - Adopt
                 type: string
+              labelSets:
+                description: Labels whose names are computed too. They count towards the policy's 256 keys.
+                items:
+                  properties:
+                    from:
+                      description: >-
+                        A CEL expression that gives a list of names, each a label with the value true,
+                        or a map of names to values.
+                      maxLength: 2048
+                      type: string
+                    prefix:
+                      description: "What each label's key starts with: a DNS name, a slash, and perhaps more."
+                      maxLength: 316
+                      pattern: >-
+                        ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?$
+                      title: >-
+                        a prefix is a lower-case DNS name, a '/' and perhaps the start of a name, such
+                        as example.com/ or example.com/cpu-
+                      type: string
+                  required:
+                  - from
+                  - prefix
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
               labels:
                 additionalProperties:
                   maxLength: 63
@@ -346,6 +389,51 @@ spec:
                     - effect
                     x-kubernetes-list-type: map
                 type: object
+              resources:
+                additionalProperties:
+                  maxLength: 32
+                  minimum: 0.0
+                  nullable: true
+                  pattern: ^[0-9]+((\.[0-9]+)?([kMGTP]|[KMGTP]i))?$
+                  title: an amount is a whole number that is not negative, such as 2 or 16Gi
+                  x-kubernetes-int-or-string: true
+                description: >-
+                  Extended resources to put in the node's capacity. They need nodeStatus in the
+                  agent's configuration.
+                maxProperties: 256
+                type: object
+                x-kubernetes-validations:
+                - messageExpression: "'%s %s'.format([self.filter(k, !(k.contains('/') && !k.startsWith('requests.') && !format.qualifiedName().validate('requests.' + k).hasValue()))[0], \"is no valid key: a resource's name is a lower-case DNS name that does not start with 'requests.', a '/', then 1 to 63 letters, digits, '-', '_' or '.' that start and end with a letter or digit\"])"
+                  rule: >-
+                    self.all(k, k.contains('/') && !k.startsWith('requests.') &&
+                    !format.qualifiedName().validate('requests.' + k).hasValue())
+                - messageExpression: "'%s %s'.format([self.filter(k, !(type(self[k]) != null_type))[0], \"has no value\"])"
+                  rule: self.all(k, type(self[k]) != null_type)
+                - messageExpression: "'%s %s'.format([self.filter(k, !(!(k in ['nodeward.dev/ledger', 'nodeward.dev/state', 'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/'))))[0], \"is a key that nodeward keeps for itself\"])"
+                  rule: >-
+                    self.all(k, !(k in ['nodeward.dev/ledger', 'nodeward.dev/state',
+                    'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/')))
+              resourcesFrom:
+                additionalProperties:
+                  maxLength: 2048
+                  nullable: true
+                  type: string
+                description: >-
+                  Extended resources whose amounts are CEL expressions. One that gives an empty
+                  optional is left out.
+                maxProperties: 256
+                type: object
+                x-kubernetes-validations:
+                - messageExpression: "'%s %s'.format([self.filter(k, !(k.contains('/') && !k.startsWith('requests.') && !format.qualifiedName().validate('requests.' + k).hasValue()))[0], \"is no valid key: a resource's name is a lower-case DNS name that does not start with 'requests.', a '/', then 1 to 63 letters, digits, '-', '_' or '.' that start and end with a letter or digit\"])"
+                  rule: >-
+                    self.all(k, k.contains('/') && !k.startsWith('requests.') &&
+                    !format.qualifiedName().validate('requests.' + k).hasValue())
+                - messageExpression: "'%s %s'.format([self.filter(k, !(type(self[k]) != null_type))[0], \"has no value\"])"
+                  rule: self.all(k, type(self[k]) != null_type)
+                - messageExpression: "'%s %s'.format([self.filter(k, !(!(k in ['nodeward.dev/ledger', 'nodeward.dev/state', 'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/'))))[0], \"is a key that nodeward keeps for itself\"])"
+                  rule: >-
+                    self.all(k, !(k in ['nodeward.dev/ledger', 'nodeward.dev/state',
+                    'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/')))
               setAfter:
                 description: How long when must have been true before the keys are set. Absent means 0s.
                 maxLength: 25
@@ -469,7 +557,7 @@ spec:
             - message: "give exactly one of nodeSelector and allNodes: true"
               rule: has(self.nodeSelector) != (has(self.allNodes) && self.allNodes)
             - message: a policy has at most 256 keys
-              rule: "(has(self.labels) ? size(self.labels) : 0) + (has(self.labelsFrom) ? size(self.labelsFrom) : 0) + (has(self.annotations) ? size(self.annotations) : 0) + (has(self.taints) ? size(self.taints) : 0) + (has(self.startupTaints) ? size(self.startupTaints) : 0) + (has(self.remove) && has(self.remove.labels) ? size(self.remove.labels) : 0) + (has(self.remove) && has(self.remove.annotations) ? size(self.remove.annotations) : 0) + (has(self.remove) && has(self.remove.taints) ? size(self.remove.taints) : 0) <= 256"
+              rule: "(has(self.labels) ? size(self.labels) : 0) + (has(self.labelsFrom) ? size(self.labelsFrom) : 0) + (has(self.annotations) ? size(self.annotations) : 0) + (has(self.annotationsFrom) ? size(self.annotationsFrom) : 0) + (has(self.resources) ? size(self.resources) : 0) + (has(self.resourcesFrom) ? size(self.resourcesFrom) : 0) + (has(self.taints) ? size(self.taints) : 0) + (has(self.startupTaints) ? size(self.startupTaints) : 0) + (has(self.remove) && has(self.remove.labels) ? size(self.remove.labels) : 0) + (has(self.remove) && has(self.remove.annotations) ? size(self.remove.annotations) : 0) + (has(self.remove) && has(self.remove.taints) ? size(self.remove.taints) : 0) <= 256"
             - message: a percent below 100 would leave the other nodes' startupTaints on for ever
               rule: "!(has(self.percent) && self.percent < 100 && (has(self.startupTaints) ? size(self.startupTaints) : 0) > 0)"
             - message: a key is in both labels and labelsFrom
@@ -478,8 +566,14 @@ spec:
               rule: "!(has(self.labels) && has(self.remove) && has(self.remove.labels) && self.remove.labels.exists(k, k in self.labels))"
             - message: a key is in both labelsFrom and remove.labels
               rule: "!(has(self.labelsFrom) && has(self.remove) && has(self.remove.labels) && self.remove.labels.exists(k, k in self.labelsFrom))"
+            - message: a key is in both annotations and annotationsFrom
+              rule: "!(has(self.annotations) && has(self.annotationsFrom) && self.annotationsFrom.exists(k, k in self.annotations))"
             - message: a key is in both annotations and remove.annotations
               rule: "!(has(self.annotations) && has(self.remove) && has(self.remove.annotations) && self.remove.annotations.exists(k, k in self.annotations))"
+            - message: a key is in both annotationsFrom and remove.annotations
+              rule: "!(has(self.annotationsFrom) && has(self.remove) && has(self.remove.annotations) && self.remove.annotations.exists(k, k in self.annotationsFrom))"
+            - message: a key is in both resources and resourcesFrom
+              rule: "!(has(self.resources) && has(self.resourcesFrom) && self.resourcesFrom.exists(k, k in self.resources))"
             - message: a key is in both taints and remove.taints
               rule: "!(has(self.taints) && has(self.remove) && has(self.remove.taints) && self.taints.exists(a, self.remove.taints.exists(b, a.key == b.key && a.effect == b.effect)))"
             - message: a key is in both taints and startupTaints

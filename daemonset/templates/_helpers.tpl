@@ -69,6 +69,9 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- if not .Values.config.inventory }}
   {{- $_ := unset $config "inventory" }}
 {{- end }}
+{{- if not .Values.config.nodeStatus }}
+  {{- $_ := unset $config "nodeStatus" }}
+{{- end }}
 {{- range $name, $source := omit .Values.config.sources "policy" }}
   {{- if eq $source.mode "disabled" }}
     {{- $_ := unset $config.sources $name }}

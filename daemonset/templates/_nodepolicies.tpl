@@ -36,6 +36,10 @@ type. Helm 3 would let the server drop a misspelt `when`, and the policy would t
 {{- $kinds := dict "object" "map" "array" "slice" "string" "string" "boolean" "bool" "integer" "float64 int64" }}
 {{- if kindIs "invalid" .value }}
   {{- fail (printf "%s has no value. Remove it, or write \"\" for an empty one" .path) }}
+{{- else if get .schema "x-kubernetes-int-or-string" }}
+  {{- if not (has (kindOf .value) (list "string" "float64" "int64")) }}
+    {{- fail (printf "%s must be a number or a quantity, but reads as %s" .path (toJson .value)) }}
+  {{- end }}
 {{- else if not (has (kindOf .value) (get $kinds .schema.type | splitList " ")) }}
   {{- fail (printf "%s must be of type %s, but reads as %s%s" .path .schema.type (toJson .value) (ternary ". Quote it" "" (eq .schema.type "string"))) }}
 {{- else if eq .schema.type "array" }}

@@ -10,12 +10,13 @@ false
 {{/* The agent's guard (src/plan/guard.rs) again, where root on a node cannot switch it off. */}}
 {{- define "nodeward.admission.nodeward-nodes" -}}
 {{- $guard := .Values.config.guard -}}
+{{- $status := .Values.config.nodeStatus | default false -}}
 matchConstraints:
   resourceRules:
     {{- include "nodeward.admission.rule" (list "" "nodes") | nindent 4 }}
 {{ include "nodeward.admission.agents" . }}
 variables:
-  {{- include "nodeward.admission.variables" (dict "parts" "['metadata', 'spec']" "metadata" "['labels', 'annotations']") | nindent 2 }}
+  {{- include "nodeward.admission.variables" (dict "parts" (ternary "['metadata', 'spec', 'status']" "['metadata', 'spec']" $status) "metadata" "['labels', 'annotations']") | nindent 2 }}
   {{- include "nodeward.admission.changed" (list "spec" "dyn(oldObject.spec)" "dyn(object.spec)") | nindent 2 }}
   {{- include "nodeward.admission.changedKeys" "labels" | nindent 2 }}
   {{- include "nodeward.admission.changedKeys" "annotations" | nindent 2 }}
@@ -27,12 +28,33 @@ variables:
     expression: variables.taintsAfter.filter(t, !(t in variables.taintsBefore))
   - name: taintsGone
     expression: variables.taintsBefore.filter(t, !(t in variables.taintsAfter))
+  {{- if $status }}
+  {{- include "nodeward.admission.changed" (list "status" "variables.partsBefore.?status.orValue({})" "variables.partsAfter.?status.orValue({})") | nindent 2 }}
+  {{- range list "capacity" "allocatable" }}
+  {{- include "nodeward.admission.changed" (list . (printf "variables.statusBefore.?%s.orValue({})" .) (printf "variables.statusAfter.?%s.orValue({})" .)) | nindent 2 }}
+  {{- end }}
+  # Only a patch of the status can change one, so no other pays for the comparison.
+  - name: resources
+    expression: "'status' in variables.parts ? variables.capacity + variables.allocatable : []"
+  # The kubelet says what is allocatable. Without one, the API server copies the capacity.
+  - name: foreignStatus
+    expression: >-
+      'status' in variables.parts
+      ? variables.status.filter(k, !(k in ['capacity', 'allocatable']))
+        + variables.capacity.filter(k, !k.contains('/')).map(k, 'capacity.' + k)
+        + variables.allocatable.filter(k, !k.contains('/')
+            || variables.allocatableAfter[?k] != variables.capacityAfter[?k]).map(k, 'allocatable.' + k)
+      : []
+  {{- end }}
   # Every key that changes, less the agent's own bookkeeping.
   - name: keys
     expression: >-
       variables.labels.filter(k, k != 'nodeward.dev/state' && !k.startsWith('owner.nodeward.dev/'))
       + variables.annotations.filter(k, k != 'nodeward.dev/ledger')
       + (variables.taintsSet + variables.taintsGone).map(t, t.key)
+      {{- if $status }}
+      + variables.resources
+      {{- end }}
   - name: bookkeeping
     expression: >-
       variables.keys.filter(key, key.startsWith('owner.nodeward.dev/')
@@ -51,7 +73,7 @@ variables:
         {{- end }}
         && !{{ include "nodeward.admission.globs" $guard.allow }})
 validations:
-  {{- include "nodeward.admission.validations" . | nindent 2 }}
+  {{- include "nodeward.admission.validations" (dict "status" $status) | nindent 2 }}
   - expression: request.name == variables.node
     reason: Forbidden
     messageExpression: >-
@@ -62,6 +84,12 @@ validations:
     messageExpression: >-
       'An agent may not change spec.' + variables.spec.filter(k, k != 'taints')[0]
       + '. Use another credential.'
+  {{- if $status }}
+  - expression: size(variables.foreignStatus) == 0
+    reason: Forbidden
+    messageExpression: >-
+      'An agent may not change status.' + variables.foreignStatus[0] + '. Use another credential.'
+  {{- end }}
   - expression: size(variables.bookkeeping) == 0
     reason: Forbidden
     messageExpression: >-

@@ -70,11 +70,12 @@ differ. The cost is linear, and no field is named, so one that a later Kubernete
       .map(k, 'metadata.' + k)
 {{- end }}
 
+{{/* Takes `status`, if that may be written too. */}}
 {{- define "nodeward.admission.validations" -}}
 {{ include "nodeward.admission.isBound" . }}
-- expression: request.operation == 'UPDATE' && request.?subResource.orValue('') == ''
+- expression: request.operation == 'UPDATE' && request.?subResource.orValue('') {{ if .status }}in ['', 'status']{{ else }}== ''{{ end }}
   reason: Forbidden
-  message: An agent may not create or delete this, or write its status. Use another credential.
+  message: An agent may not create or delete this{{ if not .status }}, or write its status{{ end }}. Use another credential.
 - expression: size(variables.foreignFields) == 0
   reason: Forbidden
   messageExpression: >-

@@ -10,6 +10,12 @@ rules:
     resources: [nodes]
     verbs: [patch]
   {{- end }}
+  {{- /* `nodeward enroll` looks for this rule, and then grants the same. */}}
+  {{- if and $enforces .Values.config.nodeStatus }}
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
+  {{- end }}
 ---
 {{ include "nodeward.clusterRole" (dict "root" . "name" "nodeward-write-owners") }}
 rules:

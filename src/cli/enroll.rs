@@ -37,6 +37,9 @@ pub struct Enroll {
     /// Revoke every grant whose Node does not exist
     #[arg(long, group = "hosts")]
     prune: bool,
+    /// Let them patch their Node's status, as is done anyway where the chart has config.nodeStatus
+    #[arg(long)]
+    node_status: bool,
     /// Revoke instead
     #[arg(long)]
     remove: bool,
@@ -59,10 +62,11 @@ impl Enroll {
     pub(super) async fn run(self, common: &Common) -> Result<ExitCode> {
         let named: BTreeSet<_> = self.nodes.iter().map(|name| name.as_str().to_owned()).collect();
         if self.output == Format::Yaml && !named.is_empty() {
-            return print_objects(&named);
+            return print_objects(&named, self.node_status);
         }
         let cluster = common.cluster(&common.load(None)?).await?;
-        let enrolment = Enrolment::read(&cluster).await?;
+        let node_status = self.node_status || enrolment::chart_grants_status(&cluster).await?;
+        let enrolment = Enrolment::read(&cluster, node_status).await?;
         let nodes = match &self.selector {
             // An unset shell variable must not select the whole cluster.
             Some(selector) if selector.trim().is_empty() => bail!("the selector is empty"),
@@ -71,7 +75,7 @@ impl Enroll {
             None => named,
         };
         if self.output == Format::Yaml {
-            return print_objects(&nodes);
+            return print_objects(&nodes, node_status);
         }
 
         let revoke = self.remove || self.prune;
@@ -99,6 +103,8 @@ impl Enroll {
             page.table(["NODE", "RESULT"], rows);
             if outcomes.is_empty() {
                 page.line(PLAIN, if self.prune { "Nothing to prune." } else { "No Node matches." });
+            } else if node_status && !revoke {
+                page.line(PLAIN, "The grant includes each Node's status, for nodeStatus.");
             }
             page.print()?;
         }
@@ -112,6 +118,11 @@ impl Enroll {
     }
 }
 
-fn print_objects(nodes: &BTreeSet<String>) -> Result<ExitCode> {
-    output::yaml(nodes.iter().flat_map(|node| enrolment::objects(node)).map(|(_, object)| object))
+fn print_objects(nodes: &BTreeSet<String>, node_status: bool) -> Result<ExitCode> {
+    output::yaml(
+        nodes
+            .iter()
+            .flat_map(|node| enrolment::objects(node, node_status))
+            .map(|(_, object)| object),
+    )
 }

@@ -28,7 +28,7 @@ use crate::{
 pub struct Explain {
     #[arg(value_parser = node_name)]
     node: DnsName,
-    /// A label's, an annotation's or a taint's key; label:KEY or KEY:EFFECT means just that one
+    /// The key of a label, annotation, resource or taint; label:KEY or KEY:EFFECT means just that one
     key: Option<String>,
     #[command(flatten)]
     output: Output,

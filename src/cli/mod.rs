@@ -181,7 +181,9 @@ impl Common {
         let is_a_setting = |(name, value): (OsString, OsString)| {
             let name = name.to_string_lossy().to_uppercase();
             !value.is_empty()
-                && ["NODEWARD_GUARD", "NODEWARD_SOURCES"].iter().any(|it| name.starts_with(it))
+                && ["NODEWARD_GUARD", "NODEWARD_NODE_STATUS", "NODEWARD_SOURCES"]
+                    .iter()
+                    .any(|it| name.starts_with(it))
         };
         let is_given = self.config.is_some() || std::env::vars_os().any(is_a_setting);
         Ok(Config { origin: if is_given { Origin::Given } else { Origin::Machine }, ..config })

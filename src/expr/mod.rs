@@ -22,6 +22,7 @@ mod meter;
 mod parser;
 mod paths;
 mod pattern;
+mod results;
 mod show;
 mod terms;
 #[cfg(test)]
@@ -86,32 +87,16 @@ impl Expression {
         Failure::new(node.at, message).locate(&self.source)
     }
 
+    /// An error that is about the result as a whole.
+    pub fn error(&self, message: String) -> Error {
+        self.blame(message.into())
+    }
+
     pub fn test(&self, inputs: &Inputs, budget: &mut Budget) -> Result<bool, Error> {
         match self.evaluate(inputs, budget)? {
             Val::Bool(verdict) => Ok(verdict),
             other => Err(self.unwanted(&other, "bool")),
         }
-    }
-
-    /// The result spelt out, or nothing for an empty optional.
-    pub fn text(&self, inputs: &Inputs, budget: &mut Budget) -> Result<Option<String>, Error> {
-        let result = self.evaluate(inputs, budget)?;
-        let result = match &result {
-            Val::Optional(None) => return Ok(None),
-            Val::Optional(Some(inner)) => inner,
-            plain => plain,
-        };
-        Ok(Some(match result {
-            Val::String(text) => {
-                // Or each of a policy's labels could take its own copy of a huge input for free.
-                budget.text(text.len()).map_err(|fault| self.blame(fault))?;
-                text.to_string()
-            }
-            Val::Bool(flag) => flag.to_string(),
-            Val::Int(number) => number.to_string(),
-            Val::Uint(number) => number.to_string(),
-            other => return Err(self.unwanted(other, "string, int or bool")),
-        }))
     }
 
     /// The result, of whatever type, as CEL text.

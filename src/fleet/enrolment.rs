@@ -26,23 +26,38 @@ const REVIEWS: Resource = Resource {
 };
 const LABEL: &str = "nodeward.dev/enrolment";
 
-/// In the order in which they are made.
-pub fn objects(node: &str) -> [(Resource, Value); 2] {
+/// The chart's role for the pods. It tells whether the chart's values have `nodeStatus` on.
+const CHART_ROLE: &str = "nodeward-write-nodes";
+const STATUS: &str = "nodes/status";
+
+/// Whether the chart lets agents patch a Node's status. A caller who may not ask is told no.
+pub async fn chart_grants_status(cluster: &Cluster) -> Result<bool> {
+    let role = match cluster.read_json(ROLES, None, CHART_ROLE).await {
+        Err(failure) if failure.code() == Some(403) => None,
+        answer => answer.context("cannot read the chart's role")?,
+    };
+    let role: Value = role.as_deref().unwrap_or("null").parse()?;
+    Ok(role["rules"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .any(|rule| rule["resources"] == json!([STATUS])))
+}
+
+/// In the order in which they are made. With `node_status`, the agent may patch the status too.
+pub fn objects(node: &str, node_status: bool) -> [(Resource, Value); 2] {
     let name = format!("{ENROLLED}{node}");
     let (api_version, metadata) =
         (format!("{RBAC}/v1"), json!({"name": name, "labels": {LABEL: "true"}}));
     let rule = |verb: &str, resource: &str, name: &str| json!({"apiGroups": [""], "verbs": [verb], "resources": [resource], "resourceNames": [name]});
     let user = |name: &str| json!({"apiGroup": RBAC, "kind": "User", "name": name});
-    let role = json!({
-        "apiVersion": api_version,
-        "kind": ROLES.kind,
-        "metadata": metadata,
-        "rules": [
-            rule("impersonate", "users", &name),
-            rule("impersonate", "groups", AGENTS),
-            rule("patch", "nodes", node),
-        ],
-    });
+    let mut rules = vec![
+        rule("impersonate", "users", &name),
+        rule("impersonate", "groups", AGENTS),
+        rule("patch", "nodes", node),
+    ];
+    rules.extend(node_status.then(|| rule("patch", STATUS, node)));
+    let role = json!({"apiVersion": api_version, "kind": ROLES.kind, "metadata": metadata, "rules": rules});
     // NodeRestriction still restricts the kubelet itself, whatever this role gives it.
     let binding = json!({
         "apiVersion": api_version,
@@ -64,12 +79,13 @@ pub enum GrantChange {
 
 pub struct Enrolment<'a> {
     cluster: &'a Cluster,
+    node_status: bool,
     /// How many of its two objects each node has. An interrupted run leaves one.
     present: BTreeMap<String, usize>,
 }
 
 impl<'a> Enrolment<'a> {
-    pub async fn read(cluster: &'a Cluster) -> Result<Self> {
+    pub async fn read(cluster: &'a Cluster, node_status: bool) -> Result<Self> {
         let mut present = BTreeMap::new();
         for resource in [ROLES, BINDINGS] {
             let selection = cluster.select(resource, Detail::Metadata);
@@ -79,7 +95,7 @@ impl<'a> Enrolment<'a> {
                 *present.entry(node.to_owned()).or_default() += 1;
             }
         }
-        Ok(Self { cluster, present })
+        Ok(Self { cluster, node_status, present })
     }
 
     /// Those that have a grant and no Node.
@@ -108,7 +124,7 @@ impl<'a> Enrolment<'a> {
     /// Applying what is there already stores nothing, and undoes an edit.
     async fn write(&self, node: &str, revoke: bool) -> Result<(), Failure> {
         let name = format!("{ENROLLED}{node}");
-        for (resource, object) in objects(node) {
+        for (resource, object) in objects(node, self.node_status) {
             if revoke {
                 self.cluster.delete(resource, &name).await?;
             } else {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::forecast::Forecast;
 use crate::{
-    model::{self, Claim, HoldReason, Key, Kind, Limit, OwnerId, bookkeeping},
+    model::{self, Claim, HoldReason, Key, Kind, Limit, OwnerId, bookkeeping, resource},
     plan::{Change, Note, Record},
 };
 
@@ -124,6 +124,10 @@ fn story(at: &Forecast, key: &Key) -> KeyStory {
             Record::Wanted(_) => reasons
                 .push(format!("{owner} wants it too, but it was there first, and will stay.")),
         }
+    }
+    let is_offered = key.kind() == Kind::Resource && value.is_some_and(|it| it != resource::ZEROED);
+    if is_offered && !owners.is_empty() && !at.node.is_allocatable(key) {
+        reasons.push("The kubelet has yet to make it allocatable, so no pod can have it.".into());
     }
     if bookkeeping::contains(key) {
         reasons.push("It is nodeward's own bookkeeping.".into());

@@ -79,6 +79,9 @@ pub struct Claim {
     /// Set if an input has no answer, and the claim leaves what depends on that as it is. It has the
     /// merged objects whose wishes are therefore not all known.
     pub undecided: Option<BTreeSet<OwnerId>>,
+    /// The prefix of each set of labels whose names are computed, as a label. Names that keep
+    /// changing are slowed down under that key.
+    pub set_prefixes: Vec<Key>,
 }
 
 /// When a start-up taint is put back after its lift, and how.
@@ -95,6 +98,13 @@ impl Claim {
     pub fn adopt(&mut self, key: Key, value: &str) {
         let wish = Wish::set(&key, value, Mode::Adopt);
         self.keys.insert(key, wish);
+    }
+
+    /// The prefix of the first set that could give `key`.
+    pub fn set_of(&self, key: &Key) -> Option<&Key> {
+        self.set_prefixes
+            .iter()
+            .find(|it| it.kind() == key.kind() && key.name().starts_with(it.name()))
     }
 
     pub fn names(&self, key: &Key) -> bool {

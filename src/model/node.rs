@@ -24,7 +24,7 @@ pub struct Node {
 }
 
 /// The parts of a Node that only expressions read.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct OtherFields {
     /// Without the keys, the version and the field managers.
     pub metadata: Map<String, Value>,
@@ -63,6 +63,12 @@ impl Node {
         serde_json::from_str(&self.other.status).is_ok_and(|Status { conditions }| {
             conditions.iter().any(|it| it.r#type == "Ready" && it.status != "True")
         })
+    }
+
+    /// Whether the kubelet has made any of this resource allocatable, so that pods can have it.
+    pub fn is_allocatable(&self, resource: &Key) -> bool {
+        let status: Value = serde_json::from_str(&self.other.status).unwrap_or_default();
+        status["allocatable"][resource.name()].as_str().is_some_and(|it| it != resource::ZEROED)
     }
 
     /// The field manager that last wrote `key`. For a taint, that is whoever last wrote the

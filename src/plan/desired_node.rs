@@ -271,6 +271,9 @@ impl<'a> Builder<'a> {
         for key in memory.churn.slowed(now).keys() {
             let owner = self.winners.get(key).and_then(|winners| winners.first());
             self.desired.problems.extend(owner.map(|owner| messages::unstable(owner, key)));
+            let mut claims = self.index.gated.claims();
+            let of_set = claims.find(|(_, claim)| claim.set_prefixes.contains(key));
+            self.desired.problems.extend(of_set.map(|(id, _)| messages::unstable_set(id, key)));
         }
     }
 

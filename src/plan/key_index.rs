@@ -30,7 +30,7 @@ pub enum Barrier<'a> {
     Guard(Veto),
     /// The API server has refused it, in these words.
     Refusal(&'a str),
-    /// Its owner has computed a new value too often.
+    /// Its owner has computed a new value, or new names for its set, too often.
     Churn,
 }
 
@@ -172,9 +172,21 @@ impl<'a> KeyIndex<'a> {
             Some(Barrier::Guard(veto))
         } else if value.is_some() && memory.churn.backs_off(key, now) && self.is_recomputed(key) {
             Some(Barrier::Churn)
+        } else if self.recomputed_set(key).is_some_and(|set| memory.churn.backs_off(set, now)) {
+            Some(Barrier::Churn)
         } else {
             memory.refusals.of(key, value, now).map(Barrier::Refusal)
         }
+    }
+
+    /// The prefix of the set that `key` joins or leaves, if the set's owner has not been edited.
+    fn recomputed_set(&self, key: &Key) -> Option<&'a Key> {
+        let owner = match (self.stakes.get(key), self.recorded(key)) {
+            (Some(stakes), None) => stakes.first()?.owner,
+            (None, Some(recorded)) => self.gated.get(recorded.owners.first()?)?,
+            _ => return None,
+        };
+        owner.claim()?.set_of(key).filter(|_| self.ledger.is_active(owner))
     }
 
     /// Whether the Node has the value that the key's first owner last gave, and the owner has not

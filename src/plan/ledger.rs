@@ -300,6 +300,12 @@ impl Ledger {
         }) && value.is_some()
     }
 
+    /// Whether this very version of `owner` has its keys on the node.
+    pub fn is_active(&self, owner: &Owner) -> bool {
+        let recorded = self.owners.get(&owner.id).zip(owner.revision.as_ref());
+        recorded.is_some_and(|(entry, revision)| entry.is_of(revision) && !entry.idle)
+    }
+
     /// Each start-up taint that is still on, with each owner that it waits for.
     pub fn waiting(&self) -> impl Iterator<Item = (&OwnerId, &Key)> {
         let entries = self.owners.iter();

@@ -86,6 +86,15 @@ pub fn unstable(owner: &OwnerId, key: &Key) -> Problem {
     Problem::new(Some(owner), Reason::UNSTABLE_VALUE, Some(key), message)
 }
 
+pub fn unstable_set(owner: &OwnerId, prefix: &Key) -> Problem {
+    let message = format!(
+        "{owner} keeps computing other labels under {}, and each change is a write of the Node, so \
+         they are slowed down. Compute the names from something that seldom changes.",
+        prefix.name()
+    );
+    Problem::new(Some(owner), Reason::UNSTABLE_VALUE, Some(prefix), message)
+}
+
 pub fn too_large(owner: &OwnerId, key: &Key) -> Problem {
     let message = format!(
         "{owner} wants {key}, but it does not fit: the Node's annotations, with the ledger, have \

@@ -187,6 +187,7 @@ impl Pass<'_> {
         let lift_rests_on = made.flat_map(|(_, sources)| sources).collect();
 
         count_churn(&mut memory, &changes, &gated, now);
+        count_churn_of_sets(&mut memory, &changes, &gated, now);
         memory.refusals.forget_old(now);
         memory.yielding = None;
         if *memory.ledger != desired.ledger {
@@ -244,6 +245,21 @@ fn count_churn(memory: &mut Memory, changes: &[Change], gated: &Gated, now: Inst
         } else if from.is_some() {
             memory.churn.forget(key);
         }
+    }
+}
+
+/// Counts each set of labels whose names an owner has computed anew.
+fn count_churn_of_sets(memory: &mut Memory, changes: &[Change], gated: &Gated, now: Instant) {
+    let comes_or_goes = |it: &&Change| match it.action {
+        Action::Set => it.from.is_none(),
+        _ => matches!(it.action, Action::Release | Action::Restore),
+    };
+    let sets = changes.iter().filter(comes_or_goes).filter_map(|change| {
+        let owner = gated.get(change.owner.as_ref()?)?;
+        Some((owner.claim()?.set_of(&change.key)?, memory.ledger.is_active(owner)))
+    });
+    for (set, is_recomputed) in BTreeMap::from_iter(sets) {
+        if is_recomputed { memory.churn.count(set, None, now) } else { memory.churn.forget(set) }
     }
 }
 

@@ -32,7 +32,7 @@ pub struct Fixture<S> {
     pub boot: Boot,
     /// Objects that a watch has shown to be deleted, and when.
     pub deleted: Vec<(Value, Instant)>,
-    memory: Memory,
+    pub memory: Memory,
     /// Kinds that cannot be listed.
     pub unreadable: Vec<&'static str>,
     /// A metric that is not here cannot be fetched.

@@ -11,7 +11,10 @@ use std::{
 use serde_json::{Value, json};
 use testbed::{Api, CHART, FirstRelease, Helm};
 
-use crate::{commands::Ran, gates::Host, inventory::INVENTORIES, release::*, support::*};
+use crate::{
+    commands::Ran, gates::Host, inventory::INVENTORIES, release::*, resources::await_status_grant,
+    support::*,
+};
 
 const NODE: &str = "worker-1";
 const MACHINE: &str = "Machine.cluster.x-k8s.io/default/worker-1";
@@ -120,6 +123,15 @@ struct Addition {
 }
 
 const ADDITIONS: &[Addition] = &[Addition {
+    chart_values: "config: {nodeStatus: true}",
+    // The guarded one is for a problem that names a resource.
+    owners: "{apiVersion: nodeward.dev/v1alpha1, kind: NodePolicy, metadata: {name: computed}, spec: {
+            allNodes: true, resources: {example.com/dongle: 2, k8s.io/guarded: 1}, annotationsFrom: {example.com/sum: 1 + 1},
+            labelSets: [{prefix: set.example.com/, from: '[node.metadata.name]'}]}}",
+    witness: "resource:example.com/dongle",
+    value: "2",
+},
+Addition {
     chart_values: "policies: {from-values: {allNodes: true, labels: {example.com/from: values}}}",
     owners: "",
     witness: "label:example.com/from",
@@ -161,6 +173,9 @@ fn shown(node: &Value) -> BTreeMap<String, String> {
                 shown.insert(format!("{kind}:{name}"), text(value));
             }
         }
+    }
+    for (name, amount) in node["status"]["capacity"].as_object().into_iter().flatten() {
+        shown.insert(format!("resource:{name}"), text(amount));
     }
     for taint in node["spec"]["taints"].as_array().into_iter().flatten() {
         let name = format!("taint:{}:{}", text(&taint["key"]), text(&taint["effect"]));
@@ -292,12 +307,15 @@ fn an_upgrade_a_rollback_and_another_upgrade_write_no_node_and_lose_no_key() {
     // This addition shows beside the Node, and not on it.
     more_values["config"]["inventory"] = json!(true);
     let new = scene.upgrade(&more_values);
+    await_status_grant(&Api::connect(&scene.credentials).unwrap(), NODE);
     ADDITIONS.iter().for_each(|addition| cluster.api.apply(addition.owners).unwrap());
     let agent = scene.spawn(&new, &[]);
     for Addition { witness, value, .. } in ADDITIONS {
         scene.await_shown("additions", witness, Some(value));
     }
+    scene.await_shown("additions", "label:set.example.com/worker-1", Some("true"));
     let inventory = cluster.await_inventory(NODE, |_| true);
+    assert_eq!(inventory["spec"]["agent"]["nodeStatus"], true);
     agent.stop();
     let keys_alone = || {
         let mut shown = shown(&cluster.node(NODE));
@@ -305,8 +323,10 @@ fn an_upgrade_a_rollback_and_another_upgrade_write_no_node_and_lose_no_key() {
         shown
     };
     let with_additions = keys_alone();
+    let records = || ledger(&cluster.node(NODE))["resources"].take();
+    let recorded = records();
     scene.run_once(&old);
-    assert_eq!(keys_alone(), with_additions);
+    assert_eq!((keys_alone(), records()), (with_additions, recorded));
     assert_eq!(cluster.await_inventory(NODE, |_| true), inventory);
 
     let agent = scene.spawn(&new, &[]);
@@ -314,6 +334,7 @@ fn an_upgrade_a_rollback_and_another_upgrade_write_no_node_and_lose_no_key() {
         FEATURES.iter().map(|row| row.owners).chain(ADDITIONS.iter().map(|row| row.owners));
     let owners = Vec::from_iter(owners.flat_map(objects));
     owners.iter().for_each(|owner| cluster.delete(owner));
+    scene.await_shown("deletion", "resource:example.com/dongle", None);
     scene.upgrade(&values);
     until("the inventories have gone", || matches!(cluster.api.find(INVENTORIES), Ok(None)));
     // Helm keeps the policies that the additions' values made.

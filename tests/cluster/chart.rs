@@ -132,6 +132,7 @@ fn every_setting_passes_through_to_the_agent() {
     sources["clusterApi"]["namespace"] = json!("a");
     sources["clusterApi"]["clusterName"] = json!("b");
     config["inventory"] = json!(true);
+    config["nodeStatus"] = json!(true);
     for set_by_the_chart in ["hostRoot", "enrolled"] {
         config[set_by_the_chart] = Value::Null;
     }
@@ -241,6 +242,13 @@ fn permissions_follow_the_sources() {
         ("{}", "{}", "", &[][..]),
         ("{policy: {mode: enforce}}", "{}", "nodepolicies", &["patch nodes", "patch nodepolicies"]),
         ("{policy: {mode: observe}}", "{}", "nodepolicies", &[]),
+        ("{policy: {mode: observe}}", "config: {nodeStatus: true}", "nodepolicies", &[]),
+        (
+            "{policy: {mode: enforce}}",
+            "config: {nodeStatus: true}",
+            "nodepolicies",
+            &["patch nodes", "patch nodes/status", "patch nodepolicies"],
+        ),
         (
             "{}",
             "config: {inventory: true}",

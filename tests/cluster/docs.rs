@@ -95,11 +95,17 @@ fn every_manifest_and_configuration_works() {
             cluster.register(&node, "{}", "[]");
             assert_eq!(cluster.spawn(&node, &text, &["--once"]).exit_code(), Some(0), "{text}");
             counts[0] += 1;
-        } else if ["when", "labelsFrom", "percent"].iter().any(|f| !objects[0]["spec"][f].is_null())
+        } else if ["when", "labelsFrom", "labelSets", "resources", "percent"]
+            .iter()
+            .any(|f| !objects[0]["spec"][f].is_null())
         {
             // Each of these needs a scene of its own, and has one among the tests of the recipes.
             let name = objects[0]["metadata"]["name"].as_str().unwrap();
-            let scenes = concat!(include_str!("conditions.rs"), include_str!("gates/recipes.rs"));
+            let scenes = concat!(
+                include_str!("conditions.rs"),
+                include_str!("gates/recipes.rs"),
+                include_str!("resources.rs")
+            );
             assert!(scenes.contains(&format!("{name:?}")), "{name}");
         } else if !matches!(objects[0]["kind"].as_str(), Some("NodePolicy" | "BootcNodePool")) {
             // What the other sources' examples do is shown where all sources run together.

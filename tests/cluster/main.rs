@@ -51,6 +51,7 @@ mod publisher;
 mod recovery;
 mod refusals;
 mod release;
+mod resources;
 mod room;
 mod slow_peers;
 mod status;

@@ -240,7 +240,9 @@ pub fn ledger(node: &Value) -> Value {
 /// The ledger's problems, as `Reason key`.
 pub fn problems(node: &Value) -> Vec<String> {
     let describe = |note: &Value| {
-        let parts = [&note["reason"], &note["key"]].into_iter().filter_map(Value::as_str);
+        let parts = [&note["reason"], &note["key"], &note["resource"]]
+            .into_iter()
+            .filter_map(Value::as_str);
         parts.collect::<Vec<_>>().join(" ")
     };
     ledger(node)["problems"].as_array().into_iter().flatten().map(describe).collect()

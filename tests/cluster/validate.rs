@@ -34,6 +34,16 @@ fn fields() -> Vec<(&'static str, usize, Vec<Value>)> {
         ("labels", 3, [labels, sized.into()].concat()),
         ("annotations", 2, [all("[{a: 'b c'}, {Example.com/a: b}, {'a b': c}, {a: null}, {nodeward.dev/paused: x}]"), notes.into()].concat()),
         ("labelsFrom", 2, all("[{c: '1'}, {d: node.metadata.name}, {a: '1'}, {'c d': '1'}, {c: 1}, {c: null}]")),
+        ("annotationsFrom", 2, all("[{c: '1'}, {Example.com/d: node.metadata.name}, {a: '1'}, {'c d': '1'}, {c: null}]")),
+        ("labelSets", 2, all(
+            "[[{prefix: a/, from: '[]'}], [{prefix: a.b/c-, from: '[1]'}, {prefix: a.b/c-, from: '[2]'}], [{prefix: a, from: '[]'}],
+              [{prefix: A/, from: '[]'}], [{prefix: a/b/, from: '[]'}], [{prefix: a/}], [{from: '[]'}], {prefix: a/}]",
+        )),
+        ("resources", 3, all(
+            "[{a/r: '2'}, {a/r: 2}, {a/r: 1.5Gi}, {a/r: -1}, {a/r: 1.5}, {a/r: '1.5'}, {a/r: 500m}, {a/r: 1K}, {a/r: ''}, {a/r: null},
+              {a/r: true}, {cpu: '1'}, {requests.a/r: '1'}, {A/r: '1'}, {owner.nodeward.dev/a: '1'}]",
+        )),
+        ("resourcesFrom", 1, all("[{a/s: '1'}, {a/r: '1'}, {memory: '1'}, {a/s: 1}]")),
         ("taints", 2, all(
             "[[{key: t, effect: NoSchedule}], [{key: u, value: v, effect: NoExecute}], [{key: t}], [{effect: NoSchedule}],
               [{key: t, effect: noschedule}], [{key: t, value: 'a b', effect: NoSchedule}], [{key: '', effect: NoSchedule}],
@@ -86,7 +96,10 @@ fn it_agrees_with_the_api_server() {
     }
     // One to a line, so that a line names a policy.
     let file: String = policies.iter().map(|policy| format!("--- {policy}\n")).collect();
-    let files = [("all.yaml", &*file), ("agents.yaml", "guard: {allowNoExecute: true}")];
+    let files = [
+        ("all.yaml", &*file),
+        ("agents.yaml", "{guard: {allowNoExecute: true}, nodeStatus: true}"),
+    ];
     let report = offline("validate all.yaml -o json --config agents.yaml", &files).exits(1).json();
     let errors = report["errors"].as_array().unwrap().iter();
     let bad: BTreeSet<_> =

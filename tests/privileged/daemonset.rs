@@ -12,13 +12,16 @@ use testbed::{Kubelet, isolated};
 use crate::support::*;
 
 const NODES: [&str; 2] = ["node-a", "node-b"];
+const DONGLE: &str = "example.com/dongle";
 const POLICY: &str = "/apis/nodeward.dev/v1alpha1/nodepolicies/fast-storage";
 
 impl Cluster {
-    fn keys(&self, node: &str) -> [Value; 3] {
+    fn keys(&self, node: &str) -> [Value; 5] {
         let node = self.api.node(node).unwrap();
         let metadata = &node["metadata"];
-        [&metadata["labels"], &metadata["annotations"], &node["spec"]].map(Value::clone)
+        let [capacity, allocatable] = ["capacity", "allocatable"].map(|it| &node["status"][it]);
+        [&metadata["labels"], &metadata["annotations"], capacity, allocatable, &node["spec"]]
+            .map(Value::clone)
     }
 
     fn facts(&self, pod: &str) -> Value {
@@ -37,7 +40,8 @@ fn workload() -> Value {
         "metadata": {"name": "workload", "namespace": "default"},
         "spec": {
             "hostNetwork": true,
-            "containers": [{"name": "pause", "image": "localhost/pause:1", "imagePullPolicy": "Never"}],
+            "containers": [{"name": "pause", "image": "localhost/pause:1", "imagePullPolicy": "Never",
+                "resources": {"limits": {DONGLE: "2"}}}],
         },
     })
 }
@@ -65,7 +69,7 @@ fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
 
         assert!(kubelets.iter().all(|node| !node.path("/run/systemd").exists()));
         let held = json!({"policy": {"holdDeletion": true}});
-        let pods = cluster.release(json!({"sources": held}));
+        let pods = cluster.release(json!({"sources": held, "nodeStatus": true}));
         assert_eq!(pods.len(), 2);
         let service = api.get("/api/v1/namespaces/default/services/kubernetes").unwrap();
         let address = format!("https://{}", service["spec"]["clusterIP"].as_str().unwrap());
@@ -87,13 +91,15 @@ fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
         let journal = journal(&kubelets[0]);
         let policy =
             "{apiVersion: nodeward.dev/v1alpha1, kind: NodePolicy, metadata: {name: fast-storage},
-            spec: {allNodes: true, labels: {example.com/storage: fast},
+            spec: {allNodes: true, labels: {example.com/storage: fast}, resources: {example.com/dongle: 2},
                    startupTaints: [{key: example.com/not-ready, effect: NoSchedule}]}}";
         api.apply(policy).unwrap();
         until("the workload runs", || pod()["status"]["phase"] == "Running");
         let labelled = |node: &Value| node["metadata"]["labels"]["example.com/storage"] == "fast";
         for node in NODES {
             api.await_node(node, "has its label", labelled).unwrap();
+            let offers = |node: &Value| node["status"]["allocatable"][DONGLE] == "2";
+            api.await_node(node, "has its resource allocatable", offers).unwrap();
             for version in history.of(node).unwrap() {
                 assert_eq!(labelled(&version), version["spec"]["taints"].is_null(), "{version}");
             }
@@ -125,7 +131,7 @@ fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
         // A name shows that the image, which has no C library, can resolve one.
         let by_name = json!({"host": "localhost", "port": 443});
         let config =
-            json!({"sources": held, "log": {"level": "debug"}, "featuresDir": "/var/lib/features"});
+            json!({"sources": held, "nodeStatus": true, "log": {"level": "debug"}, "featuresDir": "/var/lib/features"});
         let rolled = cluster.release_with(config, facts, by_name);
         cluster.await_log(&rolled[0], "https://localhost");
         assert!(rolled.len() == 2 && rolled.iter().all(|pod| !pods.contains(pod)), "{rolled:?}");

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     meaning::{boot_id, heat, is_reported_in, stamp},
-    scene::{NODE, pick, taint},
+    scene::{NODE, RESOURCE, pick, taint},
     server::{Kind, State, merge},
 };
 
@@ -58,8 +58,11 @@ fn report(state: &mut State, hot: Option<bool>, is_ready: bool) {
     if !is_reported_in(&node, state.boot) {
         // A kubelet that starts empties its CSINode first.
         report_driver(state, false);
+        if node["status"]["capacity"][RESOURCE].is_string() {
+            node["status"]["capacity"][RESOURCE] = json!("0");
+        }
     }
-    node["status"] = status(state, hot, is_ready);
+    merge(&mut node["status"], &status(state, hot, is_ready));
     state.store(Kind::Node, NODE, Some(node));
 }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::scene::{
-    HAS_DRIVER, HAS_POD, IS_HOT, IS_HOT_OR_FAILS, IS_UP, LINKS, SHARED_LABELS, has_link,
+    HAS_DRIVER, HAS_POD, IS_HOT, IS_HOT_OR_FAILS, IS_UP, LINKS, RESOURCE, SHARED_LABELS, has_link,
 };
 
 /// What a `when` reads besides the Node's labels. None where that is unknown.
@@ -39,27 +39,32 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-/// Of a Node's `metadata` and `spec`, or of a policy's `spec` as both.
-fn shared<'a>(labels: &'a Value, taints: &'a Value) -> BTreeMap<&'static str, &'a str> {
+/// Of a Node's `metadata`, `spec` and capacity, or of what stands for those in a policy.
+fn shared<'a>(
+    labels: &'a Value,
+    taints: &'a Value,
+    resources: &'a Value,
+) -> BTreeMap<&'static str, &'a str> {
     let taint = items(&taints["taints"]).find(|taint| taint["key"] == "t");
     let labels =
         SHARED_LABELS.into_iter().chain(LINKS).map(|key| (key, labels["labels"][key].as_str()));
     let all = labels.chain([("t", taint.and_then(|taint| taint["value"].as_str()))]);
+    let all = all.chain([(RESOURCE, resources[RESOURCE].as_str())]);
     all.filter_map(|(key, value)| Some((key, value?))).collect()
 }
 
 pub fn on(node: &Value) -> BTreeMap<&'static str, &str> {
-    shared(&node["metadata"], &node["spec"])
+    shared(&node["metadata"], &node["spec"], &node["status"]["capacity"])
 }
 
 pub fn wishes(policy: &Value) -> BTreeMap<&'static str, &str> {
-    shared(&policy["spec"], &policy["spec"])
+    shared(&policy["spec"], &policy["spec"], &policy["spec"]["resources"])
 }
 
-pub fn foreign(node: &Value) -> (Vec<&Value>, [&Value; 3], &Value) {
+pub fn foreign(node: &Value) -> (Vec<&Value>, [&Value; 3], [&Value; 2]) {
     let taints = items(&node["spec"]["taints"]).filter(|t| t["key"] != "t" && t["key"] != "boot");
     let labels = ["pool", "up", "foreign"].map(|key| &node["metadata"]["labels"][key]);
-    (taints.collect(), labels, &node["status"])
+    (taints.collect(), labels, ["nodeInfo", "conditions"].map(|part| &node["status"][part]))
 }
 
 pub fn ledger(node: &Value) -> Value {

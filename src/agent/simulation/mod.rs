@@ -55,7 +55,7 @@ fn start_agent(server: &Server) -> Task {
     Task(tokio::task::spawn_local(async move {
         // The boot is the scene's, so the agent must find no host to read it from.
         let mut config = Config { host_root: "/nonexistent".into(), ..Config::default() };
-        config.sources.policy.pods = true;
+        (config.sources.policy.pods, config.node_status) = (true, true);
         let mut agent = Agent::new(cluster, scene::NODE, &config, false);
         agent.snapshot.boot = boot;
         let _ = agent.run().await;

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{
     fate::ends,
     meaning::*,
-    scene::LINKS,
+    scene::{LINKS, RESOURCE},
     server::{Kind, State},
     witness::Witness,
 };
@@ -101,7 +101,7 @@ impl State {
             selecting.iter().partition(|policy| condition(policy, node, inputs) == Some(true));
         active.sort_by_key(|policy| rank(policy));
         // A link is checked like any key, so the Node's own links say which policies are active.
-        for key in ["a", "b", "t"].into_iter().chain(LINKS) {
+        for key in ["a", "b", "t", RESOURCE].into_iter().chain(LINKS) {
             let (value, original) = (on(node).get(key).copied(), on(first).get(key).copied());
             let wish = |policy: &&Value| wishes(policy).get(key).map(|wish| wish.to_string());
             let winner = active.iter().find_map(wish);

@@ -3,7 +3,7 @@
 //! Policies share the keys `a`, `b` and the taint `t`, and give them values that start with `v`.
 //! They read the labels `pool` and `up`, the condition `Hot`, a pod and the CSINode, and lift the
 //! taint `boot`. They form chains through the labels `c` and `d`, which no one else writes. Every
-//! other key is foreign.
+//! other key is foreign, except one resource that any policy may set and the kubelet zeroes.
 
 use std::time::Duration;
 
@@ -21,6 +21,7 @@ pub const NODE: &str = "n";
 pub const SHARED_LABELS: [&str; 2] = ["a", "b"];
 /// A policy that reads one of these sets only later ones, so a chain never closes into a cycle.
 pub const LINKS: [&str; 2] = ["c", "d"];
+pub const RESOURCE: &str = "x/r";
 /// The length of every `setAfter`, and of every `clearAfter` that is not zero.
 pub const TIMER: Duration = Duration::from_secs(2);
 pub const IS_UP: &str = "'up' in node.metadata.labels";
@@ -187,6 +188,7 @@ fn any_spec() -> Value {
     let when = (fastrand::u8(..5) < 3).then(|| pick(&CONDITIONS));
     let fields = json!({
         "labels": {"a": value(), "b": value()},
+        "resources": (fastrand::u8(..3) == 0).then(|| json!({RESOURCE: "1"})),
         "taints": value().map(|value| [taint("t", value)]),
         "startupTaints": fastrand::bool().then(boot),
         "existing": pick(&["Keep", "Replace", "Adopt"]),

@@ -230,7 +230,15 @@ impl Connection {
                     (403, json!({}))
                 }
                 _ if state.strikes(12) => (fastrand::choice([429, 500, 503]).unwrap(), json!({})),
-                Method::PATCH => state.patch(serde_json::from_slice(&body)?, run, sent),
+                Method::PATCH => {
+                    let mut patch: serde_json::Map<_, _> = serde_json::from_slice(&body)?;
+                    patch.remove(if head.uri.path().ends_with("/status") {
+                        "spec"
+                    } else {
+                        "status"
+                    });
+                    state.patch(patch.into(), run, sent)
+                }
                 Method::POST => (201, json!({})),
                 _ if query.contains_key("watch") => {
                     let [version, seconds] = ["resourceVersion", "timeoutSeconds"]

@@ -23,6 +23,12 @@ use super::{
 /// Of each of errors and warnings, for one expression.
 const MOST_FINDINGS: usize = 10;
 
+/// What each use takes, for messages.
+pub(super) const VALUE: &str = "string, int or bool";
+pub(super) const AMOUNT: &str = "int, string or quantity";
+pub(super) const LABEL_SET: &str = "list or map";
+pub(super) const NAME: &str = "string or int";
+
 /// What the checker is told of the inputs.
 pub struct Shapes {
     pub types: [Type; Input::ALL.len()],
@@ -34,7 +40,11 @@ pub struct Shapes {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Use {
     Test,
-    Label,
+    /// That of a label or an annotation.
+    Value,
+    /// That of an extended resource.
+    Amount,
+    LabelSet,
     /// To show to a person.
     Display,
 }
@@ -120,18 +130,25 @@ impl<'a> Checker<'a> {
 
     fn result(&mut self, root: &'a Node, purpose: Use) {
         let result = self.type_of(root);
-        let (found, kinds, wanted) = match (purpose, &result) {
+        let present = |it: &Type| if let Type::Optional(_) = it { it.inner() } else { it.clone() };
+        let (names, values) = (STRING | INTEGER, STRING | INTEGER | BOOL);
+        let demands = match (purpose, present(&result)) {
             (Use::Display, _) => return,
-            (Use::Test, _) => (&result, BOOL, "bool"),
-            (Use::Label, Type::Optional(inner)) => {
-                (&**inner, STRING | INTEGER | BOOL, "string, int or bool")
-            }
-            (Use::Label, _) => (&result, STRING | INTEGER | BOOL, "string, int or bool"),
+            (Use::Test, _) => vec![("the result", result, BOOL, "bool")],
+            (Use::Value, found) => vec![("the result", found, values, VALUE)],
+            (Use::Amount, found) => vec![("the result", found, names | QUANTITY, AMOUNT)],
+            (Use::LabelSet, Type::List(item)) => vec![("each name", present(&item), names, NAME)],
+            (Use::LabelSet, Type::Map(types)) => vec![
+                ("each name", types[0].clone(), names, NAME),
+                ("each value", present(&types[1]), values, VALUE),
+            ],
+            (Use::LabelSet, found) => vec![("the result", found, LIST | MAP, LABEL_SET)],
         };
-        if !found.may_be(kinds) {
-            self.reject(root, format!("the result must be {wanted}, not {found}"));
-        } else if let (Use::Label, Some(input)) = (purpose, self.restless) {
-            let message = "this value keeps changing, and each new label is a write of the Node; \
+        let unmet = demands.into_iter().find(|(_, found, kinds, _)| !found.may_be(*kinds));
+        if let Some((what, found, _, wanted)) = unmet {
+            self.reject(root, format!("{what} must be {wanted}, not {found}"));
+        } else if let Some(input) = self.restless.filter(|_| purpose != Use::Test) {
+            let message = "this value keeps changing, and each new one is a write of the Node; \
                 compare it with a threshold";
             self.warn(input, message.into());
         }

@@ -4,10 +4,10 @@
 //! A field that is added later must have no default in the schema: the API server would put
 //! it on every policy, and agents of the release before would hold them all.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use kube::CustomResource;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
 use super::{rules, status::Status};
@@ -25,7 +25,7 @@ use crate::{
     kind = "NodePolicy",
     plural = "nodepolicies",
     status = "Status",
-    doc = "Labels, annotations and taints that each selected node puts on itself, and takes off again when the policy no longer asks for them.",
+    doc = "Labels, annotations, taints and extended resources that each selected node puts on itself, and takes off again when the policy no longer asks for them.",
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type=='Ready')].status"}"#,
     printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type=='Ready')].reason"}"#,
     printcolumn = r#"{"name":"Selected","type":"integer","jsonPath":".status.nodes.selected"}"#,
@@ -98,6 +98,18 @@ pub struct Spec {
     /// Labels whose values are CEL expressions. One that gives an empty optional is left out.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels_from: BTreeMap<String, String>,
+    /// Annotations whose values are CEL expressions. They count towards the 16 KiB.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations_from: BTreeMap<String, String>,
+    /// Labels whose names are computed too. They count towards the policy's 256 keys.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub label_sets: Vec<LabelSet>,
+    /// Extended resources to put in the node's capacity. They need nodeStatus in the agent's configuration.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources: BTreeMap<String, Amount>,
+    /// Extended resources whose amounts are CEL expressions. One that gives an empty optional is left out.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources_from: BTreeMap<String, String>,
     /// A stable share of the selected nodes, for a canary. Raising it only adds nodes. Absent means 100.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "i32")]
@@ -106,6 +118,48 @@ pub struct Spec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub spread: Option<Timeout>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LabelSet {
+    /// What each label's key starts with: a DNS name, a slash, and perhaps more.
+    #[schemars(transform = schema::prefix)]
+    pub prefix: String,
+    /// A CEL expression that gives a list of names, each a label with the value true, or a map of names to values.
+    #[schemars(length(max = MOST_BYTES))]
+    pub from: String,
+}
+
+/// As in a pod's requests, a quantity may be a bare number.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "IntOrString")]
+pub struct Amount(String);
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "an amount is a whole number, or a quantity in quotes")]
+enum IntOrString {
+    Int(i64),
+    String(String),
+}
+
+impl From<IntOrString> for Amount {
+    fn from(amount: IntOrString) -> Self {
+        Self(match amount {
+            IntOrString::Int(number) => number.to_string(),
+            IntOrString::String(text) => text,
+        })
+    }
+}
+
+impl JsonSchema for Amount {
+    fn schema_name() -> Cow<'static, str> {
+        "Amount".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        schema::amount()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

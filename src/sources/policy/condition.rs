@@ -1,31 +1,30 @@
 //! A policy's expressions, and the claim that they come to on one node.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     sync::{Arc, Mutex, PoisonError},
 };
 
-use super::reads::host_parts;
+use super::{api::LabelSet, computed::Computed, reads::host_parts};
 use crate::{
     expr,
     expr::{Budget, Error, Expression, Input, Inputs, Path, STEPS, Term, Type, Use},
-    model::{Claim, Key, Mode, Wish, excerpt},
+    model::{Claim, Key, Mode, excerpt},
     snapshot::{facts::Part, inventory, metrics},
     sources::schema::check::Flaw,
 };
 
-/// Results are cut to this. It is twice a label's limit, so cutting makes no invalid value valid.
-const LONGEST_RESULT: usize = 128;
-
 /// How many results are cached. One pass may evaluate a policy with several sets of inputs.
-const REMEMBERED: usize = 4;
+pub const REMEMBERED: usize = 4;
+/// A cached result of up to this many computed bytes may stay beside a smaller one.
+const SMALL_RESULT: usize = 2048;
 
 /// In one sentence.
 const MOST_TERMS: usize = 5;
 
 pub struct Condition {
     when: Option<Expression>,
-    labels: BTreeMap<Key, Expression>,
+    pub computed: Computed,
     /// All that they can read, sorted.
     pub paths: Vec<Path>,
     pub steps_to_compile: usize,
@@ -52,24 +51,30 @@ impl Condition {
     /// All of a policy's expressions share one budget.
     pub fn compile<'a>(
         when: Option<&str>,
-        labels: impl Iterator<Item = (&'a str, &'a str)>,
+        values: impl Iterator<Item = (Key, &'a str)>,
+        sets: &[LabelSet],
     ) -> Result<Self, Vec<Flaw>> {
         let (mut budget, mut flaws) = (Budget::default(), Vec::new());
         let mut compile = |field: String, source: &str| {
             compile(source, &mut budget).map_err(|message| flaws.push(Flaw { field, message })).ok()
         };
         let when = when.and_then(|source| compile("when".into(), source));
-        let labels: BTreeMap<_, _> = labels
-            .filter_map(|(name, source)| {
-                Some((Key::label(name), compile(format!("labelsFrom.{name}"), source)?))
-            })
-            .collect();
+        let computed = Computed::compile(values, sets, compile);
         if !flaws.is_empty() {
             return Err(flaws);
         }
-        let paths = when.iter().chain(labels.values()).flat_map(Expression::paths);
+        let paths = when
+            .iter()
+            .chain(computed.expressions().map(|(_, it, _)| it))
+            .flat_map(Expression::paths);
         let paths = BTreeSet::from_iter(paths).into_iter().cloned().collect();
-        Ok(Self { when, labels, paths, steps_to_compile: budget.spent(), known: Mutex::default() })
+        Ok(Self {
+            when,
+            computed,
+            paths,
+            steps_to_compile: budget.spent(),
+            known: Mutex::default(),
+        })
     }
 
     pub fn when(&self) -> Option<&str> {
@@ -89,13 +94,8 @@ impl Condition {
 
     /// Each expression with its field, such as `when`, and with what its result is for.
     pub fn expressions(&self) -> impl Iterator<Item = (String, &Expression, Use)> {
-        let labels = self.labels.iter();
-        let labels = labels.map(|(key, it)| (format!("labelsFrom.{}", key.name()), it, Use::Label));
-        self.when.iter().map(|when| ("when".into(), when, Use::Test)).chain(labels)
-    }
-
-    pub fn labels(&self) -> impl Iterator<Item = &Key> {
-        self.labels.keys()
+        let when = self.when.iter().map(|when| ("when".into(), when, Use::Test));
+        when.chain(self.computed.expressions())
     }
 
     /// Frees the inputs that are kept with the cached results.
@@ -103,7 +103,7 @@ impl Condition {
         self.known.lock().unwrap_or_else(PoisonError::into_inner).clear();
     }
 
-    /// Takes at most `steps`. `fixed` is the rest of the claim, and `mode` is for labels.
+    /// Takes at most `steps`. `fixed` is the rest of the claim, and `mode` is for computed keys.
     pub fn decide(
         &self,
         inputs: &Inputs,
@@ -124,6 +124,13 @@ impl Condition {
             cut((Some(self.evaluate(inputs, fixed, mode, &mut budget)), budget.spent()))
         });
         known.truncate(REMEMBERED - 1);
+        // A policy is charged for its present result, so no larger one may stay in its name.
+        let bytes = |(decision, _): &Evaluation| match decision {
+            Some(Ok(Some(claim))) => self.computed.bytes_in(claim),
+            _ => 0,
+        };
+        let most = bytes(&result).max(SMALL_RESULT);
+        known.retain(|(_, earlier)| bytes(earlier) <= most);
         known.insert(0, (inputs.clone(), result.clone()));
         cut(result)
     }
@@ -143,13 +150,7 @@ impl Condition {
             return Ok(None);
         }
         let mut claim = fixed.clone();
-        for (key, expression) in &self.labels {
-            let failed = |error| Failure { field: format!("labelsFrom.{}", key.name()), error };
-            if let Some(text) = expression.text(inputs, budget).map_err(failed)? {
-                let value = text[..text.ceil_char_boundary(LONGEST_RESULT)].to_owned();
-                Arc::make_mut(&mut claim).keys.insert(key.clone(), Wish::Set { value, mode });
-            }
-        }
+        self.computed.add_to(&mut claim, mode, inputs, budget)?;
         Ok(Some(claim))
     }
 }

@@ -4,9 +4,10 @@
 use std::sync::Arc;
 
 use super::{
-    condition::{Condition, Failure},
+    condition::{Condition, Failure, REMEMBERED},
     inputs::{Demand, Gap},
     keys::Action,
+    label_sets,
     node_input::Reader,
     parse::{Body, Policy},
     terms::Terms,
@@ -15,7 +16,8 @@ use super::{
 use crate::{
     expr::Inputs,
     model::{
-        Claim, HoldReason, Limit, Mode, Owner, OwnerId, Problem, Reason, Taints, Verdict, excerpt,
+        Claim, HoldReason, Key, Limit, Mode, Owner, OwnerId, Problem, Reason, Taints, Verdict,
+        excerpt,
     },
     plan::NodeView,
     snapshot::Meta,
@@ -68,7 +70,7 @@ impl<'b> Judge<'_, 'b, '_> {
             (Err(why), _) => unreadable(id, why, false, self.startup_taints()),
             (Ok(_), Err(why)) => unreadable(id, why, true, self.startup_taints()),
             (Ok(_), Ok(body)) => {
-                let terms = body.unpack(&policy.keys);
+                let terms = body.unpack(policy);
                 owner.recurring.clone_from(&terms.recurring);
                 match self.claim(body, &terms, &mut share) {
                     Ok(claim) => Verdict::Claims(claim),
@@ -139,6 +141,10 @@ impl<'b> Judge<'_, 'b, '_> {
                 .without_old_reports(reads, &inputs)
                 .is_some_and(|it| !matches!(decide(&it).0, Some(Ok(it)) if it == active));
         let mut claim = active.unwrap_or_else(|| self.idle(terms));
+        if !share.take_bytes(REMEMBERED * condition.computed.bytes_in(&claim)) {
+            condition.forget();
+            return Err(Gap::Overload);
+        }
         if provisional {
             Arc::make_mut(&mut claim).provisional = true;
         }
@@ -157,7 +163,7 @@ impl<'b> Judge<'_, 'b, '_> {
     /// For a policy whose `when` is false.
     pub fn why_idle(&self) -> Option<String> {
         let Self { id, policy, demand, .. } = *self;
-        let terms = policy.body.as_ref().ok()?.unpack(&policy.keys);
+        let terms = policy.body.as_ref().ok()?.unpack(policy);
         let (condition, hidden) = (terms.condition.as_ref()?, &terms.claim.startup_taints);
         let mut reader = Reader { owner: id, hidden, bytes: 0, most_bytes: usize::MAX };
         let inputs = demand.answer(&condition.paths, &mut reader).ok()?;
@@ -168,7 +174,10 @@ impl<'b> Judge<'_, 'b, '_> {
     pub fn why_unclaimed(&self, name: &str, meta: &Meta, place: u8) -> Option<String> {
         let Self { view, id, policy, .. } = *self;
         let body = policy.body.as_ref().ok()?;
-        let key = &policy.keys.iter().find(|row| row.name == name)?.key();
+        let named = policy.keys.iter().find(|row| row.name == name).map(|row| row.key());
+        let of_a_set =
+            Some(Key::label(name)).filter(|it| label_sets::may_give(&policy.label_sets, it));
+        let (is_named, key) = (named.is_some(), &named.or(of_a_set)?);
         if meta.is_terminating() {
             return Some(format!("{id} is being deleted."));
         }
@@ -179,12 +188,15 @@ impl<'b> Judge<'_, 'b, '_> {
             let percent = policy.percent;
             return Some(format!("{id} has percent: {percent}, and this node is in from {place}."));
         }
-        let terms = body.unpack(&policy.keys);
+        let terms = body.unpack(policy);
         let when = terms.condition.as_ref().map(Condition::when)?.map(excerpt).unwrap_or_default();
         match self.claim(body, &terms, &mut Workload::default().share()) {
             Ok(claim) if claim.idle => self.why_idle(),
             Ok(claim) if claim.names(key) => None,
             Err(Gap::Overload) => None,
+            Ok(_) if !is_named => Some(format!(
+                "{id} has a label set with that prefix, which does not give that name here."
+            )),
             Ok(_) => Some(format!("{id} computes it, and its expression gives no value here.")),
             Err(Gap::Unusable(_, why)) => Some(format!("{id} is held, because {why}.")),
             Err(Gap::Unanswered(_)) if let Some(note) = view.ledger().why_held(id) => {

@@ -51,8 +51,9 @@ impl KeyTable {
             u32::try_from(text.len()).expect("no object has 4 GiB")
         };
         let row = |NamedKey { key, action, value, continuous, every_boot, .. }| {
+            let fixed = value.filter(|_| action == Action::Set).map(|it| key.canonical(it));
             let [start, name_end, value_end] =
-                ["", key.name(), value.unwrap_or("")].map(&mut append);
+                ["", key.name(), fixed.as_deref().or(value).unwrap_or("")].map(&mut append);
             let (kind, has_value) = (key.kind(), value.is_some());
             Row { start, name_end, value_end, kind, action, has_value, continuous, every_boot }
         };

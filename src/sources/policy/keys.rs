@@ -1,4 +1,4 @@
-//! The fields of a NodePolicy that name labels, annotations or taints.
+//! The fields of a NodePolicy that name keys. `labelSets` names none, and has a file of its own.
 //!
 //! The CRD's limits on these fields, the agent's claim and the checks of `nodeward validate` all
 //! follow from [`KEY_FIELDS`]. A new field of this sort needs a row there, and its type in `api.rs`.
@@ -18,6 +18,9 @@ pub const KEY_FIELDS: &[KeyField] = &[
     KeyField { path: "labels", kind: Kind::Label, action: Action::Set },
     KeyField { path: "labelsFrom", kind: Kind::Label, action: Action::Compute },
     KeyField { path: "annotations", kind: Kind::Annotation, action: Action::Set },
+    KeyField { path: "annotationsFrom", kind: Kind::Annotation, action: Action::Compute },
+    KeyField { path: "resources", kind: Kind::Resource, action: Action::Set },
+    KeyField { path: "resourcesFrom", kind: Kind::Resource, action: Action::Compute },
     KeyField { path: "taints", kind: TAINT, action: Action::Set },
     KeyField { path: "startupTaints", kind: TAINT, action: Action::Lift },
     KeyField { path: "remove.labels", kind: Kind::Label, action: Action::Remove },
@@ -55,6 +58,12 @@ pub struct NamedKey<'a> {
     /// For a start-up taint, when it is put back.
     pub continuous: bool,
     pub every_boot: bool,
+}
+
+/// The field that computes `key`, with the key, such as `labelsFrom.rack`.
+pub fn computing_field(key: &Key) -> String {
+    let field = KEY_FIELDS.iter().find(|it| it.action == Action::Compute && it.kind == key.kind());
+    format!("{}.{}", field.map_or("", |it| it.path), key.name())
 }
 
 /// Every key that a spec names. The spec may be malformed: an entry with no name is left out.

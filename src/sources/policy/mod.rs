@@ -1,12 +1,14 @@
 //! NodePolicy, nodeward's own kind of owner: a selector, and the keys for the nodes it selects.
 
 mod api;
+mod computed;
 mod condition;
 mod csi_drivers;
 mod inputs;
 mod judge;
 mod key_table;
 mod keys;
+mod label_sets;
 mod node_input;
 mod parse;
 mod place;

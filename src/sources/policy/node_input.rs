@@ -11,7 +11,7 @@ use serde_json::{Map, json};
 
 use crate::{
     expr::{Path, Value},
-    model::{Effect, Key, Kind, OwnerId},
+    model::{Effect, Key, Kind, OwnerId, resource},
     plan::NodeView,
     snapshot::Snapshot,
 };
@@ -114,10 +114,48 @@ impl<'a, 'v> NodeInputs<'a, 'v> {
         });
         let status = reach.member("status").map(|reach| {
             let members = self.snapshot.node_status(node).whole.members();
-            Value::map(members.filter(|(name, _)| reach.member(name).is_some()))
+            let mut read =
+                BTreeMap::from_iter(members.filter(|(name, _)| reach.member(name).is_some()));
+            for name in ["capacity", "allocatable"] {
+                let seen =
+                    reach.member(name).and_then(|it| self.resources(read.get(name), &it, reader));
+                read.extend(seen.map(|seen| (name, seen)));
+            }
+            Value::map(read)
         });
         let parts = [("metadata", metadata), ("spec", spec), ("status", status)].into_iter();
         Value::map(parts.filter_map(|(name, part)| Some((name, part?)))).with_defaults(&OMITTED)
+    }
+
+    /// `real` is the Node's capacity or its allocatable. In both, a resource that an owner sets is
+    /// as the reader sees that key, so that no policy waits for the kubelet or sees its own doing.
+    /// None if that changes nothing.
+    fn resources(
+        &self,
+        real: Option<&Value>,
+        reach: &Reach<'_>,
+        reader: &mut Reader<'_>,
+    ) -> Option<Value> {
+        let whole = reach.is_whole().then(|| self.whole(Kind::Resource, reader));
+        let seen = whole.unwrap_or_else(|| self.named(Kind::Resource, reach, reader.owner));
+        let seen = BTreeMap::from_iter(seen.members());
+        let real = real.into_iter().flat_map(Value::members);
+        let mut read = BTreeMap::from_iter(real.filter(|(name, _)| reach.member(name).is_some()));
+        let mut names = BTreeSet::from_iter(read.keys().chain(seen.keys()).copied());
+        self.view.count_work(names.len());
+        names.retain(|name| {
+            let key = Key::resource(name);
+            let is_as_found =
+                seen.get(name) == self.view.node().get(&key).map(Value::from).as_ref();
+            resource::is_extended(name) && !(is_as_found && self.view.owners_of(&key).is_empty())
+        });
+        if names.is_empty() {
+            return None;
+        }
+        read.retain(|name, _| !names.contains(name));
+        read.extend(seen.into_iter().filter(|(name, _)| names.contains(name)));
+        reader.bytes += read.len() * ENTRY_BYTES;
+        Some(Value::map(read))
     }
 
     fn named(&self, kind: Kind, reach: &Reach<'_>, owner: &OwnerId) -> Value {

@@ -12,9 +12,10 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    api::{DeletionPolicy, Existing, Spec},
+    api::{DeletionPolicy, Existing, LabelSet, Spec},
     key_table::KeyTable,
     keys::{NamedKey, named_keys},
+    label_sets,
     reads::Reads,
     rules::{Rule, SELECTOR_RULES, SPEC_RULES},
     terms::{self, Terms},
@@ -36,6 +37,7 @@ pub struct Policy {
     pub body: Result<Body, String>,
     pub selector: Result<Selector, String>,
     pub keys: KeyTable,
+    pub label_sets: Box<[LabelSet]>,
     /// It has a field that this release cannot read, which may name further keys.
     pub may_have_more_keys: bool,
     pub may_name_any_taint: bool,
@@ -59,9 +61,11 @@ pub struct Body {
 }
 
 impl Body {
-    /// `keys` are the policy's own. The result is kept until [`Self::pack`].
-    pub fn unpack(&self, keys: &KeyTable) -> Arc<Terms> {
-        let unpack = || Terms::new(keys, self.when.as_deref(), self.mode).ok().map(Arc::new);
+    /// `policy` is the one that has this body. The result is kept until [`Self::pack`].
+    pub fn unpack(&self, policy: &Policy) -> Arc<Terms> {
+        let Policy { keys, label_sets, .. } = policy;
+        let unpack =
+            || Terms::new(keys, label_sets, self.when.as_deref(), self.mode).ok().map(Arc::new);
         self.terms().get_or_insert_with(|| unpack().expect("it compiled when it was read")).clone()
     }
 
@@ -105,12 +109,14 @@ impl TryFrom<RawPolicy> for Policy {
         let named = named_keys(&json);
         let may_have_more_keys = typed.is_err();
         let valid = typed.and_then(|spec| enforce(SPEC_RULES, &json, &named).map(|()| spec));
-        let keys = KeyTable::new(named);
+        let (keys, label_sets) = (KeyTable::new(named), label_sets::of(&json));
         let body = valid.and_then(|spec| body(spec, &keys));
         Ok(Self {
-            bytes: terms::bytes_of(&keys) + body.as_ref().map_or(0, |(_, bytes)| *bytes),
+            bytes: terms::bytes_of(&keys, &label_sets)
+                + body.as_ref().map_or(0, |(_, bytes)| *bytes),
             body: body.map(|(body, _)| body),
             keys,
+            label_sets,
             may_have_more_keys,
             selector: selector(&fields),
             percent: fields.get::<Option<u8>>("percent").ok().flatten().unwrap_or(100),
@@ -155,7 +161,7 @@ fn body(spec: Spec, keys: &KeyTable) -> Result<(Body, usize), String> {
         Existing::Replace => Mode::Replace,
         Existing::Adopt => Mode::Adopt,
     };
-    let Terms { condition, .. } = Terms::new(keys, spec.when.as_deref(), mode)
+    let Terms { condition, .. } = Terms::new(keys, &spec.label_sets, spec.when.as_deref(), mode)
         .map_err(|flaws| format!("{}: {}", flaws[0].field, flaws[0].message))?;
     // Without `when` there is nothing to wait for, also after an edit that drops it.
     let timer =

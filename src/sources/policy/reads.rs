@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     expr::{Input, Path},
-    model::{Effect, Key, Kind},
+    model::{Effect, Key, Kind, resource},
     plan::Read,
     snapshot::{facts::Part, metrics},
 };
@@ -37,9 +37,12 @@ impl Reads {
                 (Kind::Label, ["metadata", "labels"]),
                 (Kind::Annotation, ["metadata", "annotations"]),
                 (Kind::Taint(Effect::NoSchedule), ["spec", "taints"]),
+                (Kind::Resource, ["status", "capacity"]),
+                (Kind::Resource, ["status", "allocatable"]),
             ] {
                 match path.get(2).filter(|_| !matches!(kind, Kind::Taint(_))) {
                     _ if !is_on_the_way(path, &place) => {}
+                    Some(name) if kind == Kind::Resource && !resource::is_extended(name) => {}
                     Some(name) if keys.len() < MOST_KEYS => _ = keys.insert(Key::new(kind, name)),
                     _ => _ = kinds.insert(kind),
                 }

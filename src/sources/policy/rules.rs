@@ -18,7 +18,7 @@ use crate::{
 };
 
 pub const MOST_KEYS: usize = 256;
-const MOST_ANNOTATION_BYTES: usize = 16 * 1024;
+pub const MOST_ANNOTATION_BYTES: usize = 16 * 1024;
 /// The fields of type `Timeout` in `api.rs`.
 const TIME_FIELDS: [&str; 3] = ["setAfter", "clearAfter", "spread"];
 
@@ -28,7 +28,7 @@ const TIME: &str = "a time is from 0s to 24h, and is written like 90s, 5m or 1h3
 
 pub struct Rule {
     /// Adds the rule to the schema of `spec`.
-    crd: fn(&mut Schema),
+    pub crd: fn(&mut Schema),
     /// Finds where a spec, which may be malformed, breaks the rule. It is given the spec's keys.
     pub check: fn(&Value, &[NamedKey<'_>]) -> Vec<Flaw>,
 }
@@ -107,6 +107,7 @@ pub const SPEC_RULES: &[Rule] = &[
             flaw_if(is_canary && !spec["startupTaints"][0].is_null(), "spec.percent", CANARY)
         },
     },
+    super::label_sets::RULE,
     Rule { crd: forbid_repeated_keys, check: find_repeated_keys },
     Rule {
         crd: |spec| {
@@ -147,7 +148,8 @@ fn add_syntax(schema: &mut Schema, &KeyField { kind, action, .. }: &KeyField) {
         }
         (_, Action::Compute) => schema::key_map(schema, kind, MOST_KEYS, longest(MOST_BYTES)),
         (Kind::Label, _) => schema::key_map(schema, kind, MOST_KEYS, schema::value),
-        (Kind::Annotation | Kind::Resource, _) => {
+        (Kind::Resource, _) => schema::key_map(schema, kind, MOST_KEYS, |_| {}),
+        (Kind::Annotation, _) => {
             schema::key_map(schema, kind, MOST_KEYS, longest(MOST_ANNOTATION_BYTES));
         }
     }
@@ -179,7 +181,7 @@ fn find_repeated_keys(_: &Value, keys: &[NamedKey<'_>]) -> Vec<Flaw> {
     repeats.collect()
 }
 
-fn at_most(limit: usize, count: usize, what: &str, field: &str) -> Vec<Flaw> {
+pub fn at_most(limit: usize, count: usize, what: &str, field: &str) -> Vec<Flaw> {
     flaw_if(count > limit, field, &format!("it has {count} {what}, and the limit is {limit}"))
 }
 

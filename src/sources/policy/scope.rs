@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{keys::Action, parse::Policy};
+use super::{keys::Action, label_sets, parse::Policy};
 use crate::{
     model::{Key, Kind},
     plan::{Prospect, Scope},
@@ -25,6 +25,7 @@ pub fn of(policy: &Policy) -> Scope<'_> {
             Action::Compute => Some(Prospect::Anything),
             Action::Remove | Action::Lift => Some(Prospect::Exactly(None)),
         },
+        None if label_sets::may_give(&policy.label_sets, key) => Some(Prospect::Anything),
         // A field of a later release is taken to add labels, and to leave the present ones alone.
         None => (policy.may_have_more_keys && is_absent && key.kind() == Kind::Label)
             .then_some(Prospect::Anything),
@@ -34,7 +35,8 @@ pub fn of(policy: &Policy) -> Scope<'_> {
         selector.chain(policy.body.iter().flat_map(|body| body.reads.of_the_nodes_keys())).collect()
     };
     let kinds = policy.keys.iter().map(|row| row.kind);
-    let kinds = BTreeSet::from_iter(kinds.chain(policy.may_have_more_keys.then_some(Kind::Label)));
+    let has_more = policy.may_have_more_keys || !policy.label_sets.is_empty();
+    let kinds = BTreeSet::from_iter(kinds.chain(has_more.then_some(Kind::Label)));
     Scope {
         names: Box::new(names),
         claims: Box::new(claims),

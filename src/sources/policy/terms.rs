@@ -3,17 +3,22 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{condition::Condition, key_table::KeyTable, keys::Action};
+use super::{
+    api::LabelSet,
+    condition::{Condition, REMEMBERED},
+    key_table::KeyTable,
+    keys::Action,
+};
 use crate::{
     model::{Claim, Key, Kind, Mode, Node, Recurrence, Wish},
     sources::schema::check::Flaw,
 };
 
 /// What a key takes in memory besides its text.
-const KEY_BYTES: usize = 160;
+pub const KEY_BYTES: usize = 160;
 
 pub struct Terms {
-    /// Every key except the labels that `condition` computes.
+    /// Every key except those that `condition` computes.
     pub claim: Arc<Claim>,
     /// The claim while `when` is false.
     pub idle: Arc<Claim>,
@@ -23,9 +28,15 @@ pub struct Terms {
 }
 
 impl Terms {
-    pub fn new(keys: &KeyTable, when: Option<&str>, mode: Mode) -> Result<Self, Vec<Flaw>> {
+    pub fn new(
+        keys: &KeyTable,
+        sets: &[LabelSet],
+        when: Option<&str>,
+        mode: Mode,
+    ) -> Result<Self, Vec<Flaw>> {
         let mut claim =
             Claim { how_to_replace: Some("set spec.existing to Replace"), ..Claim::default() };
+        claim.set_prefixes = sets.iter().map(|set| Key::label(&set.prefix)).collect();
         let (mut recurring, mut computed) = (BTreeMap::new(), Vec::new());
         for row in keys.iter() {
             let value = row.value.unwrap_or_default();
@@ -35,7 +46,7 @@ impl Terms {
                 }
                 Action::Remove => _ = claim.keys.insert(row.key(), Wish::Absent),
                 Action::Lift => _ = claim.startup_taints.insert(row.key()),
-                Action::Compute => computed.push((row.name, value)),
+                Action::Compute => computed.push((row.key(), value)),
             }
             if row.continuous || row.every_boot {
                 let (continuous, every_boot) = (row.continuous, row.every_boot);
@@ -43,8 +54,8 @@ impl Terms {
                 recurring.insert(row.key(), Recurrence { continuous, every_boot, value });
             }
         }
-        let condition = (when.is_some() || !computed.is_empty())
-            .then(|| Condition::compile(when, computed.into_iter()))
+        let condition = (when.is_some() || !computed.is_empty() || !sets.is_empty())
+            .then(|| Condition::compile(when, computed.into_iter(), sets))
             .transpose()?;
         let startup_taints = claim.startup_taints.clone();
         let idle = Claim { startup_taints, idle: true, ..Claim::default() };
@@ -53,27 +64,29 @@ impl Terms {
     }
 
     /// The keys that the Node has as the policy would set them. A taint's value does not matter.
+    /// A label set's are not among them, since others may write under its prefix too.
     pub fn found_on<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Key> {
         let is_alike = |(key, wish): &(&Key, &Wish)| {
             wish.value().zip(node.get(key)).is_some_and(|(wished, found)| {
                 wished == found || matches!(key.kind(), Kind::Taint(_))
             })
         };
-        let computed = self.condition.iter().flat_map(Condition::labels);
+        let computed = self.condition.iter().flat_map(|it| it.computed.keys());
         let set = self.claim.keys.iter().filter(is_alike).map(|(key, _)| key);
-        set.chain(computed.filter(|label| node.get(label).is_some()))
+        set.chain(computed.filter(|key| node.get(key).is_some()))
     }
 }
 
 /// About what `keys` take in memory once they are unpacked and planned with.
-pub fn bytes_of(keys: &KeyTable) -> usize {
+pub fn bytes_of(keys: &KeyTable, sets: &[LabelSet]) -> usize {
     // Each result of an expression that is remembered has a copy of the claim.
-    let copies = if keys.with_action(Action::Compute).next().is_some() { 4 } else { 1 };
+    let computes = keys.with_action(Action::Compute).next().is_some() || !sets.is_empty();
+    let copies = if computes { REMEMBERED } else { 1 };
     let bytes = keys.iter().map(|row| match row.action {
         // This also bounds time, and a start-up taint costs a pass as much as a dozen labels.
         Action::Lift => 12 * KEY_BYTES + row.name.len(),
         Action::Compute => KEY_BYTES + row.name.len(),
         Action::Set | Action::Remove => KEY_BYTES + row.name.len() + row.value.map_or(0, str::len),
     });
-    copies * bytes.sum::<usize>()
+    copies * bytes.chain(sets.iter().map(|set| KEY_BYTES + set.prefix.len())).sum::<usize>()
 }

@@ -8,13 +8,14 @@ use serde_json::{Value, json};
 use super::{
     condition::Condition,
     keys::{Action, NamedKey, named_keys},
+    label_sets::{self, MOST_SETS},
     parse::Policy,
     rules::{MOST_KEYS, SELECTOR_RULES, SPEC_RULES},
     shapes::SHAPES,
 };
 use crate::{
     expr::{Budget, Findings},
-    model::{Key, Kind, bookkeeping, spelling::member, syntax},
+    model::{Key, Kind, Reason, bookkeeping, spelling::member, syntax},
     plan::Guard,
     snapshot::Watched,
     sources::{
@@ -84,6 +85,7 @@ pub fn validate(object: &Value, guard: &Guard) -> Validation {
         found.check_keys(&keys, guard);
         found.warnings.extend(keys.iter().filter_map(unused_value));
         found.warnings.extend(unused_timers(spec));
+        found.warnings.extend(guarded_sets(spec, guard));
         let rules = SELECTOR_RULES.iter().chain(SPEC_RULES);
         found.add_for_other_fields(rules.flat_map(|rule| (rule.check)(spec, &keys)).collect());
         let Validation { errors, mut warnings, .. } = check_expressions(spec);
@@ -96,13 +98,16 @@ pub fn validate(object: &Value, guard: &Guard) -> Validation {
 impl Validation {
     fn check_keys(&mut self, keys: &[NamedKey<'_>], guard: &Guard) {
         let mut seen = BTreeSet::new();
-        for NamedKey { key, action, path, continuous, every_boot, .. } in keys {
+        for NamedKey { key, action, path, value, continuous, every_boot } in keys {
             let is_set =
                 matches!(action, Action::Set | Action::Compute) || *continuous || *every_boot;
+            // The schema cannot tell whether an amount is whole, or too large. It checks the rest.
+            let is_amount = key.kind() == Kind::Resource && *action == Action::Set;
+            let value = key.canonical(value.filter(|_| is_amount).unwrap_or("1"));
             if let Some(flaw) = key_flaw(path, key) {
                 self.errors.push(flaw);
             } else if seen.insert(key)
-                && let Err(veto) = guard.check(key, is_set.then_some(""))
+                && let Err(veto) = guard.check(key, is_set.then_some(&value))
             {
                 self.guarded.push(Flaw::new(path, format!("it names {key}, but {veto}")));
             }
@@ -125,6 +130,18 @@ fn unused_timers(spec: &Value) -> impl Iterator<Item = Flaw> {
     unused.map(move |timer| Flaw::new(&member("spec", timer), message))
 }
 
+/// Only a warning, because the guard may allow just the names that a set gives.
+fn guarded_sets(spec: &Value, guard: &Guard) -> Vec<Flaw> {
+    let flaw = |(field, set): (String, &Value)| {
+        let prefix = set["prefix"].as_str()?;
+        let veto = guard.check(&Key::label(&format!("{prefix}name")), Some("")).err()?;
+        let message = format!("it gives labels such as {prefix}name, but {veto}");
+        (veto.reason() == Reason::KEY_GUARDED)
+            .then(|| Flaw::new(&member(&field, "prefix"), message))
+    };
+    items(&spec["labelSets"], "spec.labelSets").filter_map(flaw).collect()
+}
+
 fn unused_value(named: &NamedKey<'_>) -> Option<Flaw> {
     let NamedKey { key, action, path, value, continuous, every_boot } = named;
     (*action == Action::Lift && value.is_some() && !continuous && !every_boot).then(|| {
@@ -138,7 +155,7 @@ fn unused_value(named: &NamedKey<'_>) -> Option<Flaw> {
 
 fn key_flaw(field: &str, key: &Key) -> Option<Flaw> {
     if !syntax::is_key(key) {
-        let message = format!("{:?} is no valid key: {}", key.name(), syntax::KEY_RULE);
+        let message = format!("{:?} is no valid key: {}", key.name(), syntax::key_rule(key.kind()));
         return Some(Flaw::new(field, message));
     }
     let is_reserved = bookkeeping::contains(key) && field.starts_with("spec");
@@ -184,9 +201,10 @@ fn check_requirements(selector: &Value, errors: &mut Vec<Flaw>) {
 pub fn check_expressions(spec: &Value) -> Validation {
     let (mut found, mut budget) = (Validation::default(), Budget::default());
     let flaw = |field: &str, message: String| Flaw::new(&member("spec", field), message);
-    let computed = members(&spec["labelsFrom"], "").take(MOST_KEYS);
-    let computed = computed.filter_map(|(_, name, source)| Some((name, source.as_str()?)));
-    match Condition::compile(spec["when"].as_str(), computed) {
+    let computed = named_keys(spec).into_iter().filter(|it| it.action == Action::Compute);
+    let computed = computed.filter_map(|it| Some((it.key, it.value?))).take(MOST_KEYS);
+    let sets = label_sets::of(spec);
+    match Condition::compile(spec["when"].as_str(), computed, &sets[..sets.len().min(MOST_SETS)]) {
         Err(flaws) => found.errors.extend(flaws.into_iter().map(|it| flaw(&it.field, it.message))),
         Ok(condition) => {
             for (field, expression, purpose) in condition.expressions() {

@@ -50,7 +50,13 @@ fn violation(schema: &Value, value: &Value) -> Option<String> {
     let exceeded = |limit: &str, size: usize| schema[limit].as_u64().filter(|&n| size as u64 > n);
     let bound = |limit: &str, default| schema[limit].as_f64().unwrap_or(default);
     let needs_quotes = |what| format!("YAML reads this as the {what} {value}; put it in quotes");
-    Some(match (schema["type"].as_str()?, value) {
+    let wanted = match (schema["x-kubernetes-int-or-string"] == true, value) {
+        (true, Value::String(_)) => "string",
+        (true, _) if value.as_f64().is_some_and(|it| it >= 0.0) => "integer",
+        (true, _) => return Some(format!("{value} is not valid: {}", schema["title"].as_str()?)),
+        (false, _) => schema["type"].as_str()?,
+    };
+    Some(match (wanted, value) {
         ("string", Value::String(text)) => {
             if let Some(choices) = schema["enum"].as_array().filter(|all| !all.contains(value)) {
                 let hint = suggest(text, choices.iter().filter_map(Value::as_str));

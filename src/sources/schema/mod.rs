@@ -5,13 +5,14 @@
 
 pub mod check;
 
-use schemars::{Schema, transform::transform_subschemas};
+use schemars::{Schema, json_schema, transform::transform_subschemas};
 use serde_json::{Value, json};
 
 use crate::model::{
     Kind,
     bookkeeping::{LEDGER, OWNER_LABEL_PREFIX, PAUSED, STATE},
-    syntax::{KEY_RULE, RESERVED_KEY, VALUE_RULE},
+    resource::{AMOUNT_RULE, QUOTA_PREFIX},
+    syntax::{KEY_RULE, RESERVED_KEY, VALUE_RULE, key_rule},
 };
 
 /// A DNS name, a slash and a name.
@@ -34,7 +35,28 @@ pub fn value(schema: &mut Schema) {
     set(schema, json!({"title": VALUE_RULE, "maxLength": 63, "pattern": pattern}));
 }
 
-/// Makes a map one of at most `most` labels or annotations. `values` restricts its values.
+/// Makes a string the start of a label's key. It has the slash, so that no name which follows it
+/// can lead to another domain.
+pub fn prefix(schema: &mut Schema) {
+    let part = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
+    let pattern = format!(r"^{part}(\.{part})*/([A-Za-z0-9][-A-Za-z0-9_.]{{0,61}})?$");
+    let rule = "a prefix is a lower-case DNS name, a '/' and perhaps the start of a name, \
+        such as example.com/ or example.com/cpu-";
+    set(schema, json!({"title": rule, "maxLength": LONGEST_KEY - 1, "pattern": pattern}));
+}
+
+/// That of an extended resource.
+pub fn amount() -> Schema {
+    json_schema!({
+        "title": AMOUNT_RULE,
+        "x-kubernetes-int-or-string": true,
+        "minimum": 0,
+        "maxLength": 32,
+        "pattern": r"^[0-9]+((\.[0-9]+)?([kMGTP]|[KMGTP]i))?$",
+    })
+}
+
+/// Makes a map one of at most `most` keys of a kind. `values` restricts its values.
 pub fn key_map(schema: &mut Schema, kind: Kind, most: usize, values: impl FnMut(&mut Schema)) {
     set(schema, json!({"maxProperties": most}));
     each_element(schema, values);
@@ -45,8 +67,11 @@ pub fn key_map(schema: &mut Schema, kind: Kind, most: usize, values: impl FnMut(
         let message = format!("'%s %s'.format([self.filter(k, !({test}))[0], {why:?}])");
         push_validation(schema, json!({"rule": rule, "messageExpression": message}));
     };
-    for_every_key(&is_valid_key("k", kind), &format!("is no valid key: {KEY_RULE}"));
-    for_every_key("type(self[k]) == string", "has no value; write '' for an empty one");
+    for_every_key(&is_valid_key("k", kind), &format!("is no valid key: {}", key_rule(kind)));
+    match kind {
+        Kind::Resource => for_every_key("type(self[k]) != null_type", "has no value"),
+        _ => for_every_key("type(self[k]) == string", "has no value; write '' for an empty one"),
+    }
     for_every_key(&is_unreserved("k"), "is a key that nodeward keeps for itself");
 }
 
@@ -87,9 +112,16 @@ pub fn set(schema: &mut Schema, members: Value) {
 }
 
 fn is_valid_key(key: &str, kind: Kind) -> String {
-    // The API server lower-cases an annotation's key before it checks it.
-    let lower = if kind == Kind::Annotation { ".lowerAscii()" } else { "" };
-    format!("!format.qualifiedName().validate({key}{lower}).hasValue()")
+    let is_qualified = |name: &str| format!("!format.qualifiedName().validate({name}).hasValue()");
+    match kind {
+        Kind::Label | Kind::Taint(_) => is_qualified(key),
+        // The API server lower-cases an annotation's key before it checks it.
+        Kind::Annotation => is_qualified(&format!("{key}.lowerAscii()")),
+        Kind::Resource => format!(
+            "{key}.contains('/') && !{key}.startsWith('{QUOTA_PREFIX}') && {}",
+            is_qualified(&format!("'{QUOTA_PREFIX}' + {key}"))
+        ),
+    }
 }
 
 fn is_unreserved(key: &str) -> String {

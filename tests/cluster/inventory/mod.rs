@@ -1,7 +1,7 @@
 //! NodeInventories: the agent that keeps one, the chart that confines it, and the commands.
 
 mod agent;
-mod chart;
+pub mod chart;
 mod commands;
 
 use serde_json::{Value, json};

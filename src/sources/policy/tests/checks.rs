@@ -141,6 +141,33 @@ fn a_label_from_a_value_that_keeps_changing_is_a_warning_unless_a_test_bounds_it
 }
 
 #[test]
+fn each_computed_field_takes_its_own_types() {
+    let set = |from: &str| json!({"labelSets": [{"prefix": "a/", "from": from}]});
+    let amount = |from: &str| json!({"resourcesFrom": {"a/r": from}});
+    for (spec, error, warning) in [
+        (set("host.pci.map(d, d.vendor)"), "", ""),
+        (set("host.local"), "", ""),
+        (set("{'a': host.local.?a}"), "", ""),
+        (set("host.os.id"), "the result must be list or map, not string", ""),
+        (set("host.pci"), "each name must be string or int, not map", ""),
+        (set("{'a': 1.5}"), "each value must be string, int or bool, not double", ""),
+        (set("[int(metrics.load1)]"), "", "keeps changing"),
+        (amount("size(host.pci)"), "", ""),
+        (amount("quantity('1Gi')"), "", ""),
+        (amount("has(host.local.a)"), "must be int, string or quantity, not bool", ""),
+        (amount("int(metrics.load1)"), "", "keeps changing"),
+        (json!({"annotationsFrom": {"a": "host.cpu.flags"}}), "must be string, int or bool", ""),
+    ] {
+        for (found, expected) in found(spec.clone()).iter().zip([error, warning]) {
+            assert!(
+                found.contains(expected) && found.is_empty() == expected.is_empty(),
+                "{spec}: {found}"
+            );
+        }
+    }
+}
+
+#[test]
 fn an_agent_runs_a_policy_that_only_the_checker_refuses() {
     let when = "true || conditions.Ready == true";
     assert_ne!(found(json!({"when": when}))[0], "");

@@ -48,11 +48,29 @@ fn a_lift_waits_for_an_owner_that_may_yet_set_the_label_that_brings_in_a_gate() 
 fn it_waits_only_for_keys_on_which_a_gate_depends() {
     let unpooled =
         "nodeSelector: {matchExpressions: [{key: pool, operator: DoesNotExist}]}, when: 'false'";
+    let needs_vendor = "nodeSelector: {matchLabels: {pci/10de: 'true'}}, when: 'false'";
+    let reads_a_resource =
+        "allNodes: true, when: \"!node.?status.?allocatable[?'a/r'].hasValue()\"";
     let reads_gpu = "allNodes: true, when: '!has(node.metadata.labels.gpu)'";
     for (gate, late_keys, waits) in [
         (GATE, GPU, true),
         (GATE, "labelsFrom: {gpu: node.metadata.labels.pool}", true),
         (GATE, "labels: {gpu: 'false'}", false),
+        (GATE, "annotationsFrom: {gpu: '1'}", false),
+        (needs_vendor, "labelSets: [{prefix: pci/, from: '[]'}]", true),
+        (needs_vendor, "labelSets: [{prefix: usb/, from: '[]'}]", false),
+        (
+            needs_vendor,
+            "labelSets: [{prefix: pci/, from: '[]'}], remove: {labels: [pci/10de]}",
+            false,
+        ),
+        (
+            "allNodes: true, when: size(node.metadata.labels) < 9",
+            "labelSets: [{prefix: a/, from: '[]'}]",
+            true,
+        ),
+        (reads_a_resource, "resources: {a/r: 1}", true),
+        (reads_a_resource, "resourcesFrom: {a/s: '1'}", false),
         (GATE, "labels: {other: 'true'}", false),
         (GATE, "annotations: {gpu: 'true'}", false),
         ("nodeSelector: {matchLabels: {gpu: 'true', pool: b}}, when: 'false'", GPU, false),

@@ -1,4 +1,5 @@
 mod checks;
+mod computed;
 mod conditions;
 mod doubt;
 mod handover;
