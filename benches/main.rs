@@ -14,6 +14,7 @@ mod plot;
 mod publisher;
 mod recovery;
 mod scene;
+mod slots;
 mod soak;
 
 use anyhow::Result;
@@ -41,6 +42,8 @@ enum Benchmark {
     Fleet,
     /// A fleet's requests after an API server's restart, and for the cleanup finalizer
     Herd,
+    /// The requests and the delay of a limit, among 20 and 1,000 nodes
+    Slots,
     /// One idle agent
     Footprint,
     /// One agent with all vendors' NodeFeatureRules. It needs UPSTREAM_DIR
@@ -71,6 +74,7 @@ fn main() -> Result<()> {
             Benchmark::Herd => {
                 nodes.iter().filter(|&&size| size > 1).try_for_each(|&size| herd::run(size))
             }
+            Benchmark::Slots => [20, 1000].into_iter().try_for_each(slots::run),
             Benchmark::Footprint => footprint::run(),
             Benchmark::Nfd => nfd::run(),
             Benchmark::Planner => planner::run(),

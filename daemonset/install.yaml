@@ -13,6 +13,15 @@ metadata:
     pod-security.kubernetes.io/warn: privileged
 
 ---
+# Source: nodeward/templates/slots.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "nodeward-slots"
+  labels:
+    app.kubernetes.io/name: nodeward
+    app.kubernetes.io/version: "0.1.0"
+---
 # Source: nodeward/templates/resourcequota.yaml
 apiVersion: v1
 kind: ResourceQuota
@@ -291,6 +300,33 @@ spec:
                     "is a key that nodeward keeps for itself"])'
                   rule: self.all(k, !(k in ['nodeward.dev/ledger', 'nodeward.dev/state',
                     'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/')))
+              limit:
+                description: Bounds how many nodes have the policy's keys at once.
+                  Adding or lowering it takes no key away.
+                properties:
+                  nodes:
+                    description: The most nodes. With 0, no further node gets the
+                      keys.
+                    format: int32
+                    maximum: 10000
+                    minimum: 0
+                    type: integer
+                  per:
+                    description: A label's key. The limit then holds for each of its
+                      values, and once for the nodes without it.
+                    maxLength: 317
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a key is an optional lower-case DNS name and '/', then
+                        1 to 63 letters, digits, '-', '_' or '.' that start and end
+                        with a letter or digit
+                      rule: '!format.qualifiedName().validate(self).hasValue()'
+                    - message: nodeward keeps this key for itself
+                      rule: '!(self in [''nodeward.dev/ledger'', ''nodeward.dev/state'',
+                        ''nodeward.dev/paused''] || self.startsWith(''owner.nodeward.dev/''))'
+                required:
+                - nodes
+                type: object
               nodeSelector:
                 description: Selects nodes by label. It must not be empty. Give either
                   this or allNodes.
@@ -519,6 +555,48 @@ spec:
                     "is a key that nodeward keeps for itself"])'
                   rule: self.all(k, !(k in ['nodeward.dev/ledger', 'nodeward.dev/state',
                     'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/')))
+              rollout:
+                description: Paces a creation or an edit. A node that waits keeps
+                  the keys that it has.
+                properties:
+                  atOnce:
+                    description: How many nodes follow at a time. 0 pauses. Absent
+                      means all.
+                    format: int32
+                    maximum: 10000
+                    minimum: 0
+                    type: integer
+                  healthy:
+                    description: A CEL expression like when. A node makes way for
+                      the next once it has been true for soak.
+                    maxLength: 2048
+                    type: string
+                  percent:
+                    description: The share of the nodes that may follow. 0 pauses.
+                      Absent means 100.
+                    format: int32
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  soak:
+                    description: How long a node that has followed must be healthy.
+                      Absent means 0s.
+                    maxLength: 25
+                    pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,5}s)?([0-9]{1,5}ms)?$
+                    title: a time is from 0s to 24h, and is written like 90s, 5m or
+                      1h30m
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a time is from 0s to 24h, and is written like 90s,
+                        5m or 1h30m
+                      rule: duration(self) <= duration('24h')
+                type: object
+                x-kubernetes-validations:
+                - message: a rollout needs percent or atOnce; check their spelling
+                  rule: has(self.percent) || has(self.atOnce)
+                - message: healthy and soak need atOnce, or no node would wait for
+                    them
+                  rule: has(self.atOnce) || !has(self.healthy) && !has(self.soak)
               setAfter:
                 description: How long when must have been true before the keys are
                   set. Absent means 0s.
@@ -655,6 +733,9 @@ spec:
                 : 0) + (has(self.remove) && has(self.remove.annotations) ? size(self.remove.annotations)
                 : 0) + (has(self.remove) && has(self.remove.taints) ? size(self.remove.taints)
                 : 0) <= 256'
+            - message: a limit would leave the other nodes' startupTaints on for ever
+              rule: '!(has(self.limit) && (has(self.startupTaints) ? size(self.startupTaints)
+                : 0) > 0)'
             - message: a percent below 100 would leave the other nodes' startupTaints
                 on for ever
               rule: '!(has(self.percent) && self.percent < 100 && (has(self.startupTaints)
@@ -805,6 +886,21 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+---
+# Source: nodeward/templates/slots.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nodeward-write-slots
+  namespace: "nodeward-slots"
+  labels:
+    app.kubernetes.io/name: nodeward
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch, create, delete]
+
 ---
 # Source: nodeward/templates/rbac-write.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1396,6 +1492,81 @@ items:
     spec:
       policyName: nodeward-inventories
       validationActions: [Deny]
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata:
+      name: nodeward-slots
+      labels:
+        app.kubernetes.io/name: nodeward
+        app.kubernetes.io/version: "0.1.0"
+      annotations: {argocd.argoproj.io/sync-wave: "-1"}
+    spec:
+      failurePolicy: Fail
+      matchConstraints:
+        resourceRules:
+          - apiGroups: ["coordination.k8s.io"]
+            apiVersions: ["*"]
+            resources: [leases, leases/*]
+            operations: [CREATE, UPDATE, DELETE]
+      matchConditions:
+        - name: agents
+          expression: >-
+            request.userInfo.username == 'system:serviceaccount:nodeward:nodeward'
+            || request.userInfo.username.startsWith('nodeward:node:')
+            || 'nodeward:agents' in request.userInfo.?groups.orValue([])
+      variables:
+        - name: node
+          expression: >-
+            request.userInfo.username.startsWith('nodeward:node:')
+            ? request.userInfo.username.substring(size('nodeward:node:'))
+            : request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+        - name: lease
+          expression: "request.operation == 'DELETE' ? dyn(oldObject) : dyn(object)"
+        - name: owners
+          expression: variables.lease.metadata.?ownerReferences.orValue([])
+      validations:
+        - expression: variables.node != ''
+          reason: Forbidden
+          message: >-
+            This credential is bound to no node. Use the token of a pod on the node, or the identity that
+            `nodeward enroll` grants.
+        - expression: >-
+            request.namespace == 'nodeward-slots'
+            && 'nodeward.dev/semaphore' in variables.lease.metadata.?labels.orValue({})
+            && variables.lease.metadata.name.matches('-(limit|rollout)-[0-9a-f]{12}-x?[0-9a-f]+$')
+          reason: Forbidden
+          message: An agent may touch no Lease but a slot in namespace nodeward-slots. Use another credential.
+        - expression: request.operation != 'UPDATE'
+          reason: Forbidden
+          message: An agent may make and delete a slot, but not change one.
+        - expression: >-
+            size(variables.owners) == 1 && variables.owners.all(o, o.apiVersion == 'v1' && o.kind == 'Node'
+              && o.name == variables.node)
+            && variables.lease.?spec.?holderIdentity.orValue('') == variables.node
+          reason: Forbidden
+          messageExpression: >-
+            'The agent of ' + variables.node + ' may make and delete only its own slots.'
+        - expression: >-
+            request.operation == 'DELETE' || size(variables.lease.metadata.?finalizers.orValue([])) == 0
+              && variables.owners.all(o, !o.?blockOwnerDeletion.orValue(false)) && size(variables.lease.spec) == 1
+          reason: Forbidden
+          message: A slot has no finalizer, does not block its Node's deletion, and has only a holderIdentity.
+        - expression: >-
+            request.operation != 'DELETE' || dyn(request.options).?propagationPolicy.orValue('Background') == 'Background'
+              && !dyn(request.options).?orphanDependents.orValue(false)
+          reason: Forbidden
+          message: An agent may delete a slot only in the background.
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata:
+      name: nodeward-slots
+      labels:
+        app.kubernetes.io/name: nodeward
+        app.kubernetes.io/version: "0.1.0"
+      annotations: {argocd.argoproj.io/sync-wave: "-1"}
+    spec:
+      policyName: nodeward-slots
+      validationActions: [Deny]
   - apiVersion: rbac.authorization.k8s.io/v1
     kind: ClusterRoleBinding
     metadata:
@@ -1416,6 +1587,22 @@ items:
         app.kubernetes.io/name: nodeward
         app.kubernetes.io/version: "0.1.0"
     roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodeward-write-owners}
+    subjects:
+      - kind: ServiceAccount
+        name: nodeward
+        namespace: nodeward
+      - apiGroup: rbac.authorization.k8s.io
+        kind: Group
+        name: nodeward:agents
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: RoleBinding
+    metadata:
+      name: nodeward-write-slots
+      namespace: "nodeward-slots"
+      labels:
+        app.kubernetes.io/name: nodeward
+        app.kubernetes.io/version: "0.1.0"
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodeward-write-slots}
     subjects:
       - kind: ServiceAccount
         name: nodeward

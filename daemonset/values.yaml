@@ -19,6 +19,9 @@ config:
   inventory: false
   # Owners may set extended resources. Each agent may then patch those in its own Node's status.
   nodeStatus: false
+  slots:
+    # For the Leases behind a policy's limit and rollout. Nothing else should be in it.
+    namespace: nodeward-slots
   guard:
     allow: []
     deny: []
@@ -57,6 +60,12 @@ config:
 #   fast-storage: {allNodes: true, labels: {example.com/storage: fast}}
 # Helm never deletes one. After removing an entry, run `kubectl delete nodepolicy NAME`.
 policies: {}
+
+slots:
+  # Lets agents take slots. Without it, a limit or a rollout's atOnce lets no node change.
+  enabled: true
+  # Makes config.slots.namespace, unless that is the pods' or the release's.
+  createNamespace: true
 
 facts:
   # Mounts, read-only, what a policy's `host` input is read from: /sys, /etc/os-release,

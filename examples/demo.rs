@@ -14,6 +14,10 @@ const POLICY: &str = include_str!("fast-storage.yaml");
 const BROKEN: &str =
     "{apiVersion: nodeward.dev/v1alpha1, kind: NodePolicy, metadata: {name: broken},
     spec: {allNodes: true, labels: {kubernetes.io/role: storage}}}";
+const RUNTIME: &str =
+    "{apiVersion: nodeward.dev/v1alpha1, kind: NodePolicy, metadata: {name: runtime},
+    spec: {allNodes: true, labels: {example.com/runtime: v1}}}";
+const BAD_CHANGE: &str = r#"{"spec":{"labels":{"example.com/runtime":"v2"},"rollout":{"atOnce":1,"soak":"5m","healthy":"conditions.RuntimeReady=='True'"}}}"#;
 const NODES: [&str; 3] = ["node-a", "node-b", "node-c"];
 const STORAGE: &str = "example.com/storage";
 
@@ -106,6 +110,7 @@ fn run(options: &Options) -> Result<()> {
     demo.kubectl("get nodepolicies")?;
     demo.kubectl("events --for nodepolicy/broken")?;
     demo.kubectl("delete nodepolicy broken")?;
+    demo.bad_change()?;
     demo.plane.nodeward_output(&["status", "--wait"])?;
 
     if options.keep {
@@ -129,6 +134,50 @@ impl Demo {
     fn start(&mut self, node: &'static str) -> Result<()> {
         self.agents.push((node, self.plane.agent(node, "log: {format: json}")?, 0));
         Ok(())
+    }
+
+    /// The demo plays the nodes' health monitor, for which v2 of the runtime does not work.
+    fn bad_change(&mut self) -> Result<()> {
+        say(
+            "\nEvery node gets v1 of a runtime. Then v2, which breaks it, goes out one node at a time.",
+        )?;
+        let api = self.plane.api.clone();
+        let report = |node: &str, conditions: Value| {
+            let status = json!({"status": {"conditions": conditions}});
+            api.patch(&format!("/api/v1/nodes/{node}/status"), &status).map(drop)
+        };
+        let is_ready = |status| json!([{"type": "RuntimeReady", "status": status}]);
+        let with_version = |version| {
+            let nodes = NODES
+                .iter()
+                .map(|name| Ok((*name, api.node(name)?)))
+                .collect::<Result<Vec<_>>>()?;
+            let found = nodes
+                .into_iter()
+                .filter(|(_, node)| node["metadata"]["labels"]["example.com/runtime"] == version);
+            anyhow::Ok(Vec::from_iter(found.map(|(name, _)| name)))
+        };
+        NODES.iter().try_for_each(|node| report(node, is_ready("True")))?;
+        api.apply(RUNTIME)?;
+        testbed::until("all have v1", || Ok(with_version("v1")? == NODES))?;
+        self.show_logs()?;
+
+        self.kubectl(&format!("patch nodepolicy runtime --type merge -p {BAD_CHANGE}"))?;
+        testbed::until("one has v2", || Ok(!with_version("v2")?.is_empty()))?;
+        report(with_version("v2")?[0], is_ready("False"))?;
+        self.show_logs()?;
+        self.nodeward(&format!("explain {} example.com/runtime", with_version("v1")?[0]))?;
+        let broken = with_version("v2")?.len();
+        say(&format!(
+            "\nThe bad change is on {broken} of {} nodes, and goes no further.",
+            NODES.len()
+        ))?;
+
+        self.kubectl(r#"patch nodepolicy runtime --type merge -p {"spec":{"labels":{"example.com/runtime":"v1"}}}"#)?;
+        testbed::until("all have v1 again", || Ok(with_version("v1")? == NODES))?;
+        self.show_logs()?;
+        self.kubectl("delete nodepolicy runtime")?;
+        NODES.iter().try_for_each(|node| report(node, Value::Null))
     }
 
     /// The example is passed on stdin, so that the demo runs from any folder.

@@ -103,3 +103,33 @@ subjects:
   - apiGroup: rbac.authorization.k8s.io
     kind: Group
     name: nodeward:agents
+---
+# For a policy's limit and rollout.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: nodeward-slots
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nodeward
+  namespace: nodeward-slots
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch, create, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: nodeward
+  namespace: nodeward-slots
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: nodeward
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: nodeward:agents

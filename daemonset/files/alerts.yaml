@@ -25,6 +25,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} nodes have had a start-up taint for over 15 minutes. Run nodeward explain."
+      - alert: NodewardLimitReached
+        expr: count(nodeward_slots_awaited{bound="limit"} > 0)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A policy's limit keeps {{ $value }} nodes waiting. Run nodeward status."
+      - alert: NodewardRolloutHalted
+        # An agent knows only of its own slot. With the publisher, NodewardPolicyStalled names the policy.
+        expr: count(nodeward_active_problems{reason="RolloutUnhealthy"} > 0)
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} nodes are unhealthy after a change, and hold up its rollout. Run nodeward status."
       - alert: NodewardWritingOften
         expr: count(increase(nodeward_writes_total[15m]) > 30)
         for: 15m

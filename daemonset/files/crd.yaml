@@ -231,6 +231,33 @@ spec:
                   rule: >-
                     self.all(k, !(k in ['nodeward.dev/ledger', 'nodeward.dev/state',
                     'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/')))
+              limit:
+                description: >-
+                  Bounds how many nodes have the policy's keys at once. Adding or lowering it
+                  takes no key away.
+                properties:
+                  nodes:
+                    description: The most nodes. With 0, no further node gets the keys.
+                    format: int32
+                    maximum: 10000.0
+                    minimum: 0.0
+                    type: integer
+                  per:
+                    description: >-
+                      A label's key. The limit then holds for each of its values, and once for the
+                      nodes without it.
+                    maxLength: 317
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        a key is an optional lower-case DNS name and '/', then 1 to 63 letters, digits,
+                        '-', '_' or '.' that start and end with a letter or digit
+                      rule: "!format.qualifiedName().validate(self).hasValue()"
+                    - message: nodeward keeps this key for itself
+                      rule: "!(self in ['nodeward.dev/ledger', 'nodeward.dev/state', 'nodeward.dev/paused'] || self.startsWith('owner.nodeward.dev/'))"
+                required:
+                - nodes
+                type: object
               nodeSelector:
                 description: Selects nodes by label. It must not be empty. Give either this or allNodes.
                 properties:
@@ -434,6 +461,42 @@ spec:
                   rule: >-
                     self.all(k, !(k in ['nodeward.dev/ledger', 'nodeward.dev/state',
                     'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/')))
+              rollout:
+                description: Paces a creation or an edit. A node that waits keeps the keys that it has.
+                properties:
+                  atOnce:
+                    description: How many nodes follow at a time. 0 pauses. Absent means all.
+                    format: int32
+                    maximum: 10000.0
+                    minimum: 0.0
+                    type: integer
+                  healthy:
+                    description: >-
+                      A CEL expression like when. A node makes way for the next once it has been true
+                      for soak.
+                    maxLength: 2048
+                    type: string
+                  percent:
+                    description: The share of the nodes that may follow. 0 pauses. Absent means 100.
+                    format: int32
+                    maximum: 100.0
+                    minimum: 0.0
+                    type: integer
+                  soak:
+                    description: How long a node that has followed must be healthy. Absent means 0s.
+                    maxLength: 25
+                    pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,5}s)?([0-9]{1,5}ms)?$
+                    title: a time is from 0s to 24h, and is written like 90s, 5m or 1h30m
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a time is from 0s to 24h, and is written like 90s, 5m or 1h30m
+                      rule: duration(self) <= duration('24h')
+                type: object
+                x-kubernetes-validations:
+                - message: a rollout needs percent or atOnce; check their spelling
+                  rule: has(self.percent) || has(self.atOnce)
+                - message: healthy and soak need atOnce, or no node would wait for them
+                  rule: has(self.atOnce) || !has(self.healthy) && !has(self.soak)
               setAfter:
                 description: How long when must have been true before the keys are set. Absent means 0s.
                 maxLength: 25
@@ -558,6 +621,8 @@ spec:
               rule: has(self.nodeSelector) != (has(self.allNodes) && self.allNodes)
             - message: a policy has at most 256 keys
               rule: "(has(self.labels) ? size(self.labels) : 0) + (has(self.labelsFrom) ? size(self.labelsFrom) : 0) + (has(self.annotations) ? size(self.annotations) : 0) + (has(self.annotationsFrom) ? size(self.annotationsFrom) : 0) + (has(self.resources) ? size(self.resources) : 0) + (has(self.resourcesFrom) ? size(self.resourcesFrom) : 0) + (has(self.taints) ? size(self.taints) : 0) + (has(self.startupTaints) ? size(self.startupTaints) : 0) + (has(self.remove) && has(self.remove.labels) ? size(self.remove.labels) : 0) + (has(self.remove) && has(self.remove.annotations) ? size(self.remove.annotations) : 0) + (has(self.remove) && has(self.remove.taints) ? size(self.remove.taints) : 0) <= 256"
+            - message: a limit would leave the other nodes' startupTaints on for ever
+              rule: "!(has(self.limit) && (has(self.startupTaints) ? size(self.startupTaints) : 0) > 0)"
             - message: a percent below 100 would leave the other nodes' startupTaints on for ever
               rule: "!(has(self.percent) && self.percent < 100 && (has(self.startupTaints) ? size(self.startupTaints) : 0) > 0)"
             - message: a key is in both labels and labelsFrom

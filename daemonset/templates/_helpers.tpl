@@ -9,6 +9,10 @@ and none is one that `helm create nodeward` writes, such as "nodeward.labels".
 {{ .Values.namespace.name | default .Release.Namespace }}
 {{- end }}
 
+{{- define "nodeward.slotsNamespace" -}}
+{{ dig "slots" "namespace" "nodeward-slots" .Values.config }}
+{{- end }}
+
 {{- define "nodeward.user" -}}
 system:serviceaccount:{{ include "nodeward.namespace" . }}:nodeward
 {{- end }}
@@ -24,7 +28,11 @@ app.kubernetes.io/name: nodeward-publisher
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 
-{{/* The next four helpers give "true" or empty. After `helm upgrade --reuse-values`, `publisher` may be absent. */}}
+{{/* The helpers down to the image's give "true" or empty. After `helm upgrade --reuse-values`, `slots` and `publisher` may be absent. */}}
+{{- define "nodeward.takesSlots" -}}
+{{ if and (dig "enabled" true (.Values.slots | default dict)) (eq .Values.config.sources.policy.mode "enforce") }}true{{ end }}
+{{- end }}
+
 {{- define "nodeward.publishes" -}}
 {{ if dig "enabled" false (.Values.publisher | default dict) }}true{{ end }}
 {{- end }}
@@ -65,6 +73,9 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 {{- if not (include "nodeward.keepsState" .) }}
   {{- $_ := unset $config "stateDir" }}
+{{- end }}
+{{- if eq (include "nodeward.slotsNamespace" .) "nodeward-slots" }}
+  {{- $_ := unset $config "slots" }}
 {{- end }}
 {{- if not .Values.config.inventory }}
   {{- $_ := unset $config "inventory" }}

@@ -13,7 +13,7 @@ kind: List
 metadata:
   name: nodeward
 items:
-  {{- range $name := list "nodeward-nodes" "nodeward-holds" "nodeward-lvms" "nodeward-inventories" }}
+  {{- range $name := list "nodeward-nodes" "nodeward-holds" "nodeward-lvms" "nodeward-inventories" "nodeward-slots" }}
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
     metadata:
@@ -39,4 +39,7 @@ items:
   - {{ include "nodeward.binding" (dict "root" . "name" "nodeward-write-owners" "enrolled" true) | indent 4 | trim }}
   {{- if .Values.config.inventory }}
   - {{ include "nodeward.binding" (dict "root" . "name" "nodeward-write-inventories" "enrolled" true) | indent 4 | trim }}
+  {{- end }}
+  {{- if include "nodeward.takesSlots" . }}
+  - {{ include "nodeward.binding" (dict "root" . "name" "nodeward-write-slots" "namespace" (include "nodeward.slotsNamespace" .) "enrolled" true) | indent 4 | trim }}
   {{- end }}

@@ -38,6 +38,20 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+{{- if include "nodeward.takesSlots" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nodeward-publisher-slots
+  namespace: {{ include "nodeward.slotsNamespace" . | quote }}
+  labels:
+    {{- include "nodeward.commonLabels" . | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch]
+{{- end }}
 
 {{- /* It reads the other owners by the agents' roles. Each entry is a binding, its role and their namespace. */}}
 {{- $bindings := list
@@ -46,6 +60,9 @@ rules:
   (list "nodeward-publisher-owners" "nodeward-read-owners" "") }}
 {{- if and (ne $sources.clusterApi.mode "disabled") (not (include "nodeward.managementSecret" .)) }}
   {{- $bindings = append $bindings (list "nodeward-publisher-machines" "nodeward-read-machines" $sources.clusterApi.namespace) }}
+{{- end }}
+{{- if include "nodeward.takesSlots" . }}
+  {{- $bindings = append $bindings (list "nodeward-publisher-slots" "nodeward-publisher-slots" (include "nodeward.slotsNamespace" .)) }}
 {{- end }}
 {{- range $bindings }}
 {{- $kind := empty (last .) | ternary "ClusterRole" "Role" }}

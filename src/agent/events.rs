@@ -1,6 +1,6 @@
 //! Events for `kubectl describe node`: one as a problem of this node enters its ledger. So a
 //! restart makes none. A start-up taint that is stuck, or left with no owner, has one too, and so
-//! has a taint that a `when` sets or clears.
+//! has a taint that a `when` sets or clears, and the start of a wait for a limit.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 
 use crate::{
     cluster::{Cluster, events::event},
-    model::{Kind, Node, Problem},
+    model::{Kind, Node, Problem, Quota},
     plan::{Action, Change, Ledger, Plan},
     runtime,
     telemetry::log,
@@ -22,21 +22,24 @@ pub struct Events {
     cluster: Cluster,
     /// Each has its own, so that a `when` that flaps cannot crowd out a problem.
     for_problems: Allowance,
-    for_taints: Allowance,
+    for_conditions: Allowance,
     sending: JoinSet<()>,
 }
 
 impl Events {
     pub fn new(cluster: Cluster) -> Self {
-        let [for_problems, for_taints] = [Allowance(runtime::now()); 2];
-        Self { cluster, for_problems, for_taints, sending: JoinSet::new() }
+        let [for_problems, for_conditions] = [Allowance(runtime::now()); 2];
+        Self { cluster, for_problems, for_conditions, sending: JoinSet::new() }
     }
 
     /// `node` is as it was before `plan` was written.
     pub fn announce(&mut self, name: &str, node: &Node, plan: &Plan) {
         let is_taint = |change: &&Change| matches!(change.key.kind(), Kind::Taint(_));
         let taints = Vec::from_iter(plan.changes.iter().filter(is_taint));
-        if plan.edits.is_empty() || plan.problems.len() + plan.warnings.len() + taints.len() == 0 {
+        let limited = plan.ledger().owners.iter().filter(|(_, entry)| entry.limited);
+        let limits = Vec::from_iter(limited.filter_map(|(id, _)| plan.owners.get(id)?.limit()));
+        let news = plan.problems.len() + plan.warnings.len() + taints.len() + limits.len();
+        if plan.edits.is_empty() || news == 0 {
             return;
         }
         let old = Ledger::of(node);
@@ -47,6 +50,14 @@ impl Events {
         for problem in plan.warnings.iter().chain(plan.problems.iter().filter(is_new)) {
             self.warn(name, node, problem);
         }
+        for Quota { semaphore, size, .. } in limits {
+            let was_limited = old.owners.get(&semaphore.owner).is_some_and(|entry| entry.limited);
+            if !was_limited && self.for_conditions.take(runtime::now()) {
+                let message =
+                    format!("This node gets no key while {semaphore} is reached, at {size}.");
+                self.send(name, node, "Warning", "LimitReached", &message);
+            }
+        }
         for change in taints {
             let Some(is_true) = switch_behind(change, &old, plan) else { continue };
             let (kind, reason) = if change.to.is_some() {
@@ -55,7 +66,7 @@ impl Events {
                 ("Normal", "TaintCleared")
             };
             let message = format!("{} Its `when` has become {is_true}.", change.done());
-            if self.for_taints.take(runtime::now()) {
+            if self.for_conditions.take(runtime::now()) {
                 self.send(name, node, kind, reason, &message);
             }
         }

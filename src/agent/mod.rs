@@ -16,6 +16,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
 use tokio::sync::watch;
 
 use self::{
@@ -23,11 +24,12 @@ use self::{
     writer::Writer,
 };
 use crate::{
-    chores::{Workers, Workplace},
+    chores::{Workers, Workplace, slots::SlotKeeper},
     cluster::Cluster,
     config::Config,
     feeds::Feeds,
     host,
+    model::Reason,
     plan::Memory,
     runtime,
     snapshot::{Input, Snapshot, finalizer::Finalizers},
@@ -83,7 +85,7 @@ impl<'a> Agent<'a> {
             if rest.unfinished.is_none() && !std::mem::replace(&mut started, true) {
                 log::status(&format!("Watching Node/{} and its owners.", self.node_name));
             }
-            self.publish(&rest);
+            self.publish(&rest, workers.slots.problem());
             self.wait(rest.until, news).await;
         }
     }
@@ -126,7 +128,8 @@ impl<'a> Agent<'a> {
         };
         // `--once` may be a trial beside the running agent, whose inventory it must not overwrite.
         let publishes = self.config.inventory && !self.dry_run && !once;
-        Workers::new(workplace, &self.sources)
+        let slots = SlotKeeper::new(workplace.clone(), self.config.slots.clone());
+        Workers::new(workplace, &self.sources, slots)
             .with_inventory(publishes.then(|| self.config.published()))
     }
 
@@ -136,12 +139,13 @@ impl<'a> Agent<'a> {
         workers: &mut Workers<'_>,
     ) -> (Rest, impl Future<Output = ()> + use<>) {
         self.gather().await;
+        self.snapshot.clock = Timestamp::now();
         let results = workers.sync(&self.config.context(self.node_name, &self.snapshot));
         self.snapshot.set_chore_results(results);
 
         let news = workers.news();
         workers.set_node_is_current(false);
-        let rest = self.pass().await;
+        let rest = self.pass(&workers.slots).await;
         workers.set_node_is_current(rest.node_is_current);
         (rest, news)
     }
@@ -179,7 +183,7 @@ impl<'a> Agent<'a> {
     }
 
     /// For systemd, the probes and the metrics.
-    fn publish(&self, rest: &Rest) {
+    fn publish(&self, rest: &Rest, slot_problem: Option<Reason>) {
         service::report(&self.summary(rest));
         let failing: Vec<_> = self.feeds.failing().collect();
         let lacks_a_watch = failing.iter().any(|input| matches!(input, Input::Objects(_)));
@@ -203,7 +207,9 @@ impl<'a> Agent<'a> {
             set_health(name, failing.is_empty() || !fails());
         }
         let problems = self.reporter.problems().chain(self.feeds.problems(&self.snapshot));
-        STATS.set_active_problems(problems.chain(cannot_write).map(|reason| reason.name));
+        STATS.set_active_problems(
+            problems.chain(cannot_write).chain(slot_problem).map(|reason| reason.name),
+        );
     }
 
     fn summary(&self, rest: &Rest) -> String {

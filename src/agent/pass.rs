@@ -8,7 +8,8 @@ use super::{
     writer::{Freshness, Setback},
 };
 use crate::{
-    model::{HoldReason, Node},
+    chores::slots::SlotKeeper,
+    model::{HoldReason, Node, bookkeeping},
     plan::{self, NodeView, Plan, Purpose, Situation, Standstill},
     runtime,
     snapshot::{Input, Meta},
@@ -40,7 +41,7 @@ impl Rest {
 }
 
 impl Agent<'_> {
-    pub(super) async fn pass(&mut self) -> Rest {
+    pub(super) async fn pass(&mut self, slots: &SlotKeeper) -> Rest {
         let now = runtime::now();
         let (meta, node) = match self.current_node(now) {
             Ok(found) => found,
@@ -62,12 +63,20 @@ impl Agent<'_> {
             return Rest::new(unread, None);
         }
 
-        let (plan, next_check) = match self.check_owners(&plan, &node, now).await {
+        let (mut plan, next_check) = match self.check_owners(&plan, &node, now).await {
             Finding::Current => (plan, None),
             Finding::UnknownUntil(at) => (self.plan(&node, now, Purpose::Write, false), Some(at)),
             Finding::AwaitedUntil(at) => return self.retry(plan, Setback::RetryAt(at), now),
             Finding::SilentWatch => return self.list_again("its owners", now),
         };
+        if plan.edits.is_empty() {
+            if self.writer.may_be_overtaken(&node) && slots.has_spare(&plan) {
+                // A patch that had no answer could still set the keys, after their slot has gone.
+                plan.edits.insert(bookkeeping::fence(), Some(String::new()));
+            } else {
+                slots.follow(&plan);
+            }
+        }
         let rest = match self.writer.write(&meta, &node, &self.memory, &plan).await {
             Ok(()) => self.conclude(&meta, &node, plan, rehearsal.as_ref(), now),
             Err(setback) => self.retry(plan, setback, now),
@@ -249,6 +258,7 @@ impl Agent<'_> {
                 let owners = &plan.owners;
                 let node_is_current = complete
                     && owners.waits().next().is_none()
+                    && owners.queues().next().is_none()
                     && owners.left_out().next().is_none();
                 let until = plan.deadline.into_iter().chain(self.startup.deadline(now)).min();
                 Rest { node_is_current, ..Rest::new(unread, until) }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    model::{Key, OwnerId, Problem, ProblemId, Reason, Wait, bookkeeping::PAUSED},
+    model::{Key, OwnerId, Problem, ProblemId, Queue, Reason, Wait, bookkeeping::PAUSED},
     plan::{Change, Plan, Standstill},
     telemetry::{log, stats::STATS},
 };
@@ -14,6 +14,7 @@ pub struct Reporter {
     foreseen_problems: BTreeSet<ProblemId>,
     foreseen_changes: BTreeSet<Change>,
     waits: BTreeMap<OwnerId, Wait>,
+    queues: BTreeMap<OwnerId, Queue>,
     /// The start-up taints that wait.
     taints: BTreeSet<Key>,
     /// The owners that such a taint waits for, and whose false condition has been explained.
@@ -57,6 +58,7 @@ impl Reporter {
                 log::status(&format!("The start-up {taint} waits for {cause}."));
             }
             self.taints = plan.waiting.keys().cloned().collect();
+            self.follow_queues(plan);
         }
         let waits: BTreeMap<_, _> =
             plan.owners.waits().map(|(id, wait)| (id.clone(), wait)).collect();
@@ -71,6 +73,14 @@ impl Reporter {
         let standing = ids(&plan.problems);
         let over = |id: &ProblemId| !standing.contains(id) && would_show(plan, complete, &id.owner);
         self.problems.extract_if(.., over).for_each(|id| log::solved(&id));
+    }
+
+    fn follow_queues(&mut self, plan: &Plan) {
+        let queues = BTreeMap::from_iter(plan.owners.queues().map(|(id, it)| (id.clone(), it)));
+        let begun = queues.iter().filter(|(owner, queue)| self.queues.get(owner) != Some(queue));
+        begun.for_each(|(owner, queue)| log::wait(owner, queue));
+        self.queues = queues;
+        STATS.set_slots(plan);
     }
 
     /// The owners whose false condition has just begun to keep a start-up taint on. One that turns
@@ -123,7 +133,11 @@ impl Reporter {
     pub fn summary(&self) -> Option<String> {
         match (self.paused, self.problems.len()) {
             (true, _) => Some("which is paused".into()),
-            (false, 0) => self.taints.first().map(|taint| format!("whose start-up {taint} waits")),
+            (false, 0) => {
+                let taint = self.taints.first().map(|it| format!("whose start-up {it} waits"));
+                let queue = self.queues.first_key_value();
+                taint.or(queue.map(|(owner, queue)| format!("where {owner} waits {queue}")))
+            }
             (false, 1) => Some("with 1 problem".into()),
             (false, count) => Some(format!("with {count} problems")),
         }

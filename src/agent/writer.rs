@@ -20,6 +20,9 @@ pub struct Writer {
     cluster: Cluster,
     /// A version of the Node that is known to be superseded, and by when the watch should say so.
     superseded: Option<(String, Instant)>,
+    /// The last version of the Node for which a patch may be on its way. The agent that ran before
+    /// may have sent one for the first that is seen.
+    exposed: Option<String>,
     failed: Option<Failed>,
     backoff: Backoff,
     reported: Option<Reason>,
@@ -54,6 +57,7 @@ impl Writer {
         Self {
             cluster,
             superseded: None,
+            exposed: None,
             failed: None,
             backoff: Backoff::default(),
             reported: None,
@@ -63,6 +67,7 @@ impl Writer {
 
     /// The Node is only ever taken from the watch, so its versions cannot come out of order.
     pub fn freshness(&mut self, node: &Node, now: Instant) -> Freshness {
+        self.exposed.get_or_insert_with(|| node.resource_version.clone());
         match self.superseded.take().filter(|(version, _)| *version == node.resource_version) {
             None => Freshness::Current,
             Some((_, due)) if due <= now => Freshness::Overdue,
@@ -71,6 +76,11 @@ impl Writer {
                 Freshness::AwaitedUntil(due)
             }
         }
+    }
+
+    /// Whether an earlier patch could still be applied to this version of the Node.
+    pub fn may_be_overtaken(&self, node: &Node) -> bool {
+        self.exposed.as_ref() == Some(&node.resource_version)
     }
 
     /// Also reports the last failure, if it is what keeps `plan` off the Node of this name.
@@ -97,10 +107,12 @@ impl Writer {
             return Err(Setback::RetryAt(at));
         }
 
+        self.exposed = Some(node.resource_version.clone());
         let patch = node.patch(&plan.edits);
         let mut failure = match self.cluster.patch_node(target, &patch, false).await {
             Ok(written) => {
                 STATS.writes.inc();
+                self.exposed = Some(String::new());
                 self.recover(target);
                 // A webhook can rewrite a patch into nothing, and then no event follows.
                 if written.resource_version != target.resource_version {

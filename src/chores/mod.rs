@@ -9,6 +9,7 @@ mod lvms;
 pub mod lvms_departures;
 #[cfg(target_os = "linux")]
 mod running;
+pub mod slots;
 
 use std::path::PathBuf;
 

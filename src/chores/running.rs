@@ -1,7 +1,10 @@
 //! Keeps every source's workers in step with what that source asks for.
 
+use std::sync::Arc;
+
 use super::{
     Worker, Workplace, finalizer::FinalizerWorker, inventory::InventoryWorker, lvms::MarkerWorker,
+    slots::SlotKeeper,
 };
 use crate::{
     snapshot::{ChoreResult, Chores},
@@ -18,14 +21,23 @@ pub struct Workers<'a> {
     shared: Workplace,
     by_source: Vec<(&'a dyn Source, Staff)>,
     inventory: Option<InventoryWorker>,
+    pub slots: SlotKeeper,
+    enforcing: Vec<&'a dyn Source>,
 }
 
 impl<'a> Workers<'a> {
-    pub fn new(shared: Workplace, sources: &[Enabled<'a>]) -> Self {
+    pub fn new(shared: Workplace, sources: &[Enabled<'a>], slots: SlotKeeper) -> Self {
         let staff = |&Enabled { source, observe, .. }: &Enabled<'a>| {
             (source, one_of_each(Workplace { observe, ..shared.clone() }))
         };
-        Self { by_source: sources.iter().map(staff).collect(), shared, inventory: None }
+        let enforcing = sources.iter().filter(|it| !it.observe).map(|it| it.source).collect();
+        Self {
+            by_source: sources.iter().map(staff).collect(),
+            shared,
+            inventory: None,
+            slots,
+            enforcing,
+        }
     }
 
     /// Also keeps the node's NodeInventory, which says this of the `agent`.
@@ -37,6 +49,8 @@ impl<'a> Workers<'a> {
         let own =
             self.inventory.as_mut().and_then(|it| it.sync(&Chores::default(), context.node()));
         let mut results = Vec::from_iter(own);
+        let in_use = self.enforcing.iter().filter_map(|it| it.uses_slots(context.snapshot)).max();
+        results.push(Arc::new(self.slots.sync(context.snapshot, in_use)));
         for (source, workers) in &mut self.by_source {
             let chores = source.chores(context);
             results.extend(workers.iter_mut().filter_map(|it| it.sync(&chores, context.node())));
@@ -55,7 +69,9 @@ impl<'a> Workers<'a> {
     }
 
     pub fn unfinished(&self) -> Option<&'static str> {
-        self.by_source.iter().flat_map(|(_, workers)| workers).find_map(|it| it.unfinished())
+        let mut workers = self.by_source.iter().flat_map(|(_, workers)| workers);
+        let slots = self.slots.is_busy().then_some("its slots are not settled");
+        workers.find_map(|it| it.unfinished()).or(slots)
     }
 
     pub async fn finish(&self) -> anyhow::Result<()> {

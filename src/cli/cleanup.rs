@@ -13,18 +13,19 @@ use crate::{
     cluster::Cluster,
     config::Config,
     fleet::{
-        cleanup::{self, Report},
+        cleanup::{self, Freed, Report},
         count, lvms_departures, some,
     },
     model::settings::DnsName,
 };
 
-/// Take back keys, bookkeeping and finalizers once the agents have stopped
+/// Take back keys, bookkeeping, slots and finalizers once the agents have stopped
 #[derive(Args)]
 #[command(group = ArgGroup::new("what").required(true), after_help = "Examples:
   nodeward cleanup --all --dry-run
   nodeward cleanup --all
   nodeward cleanup worker-1 --orphan
+  nodeward cleanup worker-1 --slots
   nodeward cleanup --departed")]
 pub struct Cleanup {
     /// The Nodes to clean
@@ -39,6 +40,9 @@ pub struct Cleanup {
     /// Leave the keys on the Nodes, unowned
     #[arg(long, conflicts_with = "departed")]
     orphan: bool,
+    /// Only free the slots, as of a node that is dead. Its Node is not touched
+    #[arg(long, conflicts_with_all = ["departed", "orphan"])]
+    slots: bool,
     /// Say what would change, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -53,7 +57,11 @@ impl Cleanup {
         let mut report = Report { dry_run: self.dry_run, ..Report::default() };
         let result = self.work(&cluster, &config, &mut report).await;
         // What was done before an error is still worth telling.
-        if result.is_ok() || !report.nodes.is_empty() || !report.departed.is_empty() {
+        if result.is_ok()
+            || !report.nodes.is_empty()
+            || !report.departed.is_empty()
+            || !report.slots.is_empty()
+        {
             self.output.print(&report, text)?;
         }
         result?;
@@ -76,6 +84,9 @@ impl Cleanup {
         }
         let nodes = (!self.all).then_some(&*self.nodes);
         let cleanup = cleanup::Cleanup { cluster, config, nodes, orphan, dry_run };
+        if self.slots {
+            return cleanup.free_slots(report).await;
+        }
         let (targets, unparsable) = cleanup.targets().await?;
         if !dry_run && !targets.is_empty() {
             output::progress(&format!("Checking {} for agents.", count(targets.len(), "node")));
@@ -91,6 +102,10 @@ impl Cleanup {
         let left = left.map(|((_, node), _)| Some(node)).chain(unparsable.iter().map(|_| None));
         cleanup.remove_finalizers(&Vec::from_iter(left), report).await;
         report.nodes.extend(unparsable);
+        // Whoever has never used slots need not be allowed to see them.
+        if let Err(error) = cleanup.free_slots(report).await {
+            report.warnings.push(format!("Slots may be left: {error:#}."));
+        }
         Ok(())
     }
 }
@@ -113,6 +128,11 @@ fn text(report: &Report) -> Page {
     for owner in &report.finalizers {
         page.line(PLAIN, &format!("{removed} nodeward's finalizer from {owner}."));
     }
+    for Freed { lease, node } in &report.slots {
+        let whose = node.as_ref().map(|node| format!(" of {node}")).unwrap_or_default();
+        page.line(PLAIN, &format!("{removed} slot {lease}{whose}."));
+    }
+    page.lines(NOTABLE, "", &report.warnings);
     page.lines(BAD, "", &report.errors);
     for lvms_departures::Swept { owner, nodes } in &report.departed {
         let (number, names) = (count(nodes.len(), "departed node"), some(nodes));
@@ -123,7 +143,8 @@ fn text(report: &Report) -> Page {
     if !report.nodes.is_empty() {
         let verb = if dry_run { "Would clean" } else { "Cleaned" };
         page.line(STRONG, &format!("{verb} {}, with {keys} taken back.", count(cleaned, "node")));
-    } else if report.finalizers.is_empty() && report.departed.is_empty() {
+    } else if report.finalizers.is_empty() && report.departed.is_empty() && report.slots.is_empty()
+    {
         page.line(STRONG, "Nothing to clean.");
     }
     page

@@ -14,6 +14,7 @@ use crate::{
         explain::{Explanation, KeyStory, OtherTaint, explain},
         forecast::Forecaster,
         objects::Proposal,
+        slots,
     },
     model::{Effect, Key, Kind, Node, excerpt, settings::DnsName},
     snapshot::Watched,
@@ -56,7 +57,8 @@ impl Explain {
                 .is_some_and(|it| it.records().any(|it| it.0.name() == name)),
             None => true,
         });
-        let explanation = explain(&at, name.as_deref(), kind.flatten(), notes);
+        let mut explanation = explain(&at, name.as_deref(), kind.flatten(), notes);
+        explanation.slots = slots::around(&at, name.as_deref(), &mut forecaster, &cluster).await?;
         self.output.print(&explanation, |explanation| match &name {
             Some(name) => one_key(explanation, name),
             None => whole_node(explanation),
@@ -148,6 +150,7 @@ fn one_key(explanation: &Explanation, name: &str) -> Page {
 }
 
 fn finish(mut page: Page, explanation: &Explanation) -> Page {
+    page.lines(PLAIN, "", explanation.slots.iter().map(ToString::to_string));
     page.lines(NOTABLE, "Pending: ", explanation.pending.iter().map(|change| change.foreseen()));
     page.lines(PLAIN, "Note: ", &explanation.notes);
     page

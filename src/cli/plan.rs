@@ -102,6 +102,7 @@ impl Plan {
         (proposal.saved, proposal.inventories) = (dump.others, dump.inventories);
         let mut forecaster = Forecaster::new(&config, cluster.as_ref(), &proposal, false);
         forecaster.node_selector = self.selector.as_deref();
+        forecaster.assumes_slots = true;
         let dump_path = self.nodes.clone().unwrap_or_default();
         for (name, json) in dump.nodes {
             let context = || format!("{} is not as kubectl prints it", dump_path.display());
@@ -196,6 +197,7 @@ fn text(preview: &Preview) -> Page {
         page.line(PLAIN, &format!("  {}", problem.message));
         page.gap();
     }
+    page.lines(PLAIN, "", preview.bounds.iter().map(|reach| reach.sentence()));
     page.lines(NOTABLE, "Warning: ", &preview.warnings);
     page.lines(PLAIN, "Note: ", &preview.notes);
     page.gap();

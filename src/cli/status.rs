@@ -156,8 +156,12 @@ fn progress(status: &Status) -> String {
         0 => String::new(),
         nodes => format!(" {} NotReady.", count(nodes, "node")),
     };
+    let limited = match sum(|owner| owner.limited) {
+        0 => String::new(),
+        nodes => format!(" {nodes} limited,"),
+    };
     format!(
-        "Waiting: {current} current, {pending} pending, {waiting} waiting, {problem} with a problem.{not_ready}"
+        "Waiting: {current} current, {pending} pending, {waiting} waiting,{limited} {problem} with a problem.{not_ready}"
     )
 }
 
@@ -168,6 +172,7 @@ fn text(status: &Status, question: Question<'_>) -> Page {
         let remark = match (&owner.error, owner.dry_run, unknown) {
             (Some(_), ..) => "cannot be used".into(),
             (_, true, _) => "dry run".into(),
+            _ if owner.limited > 0 => format!("{} limited", owner.limited),
             (_, _, 1..) => format!("unknown on {}", count(unknown, "node")),
             _ if current + owner.stragglers.len() == 0 => "selects no node".into(),
             _ => String::new(),
@@ -195,6 +200,10 @@ fn text(status: &Status, question: Question<'_>) -> Page {
     {
         let selected = count(*selected, "selected node");
         page.line(PLAIN, &format!("The `when` of {owner} is true on {matched} of {selected}."));
+    }
+    for slots in status.owners.iter().flat_map(|owner| &owner.slots) {
+        let style = if slots.halted || slots.over > 0 { BAD } else { PLAIN };
+        page.line(style, &slots.to_string());
     }
     let down =
         Vec::from_iter(status.agents_down.iter().map(|(node, why)| format!("{node} ({why})")));

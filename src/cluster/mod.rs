@@ -13,7 +13,9 @@ mod watch;
 use std::{ops::Range, sync::Arc, time::Duration};
 
 use futures::AsyncReadExt;
-use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams};
+use kube::api::{
+    DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
+};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use tokio::sync::Mutex;
@@ -274,6 +276,22 @@ impl Cluster {
     pub async fn delete(&self, resource: Resource, name: &str) -> Result<(), Failure> {
         let request = collection(resource, None).delete(name, &DeleteParams::default())?;
         self.find(request, name).await.map(drop)
+    }
+
+    /// Deletes the object with this UID, if it exists, and never a later one of its name.
+    pub async fn delete_exactly(
+        &self,
+        resource: Resource,
+        namespace: &str,
+        name: &str,
+        uid: &str,
+    ) -> Result<(), Failure> {
+        let preconditions = Preconditions { uid: Some(uid.into()), resource_version: None };
+        let params = DeleteParams::default().preconditions(preconditions);
+        match self.find(collection(resource, Some(namespace)).delete(name, &params)?, name).await {
+            Err(failure) if failure.code() == Some(409) => Ok(()),
+            result => result.map(drop),
+        }
     }
 }
 

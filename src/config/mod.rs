@@ -15,7 +15,7 @@ pub use self::layers::{Flaws, Origins, check_document, load};
 use crate::{
     model::settings::{Address, DnsName, LogFormat, LogLevel},
     plan::Guard,
-    snapshot::{Snapshot, facts::FEATURES_DIR, metrics},
+    snapshot::{Snapshot, facts::FEATURES_DIR, metrics, slots},
     sources::{Context, Sources},
 };
 
@@ -40,6 +40,7 @@ pub struct Config {
     pub log: Log,
     pub guard: Guard,
     pub metrics: metrics::Settings,
+    pub slots: slots::Settings,
     pub sources: Sources,
     #[serde(skip)]
     pub origin: Origin,
@@ -79,6 +80,7 @@ impl Default for Config {
             log: Log::default(),
             guard: Guard::default(),
             metrics: metrics::Settings::default(),
+            slots: slots::Settings::default(),
             sources: Sources::default(),
             origin: Origin::default(),
         }

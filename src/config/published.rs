@@ -60,16 +60,16 @@ impl Config {
         confined(guard, node_status, Sources::deserialize(&agent["sources"])?)
     }
 
-    /// The guard, `nodeStatus` and the sources in the chart's ConfigMap.
+    /// The guard, `nodeStatus`, the slots and the sources in the chart's ConfigMap.
     pub fn of_config_map(map: Value) -> Result<Self> {
         let relevant = |layer: Value| {
             let settings =
-                ["guard", "nodeStatus", "sources"].map(|name| (name, layer[name].clone()));
+                ["guard", "nodeStatus", "slots", "sources"].map(|name| (name, layer[name].clone()));
             ("its file".to_owned(), Value::from_iter(settings))
         };
         let layers = chart::layers(map)?.into_iter().map(relevant).collect();
-        let Self { guard, node_status, sources, .. } = layers::merge(layers, Vec::new())?;
-        confined(guard, node_status, sources)
+        let Self { guard, node_status, slots, sources, .. } = layers::merge(layers, Vec::new())?;
+        Ok(Self { slots, ..confined(guard, node_status, sources)? })
     }
 }
 

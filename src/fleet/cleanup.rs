@@ -15,7 +15,7 @@ use super::{
     probe::{ANSWER_TIME, PROBE, running_agents},
 };
 use crate::{
-    chores::finalizer::Requests,
+    chores::{finalizer::Requests, slots::Leases},
     cluster::{Cluster, Detail, Failure},
     config::Config,
     model::{Node, Reason, bookkeeping, settings::DnsName},
@@ -23,6 +23,7 @@ use crate::{
     snapshot::{
         self, Meta, Watched,
         finalizer::{self, Finalizer},
+        slots::{SEMAPHORE_LABEL, Slot},
     },
 };
 
@@ -45,6 +46,9 @@ pub struct Report {
     /// The owners that lost our finalizer.
     pub finalizers: Vec<String>,
     pub departed: Vec<Swept>,
+    pub slots: Vec<Freed>,
+    /// Why some slots may be left.
+    pub warnings: Vec<String>,
     /// About finalizers that are still on.
     pub errors: Vec<String>,
 }
@@ -58,6 +62,12 @@ pub struct Cleaned {
     /// Why the Node was left as it is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Freed {
+    pub lease: String,
+    pub node: Option<String>,
 }
 
 impl Cleaned {
@@ -175,6 +185,39 @@ impl Cleanup<'_> {
         };
         let node = snapshot::read(&json).map_err(|why| anyhow!(Node::unparsable(name, &why)))?;
         Ok(Some((Meta::parse(&json)?, node)))
+    }
+
+    /// Deletes the chosen nodes' slots, but not those of a Node that keeps its keys.
+    pub async fn free_slots(&self, report: &mut Report) -> Result<()> {
+        let leases = Leases { cluster: self.cluster.clone(), settings: self.config.slots.clone() };
+        let (mut slots, _) =
+            leases.list(SEMAPHORE_LABEL.into()).await.context("cannot list the slots")?;
+        let left = BTreeSet::from_iter(
+            report.nodes.iter().filter(|it| it.error.is_some()).map(|it| &it.name),
+        );
+        slots.retain(|slot| {
+            let holder = slot.holder.as_ref().map(|holder| &holder.name);
+            let is_named = |name: &DnsName| holder.is_some_and(|it| it == name.as_str());
+            self.nodes.is_none_or(|names| names.iter().any(is_named))
+                && !holder.is_some_and(|it| left.contains(it))
+        });
+        let free = async |slot: &Slot| {
+            if !self.dry_run {
+                leases
+                    .delete(slot)
+                    .await
+                    .with_context(|| format!("cannot delete Lease {}", slot.name))?;
+            }
+            Ok(Freed {
+                lease: slot.name.clone(),
+                node: slot.holder.clone().map(|holder| holder.name),
+            })
+        };
+        let mut result = Ok(());
+        for freed in in_parallel(slots.iter().map(free)).await {
+            result = result.and(freed.map(|freed| report.slots.push(freed)));
+        }
+        result
     }
 
     /// Removes the finalizers that no node needs. While only some nodes are cleaned, the others' agents

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::forecast::Forecast;
+use super::{forecast::Forecast, progress, slots::SlotStatus};
 use crate::{
     model::{self, Claim, HoldReason, Key, Kind, Limit, OwnerId, bookkeeping, resource},
     plan::{Change, Note, Record},
@@ -26,6 +26,8 @@ pub struct Explanation {
     pub other_taints: Vec<OtherTaint>,
     /// What its agent has yet to do.
     pub pending: Vec<Change>,
+    /// The limits and rollouts of which the node holds a slot, or waits for one.
+    pub slots: Vec<SlotStatus>,
     pub notes: Vec<String>,
 }
 
@@ -69,6 +71,9 @@ pub fn explain(
     // The timer of an owner that cannot be evaluated here belongs to no change.
     let waits = at.plan.owners.waits().filter(|(owner, _)| !at.plan.owners.follows(owner));
     notes.extend(waits.map(|(owner, wait)| format!("{owner} waits {wait}.")));
+    for owner in at.plan.owners.all().filter(|_| name.is_none()).map(|owner| &owner.id) {
+        notes.extend(progress::queue(at, owner).map(|queue| format!("{owner} waits {queue}.")));
+    }
     let claims = claims(at).map(|(_, claim)| claim);
     let on = |key: &&Key| name.is_some() || at.node.get(key).is_some();
     let claimed =
@@ -96,6 +101,7 @@ pub fn explain(
         why_unclaimed: at.why_unclaimed.clone(),
         problems: problems.filter(|_| name.is_none()).collect(),
         pending: at.plan.changes.iter().filter(|change| is_asked(&change.key)).cloned().collect(),
+        slots: Vec::new(),
         notes,
     }
 }
@@ -117,6 +123,9 @@ fn story(at: &Forecast, key: &Key) -> KeyStory {
         match record {
             Record::Set(_) => {
                 owners.push(owner.to_string());
+                let is_dropped = !claims(at).any(|(id, claim)| id == owner && claim.names(key));
+                let queue = progress::queue(at, owner).filter(|_| is_dropped);
+                reasons.extend(queue.map(|it| format!("{owner} has changed, and waits {it}.")));
                 reasons.extend(at.ledger.why_held(owner).map(|note| message(at, note)));
             }
             Record::Absent => reasons.push(format!("{owner} keeps it off the node.")),
@@ -173,6 +182,7 @@ fn why_it_does_not_count(at: &Forecast, owner: &OwnerId) -> Option<String> {
     let limit = at.plan.owners.limit_on(owner).map(HoldReason::LeftOut);
     let why = match limit.as_ref().or(at.plan.owners.hold_reason(owner))? {
         HoldReason::DryRun => "has dryRun",
+        HoldReason::Queued(queue) => &format!("waits {queue}"),
         HoldReason::LeftOut(Limit::Room) => "the Node has no room for all its keys (NoRoom)",
         HoldReason::LeftOut(Limit::Work) => "the owners before it cost too much (Overload)",
         // A timer is told with the change that it delays, and the rest leave the claim unknown.

@@ -2,10 +2,12 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Instant,
 };
 
 use anyhow::{Context as _, Result};
+use jiff::Timestamp;
 
 use super::{
     objects::{Objects, Proposal},
@@ -14,9 +16,13 @@ use super::{
 use crate::{
     cluster::{Cluster, Detail, Selection},
     config::Config,
-    model::{HoldReason, Key, Node, Owner, OwnerId, Taints, Verdict, bookkeeping},
+    model::{HoldReason, Key, Node, Owner, OwnerId, Standing, Taints, Verdict, bookkeeping},
     plan::{self, Ledger, Lister, Listing, Memory, NodeView, Plan, Purpose, Report, Situation},
-    snapshot::{self, Answer, Input, Snapshot, Watched, facts::Part},
+    snapshot::{
+        self, Answer, Input, Snapshot, Watched,
+        facts::Part,
+        slots::{self, Slot, Standings},
+    },
     sources::policy::trial::{Trial, Tried},
 };
 
@@ -33,6 +39,8 @@ pub struct Forecaster<'a> {
     pub node_selector: Option<&'a str>,
     /// The key for which to find out why owners do not claim it.
     pub key: Option<&'a str>,
+    /// Whether each node is taken to get the slots that it needs, whoever has them now.
+    pub assumes_slots: bool,
     /// An expression to try on each Node.
     pub trial: Option<&'a Trial>,
 }
@@ -70,6 +78,7 @@ impl<'a> Forecaster<'a> {
             unreadable: BTreeSet::new(),
             node_selector: None,
             key: None,
+            assumes_slots: false,
             trial: None,
         }
     }
@@ -106,6 +115,7 @@ impl<'a> Forecaster<'a> {
         let ledger = Ledger::of(&node);
         self.snapshot.retain(is_shared);
         self.snapshot.set_node(name, node.clone());
+        self.snapshot.clock = Timestamp::now();
         if !self.objects.inventories.is_loaded() {
             self.load_inventories(name, &node).await?;
         }
@@ -234,7 +244,28 @@ impl<'a> Forecaster<'a> {
         let chores = sources.iter().map(|it| it.source.chores(&config.context(name, snapshot)));
         let results = chores.flat_map(|chores| chores.evident_results(node)).collect();
         snapshot.set_chore_results(results);
+        if sources.iter().any(|it| it.source.uses_slots(snapshot) == Some(true)) {
+            let standings = self.standings(name, node).await?;
+            self.snapshot.add_chore_result(Arc::new(standings));
+        }
         Ok(())
+    }
+
+    /// What the Leases say of this node. Only its agent knows whether it has counted one yet.
+    async fn standings(&mut self, name: &str, node: &Node) -> Result<Standings> {
+        if self.assumes_slots || self.objects.cluster.is_none() {
+            return Ok(Standings { otherwise: Standing::Assumed, ..Standings::default() });
+        }
+        let query = slots::query(&self.settings.common.slots, name);
+        let Some(Answer::Objects(leases)) = self.objects.answer(&query, false).await? else {
+            return Ok(Standings::default());
+        };
+        let own = leases.values().filter_map(|it| it.object::<Slot>()?.body.ok());
+        let own = own.filter(|slot| slot.holder.as_ref().is_some_and(|it| it.uid == node.uid));
+        let admitted = |slot: &Slot| {
+            Some((slot.semaphore.clone()?, Standing::Admitted { slot: slot.uid.clone(), size: 0 }))
+        };
+        Ok(Standings { each: own.filter_map(admitted).collect(), otherwise: Standing::Outside })
     }
 
     fn filled_in<'s>(&'s self, source: Lister<'s>, ledger: &'s Ledger) -> Lister<'s> {

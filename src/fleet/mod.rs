@@ -15,7 +15,9 @@ mod probe;
 pub mod progress;
 #[cfg(target_os = "linux")]
 pub mod publisher;
+mod reach;
 pub mod settings;
+pub mod slots;
 pub mod status;
 pub mod tally;
 #[cfg(test)]

@@ -18,6 +18,7 @@ use crate::{
     snapshot::{
         Answer, Meta, Place, Query, Resource, Stored, Target,
         facts::{Fact, Part},
+        slots::{self, Slot},
     },
     sources::{Sources, policy},
 };
@@ -178,10 +179,19 @@ impl<'a> Objects<'a> {
         }))
     }
 
-    /// Ends when an owner or an inventory may have changed.
+    /// Every slot, if a node's have been asked for and they could be listed.
+    pub fn slots(&self) -> Option<Vec<&Slot>> {
+        let (_, collection) = self.collections.iter().find(|(query, _)| is_of_slots(query))?;
+        let stored = collection.as_ref()?.by_handle.values().flatten();
+        Some(stored.filter_map(|it| it.object::<Slot>()?.body.ok()).collect())
+    }
+
+    /// Ends when an owner, a slot or an inventory may have changed.
     pub fn outdated(&self) -> impl Future<Output = ()> + use<> {
-        let owners =
-            self.collections.iter().filter(|(query, _)| self.kinds_of_source(query).is_some());
+        let owners = self
+            .collections
+            .iter()
+            .filter(|(query, _)| self.is_of_owners(query) || is_of_slots(query));
         let watches = owners.filter_map(|(query, collection)| {
             let (query, (cluster, listed)) = (query.clone(), collection.as_ref()?.listed.clone()?);
             Some(async move { cluster.outdated(&query, &listed).await }.boxed_local())
@@ -281,6 +291,10 @@ impl<'a> Objects<'a> {
         self.changed.extend(enforced);
         Ok(Some(Collection { by_handle, listed }))
     }
+}
+
+fn is_of_slots(query: &Query) -> bool {
+    query.target == Target::Known(slots::RESOURCE)
 }
 
 /// None for anything but a policy that has `dryRun`.

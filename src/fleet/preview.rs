@@ -5,7 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{count, forecast::Forecast};
+use super::{
+    count,
+    forecast::Forecast,
+    reach::{Reach, Reaches},
+};
 use crate::{
     model::{Effect, HoldReason, Key, Kind, Owner, OwnerId, Problem, Reason, Timer, Verdict},
     plan::{Action, Change, Standstill},
@@ -16,6 +20,8 @@ use crate::{
 pub struct Preview {
     /// Those with a removal first, then the larger.
     pub groups: Vec<Group>,
+    /// For each limit and rollout that the change meets.
+    pub bounds: Vec<Reach>,
     pub problems: Vec<Foreseen>,
     pub warnings: Vec<String>,
     pub hazards: BTreeSet<Hazard>,
@@ -82,6 +88,11 @@ pub struct Summary {
 pub struct Collector {
     summary: Summary,
     groups: BTreeMap<Vec<Change>, Vec<String>>,
+    reaches: Reaches,
+    /// The changes of the nodes that need a slot of some limit.
+    joiners: BTreeMap<String, Vec<Change>>,
+    /// The nodes from which each owner would take keys, because it no longer selects them.
+    deselected: BTreeMap<OwnerId, Vec<String>>,
     problems: BTreeMap<(&'static str, String), Vec<String>>,
     /// Each with the nodes that it is true of.
     warnings: BTreeMap<String, Vec<String>>,
@@ -112,7 +123,11 @@ impl Collector {
             self.add_new_problems(&at);
             self.add_obstacles(&at);
             self.add_warnings(&at);
-            self.add_changes(at.name, at.plan.changes);
+            if self.reaches.add(&at) {
+                self.joiners.insert(at.name, at.plan.changes);
+            } else {
+                self.add_changes(at.name, at.plan.changes);
+            }
             at.node.apply(&at.plan.edits);
         }
         for key in at.node.keys.into_keys().filter(|key| matches!(key.kind(), Kind::Taint(_))) {
@@ -191,6 +206,13 @@ impl Collector {
         for warning in &plan.warnings {
             self.warnings.entry(warning.message.clone()).or_default().push(name.clone());
         }
+        let releases =
+            plan.changes.iter().filter(|it| matches!(it.action, Action::Release | Action::Restore));
+        for id in BTreeSet::from_iter(releases.filter_map(|change| change.owner.as_ref())) {
+            if plan.owners.find(id).is_some_and(|owner| owner.verdict == Verdict::Unselected) {
+                self.deselected.entry(id.clone()).or_default().push(name.clone());
+            }
+        }
         for (id, _) in plan.owners.left_out() {
             *self.past_a_limit.entry(id.clone()).or_default() += 1;
         }
@@ -203,24 +225,52 @@ impl Collector {
         }
     }
 
+    /// Adds the changes of the nodes that needed a slot, without those that a limit keeps off.
+    fn apply_limits(&mut self) -> Vec<Reach> {
+        let (bounds, kept_out) = std::mem::take(&mut self.reaches).finish();
+        for (node, mut changes) in std::mem::take(&mut self.joiners) {
+            let is_kept_off = |change: &mut Change| {
+                change.owner.clone().is_some_and(|id| kept_out.contains(&(node.clone(), id)))
+            };
+            for Change { key, from, .. } in changes.extract_if(.., is_kept_off) {
+                if let (Some(nodes), None) = (self.tainted.get_mut(&key), from) {
+                    *nodes -= 1;
+                }
+            }
+            self.add_changes(node, changes);
+        }
+        bounds
+    }
+
     fn leave_out(&mut self, why: String) {
         *self.left_out.entry(why).or_default() += 1;
     }
 
     /// `changed` are those of the `proposed` owners that differ from the present ones.
     pub fn finish(
-        self,
+        mut self,
         proposed: &[Value],
         changed: &BTreeSet<OwnerId>,
         mut notes: Vec<String>,
     ) -> Preview {
+        let bounds = self.apply_limits();
         let mut hazards = self.hazards(changed);
         let on_nodes = |(message, nodes): (String, Vec<String>)| {
             format!("On {}, {}: {message}", super::count(nodes.len(), "node"), super::some(&nodes))
         };
         let mut warnings = Vec::from_iter(self.warnings.into_iter().map(on_nodes));
         let mut summary = self.summary;
-        for (id, taints) in proposed.iter().filter_map(policy::outline) {
+        for object in proposed {
+            let Some((id, taints)) = policy::outline(object) else { continue };
+            let deselected = self.deselected.get(&id).into_iter().flatten();
+            let dropped = deselected.filter(|node| policy::percent_excludes(object, node)).count();
+            warnings.extend((dropped > 0).then(|| {
+                let nodes = count(dropped, "node");
+                format!(
+                    "The percent of {id} would take its keys from {nodes}. \
+                     To try a change on some nodes and leave the rest as they are, use rollout.percent."
+                )
+            }));
             if self.owners.contains(&id) && !self.selecting.contains(&id) {
                 notes.push(format!("{id} selects no node."));
             }
@@ -230,6 +280,9 @@ impl Collector {
                 }),
             );
             let Some(&nodes) = self.unknown.get(&id) else { continue };
+            let limit = object["spec"]["limit"]["nodes"].as_u64();
+            let limit = limit.filter(|_| object["spec"]["limit"]["per"].is_null());
+            let nodes = limit.map_or(nodes, |most| nodes.min(most as usize));
             for taint in &taints {
                 for (hazard, warning) in warn(taint, "may", nodes == summary.nodes, nodes) {
                     hazards.extend(changed.contains(&id).then_some(hazard));
@@ -272,7 +325,7 @@ impl Collector {
         let problems = self.problems.into_iter();
         let problems =
             problems.map(|((reason, message), nodes)| Foreseen { reason, message, nodes });
-        Preview { groups, problems: problems.collect(), warnings, hazards, notes, summary }
+        Preview { groups, bounds, problems: problems.collect(), warnings, hazards, notes, summary }
     }
 
     /// All but those of taints.

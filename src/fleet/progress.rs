@@ -5,7 +5,10 @@ use serde::Serialize;
 
 use super::forecast::Forecast;
 use crate::{
-    model::{HoldReason, Owner, OwnerId, Problem, Reason, Timer, Verdict, settings::Timeout},
+    model::{
+        Bound, Health, HoldReason, Owner, OwnerId, Problem, Queue, Reason, Timer, Verdict,
+        settings::Timeout,
+    },
     plan::{Entry, Ledger, Note, Record},
 };
 
@@ -15,6 +18,8 @@ pub enum State {
     Problem,
     Pending,
     Waiting,
+    /// A limit keeps it waiting.
+    Limited,
     /// Only the node's agent can tell whether the owner concerns it.
     Unknown,
     Current,
@@ -82,6 +87,19 @@ pub fn cause<'a>(at: &'a Forecast, id: &OwnerId) -> Option<&'a str> {
     Some(&at.plan.problems.iter().find(is_its)?.message)
 }
 
+/// What the node waits for, to keep the owner within its bounds. For an owner that only the agent can
+/// evaluate, that goes by the ledger.
+pub fn queue(at: &Forecast, id: &OwnerId) -> Option<Queue> {
+    let (owner, entry) = (at.plan.owners.get(id)?, at.ledger.owners.get(id));
+    match owner.verdict.hold_reason()? {
+        HoldReason::Queued(queue) => Some(*queue),
+        reason if !reason.lacks_an_answer() => None,
+        _ if entry.is_some_and(|entry| entry.limited) => Some(Queue::Slot(Bound::Limit)),
+        _ if recorded(at, id).this_generation || at.ledger.why_held(id).is_some() => None,
+        _ => owner.rollout()?.closed.or(owner.at_once().map(|_| Queue::Slot(Bound::Rollout))),
+    }
+}
+
 /// None if the owner does not concern the node.
 pub fn judge(at: &Forecast, id: &OwnerId) -> Option<Judgement> {
     let progress = Progress {
@@ -93,10 +111,12 @@ pub fn judge(at: &Forecast, id: &OwnerId) -> Option<Judgement> {
         note: at.ledger.problems.iter().find(|note| note.owner.as_ref() == Some(id)),
     };
     let judgement = (progress.left_out())
+        .or_else(|| progress.queued())
         .or_else(|| progress.timer())
         .or_else(|| progress.not_followed())
         .or_else(|| progress.reported())
         .or_else(|| progress.keys_due())
+        .or_else(|| progress.soaking())
         .or_else(|| progress.at_rest());
     match (judgement, at.ledger.unknown_keys().find(|(_, owner)| *owner == Some(id.as_str()))) {
         (judgement @ Some((State::Problem, _)), _) | (judgement, None) => judgement,
@@ -126,6 +146,22 @@ impl Progress<'_> {
         is_left_out.then(|| (State::Problem, note.reason.clone()))
     }
 
+    fn queued(&self) -> Option<Judgement> {
+        let queue = queue(self.at, self.id)?;
+        if let Some(note) = self.at.ledger.note_of(self.id, Reason::SLOT_REFUSED) {
+            return Some((State::Problem, note.reason.clone()));
+        }
+        let why = format!("it waits {queue}");
+        let is_limited = self.entry.is_some_and(|entry| entry.limited);
+        if is_limited { Some((State::Limited, why)) } else { self.pending(&why) }
+    }
+
+    /// A holder that is healthy has a timer instead.
+    fn soaking(&self) -> Option<Judgement> {
+        let is_healthy = *self.owner?.rollout()?.health.as_ref()? == Health::Good;
+        self.pending("it keeps its slot of the rollout until it is healthy").filter(|_| !is_healthy)
+    }
+
     fn timer(&self) -> Option<Judgement> {
         let HoldReason::Timer(wait) = self.hold? else { return None };
         match wait.timer {
@@ -149,7 +185,7 @@ impl Progress<'_> {
             Some(HoldReason::Input | HoldReason::Chore | HoldReason::NotInFiles) => {
                 !is_held_by_agent
             }
-            Some(HoldReason::LeftOut(_) | HoldReason::Timer(_)) => true,
+            Some(HoldReason::LeftOut(_) | HoldReason::Timer(_) | HoldReason::Queued(_)) => true,
             Some(HoldReason::DryRun | HoldReason::Unlisted | HoldReason::NotEnforced) => false,
         };
         let revision = self.owner?.revision.as_ref().filter(|_| is_to_be_recorded)?;

@@ -76,6 +76,6 @@ impl Inquiry<'_> {
         };
         let selector = self.node_selector.filter(|_| tally.nodes() == 0);
         notes.extend(selector.map(|selector| format!("No Node matches the selector {selector}.")));
-        tally.status(notes)
+        tally.status(forecaster.objects.slots(), notes)
     }
 }

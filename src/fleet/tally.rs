@@ -5,17 +5,18 @@ use std::{
     sync::Arc,
 };
 
-use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
     forecast::Forecast,
     objects::OwnerName,
     progress::{self, Reach, Recorded, State},
+    slots::{self, Part, SlotStatus},
 };
 use crate::{
     model::{HoldReason, OwnerId},
     plan::Standstill,
+    snapshot::slots::Slot,
 };
 
 /// Of an owner's problems. Most owners have one, on many nodes.
@@ -31,6 +32,7 @@ pub struct OwnerStatus {
     pub current: usize,
     pub pending: usize,
     pub waiting: usize,
+    pub limited: usize,
     pub problem: usize,
     pub unknown: usize,
     /// These are counted in their states too.
@@ -44,6 +46,8 @@ pub struct OwnerStatus {
     /// The messages of a few of its problems on nodes.
     pub causes: Vec<String>,
     pub stragglers: Vec<Straggler>,
+    /// Each of its limits and its rollout, if a node holds a slot of it or waits for one.
+    pub slots: Vec<SlotStatus>,
 }
 
 #[derive(Clone, Serialize)]
@@ -133,6 +137,7 @@ struct OwnerOnNode {
     state: Option<State>,
     detail: Option<Arc<str>>,
     cause: Option<Arc<str>>,
+    parts: Box<[Part]>,
 }
 
 impl<'a> Tally<'a> {
@@ -155,9 +160,7 @@ impl<'a> Tally<'a> {
         let has_newer_ledger = is_unread
             || self.question.owners.is_empty() && at.ledger.unknown_keys().next().is_some();
         let (is_not_ready, is_paused) = (at.node.is_not_ready(), at.paused);
-        let created = at.node.other.metadata.get("creationTimestamp");
-        let registered =
-            created.and_then(|time| time.as_str()?.parse().ok()).map_or(0, Timestamp::as_second);
+        let registered = at.node.created().map_or(0, |time| time.as_second());
         let states = NodeStates {
             owners,
             errors,
@@ -199,7 +202,10 @@ impl<'a> Tally<'a> {
         let is_behind = state.is_some_and(|state| state < State::Unknown);
         let detail = detail.filter(|_| is_behind).map(|text| self.share(&text));
         let cause = progress::cause(at, &id).filter(|_| is_behind).map(|text| self.share(text));
-        (state.is_some() || reach != Reach::Unselected).then_some(OwnerOnNode {
+        let parts = slots::parts(at, &id);
+        let is_concerned = state.is_some() || reach != Reach::Unselected || !parts.is_empty();
+        is_concerned.then_some(OwnerOnNode {
+            parts,
             recorded: progress::recorded(at, &id),
             id,
             reach,
@@ -233,7 +239,8 @@ impl<'a> Tally<'a> {
         })
     }
 
-    pub fn status(&self, mut notes: Vec<String>) -> Status {
+    /// `leases` are None if they are not known.
+    pub fn status(&self, leases: Option<Vec<&Slot>>, mut notes: Vec<String>) -> Status {
         let mut owners = self.owners.clone();
         for (id, error) in self.nodes.values().flat_map(|states| &states.errors) {
             if let Some(owner) = owners.get_mut(id) {
@@ -245,6 +252,15 @@ impl<'a> Tally<'a> {
                 if let Some(owner) = owners.get_mut(&on_node.id) {
                     owner.count(node, states, on_node);
                 }
+            }
+        }
+        let parts = self.nodes.iter().flat_map(|(node, states)| {
+            let parts = states.owners.iter().flat_map(|on_node| &on_node.parts);
+            parts.map(move |part| (node, states.is_not_ready, part))
+        });
+        for status in leases.map(|leases| slots::add_up(&leases, parts)).unwrap_or_default() {
+            if let Some(owner) = owners.get_mut(&status.semaphore.owner) {
+                owner.slots.push(status);
             }
         }
         let nodes = |test: fn(&NodeStates) -> bool| {
@@ -288,6 +304,7 @@ impl OwnerStatus {
             State::Current => &mut self.current,
             State::Pending => &mut self.pending,
             State::Waiting => &mut self.waiting,
+            State::Limited => &mut self.limited,
             State::Problem => &mut self.problem,
             State::Unknown => &mut self.unknown,
         } += 1;

@@ -32,6 +32,12 @@ pub fn owner_label(owner: &OwnerId) -> Key {
     Key::label(&format!("{OWNER_LABEL_PREFIX}{}", &sha256(owner.as_str())[..32]))
 }
 
+/// A label that is set only to give the Node a new version. It names no owner, so the next pass
+/// removes it.
+pub fn fence() -> Key {
+    Key::label(&format!("{OWNER_LABEL_PREFIX}fence"))
+}
+
 pub fn sha256(text: &str) -> String {
     hex::encode(ring::digest::digest(&ring::digest::SHA256, text.as_bytes()))
 }

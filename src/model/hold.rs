@@ -1,8 +1,8 @@
-//! The one way in which an owner is left alone: its keys are neither released nor repaired.
+//! The one way in which an owner is left alone: its keys are not released, and it gets no new ones.
 
 use std::collections::BTreeSet;
 
-use super::{Key, Problem, Verdict, Wait};
+use super::{Key, Problem, Queue, Verdict, Wait};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hold {
@@ -26,6 +26,8 @@ pub enum HoldReason {
     /// A chore that it needs has no result yet.
     Chore,
     Timer(Wait),
+    /// Its limit or its rollout keeps this node waiting. What the ledger has in full is repaired.
+    Queued(Queue),
     DryRun,
     /// The owners that come before it have used up what all of them share.
     LeftOut(Limit),

@@ -16,6 +16,7 @@ mod problem;
 mod quantity;
 pub mod resource;
 pub mod settings;
+mod slot;
 pub mod spelling;
 pub mod syntax;
 mod timer;
@@ -28,5 +29,6 @@ pub use self::{
     owner::{Owner, OwnerId, Rank, Revision, Verdict},
     problem::{Problem, ProblemId, Reason},
     quantity::Quantity,
+    slot::{Bound, Bounds, Health, Need, Queue, Quota, Rollout, Semaphore, Standing},
     timer::{Pace, Timer, Wait},
 };

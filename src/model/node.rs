@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Map, Value, json, value::RawValue};
 
@@ -42,6 +43,10 @@ impl Node {
 
     pub fn get(&self, key: &Key) -> Option<&str> {
         self.keys.get(key).map(String::as_str)
+    }
+
+    pub fn created(&self) -> Option<Timestamp> {
+        self.other.metadata.get("creationTimestamp")?.as_str()?.parse().ok()
     }
 
     pub fn is_paused(&self) -> bool {

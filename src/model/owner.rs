@@ -5,7 +5,9 @@ use std::{cmp::Reverse, collections::BTreeMap, fmt, sync::Arc};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Claim, Hold, HoldReason, Key, Pace, Problem, Recurrence, Taints};
+use super::{
+    Bounds, Claim, Hold, HoldReason, Key, Pace, Problem, Quota, Recurrence, Rollout, Taints,
+};
 
 /// `Kind.group/name` or `Kind.group/namespace/name`. It has no UID, so that an owner restored
 /// from a backup is still the same owner.
@@ -127,6 +129,10 @@ pub struct Owner {
     /// Whether it has a `when`, so that it can select a node and be idle there.
     pub has_condition: bool,
     pub pace: Pace,
+    /// None if it has none, or cannot be read.
+    pub bounds: Option<Arc<Bounds>>,
+    /// The node has only just registered, and is younger than the owner.
+    pub finds_node_new: bool,
     /// Its start-up taints that come back. They stand outside the verdict, because a boot puts
     /// them back while the owner is held too.
     pub recurring: Option<Arc<BTreeMap<Key, Recurrence>>>,
@@ -136,7 +142,7 @@ impl Owner {
     /// One of which nothing but the name is known.
     pub fn unranked(id: OwnerId, verdict: Verdict) -> Self {
         let (rank, revision, orphan, labels_its_nodes, dry_run, pace) = Default::default();
-        let (has_condition, recurring) = Default::default();
+        let (has_condition, bounds, finds_node_new, recurring) = Default::default();
         Self {
             id,
             rank,
@@ -147,12 +153,26 @@ impl Owner {
             dry_run,
             has_condition,
             pace,
+            bounds,
+            finds_node_new,
             recurring,
         }
     }
 
     pub fn recurring_taints(&self) -> impl Iterator<Item = (&Key, &Recurrence)> {
         self.recurring.iter().flat_map(|taints| taints.iter())
+    }
+
+    pub fn limit(&self) -> Option<&Quota> {
+        self.bounds.as_ref()?.limit.as_ref()
+    }
+
+    pub fn rollout(&self) -> Option<&Rollout> {
+        self.bounds.as_ref()?.rollout.as_ref()
+    }
+
+    pub fn at_once(&self) -> Option<&Quota> {
+        self.rollout()?.at_once.as_ref()
     }
 
     pub fn claim(&self) -> Option<&Claim> {

@@ -27,7 +27,9 @@ impl Reason {
     pub const NO_CREDENTIALS: Self = Self::local("NoCredentials");
     pub const NO_ROOM: Self = Self::local("NoRoom");
     pub const OVERLOAD: Self = Self::local("Overload");
+    pub const ROLLOUT_UNHEALTHY: Self = Self::local("RolloutUnhealthy");
     pub const SELECTOR_CYCLE: Self = Self::fleet_wide("SelectorCycle");
+    pub const SLOT_REFUSED: Self = Self::local("SlotRefused");
     pub const TAINT_LEFT_ON: Self = Self::local("TaintLeftOn");
     pub const TAINT_STUCK: Self = Self::local("TaintStuck");
     pub const UNSTABLE_VALUE: Self = Self::local("UnstableValue");

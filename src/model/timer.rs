@@ -37,6 +37,8 @@ pub enum Timer {
     Grace,
     /// The owner was deleted, and a start-up taint waits in case it is made again.
     Replacement,
+    /// The node has followed a rollout, and keeps its slot for a while.
+    Soak,
 }
 
 /// Completes "it waits".
@@ -50,6 +52,9 @@ impl fmt::Display for Wait {
             Timer::SetAfter => write!(f, "until `when` has been true for {time:#} (setAfter)"),
             Timer::ClearAfter => write!(f, "until `when` has been false for {time:#} (clearAfter)"),
             Timer::Grace => write!(f, "for {time:#}, in case what has vanished returns"),
+            Timer::Soak => {
+                write!(f, "until the node has been healthy for {time:#}, and keeps its slot (soak)")
+            }
             Timer::Replacement => {
                 write!(f, "for {time:#} after its deletion, in case it is replaced")
             }

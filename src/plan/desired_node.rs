@@ -10,7 +10,8 @@ use super::{
     ledger::{Earlier, Entry, Ledger},
     messages,
     ownership::Decision,
-    recurrence, room,
+    queue_reports, recurrence, room,
+    soaks::Ailment,
     startup_taints::Lifts,
     throttle::Rivals,
 };
@@ -59,6 +60,7 @@ impl DesiredNode {
         index: &'a KeyIndex<'a>,
         fights: &'a ActiveFights,
         deletions: &'a Deletions,
+        ailments: &[Ailment],
     ) -> Self {
         let (causes, lifts, problems, unsatisfied, winners) = Default::default();
         let (old, keys, remarks) =
@@ -75,10 +77,11 @@ impl DesiredNode {
         builder.note_reboots();
         builder.lift_startup_taints(let_go);
         builder.report_broken_owners();
+        builder.report_queues(ailments);
         builder.report_fights();
         builder.report_churn();
         builder.set_owner_labels();
-        builder.close_ledger()
+        builder.close_ledger(ailments)
     }
 
     pub fn put(&mut self, key: &Key, value: Option<&str>) {
@@ -298,7 +301,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn close_ledger(self) -> DesiredNode {
+    fn close_ledger(self, ailments: &[Ailment]) -> DesiredNode {
         let mut desired = self.desired;
         let gated = self.index.gated;
         let is_frozen = |id: &OwnerId| gated.is_frozen(id);
@@ -307,8 +310,12 @@ impl<'a> Builder<'a> {
             has_room
                 && (is_frozen(id) && self.old.owners.get(id) == Some(entry) || !entry.is_blank())
         });
-        let notes =
-            |problems: &[Problem]| self.old.notes(problems.iter().map(|it| &it.id), is_frozen);
+        let notes = |problems: &[Problem]| {
+            let ids = problems.iter().map(|it| &it.id);
+            let mut notes = self.old.notes(ids, |note| queue_reports::is_frozen(note, gated));
+            queue_reports::add_terms(&mut notes, ailments);
+            notes
+        };
         desired.ledger.problems = notes(&desired.problems);
         if desired.ledger != *self.old
             && !room::has_room_for_reports(&desired.ledger, &desired.keys)

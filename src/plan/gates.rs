@@ -1,9 +1,9 @@
 //! The stage between the sources and the planner: it decides whose verdict counts now.
 //!
-//! Each owner passes the gates in turn: a cycle of selectors, `dryRun`, its timers, the room on
-//! the Node, and its first sweep. A gate that is shut replaces the verdict with a [`Hold`] that says
-//! why. An owner that only the ledger still names is deleted if its source has listed, and held if
-//! not.
+//! Each owner passes the gates in turn: a cycle of selectors, `dryRun`, its timers, its limit and
+//! rollout, the room on the Node, and its first sweep. A gate that is shut replaces the verdict with
+//! a [`Hold`] that says why. An owner that only the ledger still names is deleted if its source has
+//! listed, and held if not.
 
 use std::{
     cmp::Reverse,
@@ -18,18 +18,19 @@ use super::{
     node_view::NodeView,
     recurrence,
     room::{Room, Shortage},
+    slots::{self, Needs, SlotGate},
     sweeps::{self, Sweeps},
     timers::{Clock, Clocks, Phase},
 };
 use crate::model::{
-    Claim, Hold, HoldReason, Key, Limit, Node, Owner, OwnerId, Pace, Problem, Taints, Timer,
-    Verdict, Wait, Wish,
+    Claim, Hold, HoldReason, Key, Limit, Node, Owner, OwnerId, Pace, Problem, Queue, Quota, Taints,
+    Timer, Verdict, Wait, Wish,
 };
 
 /// What the sources ask of this node, past the gates.
 #[derive(Debug, Default, PartialEq)]
 pub struct Gated {
-    /// Those that have a claim or a hold, or that the ledger names.
+    /// Those that have a claim, a hold or a slot, or that the ledger names.
     pub(super) owners: BTreeMap<OwnerId, Owner>,
     /// The rest, which cost the planner nothing.
     bystanders: Vec<Owner>,
@@ -37,6 +38,9 @@ pub struct Gated {
     pub(super) other_waits: BTreeMap<OwnerId, HoldReason>,
     /// The start-up taints that each owner puts back now.
     pub(super) returning: BTreeMap<OwnerId, BTreeMap<Key, Wish>>,
+    /// With which each owner that is queued repairs what it has.
+    pub(super) repairs: BTreeMap<OwnerId, BTreeMap<Key, Wish>>,
+    pub(super) needs: Needs,
     /// Owners that are followed, but for which the Node has too little room.
     pub(super) shortages: BTreeMap<OwnerId, Shortage>,
     /// Each with the reason, and the kinds of owner of the source that gave it.
@@ -57,6 +61,11 @@ impl Gated {
     /// None for an owner that has nothing to do with this node.
     pub fn get(&self, id: &OwnerId) -> Option<&Owner> {
         self.owners.get(id)
+    }
+
+    /// Also one that has just let go of the node.
+    pub fn find(&self, id: &OwnerId) -> Option<&Owner> {
+        self.get(id).or_else(|| self.bystanders.iter().find(|owner| owner.id == *id))
     }
 
     /// Why the agent leaves this owner alone, also if this plan looks past that.
@@ -84,6 +93,13 @@ impl Gated {
     pub fn waits(&self) -> impl Iterator<Item = (&OwnerId, Wait)> {
         self.hold_reasons().filter_map(|(id, reason)| match reason {
             HoldReason::Timer(wait) => Some((id, *wait)),
+            _ => None,
+        })
+    }
+
+    pub fn queues(&self) -> impl Iterator<Item = (&OwnerId, Queue)> {
+        self.holds().filter_map(|(id, hold)| match hold.reason {
+            HoldReason::Queued(queue) => Some((id, queue)),
             _ => None,
         })
     }
@@ -164,7 +180,10 @@ impl Gates<'_> {
                     // What a source sweeps follows from its owners' verdicts, and waits with them.
                     gated.leftovers.retain(|_, (_, kinds)| *kinds != source.kinds);
                 }
-                if is_recorded || matches!(owner.verdict, Verdict::Claims(_) | Verdict::Held(_)) {
+                let has_a_say = matches!(owner.verdict, Verdict::Claims(_) | Verdict::Held(_));
+                let has_a_slot =
+                    owner.limit().into_iter().chain(owner.at_once()).any(Quota::is_held);
+                if is_recorded || has_a_say || has_a_slot {
                     gated.owners.insert(owner.id.clone(), owner);
                 } else {
                     gated.bystanders.push(owner);
@@ -203,8 +222,11 @@ impl Gates<'_> {
             self.dry_run_gate(owner);
         }
         // A rehearsal tells at once what would happen.
-        if !owner.dry_run && !is_observed && owner.pace != Pace::default() {
+        if owner.dry_run || is_observed {
+            owner.bounds = None;
+        } else if owner.pace != Pace::default() || owner.bounds.is_some() {
             self.timer_gate(gated, owner, entry);
+            self.slot_gate(gated, owner, entry);
         }
         let returning =
             recurrence::taints_due(owner, self.ledger, self.node, self.situation.boot_id);
@@ -243,8 +265,9 @@ impl Gates<'_> {
         let named = owner.claim().into_iter().flat_map(|claim| &claim.startup_taints);
         let mut gates_node = named.chain(entry.into_iter().flat_map(|entry| &entry.waiting));
         let mut pace = owner.pace;
-        if gates_node.any(|taint| node.get(taint).is_some()) {
-            // A spread protects running pods, and a node that still has its start-up taint has none.
+        let is_joiner = owner.finds_node_new && entry.is_none_or(|entry| entry.uid.is_none());
+        if is_joiner || gates_node.any(|taint| node.get(taint).is_some()) {
+            // A spread protects running pods, and a node that is new or still closed has none.
             pace.turn = Duration::ZERO;
         }
         let wait = clock.wait(pace, entry, self.situation).filter(|_| has_news);
@@ -255,10 +278,20 @@ impl Gates<'_> {
             return;
         }
         defer(owner, HoldReason::Timer(wait), taints);
-        // A new priority is part of the edit that has not reached this node.
-        if let (Timer::Turn, Some(priority)) = (wait.timer, entry.and_then(|e| e.priority)) {
-            owner.rank.get_or_insert_default().priority = Reverse(priority);
+        if wait.timer == Timer::Turn {
+            keep_priority(owner, entry);
         }
+    }
+
+    fn slot_gate(&self, gated: &mut Gated, owner: &mut Owner, entry: Option<&Entry>) {
+        let has_been_active = gated.clocks.get(&owner.id).is_some_and(|it| it.has_been_active);
+        let gate = SlotGate { owner, node: self.node, ledger: self.ledger, has_been_active };
+        let Some(queue) = gate.queue(&mut gated.needs) else { return };
+        let taints = owner.claim().map(|claim| claim.startup_taints.clone());
+        defer(owner, HoldReason::Queued(queue), Taints::Only(taints.unwrap_or_default()));
+        keep_priority(owner, entry);
+        let repairs = entry.map(|entry| slots::repairs(entry, self.ledger, self.situation.guard));
+        gated.repairs.extend(repairs.map(|wishes| (owner.id.clone(), wishes)));
     }
 
     /// Holds a new owner that has keys and no room. One that has none can still lift a taint.
@@ -305,6 +338,13 @@ impl Gates<'_> {
             let taints = owner.claim().map(|claim| claim.startup_taints.clone());
             defer(owner, HoldReason::Input, Taints::Only(taints.unwrap_or_default()));
         }
+    }
+}
+
+/// A new priority is part of the edit that has not reached this node.
+fn keep_priority(owner: &mut Owner, entry: Option<&Entry>) {
+    if let Some(priority) = entry.and_then(|entry| entry.priority) {
+        owner.rank.get_or_insert_default().priority = Reverse(priority);
     }
 }
 

@@ -85,7 +85,8 @@ impl<'a> KeyIndex<'a> {
             }
             recorded.orphaned |= owner.is_some_and(|owner| orphans(owner, entry, key));
             if let Some(owner) = owner.filter(|owner| owner.hold().is_some()) {
-                self.stakes.entry(key).or_default().push(Stake { owner, wish: None });
+                let wish = self.gated.repairs.get(id).and_then(|wishes| wishes.get(key));
+                self.stakes.entry(key).or_default().push(Stake { owner, wish });
             }
         }
     }

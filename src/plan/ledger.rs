@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{status_records, unknown_keys::UnknownKeys};
-use crate::model::{Key, Node, Owner, OwnerId, ProblemId, Reason, Revision, bookkeeping};
+use crate::model::{Key, Node, Owner, OwnerId, ProblemId, Reason, Revision, Standing, bookkeeping};
 
 const VERSION: u64 = 1;
 /// The longest value that is written out. No label or taint value is longer.
@@ -46,6 +46,15 @@ pub struct Entry {
     /// Its condition is false.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub idle: bool,
+    /// Its limit keeps this node waiting.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub limited: bool,
+    /// The UID of the rollout's slot under which this node last changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slot: Option<String>,
+    /// [`crate::model::Rollout::selection`] of the recorded generation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selection: Option<String>,
     /// How long after the owner's deletion this node takes its keys back. It is recorded because
     /// a deleted owner can no longer say.
     #[serde(rename = "turnMillis", skip_serializing_if = "Option::is_none")]
@@ -121,6 +130,9 @@ pub struct Note {
     pub reason: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<Key>,
+    /// The term of `healthy` that was false when a holder's problem began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub term: Option<String>,
     #[serde(flatten)]
     rest: Map<String, Value>,
 }
@@ -238,7 +250,7 @@ impl Ledger {
             None
         } else if !self.problems.is_empty() || self.unknown.stand_in("problems") {
             Some("problem")
-        } else if self.is_waiting() {
+        } else if self.is_waiting() || self.owners.values().any(|entry| entry.limited) {
             Some("waiting")
         } else {
             Some("ok")
@@ -274,7 +286,12 @@ impl Ledger {
 
     /// The problem that keeps the agent from following `owner` at all. Such a problem has no key.
     pub fn why_held(&self, owner: &OwnerId) -> Option<&Note> {
-        self.problems.iter().find(|note| note.owner.as_ref() == Some(owner) && note.key.is_none())
+        let is_of_all = |note: &&Note| note.key.is_none() && !note.has(Reason::ROLLOUT_UNHEALTHY);
+        self.problems.iter().filter(is_of_all).find(|note| note.owner.as_ref() == Some(owner))
+    }
+
+    pub fn note_of(&self, owner: &OwnerId, reason: Reason) -> Option<&Note> {
+        self.problems.iter().find(|note| note.owner.as_ref() == Some(owner) && note.has(reason))
     }
 
     pub fn owners_of(&self, key: &Key) -> Vec<&OwnerId> {
@@ -317,22 +334,21 @@ impl Ledger {
         Self { unknown: self.unknown.clone(), rest: self.rest.clone(), ..Self::default() }
     }
 
-    /// The notes for `problems`, and the present notes of the owners whose entries are frozen.
+    /// The notes for `problems`, and those of the present notes that are frozen.
     pub fn notes<'a>(
         &self,
         problems: impl Iterator<Item = &'a ProblemId>,
-        is_frozen: impl Fn(&OwnerId) -> bool,
+        is_frozen: impl Fn(&Note) -> bool,
     ) -> Vec<Note> {
         let present: BTreeMap<_, _> = self.problems.iter().map(|note| (note.id(), note)).collect();
         let mut notes: Vec<Note> = problems
             .map(|id| {
                 let (owner, key) = (id.owner.clone(), id.key.clone());
-                let note = Note { owner, reason: id.reason.name.into(), key, rest: Map::new() };
+                let (reason, rest) = (id.reason.name.into(), Map::new());
+                let note = Note { owner, reason, key, term: None, rest };
                 present.get(&note.id()).map(|&known| known.clone()).unwrap_or(note)
             })
-            .chain(
-                self.problems.iter().filter(|n| n.owner.as_ref().is_some_and(&is_frozen)).cloned(),
-            )
+            .chain(self.problems.iter().filter(|note| is_frozen(note)).cloned())
             .collect();
         notes.sort_by(|a, b| a.id().cmp(&b.id()));
         notes.dedup();
@@ -355,16 +371,20 @@ impl Note {
         self.id() == (&problem.owner, problem.reason.name, &problem.key)
     }
 
+    pub fn has(&self, reason: Reason) -> bool {
+        self.reason == reason.name
+    }
+
     /// Whether its cause may lie in what only the agent knows.
     pub fn may_bar_a_write(&self) -> bool {
         [Reason::KEY_REFUSED, Reason::KEY_GUARDED, Reason::FIGHT]
-            .iter()
-            .any(|r| r.name == self.reason)
+            .into_iter()
+            .any(|reason| self.has(reason))
     }
 
     /// Whether it stands for all the owners that a [`crate::model::Limit`] leaves out.
     pub fn is_of_those_left_out(&self) -> bool {
-        [Reason::NO_ROOM, Reason::OVERLOAD].iter().any(|reason| reason.name == self.reason)
+        [Reason::NO_ROOM, Reason::OVERLOAD].into_iter().any(|reason| self.has(reason))
     }
 
     fn id(&self) -> (&Option<OwnerId>, &str, &Option<Key>) {
@@ -422,18 +442,29 @@ impl Entry {
     }
 
     pub fn without_waits(&self) -> Self {
-        Self { waiting: BTreeSet::new(), ..self.clone() }
+        Self { waiting: BTreeSet::new(), limited: false, ..self.clone() }
     }
 
     /// Records the version of `owner` that this pass acts on, or none if it claims nothing here.
     pub fn follow(&mut self, owner: &Owner) {
         let revision = owner.claim().and(owner.revision.as_ref());
+        let rollout = revision.and(owner.rollout());
+        match rollout.and(owner.at_once()).map(|quota| &quota.standing) {
+            None => self.slot = None,
+            Some(Standing::Admitted { slot, .. }) if !revision.is_some_and(|it| self.is_of(it)) => {
+                self.slot = Some(slot.to_string());
+            }
+            Some(_) => {}
+        }
+        self.selection = rollout.map(|rollout| rollout.selection.to_string());
+        self.limited = false;
         self.uid = revision.map(|revision| revision.uid.clone());
         self.generation = revision.map(|revision| revision.generation);
         self.idle = owner.claim().is_some_and(|claim| claim.idle);
         let millis = revision.and(owner.pace.turn.as_millis().try_into().ok());
         self.turn_millis = millis.filter(|&millis| millis > 0);
-        self.priority = self.turn_millis.and(owner.rank.as_ref()).map(|rank| rank.priority.0);
+        let is_paced = self.turn_millis.is_some() || rollout.is_some();
+        self.priority = owner.rank.as_ref().filter(|_| is_paced).map(|rank| rank.priority.0);
         if owner.recurring.is_none() {
             (self.boot_id, self.rebooted_from, self.taint_values) = Default::default();
         }
@@ -447,9 +478,15 @@ impl Entry {
         !self.set.is_empty() || self.unknown.stand_in("set")
     }
 
+    /// Whether the node counts against the owner's limit.
+    pub fn has_keys(&self) -> bool {
+        self.uid.is_some() && !self.idle || self.owns_keys()
+    }
+
     /// Whether there is nothing to remember about the owner.
     pub fn is_blank(&self) -> bool {
         self.uid.is_none()
+            && !self.limited
             && self.waiting.is_empty()
             && self.records().next().is_none()
             && self.unknown.is_empty()

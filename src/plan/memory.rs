@@ -7,6 +7,7 @@ use super::{
     gates::Gated,
     ledger::{Ledger, Unreadable},
     refusals::Refusals,
+    soaks::Soaks,
     throttle::{Churn, Fights},
     timers::{Clock, Clocks},
 };
@@ -17,6 +18,8 @@ pub struct Memory {
     uid: String,
     /// The last readable ledger, for when the Node's is damaged or removed.
     pub(super) ledger: Arc<Ledger>,
+    /// A patch that removes the ledger has had no answer, and may have been applied.
+    pub(super) may_have_left: bool,
     /// The last annotation that was read, which most passes find again.
     parsed: Option<(Arc<str>, Arc<Ledger>)>,
     /// The Node's keys as we last left them.
@@ -28,23 +31,27 @@ pub struct Memory {
     pub(super) churn: Churn,
     pub(super) clocks: Clocks,
     pub(super) deletions: Deletions,
+    pub(super) soaks: Soaks,
 }
 
 impl Memory {
-    /// Takes the timers from the memory of a plan that was not written.
+    /// Takes the timers from the memory of a plan that is not known to be written.
     pub fn keep_timers_of(&mut self, unwritten: Self) {
         (self.clocks, self.deletions) = (unwritten.clocks, unwritten.deletions);
+        self.soaks = unwritten.soaks;
+        self.may_have_left |= self.ledger.state().is_some() && unwritten.ledger.state().is_none();
     }
 
-    /// Starts every `setAfter` and `clearAfter` again, after a time in which no `when` was evaluated.
+    /// Starts every `setAfter`, `clearAfter` and `soak` again, after a time in which nothing was evaluated.
     pub fn interrupt(&mut self) {
         self.clocks.values_mut().for_each(Clock::interrupt);
+        self.soaks.interrupt();
     }
 
     /// An owner whose source has not listed keeps its clock, or each new list would put off its turn.
     pub(super) fn keep_clocks(&mut self, gated: &mut Gated) {
         self.clocks.retain(|owner, _| !gated.follows(owner));
-        self.interrupt();
+        self.clocks.values_mut().for_each(Clock::interrupt);
         self.clocks.append(&mut gated.clocks);
     }
 

@@ -1,8 +1,8 @@
 //! The wording of the planner's problems.
 
-use super::guard::Veto;
+use super::{guard::Veto, soaks::PATIENCE};
 use crate::model::{
-    HoldReason, Key, Limit, Owner, OwnerId, Problem, Reason, Wish, bookkeeping, excerpt,
+    HoldReason, Key, Limit, Owner, OwnerId, Problem, Reason, Semaphore, Wish, bookkeeping, excerpt,
 };
 
 pub fn vetoed(owner: &OwnerId, key: &Key, wish: &str, veto: Veto) -> Problem {
@@ -145,6 +145,23 @@ pub fn boot_unknown(owner: &OwnerId) -> Problem {
     Problem::new(Some(owner), Reason::HOST_UNREADABLE, None, message)
 }
 
+pub fn slot_refused(semaphore: &Semaphore, words: &str) -> Problem {
+    let message = format!(
+        "This node needs a slot of {semaphore}, so it changes nothing while the API server refuses: \
+         {words}. Install the chart with slots.enabled, and enrol a host that runs the unit."
+    );
+    Problem::new(Some(&semaphore.owner), Reason::SLOT_REFUSED, None, message)
+}
+
+pub fn unhealthy(owner: &OwnerId, why: &str) -> Problem {
+    let message = format!(
+        "This node has followed the rollout of {owner}, and has not been healthy for {} minutes: \
+         {why}. It keeps its slot. Roll the change back, or mend the node.",
+        PATIENCE.as_secs() / 60
+    );
+    Problem::new(Some(owner), Reason::ROLLOUT_UNHEALTHY, None, message)
+}
+
 pub fn taint_left_on(owner: &OwnerId, taint: &Key) -> Problem {
     let message = format!(
         "The start-up {taint} was waiting for {owner}, and stays on with no owner to lift it. \
@@ -160,6 +177,7 @@ pub fn awaited(owner: &Owner) -> String {
         (Some(claim), _) if claim.provisional => "whose keys are not confirmed yet".into(),
         (Some(_), _) => "whose keys are not all as it wants".into(),
         (_, Some(HoldReason::Timer(wait))) => format!("which waits {wait}"),
+        (_, Some(HoldReason::Queued(queue))) => format!("which waits {queue}"),
         (_, Some(HoldReason::Input)) => "which lacks an input".into(),
         (_, Some(HoldReason::Problem { .. } | HoldReason::LeftOut(_))) => {
             "which has a problem".into()

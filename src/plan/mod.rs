@@ -7,6 +7,8 @@
 //! - [`desired_node`] and [`startup_taints`] turn them into the next keys and [`ledger`].
 //!   A start-up taint goes only if no [`doubt`] is left, and [`recurrence`] puts it back.
 //! - [`room`] says what fits on the Node, and [`status_patch`] what must be written first.
+//! - [`slots`] says whether an owner's limit and rollout let the node change, and [`soaks`] how long
+//!   it keeps a rollout's slot.
 //! - [`pass`] adds what depends on earlier passes: the [`memory`] of fights, ledgers and [`timers`].
 
 mod change;
@@ -24,11 +26,14 @@ mod messages;
 mod node_view;
 mod ownership;
 mod pass;
+mod queue_reports;
 mod recurrence;
 mod refusals;
 mod room;
 mod scope;
 mod settle;
+mod slots;
+mod soaks;
 mod startup_taints;
 mod status_patch;
 mod status_records;
@@ -56,6 +61,7 @@ pub use self::{
     node_view::NodeView,
     pass::plan,
     scope::{Prospect, Read, Scope, Scopes},
+    slots::Needs,
 };
 use crate::model::{Edits, Key, Node, Problem};
 

@@ -17,7 +17,7 @@ use super::{
     settle::settle,
     status_patch,
 };
-use crate::model::{Edits, HoldReason, Key, Keys, Kind, Node, Problem, bookkeeping};
+use crate::model::{Edits, HoldReason, Key, Keys, Kind, Need, Node, Problem, bookkeeping};
 
 /// A ledger that someone else changed may be a second agent's, whose watches are ahead of
 /// ours. This long a wait lets ours catch up before we contradict it.
@@ -53,6 +53,10 @@ impl Pass<'_> {
             Some(Err(Unreadable::Newer { version })) => {
                 self.problems.push(messages::ledger_too_new(version));
                 return Err(Standstill::NewerLedger);
+            }
+            // That was our own last release, whose keys the last copy must not bring back.
+            None if self.memory.may_have_left && node.get(&bookkeeping::state()).is_none() => {
+                self.memory.ledger = Default::default();
             }
             None => {}
         }
@@ -129,15 +133,16 @@ impl Pass<'_> {
     /// Builds again on the result until that changes nothing. A release can drop an earlier value
     /// that a selector was still seeing, and what follows from that belongs in the same patch.
     fn build_until_stable(&mut self, fights: &ActiveFights) -> (DesiredNode, Gated) {
-        let Memory { ledger: old, deletions, .. } = &mut self.memory;
+        let Memory { ledger: old, deletions, soaks, .. } = &mut self.memory;
         let (situation, old) = (self.situation, &**old);
         let mut build = |node: &Node, ledger: &Ledger| {
             let gated = settle(situation, node, ledger);
             if situation.purpose == Purpose::Write {
                 deletions.update(&gated, ledger, situation.now);
             }
+            let ailments = soaks.update(&gated, old, situation.now);
             let index = KeyIndex::new(situation, node, ledger, &gated);
-            (DesiredNode::build(&index, fights, deletions), gated)
+            (DesiredNode::build(&index, fights, deletions, &ailments), gated)
         };
         let (mut desired, mut gated) = build(situation.node, old);
         if desired.ledger == *old && only_puts_back(situation.node, &desired) {
@@ -156,10 +161,14 @@ impl Pass<'_> {
             desired.remarks.append(&mut next.remarks);
             (desired.keys, desired.ledger, desired.problems) =
                 (next.keys, next.ledger, next.problems);
+            let Gated { clocks, mut needs, .. } = std::mem::replace(&mut gated, next_gated);
             // A deleted owner's clock must outlast a write that fails.
-            for (id, clock) in std::mem::replace(&mut gated, next_gated).clocks {
+            for (id, clock) in clocks {
                 gated.clocks.entry(id).or_insert(clock);
             }
+            // The slots that count are those that the Node needs before the write.
+            gated.needs.retain(|_, need| *need != Need::Occupy);
+            gated.needs.append(&mut needs);
         }
         (desired, gated)
     }
@@ -190,6 +199,7 @@ impl Pass<'_> {
         count_churn_of_sets(&mut memory, &changes, &gated, now);
         memory.refusals.forget_old(now);
         memory.yielding = None;
+        memory.may_have_left &= edits.is_empty();
         if *memory.ledger != desired.ledger {
             memory.ledger = desired.ledger.into();
         }
@@ -198,11 +208,12 @@ impl Pass<'_> {
         gated
             .other_waits
             .extend(lifts.deletions.into_iter().map(|(id, it)| (id, HoldReason::Timer(it))));
+        let patience = memory.soaks.keep_slots(&mut gated, &memory.ledger, now);
         let back_offs =
             [memory.fights.deadline(now), memory.churn.deadline(now), memory.refusals.deadline()];
         let timers = gated.waits().map(|(_, wait)| wait.until);
         Plan {
-            deadline: timers.chain(back_offs.into_iter().flatten()).min(),
+            deadline: timers.chain(back_offs.into_iter().flatten()).chain(patience).min(),
             edits,
             is_partial,
             changes,

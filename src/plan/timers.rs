@@ -38,6 +38,8 @@ pub struct Clock {
     phase: Phase,
     revised: Instant,
     switched: Instant,
+    /// Whether this version of the owner has ever wanted its keys here.
+    pub has_been_active: bool,
 }
 
 pub type Clocks = BTreeMap<OwnerId, Clock>;
@@ -48,6 +50,7 @@ impl Clock {
         Self {
             revised: last.map_or(now, |last| last.revised),
             switched: last.filter(|last| last.phase == phase).map_or(now, |last| last.switched),
+            has_been_active: phase.idle == Some(false) || last.is_some_and(|it| it.has_been_active),
             phase,
         }
     }
@@ -77,7 +80,10 @@ impl Clock {
             Some(false) if !is_active || is_news || has_rebooted => {
                 Some((Timer::SetAfter, pace.set_after, self.switched))
             }
-            Some(true) if is_active => Some((Timer::ClearAfter, pace.clear_after, self.switched)),
+            // A condition that flaps must not write the wait for a limit on and off either.
+            Some(true) if is_active || entry.is_some_and(|entry| entry.limited) => {
+                Some((Timer::ClearAfter, pace.clear_after, self.switched))
+            }
             _ => None,
         };
         let waits =

@@ -12,6 +12,7 @@ pub mod metrics;
 mod node_status;
 mod object;
 mod query;
+pub mod slots;
 pub mod spellings;
 mod text_map;
 
@@ -24,6 +25,8 @@ use std::{
     sync::Arc,
     time::Instant,
 };
+
+use jiff::Timestamp;
 
 pub use self::{
     boot::Boot,
@@ -114,6 +117,10 @@ pub struct Snapshot {
     derived: Derived,
     pub boot: Boot,
     pub deleted: Deleted,
+    /// The time of day, by which a Node's age is judged.
+    pub clock: Timestamp,
+    /// How often the Node has been listed. After a break the cluster may have gone back to a backup.
+    pub node_lists: u64,
 }
 
 impl Snapshot {
@@ -290,9 +297,11 @@ impl Snapshot {
 
     pub fn set_chore_results(&mut self, results: Vec<ChoreResult>) {
         self.retain(|input| !matches!(input, Input::Chore(_)));
-        for result in results {
-            self.set(Input::Chore((*result).type_id()), Some(Answer::Chore(result)));
-        }
+        results.into_iter().for_each(|result| self.add_chore_result(result));
+    }
+
+    pub fn add_chore_result(&mut self, result: ChoreResult) {
+        self.set(Input::Chore((*result).type_id()), Some(Answer::Chore(result)));
     }
 
     /// Answers the query that the agent of this Node has for it.
@@ -304,6 +313,8 @@ impl Snapshot {
     /// Without an answer, the input is still asked for.
     pub fn set(&mut self, input: Input, answer: Option<Answer>) {
         self.touch(&input);
+        self.node_lists +=
+            u64::from(is_of_nodes(&input) && matches!(answer, Some(Answer::Objects(_))));
         self.answers.insert(input, answer);
     }
 
@@ -353,8 +364,12 @@ impl Snapshot {
 
     fn touch(&mut self, input: &Input) {
         self.derived.forget(input);
-        if matches!(input, Input::Objects(query) if query.reads::<Node>()) {
+        if is_of_nodes(input) {
             self.node_status.take();
         }
     }
+}
+
+fn is_of_nodes(input: &Input) -> bool {
+    matches!(input, Input::Objects(query) if query.reads::<Node>())
 }

@@ -22,6 +22,9 @@ use crate::{
     },
 };
 
+/// The time of day, at every pass.
+pub const NOON: &str = "2026-06-01T12:00:00Z";
+
 pub struct Fixture<S> {
     pub source: S,
     /// A second source that enforces.
@@ -123,6 +126,7 @@ impl<S: Source> Fixture<S> {
     pub fn answer(&self, objects: &[Value]) -> Snapshot {
         let mut snapshot = Snapshot::default();
         snapshot.boot = self.boot.clone();
+        snapshot.clock = NOON.parse().unwrap();
         snapshot.set_chore_results(self.chore_results.clone());
         snapshot.set_node("n", self.node.clone());
         for (object, time) in &self.deleted {

@@ -100,6 +100,12 @@ pub trait Source {
         Chores::default()
     }
 
+    /// Whether any of its owners has a limit or a rollout with slots. None while they are unknown,
+    /// and for a source whose owners never have one.
+    fn uses_slots(&self, _: &Snapshot) -> Option<bool> {
+        None
+    }
+
     /// The kind of owner that it may put the cleanup finalizer on.
     fn finalized_kind(&self) -> Option<Resource> {
         None

@@ -8,7 +8,7 @@ use tracing::Level;
 
 use super::{queue::Queue, stats::STATS};
 use crate::{
-    model::{Key, OwnerId, Problem, ProblemId, Wait},
+    model::{Key, OwnerId, Problem, ProblemId},
     plan::Change,
 };
 
@@ -128,7 +128,7 @@ pub fn status(message: &str) {
     emit(STATUS, Level::INFO, Fields::default(), message);
 }
 
-pub fn wait(owner: &OwnerId, wait: &Wait) {
+pub fn wait(owner: &OwnerId, wait: &impl std::fmt::Display) {
     let fields = Fields { owner: Some(owner), ..Fields::default() };
     emit(STATUS, Level::INFO, fields, &format!("{owner} waits {wait}."));
 }

@@ -18,7 +18,10 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
-use crate::plan::Action;
+use crate::{
+    model::{Bound, Need, Queue},
+    plan::{Action, Plan},
+};
 
 type By<M> = Family<[(&'static str, &'static str); 1], M>;
 
@@ -36,6 +39,8 @@ pub struct Stats {
     pub source_healthy: By<Gauge>,
     pub log_lines_dropped: By<Counter>,
     active_problems: By<Gauge>,
+    slots_held: By<Gauge>,
+    slots_awaited: By<Gauge>,
     tasks: Gauge,
     taint_wait: Gauge<f64, AtomicU64>,
     waiting_since: Mutex<Option<Instant>>,
@@ -66,6 +71,12 @@ impl Stats {
             active_problems: add(all, "active_problems", "Problems that last, by reason"),
             paused: add(all, "paused", "Whether the Node has the annotation nodeward.dev/paused"),
             source_healthy: add(all, "source_healthy", "Whether none of a source's inputs fails"),
+            slots_held: add(all, "slots_held", "Limits and rollouts that count this node"),
+            slots_awaited: add(
+                all,
+                "slots_awaited",
+                "Limits and rollouts that keep this node waiting",
+            ),
             taint_wait: add(
                 all,
                 "startup_taint_wait_seconds",
@@ -87,6 +98,16 @@ impl Stats {
         self.active_problems.clear();
         for reason in reasons {
             self.active_problems.get_or_create(&[("reason", reason)]).inc();
+        }
+    }
+
+    pub fn set_slots(&self, plan: &Plan) {
+        for bound in Bound::ALL {
+            let held = plan.needs().iter().filter(|(_, need)| !matches!(need, Need::Join { .. }));
+            let held = held.filter(|(semaphore, _)| semaphore.bound == bound).count();
+            let awaited = plan.owners.queues().filter(|it| it.1 == Queue::Slot(bound)).count();
+            self.slots_held.get_or_create(&[("bound", bound.name())]).set(held as i64);
+            self.slots_awaited.get_or_create(&[("bound", bound.name())]).set(awaited as i64);
         }
     }
 

@@ -160,6 +160,16 @@ Addition {
             {name: b, labelsTemplate: example.com/b, matchFeatures: [{feature: system.name}]}]}}",
     witness: "label:example.com/rule",
     value: NODE,
+},
+Addition {
+    chart_values: "{}",
+    owners: "{apiVersion: nodeward.dev/v1alpha1, kind: NodePolicy, metadata: {name: bounded}, spec: {
+            allNodes: true, labels: {example.com/bounded: 'yes'}, limit: {nodes: 1}, rollout: {atOnce: 1}}}
+---
+{apiVersion: nodeward.dev/v1alpha1, kind: NodePolicy, metadata: {name: limited}, spec: {
+            allNodes: true, labels: {example.com/limited: 'yes'}, limit: {nodes: 0}}}",
+    witness: "label:example.com/bounded",
+    value: "yes",
 }];
 
 /// The Node's keys other than bookkeeping, as the ledger spells them, and under `problem:OWNER`

@@ -13,6 +13,10 @@ tests:
       - {series: 'nodeward_active_problems{reason="Conflict", node="a"}', values: _x30 1x10}
       - {series: 'nodeward_startup_taint_wait_seconds{node="a"}', values: 0+60x40}
       - {series: 'nodeward_startup_taint_wait_seconds{node="b"}', values: 0x25 0+60x15}
+      - {series: 'nodeward_slots_awaited{bound="limit", node="a"}', values: 1x40}
+      - {series: 'nodeward_slots_awaited{bound="limit", node="b"}', values: 0x40}
+      - {series: 'nodeward_slots_awaited{bound="rollout", node="b"}', values: 1x40}
+      - {series: 'nodeward_active_problems{reason="RolloutUnhealthy", node="b"}', values: _x30 1x10}
       - {series: 'nodeward_writes_total{node="a"}', values: 0+4x40}
       - {series: 'nodeward_writes_total{node="b"}', values: 0+1x40}
     promql_expr_test:
@@ -24,6 +28,8 @@ tests:
           - {labels: '{alertname="NodewardSourceUnhealthy", source="policy"}', value: 1}
           - {labels: '{alertname="NodewardProblem", reason="Fight"}', value: 1}
           - {labels: '{alertname="NodewardStartupTaintStuck"}', value: 1}
+          - {labels: '{alertname="NodewardLimitReached"}', value: 1}
+          - {labels: '{alertname="NodewardRolloutHalted"}', value: 1}
           - {labels: '{alertname="NodewardWritingOften"}', value: 1}
     alert_rule_test:
       - alertname: NodewardAgentDown
@@ -41,6 +47,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "1 nodes have had a start-up taint for over 15 minutes. Run nodeward explain."}
+      - alertname: NodewardLimitReached
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "A policy's limit keeps 1 nodes waiting. Run nodeward status."}
+      - alertname: NodewardRolloutHalted
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "1 nodes are unhealthy after a change, and hold up its rollout. Run nodeward status."}
       - alertname: NodewardWritingOften
         eval_time: 35m
         exp_alerts:

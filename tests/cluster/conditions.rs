@@ -170,24 +170,23 @@ fn a_host_labels_itself_from_its_hardware_its_image_and_its_own_files() {
 fn a_change_goes_to_a_tenth_and_then_to_all_in_the_order_of_their_places() {
     let cluster = Cluster::new();
     let place = |node: &String| {
-        let hash =
-            ring::digest::digest(&ring::digest::SHA256, format!("new-runtime/{node}").as_bytes());
+        let hash = ring::digest::digest(&ring::digest::SHA256, format!("canary/{node}").as_bytes());
         u64::from_be_bytes(hash.as_ref()[..8].try_into().unwrap())
     };
     let nodes = Vec::from_iter((0..12).map(|n| format!("worker-{n}")));
     nodes.iter().for_each(|node| drop(cluster.register(node, "{}", "[]")));
     let _agents = Vec::from_iter(nodes.iter().map(|node| cluster.run(node, "")));
-    let has_it = |node: &String| label(&cluster.node(node), "example.com/runtime").is_some();
+    let has_it = |node: &String| label(&cluster.node(node), "example.com/sandbox").is_some();
     let canaries = Vec::from_iter(nodes.iter().filter(|node| place(node) % 100 < 10));
     assert!(!canaries.is_empty());
 
-    cluster.apply(&recipe("new-runtime"));
-    cluster.nodeward("status new-runtime --wait --timeout 1m").ok();
+    cluster.apply(&recipe("canary"));
+    cluster.nodeward("status canary --wait --timeout 1m").ok();
     assert_eq!(Vec::from_iter(nodes.iter().filter(|node| has_it(node))), canaries);
 
     let (edited, spread) = (Instant::now(), 3.0);
     cluster.patch(
-        &recipe("new-runtime"),
+        &recipe("canary"),
         json!({"spec": {"percent": 100, "spread": format!("{spread}s")}}),
     );
     let mut rest = Vec::from_iter(nodes.iter().filter(|node| !canaries.contains(node)));
@@ -198,7 +197,7 @@ fn a_change_goes_to_a_tenth_and_then_to_all_in_the_order_of_their_places() {
             edited.elapsed().as_secs_f64() + 0.001 >= spread * place(node) as f64 / 2_f64.powi(64)
         );
     }
-    cluster.nodeward("status new-runtime --wait --timeout 1m").ok();
+    cluster.nodeward("status canary --wait --timeout 1m").ok();
     assert!(
         nodes.iter().all(|node| cluster.writes(node) == 1 + usize::from(canaries.contains(&node)))
     );

@@ -95,7 +95,7 @@ fn every_manifest_and_configuration_works() {
             cluster.register(&node, "{}", "[]");
             assert_eq!(cluster.spawn(&node, &text, &["--once"]).exit_code(), Some(0), "{text}");
             counts[0] += 1;
-        } else if ["when", "labelsFrom", "labelSets", "resources", "percent"]
+        } else if ["when", "labelsFrom", "labelSets", "resources", "percent", "rollout"]
             .iter()
             .any(|f| !objects[0]["spec"][f].is_null())
         {
@@ -104,7 +104,8 @@ fn every_manifest_and_configuration_works() {
             let scenes = concat!(
                 include_str!("conditions.rs"),
                 include_str!("gates/recipes.rs"),
-                include_str!("resources.rs")
+                include_str!("resources.rs"),
+                include_str!("slots/recipes.rs")
             );
             assert!(scenes.contains(&format!("{name:?}")), "{name}");
         } else if !matches!(objects[0]["kind"].as_str(), Some("NodePolicy" | "BootcNodePool")) {

@@ -53,6 +53,7 @@ mod refusals;
 mod release;
 mod resources;
 mod room;
+mod slots;
 mod slow_peers;
 mod status;
 mod support;

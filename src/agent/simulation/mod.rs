@@ -3,9 +3,10 @@
 //!
 //! [`scene`] and [`kubelet`] act on the [`server`]. The [`witness`] keeps the true history, and
 //! judges each write by [`keys`] and [`startup_taint`], with [`fate`] as its oracle. [`rest`] judges
-//! where the Node ends up.
+//! where the Node ends up. [`fleet`] runs several agents, which share slots.
 
 mod fate;
+mod fleet;
 mod graces;
 mod hearing;
 mod keys;
@@ -114,6 +115,10 @@ async fn play(seed: u64, sabotage: Option<Sabotage>) -> Result<()> {
 }
 
 fn run(seed: u64, sabotage: Option<Sabotage>) -> Result<()> {
+    in_virtual_time(play(seed, sabotage))
+}
+
+fn in_virtual_time(schedule: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
     // The runtime would swallow a task's panic, on which a release aborts.
@@ -126,20 +131,23 @@ fn run(seed: u64, sabotage: Option<Sabotage>) -> Result<()> {
             report(panic);
         }));
     });
-    let play = || tokio::task::LocalSet::new().block_on(&runtime, play(seed, sabotage));
+    let play = || tokio::task::LocalSet::new().block_on(&runtime, schedule);
     let result = panic::catch_unwind(panic::AssertUnwindSafe(play)).unwrap_or(Ok(()));
     ensure!(!HAS_PANICKED.take(), "a panic");
     result
 }
 
+/// Runs the schedules that the variables ask for, or else the first `quick_share`.
+fn run_schedules(quick_share: u64, run: impl Fn(u64) -> Result<()>) -> Result<()> {
+    let number = |name| env::var(name).ok().map(|text| text.parse::<u64>()).transpose();
+    let (first, usual) = number("SCHEDULE")?.map_or((0, quick_share), |seed| (seed, 1));
+    let mut seeds = first..first + number("SCHEDULES")?.unwrap_or(usual);
+    seeds.try_for_each(|seed| run(seed).with_context(|| format!("SCHEDULE={seed}")))
+}
+
 #[test]
 fn no_schedule_breaks_a_rule() -> Result<()> {
-    let number = |name| env::var(name).ok().map(|text| text.parse::<u64>()).transpose();
-    let (first, usual) = number("SCHEDULE")?.map_or((0, QUICK_SHARE), |seed| (seed, 1));
-    for seed in first..first + number("SCHEDULES")?.unwrap_or(usual) {
-        run(seed, None).with_context(|| format!("SCHEDULE={seed}"))?;
-    }
-    Ok(())
+    run_schedules(QUICK_SHARE, |seed| run(seed, None))
 }
 
 #[test]

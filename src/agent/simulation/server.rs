@@ -209,6 +209,11 @@ impl Connection {
     async fn answer(self, request: Request<kube::client::Body>) -> io::Result<Response<Body>> {
         let ((head, body), sent) = (request.into_parts(), Instant::now());
         let body = body.collect_bytes().await.map_err(io::Error::other)?;
+        if head.uri.path().ends_with("/leases") {
+            // No policy here has slots.
+            let none = http_body_util::Full::from(r#"{"metadata": {}}"#);
+            return Ok(Response::new(none.map_err(io::Error::other).boxed_unsync()));
+        }
         let (kind, run) = (Kind::at(head.uri.path()), self.run);
         let query = head.uri.query().unwrap_or_default().split('&');
         let query: BTreeMap<_, _> = query.filter_map(|pair| pair.split_once('=')).collect();

@@ -177,7 +177,7 @@ impl<'a> Nodes<'a> {
 
     /// A Node that cannot be parsed is among its unread ones.
     pub fn status(&self) -> Status {
-        let mut status = self.tally.status(Vec::new());
+        let mut status = self.tally.status(self.forecaster.objects.slots(), Vec::new());
         status.unread.extend(self.unparsable.iter().cloned());
         status
     }

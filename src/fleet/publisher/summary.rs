@@ -11,7 +11,7 @@ use crate::{
         some,
         tally::{OwnerStatus, Straggler},
     },
-    model::Reason,
+    model::{Bound, Reason},
     sources::policy::status::{Condition, Counts, Status},
     telemetry::log,
 };
@@ -81,7 +81,7 @@ impl Summary {
             current: owner.current as i64,
             pending: owner.pending as i64,
             waiting: owner.waiting as i64,
-            limited: 0,
+            limited: owner.limited as i64,
             problem: owner.problem as i64,
             not_ready: owner.not_ready as i64,
         };
@@ -125,6 +125,7 @@ impl Summary {
 #[derive(Default)]
 struct Behind<'a> {
     problems: Vec<&'a Straggler>,
+    limited: Vec<&'a Straggler>,
     pending: Vec<&'a Straggler>,
     /// These three do not keep the policy from being Ready.
     waiting: Vec<&'a Straggler>,
@@ -140,6 +141,8 @@ impl<'a> Behind<'a> {
                 .stragglers
                 .iter()
                 .any(|it| it.state == State::Waiting && it.recorded.this_generation);
+        let rollout = owner.slots.iter().find(|it| it.bound == Bound::Rollout);
+        let is_soaking = |node: &str| rollout.is_some_and(|it| it.is_held_by(node));
         let mut behind = Self::default();
         for node in &owner.stragglers {
             let Straggler { state, recorded, registered, not_ready, .. } = *node;
@@ -148,7 +151,11 @@ impl<'a> Behind<'a> {
             let skew = if recorded.any_generation { 0 } else { CLOCK_SKEW };
             let list = match (state, ready_since) {
                 (State::Waiting, _) if recorded.this_generation => &mut behind.waiting,
-                _ if not_ready && has_any_followed => &mut behind.not_ready,
+                (State::Limited, _) => &mut behind.limited,
+                // The change itself may have brought a holder down.
+                _ if not_ready && has_any_followed && !is_soaking(&node.node) => {
+                    &mut behind.not_ready
+                }
                 (State::Problem, _) => &mut behind.problems,
                 (_, Some(_)) if recorded.taint_waits => &mut behind.waiting,
                 (_, Some(since)) if registered + skew >= since => &mut behind.new,
@@ -182,6 +189,13 @@ fn verdict<'a>(
         let message = format!("An expression can never work ({mistake}). Correct it.");
         return (Phase::Stalled, "InvalidExpression", message);
     }
+    if let Some(rollout) = owner.slots.iter().find(|it| it.halted) {
+        return (
+            Phase::Stalled,
+            "RolloutHalted",
+            format!("{rollout} Roll the change back, or mend those nodes."),
+        );
+    }
     if let [_, ..] = behind.problems[..] {
         let groups = groups(&behind.problems);
         let cause = groups[0].iter().find_map(|it| it.cause.as_deref());
@@ -194,9 +208,25 @@ fn verdict<'a>(
     if let Some(error) = &owner.error {
         return (Phase::Stalled, Reason::INVALID_OWNER.name, error.clone());
     }
+    let slots = |bound| {
+        let busy = owner.slots.iter().filter(|it| it.bound == bound);
+        let busy =
+            busy.filter(|it| bound == Bound::Rollout || !it.waiting.is_empty() || it.over > 0);
+        String::from_iter(busy.take(MOST_GROUPS).map(|it| format!(" {it}")))
+    };
+    if !behind.limited.is_empty() {
+        let nodes = count(behind.limited.len(), "node");
+        let unnamed = || names("Waiting", &behind.limited);
+        let slots = Some(slots(Bound::Limit)).filter(|it| !it.is_empty()).unwrap_or_else(unnamed);
+        return (
+            Phase::Stalled,
+            "LimitReached",
+            format!("Its limit keeps {nodes} waiting.{slots}"),
+        );
+    }
     if !behind.pending.is_empty() {
-        let message =
-            format!("Not every node has followed. {}", describe(&groups(&behind.pending)));
+        let (causes, slots) = (describe(&groups(&behind.pending)), slots(Bound::Rollout));
+        let message = format!("Not every node has followed. {causes}{slots}");
         return (Phase::Reconciling, "Pending", message);
     }
     if !unread.is_empty() {
@@ -228,6 +258,7 @@ fn verdict<'a>(
         names("Waiting on a start-up taint", &behind.waiting),
         names("New, and yet to follow", &behind.new),
         names("NotReady, and behind", &behind.not_ready),
+        slots(Bound::Limit),
     ];
     (Phase::Ready, reason, summary + &remarks.concat())
 }

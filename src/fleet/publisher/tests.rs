@@ -20,7 +20,7 @@ fn summary(policies: &[Value], nodes: &[SavedNode], stored: &Status) -> Summary 
     for (n, node) in nodes.iter().enumerate() {
         tally.add(&node.forecast(&format!("n{n}"), policies));
     }
-    let status = tally.status(Vec::new());
+    let status = tally.status(None, Vec::new());
     let owner =
         status.owners.iter().find(|it| it.owner == "NodePolicy/p").cloned().unwrap_or_default();
     let subject = Subject {

@@ -32,6 +32,46 @@ fn nodes_that_change_alike_are_one_group_with_removals_and_then_the_larger_first
 }
 
 #[test]
+fn a_limit_and_a_rollout_bound_how_many_nodes_a_change_reaches() {
+    let taints = |more: &str| {
+        [policy("p", &format!("allNodes: true, taints: [{{key: t, effect: NoSchedule}}], {more}"))]
+    };
+    let in_zone = |zone| node(&format!("metadata: {{labels: {{zone: {zone}}}}}"));
+    let nodes =
+        [in_zone("a").after(&taints("")), in_zone("a"), in_zone("a"), in_zone("b"), node("")];
+    for (terms, changed, sentence) in [
+        ("limit: {nodes: 2}", 1, "reach 1 node, and 3 would wait. Which ones"),
+        ("limit: {nodes: 0}", 0, "reach 0 nodes, and 4 would wait."),
+        ("limit: {nodes: 1, per: zone}", 2, "reach 2 nodes, and 2 would wait."),
+        ("rollout: {percent: 0}", 0, "reach 0 nodes, and 4 would wait."),
+        ("rollout: {atOnce: 2}", 4, "reach 4 nodes, 2 at a time, and 0 would wait."),
+    ] {
+        let mut edited = taints(terms);
+        edited[0]["metadata"]["generation"] = json!(2);
+        let Preview { bounds, summary, hazards, .. } = preview(&nodes, &edited);
+        assert!(bounds[0].sentence().contains(sentence), "{}", bounds[0].sentence());
+        assert_eq!(
+            (summary.changed_nodes, hazards.contains(&TaintEverywhere)),
+            (changed, changed == 4),
+            "{terms}"
+        );
+    }
+}
+
+#[test]
+fn a_percent_that_would_take_keys_away_is_warned_of() {
+    let nodes = [node("").after(&[policy("p", SETS_A)]), node("")];
+    let warnings = |terms| preview(&nodes, &[policy("p", terms)]).warnings.concat();
+    assert!(
+        warnings("allNodes: true, labels: {a: new}, percent: 0").contains("from 1 node. To try")
+    );
+    assert_eq!(
+        warnings("nodeSelector: {matchLabels: {x: y1}}, labels: {a: new}, percent: 100"),
+        ""
+    );
+}
+
+#[test]
 fn a_problem_is_foreseen_only_where_it_is_new() {
     let policies = [policy("p", SETS_A)];
     let nodes = [node(HAS_A), node(HAS_A).after(&policies), node(""), node(HAS_A)];

@@ -140,6 +140,8 @@ impl Model {
                 generation: self.generation,
             }),
             orphan: Some(self.orphan),
+            bounds: None,
+            finds_node_new: false,
             labels_its_nodes: self.marked,
             dry_run: self.dry_run,
             has_condition: true,

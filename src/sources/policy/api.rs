@@ -118,6 +118,47 @@ pub struct Spec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub spread: Option<Timeout>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Limit")]
+    pub limit: Option<Limit>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Rollout")]
+    pub rollout: Option<Rollout>,
+}
+
+/// Bounds how many nodes have the policy's keys at once. Adding or lowering it takes no key away.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Limit {
+    /// The most nodes. With 0, no further node gets the keys.
+    #[schemars(with = "i32")]
+    pub nodes: u32,
+    /// A label's key. The limit then holds for each of its values, and once for the nodes without it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", transform = schema::key)]
+    pub per: Option<String>,
+}
+
+/// Paces a creation or an edit. A node that waits keeps the keys that it has.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Rollout {
+    /// The share of the nodes that may follow. 0 pauses. Absent means 100.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "i32")]
+    pub percent: Option<u8>,
+    /// How many nodes follow at a time. 0 pauses. Absent means all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "i32")]
+    pub at_once: Option<u32>,
+    /// A CEL expression like when. A node makes way for the next once it has been true for soak.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", length(max = MOST_BYTES))]
+    pub healthy: Option<String>,
+    /// How long a node that has followed must be healthy. Absent means 0s.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String")]
+    pub soak: Option<Timeout>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

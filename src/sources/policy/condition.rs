@@ -84,12 +84,7 @@ impl Condition {
     /// Words that complete "its `when` is false:".
     pub fn why_false(&self, inputs: &Inputs) -> String {
         let Some(when) = &self.when else { return String::new() };
-        let terms = deciding_terms(when, inputs);
-        let mut words = Vec::from_iter(terms.iter().take(MOST_TERMS).map(Term::to_string));
-        if terms.len() > MOST_TERMS {
-            words.push(format!("so are {} more terms", terms.len() - MOST_TERMS));
-        }
-        if words.is_empty() { excerpt(when.source()) } else { words.join(", and ") }
+        in_words(&deciding_terms(when, inputs), when)
     }
 
     /// Each expression with its field, such as `when`, and with what its result is for.
@@ -170,6 +165,15 @@ pub fn deciding_terms(test: &Expression, inputs: &Inputs) -> Vec<Term> {
     let mut terms = test.deciding_terms(Part::NAMES, inputs);
     terms.iter_mut().filter(|term| term.paths.iter().any(is_secret)).for_each(|it| it.saw.clear());
     terms
+}
+
+/// The first few of the `terms` that decide `test`.
+pub fn in_words(terms: &[Term], test: &Expression) -> String {
+    let mut words = Vec::from_iter(terms.iter().take(MOST_TERMS).map(Term::to_string));
+    if terms.len() > MOST_TERMS {
+        words.push(format!("so are {} more terms", terms.len() - MOST_TERMS));
+    }
+    if words.is_empty() { excerpt(test.source()) } else { words.join(", and ") }
 }
 
 /// Refuses a misspelt field, which under `has()` or `?` would silently be false on every node.

@@ -1,9 +1,11 @@
 //! NodePolicy, nodeward's own kind of owner: a selector, and the keys for the nodes it selects.
 
 mod api;
+mod bounds;
 mod computed;
 mod condition;
 mod csi_drivers;
+mod healthy;
 mod inputs;
 mod judge;
 mod key_table;
@@ -33,7 +35,13 @@ use kube::CustomResourceExt;
 use serde::{Deserialize, Serialize};
 
 use self::{
-    inputs::Demand, judge::Judge, keys::Action, parse::Policy, place::Place, workload::Workload,
+    bounds::Site,
+    inputs::Demand,
+    judge::Judge,
+    keys::Action,
+    parse::{Body, Policy},
+    place::Place,
+    workload::Workload,
 };
 use super::{Context, Source};
 use crate::{
@@ -93,6 +101,12 @@ pub fn outline(object: &serde_json::Value) -> Option<(OwnerId, Vec<Key>)> {
     Some((Policy::RESOURCE.owner(&Meta::parse(&json).ok()?), taints))
 }
 
+/// Whether a NodePolicy's own `percent` leaves this node out.
+pub fn percent_excludes(object: &serde_json::Value, node: &str) -> bool {
+    let (name, percent) = (object["metadata"]["name"].as_str(), object["spec"]["percent"].as_u64());
+    name.zip(percent).is_some_and(|(name, most)| u64::from(Place::new(name, node).percent()) > most)
+}
+
 impl Watched for Policy {
     const RESOURCE: Resource = Resource {
         group: "nodeward.dev",
@@ -136,7 +150,7 @@ impl Source for Policies {
     fn facts(&self, snapshot: &Snapshot) -> Vec<Part> {
         let policies = snapshot.all::<Policy>().unwrap_or_default();
         let bodies = policies.iter().filter_map(|policy| policy.body.ok()?.body.as_ref().ok());
-        bodies.flat_map(|body| body.reads.parts.iter().copied()).collect()
+        bodies.flat_map(Body::all_reads).flat_map(|reads| reads.parts.iter().copied()).collect()
     }
 
     fn report(&self, context: &Context<'_>, view: &NodeView<'_>) -> Report {
@@ -170,6 +184,14 @@ impl Source for Policies {
             if !judge.decide(&mut owners[n], workload.share()) {
                 unused.push(policy);
             }
+        }
+        let site = Site { context, view, demand };
+        for (owner, Object { meta, body }) in owners.iter_mut().zip(&policies) {
+            let body =
+                body.ok().filter(|_| !meta.is_terminating()).and_then(|it| it.body.as_ref().ok());
+            let terms = body.and_then(|body| body.bounds.as_ref());
+            owner.bounds =
+                terms.map(|it| it.on(&site, &owner.id, &meta.name, &mut workload).into());
         }
         demand.request_feeds();
         pack_if_many(unused);
@@ -218,6 +240,13 @@ impl Source for Policies {
         Judge { view, demand: &self.demand(context, view, &policies), id, policy }.why_idle()
     }
 
+    fn uses_slots(&self, snapshot: &Snapshot) -> Option<bool> {
+        let policies = snapshot.all::<Policy>()?;
+        let mut bounds =
+            policies.iter().filter_map(|it| it.body.ok()?.body.as_ref().ok()?.bounds.as_ref());
+        Some(bounds.any(|bounds| bounds.uses_slots()))
+    }
+
     fn finalized_kind(&self) -> Option<Resource> {
         Some(Policy::RESOURCE)
     }
@@ -237,10 +266,11 @@ impl Policies {
         policies: &[Object<'a, Policy>],
     ) -> Demand<'a, 'v> {
         let live = policies.iter().filter(|policy| !policy.meta.is_terminating());
-        let mut with_metrics = Vec::from_iter(live.filter_map(|&Object { meta, body }| {
-            let reads = &body.ok()?.body.as_ref().ok()?.reads;
-            (!reads.metrics.is_empty()).then_some((meta.creation_timestamp, reads))
-        }));
+        let reads = live.flat_map(|&Object { meta, body }| {
+            let body = body.ok().and_then(|policy| policy.body.as_ref().ok());
+            body.into_iter().flat_map(Body::all_reads).map(|reads| (meta.creation_timestamp, reads))
+        });
+        let mut with_metrics = Vec::from_iter(reads.filter(|(_, reads)| !reads.metrics.is_empty()));
         with_metrics.sort_by_key(|(created, _)| *created);
         Demand::new(context, view, self.pods, with_metrics.into_iter().map(|(_, reads)| reads))
     }
@@ -263,7 +293,9 @@ impl Policies {
         let (set_after, clear_after) =
             body.map(|body| (body.set_after, body.clear_after)).unwrap_or_default();
         let turn = rollout.map(|(place, spread)| place.turn(spread)).unwrap_or_default();
+        let is_paced = !turn.is_zero() || body.is_some_and(|body| body.bounds.is_some());
         let owner = Owner {
+            finds_node_new: is_paced && bounds::is_node_new(context, meta),
             revision: Some(Revision { uid: meta.uid.clone(), generation: meta.generation }),
             orphan: policy.and_then(|policy| policy.orphan),
             labels_its_nodes: self.hold_deletion || finalizer::is_on(meta),

@@ -13,6 +13,7 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::{
     api::{DeletionPolicy, Existing, LabelSet, Spec},
+    bounds::BoundTerms,
     key_table::KeyTable,
     keys::{NamedKey, named_keys},
     label_sets,
@@ -56,6 +57,7 @@ pub struct Body {
     pub set_after: Duration,
     pub clear_after: Duration,
     pub when: Option<Box<str>>,
+    pub bounds: Option<Box<BoundTerms>>,
     mode: Mode,
     terms: Mutex<Option<Arc<Terms>>>,
 }
@@ -67,6 +69,12 @@ impl Body {
         let unpack =
             || Terms::new(keys, label_sets, self.when.as_deref(), self.mode).ok().map(Arc::new);
         self.terms().get_or_insert_with(|| unpack().expect("it compiled when it was read")).clone()
+    }
+
+    /// What its keys depend on, and what its rollout does.
+    pub fn all_reads(&self) -> impl Iterator<Item = &Reads> {
+        let healthy = self.bounds.as_ref().and_then(|bounds| bounds.healthy());
+        [&self.reads].into_iter().chain(healthy.map(|healthy| &healthy.reads))
     }
 
     pub fn is_unpacked(&self) -> bool {
@@ -172,6 +180,7 @@ fn body(spec: Spec, keys: &KeyTable) -> Result<(Body, usize), String> {
         clear_after: timer(spec.clear_after, CLEAR_AFTER),
         mode,
         when: spec.when.as_deref().map(Into::into),
+        bounds: BoundTerms::of(&spec)?,
         terms: Mutex::default(),
     };
     Ok((body, condition.map_or(0, |it| it.steps_to_compile * BYTES_A_STEP)))

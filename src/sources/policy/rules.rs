@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::keys::{Action, KEY_FIELDS, KeyField, NamedKey};
 use crate::{
     expr::MOST_BYTES,
-    model::{Kind, settings::Timeout, spelling::member},
+    model::{Key, Kind, bookkeeping, settings::Timeout, syntax},
     sources::schema::{
         self, add_rule, check::Flaw, each_element, has_field, property, set, size_of,
     },
@@ -20,10 +20,22 @@ use crate::{
 pub const MOST_KEYS: usize = 256;
 pub const MOST_ANNOTATION_BYTES: usize = 16 * 1024;
 /// The fields of type `Timeout` in `api.rs`.
-const TIME_FIELDS: [&str; 3] = ["setAfter", "clearAfter", "spread"];
+const TIME_FIELDS: [&str; 4] = ["setAfter", "clearAfter", "spread", "rollout.soak"];
+/// Twice the largest cluster that Kubernetes supports.
+const MOST_SLOTS: u64 = 10_000;
+/// The fields that count from 0, each with its maximum.
+const COUNTS: [(&str, u64); 4] = [
+    ("percent", 100),
+    ("rollout.percent", 100),
+    ("rollout.atOnce", MOST_SLOTS),
+    ("limit.nodes", MOST_SLOTS),
+];
 
 const ONE_SELECTOR: &str = "give exactly one of nodeSelector and allNodes: true";
 const CANARY: &str = "a percent below 100 would leave the other nodes' startupTaints on for ever";
+const LIMITED_GATE: &str = "a limit would leave the other nodes' startupTaints on for ever";
+const EMPTY_ROLLOUT: &str = "a rollout needs percent or atOnce; check their spelling";
+const SLOTLESS_SOAK: &str = "healthy and soak need atOnce, or no node would wait for them";
 const TIME: &str = "a time is from 0s to 24h, and is written like 90s, 5m or 1h30m";
 
 pub struct Rule {
@@ -91,9 +103,57 @@ pub const SPEC_RULES: &[Rule] = &[
         },
     },
     Rule {
-        crd: |spec| set(property(spec, "percent"), json!({"minimum": 0, "maximum": 100})),
+        crd: |spec| {
+            for (path, most) in COUNTS {
+                set(property(spec, path), json!({"minimum": 0, "maximum": most}));
+            }
+        },
         check: |spec, _| {
-            flaw_if(spec["percent"].as_u64() > Some(100), "spec.percent", "percent is above 100")
+            let above =
+                COUNTS.into_iter().filter(|(path, most)| at(spec, path).as_u64() > Some(*most));
+            let flaw = |(path, most)| {
+                Flaw::new(&format!("spec.{path}"), format!("{path} is above {most}"))
+            };
+            above.map(flaw).collect()
+        },
+    },
+    Rule {
+        crd: |spec| {
+            let cel = format!("!(has(self.limit) && {} > 0)", size_of("startupTaints"));
+            add_rule(spec, &cel, LIMITED_GATE);
+        },
+        check: |spec, _| {
+            let is_broken = spec["limit"].is_object() && !spec["startupTaints"][0].is_null();
+            flaw_if(is_broken, "spec.limit", LIMITED_GATE)
+        },
+    },
+    // As with a selector, what is left of a misspelt rollout would reach every node at once.
+    Rule {
+        crd: |spec| {
+            let rollout = property(spec, "rollout");
+            add_rule(rollout, "has(self.percent) || has(self.atOnce)", EMPTY_ROLLOUT);
+            add_rule(
+                rollout,
+                "has(self.atOnce) || !has(self.healthy) && !has(self.soak)",
+                SLOTLESS_SOAK,
+            );
+        },
+        check: |spec, _| {
+            let has = |field| !spec["rollout"][field].is_null();
+            let lacks_slots = spec["rollout"].is_object() && !has("atOnce");
+            match has("healthy") || has("soak") {
+                true => flaw_if(lacks_slots, "spec.rollout", SLOTLESS_SOAK),
+                false => flaw_if(lacks_slots && !has("percent"), "spec.rollout", EMPTY_ROLLOUT),
+            }
+        },
+    },
+    // The schema's own rule for a key is on the field. No node could have a label that breaks it.
+    Rule {
+        crd: |_| {},
+        check: |spec, _| {
+            let is_bad = |key: Key| !syntax::is_key(&key) || bookkeeping::contains(&key);
+            let is_broken = spec["limit"]["per"].as_str().map(Key::label).is_some_and(is_bad);
+            flaw_if(is_broken, "spec.limit.per", "limit.per is no key that a node's label can have")
         },
     },
     Rule {
@@ -122,8 +182,8 @@ pub const SPEC_RULES: &[Rule] = &[
         check: |spec, _| {
             let is_bad =
                 |time: &Value| time.is_string() && Timeout::try_from(time.clone()).is_err();
-            let bad = TIME_FIELDS.into_iter().filter(|name| is_bad(&spec[name]));
-            bad.map(|name| Flaw::new(&member("spec", name), TIME)).collect()
+            let bad = TIME_FIELDS.into_iter().filter(|name| is_bad(at(spec, name)));
+            bad.map(|name| Flaw::new(&format!("spec.{name}"), TIME)).collect()
         },
     },
 ];
@@ -179,6 +239,10 @@ fn find_repeated_keys(_: &Value, keys: &[NamedKey<'_>]) -> Vec<Flaw> {
         Some(Flaw::new(path, format!("it names {key} twice, first in {earlier}; name it once")))
     });
     repeats.collect()
+}
+
+fn at<'a>(spec: &'a Value, path: &str) -> &'a Value {
+    path.split('.').fold(spec, |part, name| &part[name])
 }
 
 pub fn at_most(limit: usize, count: usize, what: &str, field: &str) -> Vec<Flaw> {

@@ -6,7 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    condition::Condition,
+    condition::{Condition, compile},
+    healthy,
     keys::{Action, NamedKey, named_keys},
     label_sets::{self, MOST_SETS},
     parse::Policy,
@@ -14,7 +15,7 @@ use super::{
     shapes::SHAPES,
 };
 use crate::{
-    expr::{Budget, Findings},
+    expr::{Budget, Expression, Findings, Use},
     model::{Key, Kind, Reason, bookkeeping, spelling::member, syntax},
     plan::Guard,
     snapshot::Watched,
@@ -86,6 +87,7 @@ pub fn validate(object: &Value, guard: &Guard) -> Validation {
         found.warnings.extend(keys.iter().filter_map(unused_value));
         found.warnings.extend(unused_timers(spec));
         found.warnings.extend(guarded_sets(spec, guard));
+        found.warnings.extend(loose_bounds(spec));
         let rules = SELECTOR_RULES.iter().chain(SPEC_RULES);
         found.add_for_other_fields(rules.flat_map(|rule| (rule.check)(spec, &keys)).collect());
         let Validation { errors, mut warnings, .. } = check_expressions(spec);
@@ -140,6 +142,25 @@ fn guarded_sets(spec: &Value, guard: &Guard) -> Vec<Flaw> {
             .then(|| Flaw::new(&member(&field, "prefix"), message))
     };
     items(&spec["labelSets"], "spec.labelSets").filter_map(flaw).collect()
+}
+
+fn loose_bounds(spec: &Value) -> impl Iterator<Item = Flaw> {
+    let has = |value: &Value| !value.is_null();
+    // A policy with start-up taints cannot have a limit.
+    let taints_at_will =
+        has(&spec["when"]) && has(&spec["taints"][0]) && !has(&spec["startupTaints"][0]);
+    let unlimited = (taints_at_will && !has(&spec["limit"])).then(|| {
+        let message =
+            "if it turns true everywhere, every selected node is tainted at once. Add a limit";
+        Flaw::new("spec.when", message)
+    });
+    let unsoaked =
+        (has(&spec["rollout"]["healthy"]) && !has(&spec["rollout"]["soak"])).then(|| {
+            let message =
+                "it is tested at the moment of the change, before that can do harm. Add a soak";
+            Flaw::new("spec.rollout.healthy", message)
+        });
+    unlimited.into_iter().chain(unsoaked)
 }
 
 fn unused_value(named: &NamedKey<'_>) -> Option<Flaw> {
@@ -204,15 +225,25 @@ pub fn check_expressions(spec: &Value) -> Validation {
     let computed = named_keys(spec).into_iter().filter(|it| it.action == Action::Compute);
     let computed = computed.filter_map(|it| Some((it.key, it.value?))).take(MOST_KEYS);
     let sets = label_sets::of(spec);
-    match Condition::compile(spec["when"].as_str(), computed, &sets[..sets.len().min(MOST_SETS)]) {
-        Err(flaws) => found.errors.extend(flaws.into_iter().map(|it| flaw(&it.field, it.message))),
-        Ok(condition) => {
-            for (field, expression, purpose) in condition.expressions() {
-                let Findings { errors, warnings } = expression.check(&SHAPES, purpose, &mut budget);
-                found.errors.extend(errors.iter().map(|it| flaw(&field, it.to_string())));
-                found.warnings.extend(warnings.iter().map(|it| flaw(&field, it.to_string())));
-            }
+    let condition =
+        Condition::compile(spec["when"].as_str(), computed, &sets[..sets.len().min(MOST_SETS)]);
+    let healthy = spec["rollout"]["healthy"].as_str().map(|it| compile(it, &mut Budget::default()));
+    let mut expressions: Vec<(String, &Expression, Use)> = Vec::new();
+    match &condition {
+        Err(flaws) => {
+            found.errors.extend(flaws.iter().map(|it| flaw(&it.field, it.message.clone())))
         }
+        Ok(condition) => expressions.extend(condition.expressions()),
+    }
+    match &healthy {
+        Some(Err(why)) => found.errors.push(flaw(healthy::FIELD, why.clone())),
+        Some(Ok(test)) => expressions.push((healthy::FIELD.into(), test, Use::Test)),
+        None => {}
+    }
+    for (field, expression, purpose) in expressions {
+        let Findings { errors, warnings } = expression.check(&SHAPES, purpose, &mut budget);
+        found.errors.extend(errors.iter().map(|it| flaw(&field, it.to_string())));
+        found.warnings.extend(warnings.iter().map(|it| flaw(&field, it.to_string())));
     }
     found
 }

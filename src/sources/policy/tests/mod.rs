@@ -1,3 +1,4 @@
+mod bounds;
 mod checks;
 mod computed;
 mod conditions;
@@ -56,6 +57,15 @@ fn a_policy_that_cannot_be_read_holds_its_keys_and_says_why() {
         ),
         ("{allNodes: true, when: 'has(node.labels.a)'}", "use one of metadata, spec, status"),
         ("{allNodes: true, percent: 101}", "percent is above 100"),
+        ("{allNodes: true, limit: {nodes: -1}}", "limit.nodes: invalid value"),
+        ("{allNodes: true, limit: {nodes: 1, per: 'a b'}}", "limit.per is no key"),
+        ("{allNodes: true, rollout: {}}", "needs percent or atOnce"),
+        ("{allNodes: true, rollout: {percent: 5, soak: 1m}}", "need atOnce"),
+        ("{allNodes: true, rollout: {atOnce: 1, healthy: 'hots'}}", "rollout.healthy: 1:1"),
+        (
+            "{allNodes: true, limit: {nodes: 1}, startupTaints: [{key: a, effect: NoSchedule}]}",
+            "a limit would leave",
+        ),
         ("{allNodes: true, spread: soon}", "is no time"),
         (
             "{allNodes: true, startupTaints: [{key: a, effect: NoSchedule, until: true}]}",
