@@ -171,9 +171,9 @@ impl<'a> KeyIndex<'a> {
             Some(Barrier::Pin)
         } else if let Err(veto) = guard.check(key, value) {
             Some(Barrier::Guard(veto))
-        } else if value.is_some() && memory.churn.backs_off(key, now) && self.is_recomputed(key) {
-            Some(Barrier::Churn)
-        } else if self.recomputed_set(key).is_some_and(|set| memory.churn.backs_off(set, now)) {
+        } else if value.is_some() && memory.churn.backs_off(key, now) && self.is_recomputed(key)
+            || self.recomputed_set(key).is_some_and(|set| memory.churn.backs_off(set, now))
+        {
             Some(Barrier::Churn)
         } else {
             memory.refusals.of(key, value, now).map(Barrier::Refusal)
