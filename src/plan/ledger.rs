@@ -71,7 +71,7 @@ pub struct Entry {
     /// The value that the node had for each start-up taint that comes back.
     #[serde(rename = "taintValues", skip_serializing_if = "BTreeMap::is_empty")]
     pub taint_values: BTreeMap<String, String>,
-    /// Keys that the owner gives only at first, and that could not be written yet.
+    /// Keys that the owner gives, sweeps or takes over only at first, where that is still to be done.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub due: BTreeSet<Key>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -302,6 +302,11 @@ impl Ledger {
     /// Whether `key`, which `owner` gives only at first, is still to be written.
     pub fn is_due_from(&self, owner: &OwnerId, key: &Key) -> bool {
         !self.has_followed(owner) || self.owners[owner].due.contains(key)
+    }
+
+    /// Whether anything that `owner` does only at first may still be due.
+    pub fn is_arriving(&self, owner: &OwnerId) -> bool {
+        !self.has_followed(owner) || !self.owners[owner].due.is_empty()
     }
 
     /// An owner that has always been held has an entry too, if a start-up taint waits for it.

@@ -31,7 +31,11 @@ pub fn keep_first(
     // An owner that comes to the node with this patch has yet to give what it gives only at first.
     for (id, entry) in ledger.owners.iter_mut().filter(|(id, _)| !old.has_followed(id)) {
         let claim = gated.get(id).and_then(|owner| owner.verdict.ungated().claim());
-        entry.due.extend(claim.into_iter().flat_map(|claim| claim.initial.keys().cloned()));
+        let Some(claim) = claim else { continue };
+        entry.due.extend(claim.initial.keys().cloned());
+        // It has also yet to sweep or take over what another controller has left.
+        let left = claim.sweeps.iter().chain(claim.keys.keys().filter(|it| node.get(it).is_some()));
+        entry.due.extend(left.filter(|key| !is_of_status(key)).cloned());
     }
     let mut keys = node.keys.clone();
     for (key, value) in edits {

@@ -19,7 +19,7 @@ pub struct Sweeps {
 
 pub fn find(situation: &Situation<'_>, ledger: &Ledger, gated: &Gated) -> Sweeps {
     // With no entry to say that the owner has come, it would sweep at every pass.
-    let is_first = |id| !ledger.has_followed(id) && !gated.shortages.contains_key(id);
+    let is_first = |id| ledger.is_arriving(id) && !gated.shortages.contains_key(id);
     let sweepers =
         Vec::from_iter(gated.claims().filter(|(id, it)| !it.sweeps.is_empty() && is_first(id)));
     let mut sweeps = Sweeps::default();
@@ -66,10 +66,11 @@ pub fn find(situation: &Situation<'_>, ledger: &Ledger, gated: &Gated) -> Sweeps
         })
     };
     for (id, claim) in sweepers {
-        if claim.sweeps.iter().any(|key| judge(key) == Fate::Unknown) {
+        let keys = claim.sweeps.iter().filter(|key| ledger.is_due_from(id, key));
+        if keys.clone().any(|key| judge(key) == Fate::Unknown) {
             sweeps.postponed.push(id.clone());
         } else {
-            let due = claim.sweeps.iter().filter(|key| judge(key) == Fate::Goes);
+            let due = keys.filter(|key| judge(key) == Fate::Goes);
             sweeps.due.extend(due.map(|key| (key.clone(), id.clone())));
         }
     }

@@ -33,6 +33,8 @@ pub struct Fixture<S> {
     pub node: Node,
     pub now: Instant,
     pub boot: Boot,
+    /// Whether a pass stops after the patch of the status, as an agent's does.
+    pub one_patch: bool,
     /// Objects that a watch has shown to be deleted, and when.
     pub deleted: Vec<(Value, Instant)>,
     pub memory: Memory,
@@ -60,6 +62,7 @@ impl<S: Source> Fixture<S> {
             memory: Memory::default(),
             now: Instant::now(),
             boot: Boot::default(),
+            one_patch: false,
             deleted: Vec::new(),
             unreadable: Vec::new(),
             metrics: BTreeMap::new(),
@@ -120,7 +123,11 @@ impl<S: Source> Fixture<S> {
             Vec::from_iter(sources.iter().map(|it| it.lister(config.context("n", snapshot))));
         let guard = config.full_guard();
         let situation = Situation::new(node, &listers, &guard, memory, *now, Purpose::Write);
-        plan::plan(&Situation { boot_id: boot.id.as_deref(), ..situation })
+        plan::plan(&Situation {
+            boot_id: boot.id.as_deref(),
+            one_patch: self.one_patch,
+            ..situation
+        })
     }
 
     pub fn answer(&self, objects: &[Value]) -> Snapshot {

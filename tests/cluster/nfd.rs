@@ -29,7 +29,7 @@ fn host(vendor: &str) -> TempDir {
     files["boot/config-6.8.0"] = json!("CONFIG_NO_HZ=y\n");
     files[FEATURE_FILE] = json!("rack=r1\n");
     (files["proc/cmdline"], files["proc/modules"]) = (json!(""), json!(""));
-    build_host(&json!({"files": files, "dirs": ["sys/fs", "sys/devices"]})).unwrap()
+    build_host(&json!({"files": files, "dirs": ["sys/class"]})).unwrap()
 }
 
 fn node_feature(node: &str, labels: Value) -> Value {

@@ -15,8 +15,9 @@ pub fn of(settings: &Nfd, evaluation: &Evaluation, view: &NodeView<'_>) -> Claim
     evaluation.keys.iter().for_each(|(key, given)| claim.adopt(key.clone(), &given.value));
 
     // NFD's lists are not kept current, so they count only once.
-    let left_by_nfd =
-        if ledger.has_followed(&owner) { BTreeSet::new() } else { takeover::listed(node) };
+    let mut left_by_nfd =
+        if ledger.is_arriving(&owner) { takeover::listed(node) } else { BTreeSet::new() };
+    left_by_nfd.retain(|key| ledger.is_due_from(&owner, key));
     let inherited = left_by_nfd.iter().filter_map(|key| Some((key, node.get(key)?)));
     let entry = ledger.owners.get(&owner);
     let recorded = entry.into_iter().flat_map(Entry::records).filter_map(|(key, record)| {

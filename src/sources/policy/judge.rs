@@ -153,7 +153,7 @@ impl<'b> Judge<'_, 'b, '_> {
 
     /// A policy that adopts takes over from another controller, also where its `when` is false.
     fn idle(&self, terms: &Terms) -> Arc<Claim> {
-        if terms.mode != Mode::Adopt || self.view.ledger().has_followed(self.id) {
+        if terms.mode != Mode::Adopt || !self.view.ledger().is_arriving(self.id) {
             return terms.idle.clone();
         }
         let sweeps = terms.found_on(self.view.node()).cloned().collect();

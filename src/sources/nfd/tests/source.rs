@@ -204,6 +204,29 @@ fn what_nfd_lists_is_adopted_or_swept_once() {
 }
 
 #[test]
+fn a_takeover_is_completed_after_a_first_write_of_the_status() {
+    let mut agent = agent(
+        "{labels: {x/old: a, x/failing: a}, annotations: {
+            nfd.node.kubernetes.io/feature-labels: 'x/old,x/failing', nfd.node.kubernetes.io/extended-resources: gone}}",
+    );
+    agent.write(Key::resource("feature.node.kubernetes.io/gone"), Some("1"));
+    (agent.config.node_status, agent.one_patch) = (true, true);
+    let list = "[{extendedResources: {x/r: '2000'}},
+        {labels: {x/failing: a}, matchFeatures: [{feature: pci.device, matchName: {op: In}}]}]";
+    let objects = [rules("r", list)];
+    assert_eq!(
+        changes(&agent.pass(&objects)),
+        ["sweep feature.node.kubernetes.io/gone", "set x/r"]
+    );
+    assert_eq!(changes(&agent.pass(&objects)), [&*format!("set {PRESENT}"), "sweep x/old"]);
+    assert!(agent.pass(&objects).edits.is_empty());
+    assert_eq!(
+        changes(&agent.pass(&[rules("r", "[{extendedResources: {x/r: 2k}}]")])),
+        ["release x/failing"]
+    );
+}
+
+#[test]
 fn taints_count_only_when_they_are_on() {
     let mut agent = agent("{annotations: {nfd.node.kubernetes.io/taints: 'x/old:NoSchedule'}}");
     agent.write(Key::taint("x/old", Effect::NoSchedule), Some(""));
