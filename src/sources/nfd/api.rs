@@ -14,6 +14,8 @@ pub const NODE_NAME: &str = "nfd.node.kubernetes.io/node-name";
 /// The annotation that nfd-worker puts on its own NodeFeature.
 const WORKER_VERSION: &str = "nfd.node.kubernetes.io/worker.version";
 const MOST_SPEC_BYTES: usize = 256 << 10;
+/// A map of a few bytes takes several hundred in memory, and each starts with a brace.
+const MOST_BRACES: usize = 8192;
 
 pub type Texts = BTreeMap<String, String>;
 
@@ -160,6 +162,9 @@ impl Envelope {
     fn spec<T: DeserializeOwned>(&self) -> Result<T, String> {
         if self.spec.get().len() > MOST_SPEC_BYTES {
             return Err(format!("spec: it is larger than {} KiB", MOST_SPEC_BYTES >> 10));
+        }
+        if self.spec.get().matches('{').count() > MOST_BRACES {
+            return Err(format!("spec: as JSON it has more than {MOST_BRACES} opening braces"));
         }
         let mut spec: Value = self.spec.get().parse().map_err(|why| format!("spec: {why}"))?;
         drop_nulls(&mut spec);

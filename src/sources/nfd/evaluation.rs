@@ -166,6 +166,8 @@ impl Run<'_> {
     fn lack(&mut self, object: &OwnerId, why: &str) {
         self.result.lacks_an_object = true;
         self.known.mark_uncertain(Names::ALL, Uncertainty::Failure);
+        // It may quote a value of any length.
+        let why = &why[..why.floor_char_boundary(500)];
         let message = format!(
             "{object} cannot be read: {why}. Correct it. Until then no key of NFD's is taken away."
         );

@@ -42,11 +42,12 @@ impl Names {
 pub struct NameMap<V> {
     exact: BTreeMap<String, V>,
     starts: BTreeMap<String, V>,
+    longest_start: usize,
 }
 
 impl<V> Default for NameMap<V> {
     fn default() -> Self {
-        Self { exact: BTreeMap::new(), starts: BTreeMap::new() }
+        Self { exact: BTreeMap::new(), starts: BTreeMap::new(), longest_start: 0 }
     }
 }
 
@@ -54,13 +55,16 @@ impl<V: Copy + Ord> NameMap<V> {
     pub fn insert(&mut self, names: Names, value: V) {
         let entry = match names {
             Names::Exactly(name) => self.exact.entry(name),
-            Names::StartingWith(start) => self.starts.entry(start),
+            Names::StartingWith(start) => {
+                self.longest_start = self.longest_start.max(start.len());
+                self.starts.entry(start)
+            }
         };
         entry.and_modify(|old| *old = value.max(*old)).or_insert(value);
     }
 
     pub fn get(&self, name: &str) -> Option<V> {
-        let longest = if self.starts.is_empty() { 0 } else { name.len() };
+        let longest = name.len().min(self.longest_start);
         let starts = (0..=longest).filter_map(|end| self.starts.get(name.get(..end)?));
         starts.chain(self.exact.get(name)).copied().max()
     }

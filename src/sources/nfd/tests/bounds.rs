@@ -46,6 +46,7 @@ fn all_rules_together_give_no_more_than_a_node_can_take() {
     let evaluation = evaluate(host(), (0..200).map(rule).collect());
     assert!((2000..4000).contains(&evaluation.keys.len()), "{}", evaluation.keys.len());
     assert_eq!(evaluation.problems.len(), 64);
+    assert_fails(outcome(&evaluate(host(), json!(vec![json!({}); 9000]))), "8192 opening braces");
     assert_fails(
         outcome(&evaluate(host(), json!([{"name": "x".repeat(300_000)}]))),
         "larger than 256 KiB",
