@@ -93,6 +93,8 @@ fn no_shared_module_names_a_vendor() {
         "host/disk_tools.rs names lvm",
         // It points to the page that lists what it cannot see.
         "host/disk_use/mod.rs names lvm",
+        // It is one of the makers of Arm processors.
+        "host/facts/cpuid/arm64.rs names nvidia",
     ];
     let mut breaches = Vec::new();
     for (_, file, text) in files().into_iter().filter(|(it, ..)| !unshared.contains(&it.as_str())) {
