@@ -48,6 +48,10 @@ pub fn run() -> Result<()> {
         plane.node_writes("n")?,
     );
 
+    for problem in agent.log().lines().filter(|line| line.contains("WARN")) {
+        println!("{problem}");
+    }
+
     let (requests, passes) = (plane.requests("n")?.len(), heartbeats(&plane, port)?);
     sleep(IDLE);
     println!(
