@@ -43,10 +43,11 @@ impl Explain {
         let json =
             json.context("cannot read the Node")?.context(format!("there is no Node/{node}"))?;
         let (name, kind) = self.key.as_deref().map(parse_key).unzip();
+        let check_runner = super::own_checks::runner(&config, node);
         let config = super::agents_config(config, &cluster).await;
         let proposal = Proposal::default();
         let mut forecaster = Forecaster::new(&config, Some(&cluster), &proposal, true);
-        forecaster.key = name.as_deref();
+        (forecaster.key, forecaster.check_runner) = (name.as_deref(), check_runner);
         let at = forecaster.forecast(node, &json).await?;
         // Of one key, the reasons say themselves which owner could not be evaluated.
         let notes = forecaster.notes_on(|id| match &name {
@@ -150,6 +151,7 @@ fn one_key(explanation: &Explanation, name: &str) -> Page {
 }
 
 fn finish(mut page: Page, explanation: &Explanation) -> Page {
+    page.lines(PLAIN, "", explanation.checks.iter().map(ToString::to_string));
     page.lines(PLAIN, "", explanation.slots.iter().map(ToString::to_string));
     page.lines(NOTABLE, "Pending: ", explanation.pending.iter().map(|change| change.foreseen()));
     page.lines(PLAIN, "Note: ", &explanation.notes);

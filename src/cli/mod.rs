@@ -9,6 +9,8 @@ mod facts;
 mod needs_linux;
 mod output;
 #[cfg(target_os = "linux")]
+mod own_checks;
+#[cfg(target_os = "linux")]
 mod own_facts;
 mod plan;
 #[cfg(target_os = "linux")]
@@ -30,7 +32,9 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde::de::IgnoredAny;
 
 #[cfg(not(target_os = "linux"))]
-use self::{needs_linux as own_facts, needs_linux as publish, needs_linux as run};
+use self::{
+    needs_linux as own_checks, needs_linux as own_facts, needs_linux as publish, needs_linux as run,
+};
 use crate::{
     cluster::{Cluster, Credentials, Role},
     config::{self, Config, Origin, Origins},

@@ -29,3 +29,11 @@ pub(super) fn read(_: &Common) -> Result<Page> {
 pub(super) async fn publish(_: &Common) -> Result<ExitCode> {
     bail!("the publisher runs only on Linux; `nodeward status` shows here what it would write")
 }
+
+/// No node runs this system, so a command here is never on one.
+pub(super) fn runner(
+    _: &crate::config::Config,
+    _: &str,
+) -> Option<crate::fleet::forecast::CheckRunner> {
+    None
+}

@@ -15,7 +15,7 @@ pub use self::layers::{Flaws, Origins, check_document, load};
 use crate::{
     model::settings::{Address, DnsName, LogFormat, LogLevel},
     plan::Guard,
-    snapshot::{Snapshot, facts::FEATURES_DIR, metrics, slots},
+    snapshot::{Snapshot, facts::FEATURES_DIR, metrics, series, slots},
     sources::{Context, Sources},
 };
 
@@ -96,6 +96,9 @@ impl Config {
         }
         if !self.features_dir.is_absolute() {
             return Err("featuresDir must be an absolute path");
+        }
+        if self.metrics.urls.len() > series::MOST_URLS {
+            return Err("metrics.urls may have at most 8 endpoints");
         }
         self.sources.enabled(false).iter().try_for_each(|enabled| enabled.source.check())
     }

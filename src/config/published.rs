@@ -23,7 +23,7 @@ impl Config {
         let kubeconfig = &mut sources.cluster_api.kubeconfig;
         *kubeconfig = kubeconfig.as_ref().map(|_| WITHHELD.into());
         let mut whole = json!({"version": version, "guard": self.guard, "sources": sources});
-        // These two are left out while they are off, so that an upgrade rewrites no inventory for them.
+        // These are left out while they are off, so that an upgrade rewrites no inventory for them.
         if self.node_status {
             whole["nodeStatus"] = true.into();
         }
@@ -31,6 +31,11 @@ impl Config {
             whole["sources"].as_object_mut().filter(|_| !self.sources.nfd.is_on())
         {
             sources.remove("nfd");
+        }
+        if let Some(policy) =
+            whole["sources"]["policy"].as_object_mut().filter(|_| !self.sources.policy.checks)
+        {
+            policy.remove("checks");
         }
         match whole.to_string().len() <= MOST_AGENT_BYTES {
             true => whole,

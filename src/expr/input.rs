@@ -15,16 +15,20 @@ pub enum Input {
     Metrics,
     Host,
     CsiDrivers,
+    Checks,
+    Series,
 }
 
 impl Input {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 8] = [
         Self::Node,
         Self::Conditions,
         Self::ReadyDaemonSets,
         Self::Metrics,
         Self::Host,
         Self::CsiDrivers,
+        Self::Checks,
+        Self::Series,
     ];
 
     pub fn name(self) -> &'static str {
@@ -35,6 +39,8 @@ impl Input {
             Self::Metrics => "metrics",
             Self::Host => "host",
             Self::CsiDrivers => "csiDrivers",
+            Self::Checks => "checks",
+            Self::Series => "series",
         }
     }
 }
@@ -101,6 +107,11 @@ impl Value {
     /// and a list of one map those inside each of that member's items.
     pub fn with_defaults(&self, defaults: &Self) -> Self {
         Self(with_defaults(&self.0, &defaults.0))
+    }
+
+    pub fn items(&self) -> impl Iterator<Item = Self> {
+        let items = if let Val::List(items) = &self.0 { &**items } else { &[] };
+        items.iter().cloned().map(Self)
     }
 
     pub fn members(&self) -> impl Iterator<Item = (&str, Self)> {

@@ -27,6 +27,7 @@ mod show;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod thresholds;
 mod tree;
 mod types;
 mod unknown;
@@ -79,6 +80,12 @@ impl Expression {
     /// All that it can read, sorted, each path once.
     pub fn paths(&self) -> &[Path] {
         &self.paths
+    }
+
+    /// Each use of `input`. If all it does is compare with a constant, it comes with the numbers
+    /// that decide that: two values on the same side of each give the same result.
+    pub fn thresholds(&self, input: Input, budget: &mut Budget) -> Vec<(Path, Option<Vec<f64>>)> {
+        thresholds::of(&self.root, input, budget)
     }
 
     /// An error that points at the last key of `path`.

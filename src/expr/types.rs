@@ -1,6 +1,6 @@
 //! What is known of a value before there is one. Only [`super::check`] reasons with these.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, fmt, sync::Arc};
 
 use super::value::Val;
 
@@ -19,7 +19,7 @@ pub enum Type {
     /// Its keys and its values.
     Map(Arc<[Type; 2]>),
     /// A map that has no other keys than these. Null may stand in its place.
-    Object(Arc<BTreeMap<&'static str, Type>>),
+    Object(Arc<BTreeMap<Cow<'static, str>, Type>>),
     Optional(Arc<Type>),
     Quantity,
     Version,
@@ -55,17 +55,28 @@ impl Type {
     }
 
     pub fn object(fields: impl IntoIterator<Item = (&'static str, Self)>) -> Self {
-        Self::Object(Arc::new(fields.into_iter().collect()))
+        Self::Object(Arc::new(fields.into_iter().map(|(name, it)| (name.into(), it)).collect()))
+    }
+
+    /// An object whose fields a user has named.
+    pub fn declared(fields: impl IntoIterator<Item = (String, Self)>) -> Self {
+        Self::Object(Arc::new(fields.into_iter().map(|(name, it)| (name.into(), it)).collect()))
     }
 
     pub(super) fn optional(inner: Self) -> Self {
         Self::Optional(inner.into())
     }
 
-    /// The names of an object's fields, or of those of a list's items.
+    /// The names of an object's fields, or of those of a list's items, less any that a user has named.
     pub fn fields(&self) -> Vec<&'static str> {
         match self {
-            Self::Object(fields) => fields.keys().copied().collect(),
+            Self::Object(fields) => {
+                let fixed = |name: &Cow<'static, str>| match *name {
+                    Cow::Borrowed(name) => Some(name),
+                    Cow::Owned(_) => None,
+                };
+                fields.keys().filter_map(fixed).collect()
+            }
             Self::List(item) => item.fields(),
             _ => Vec::new(),
         }

@@ -1,5 +1,6 @@
 //! A feed is a task that keeps the answer to one input current, and says so whenever it is not.
 
+mod checks;
 mod facts;
 mod metrics;
 mod objects;
@@ -26,6 +27,8 @@ pub enum Update {
     /// Unknown for a moment, for an ordinary reason.
     Pending,
     Failed(Outage),
+    /// The same, with an answer that says which of its parts are unknown for that.
+    Degraded(Outage, Answer),
 }
 
 pub struct Outage {

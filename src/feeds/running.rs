@@ -8,20 +8,20 @@ use std::{
 
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
-use super::{Outage, Outlet, Report, Update, facts, metrics, objects};
+use super::{Outage, Outlet, Report, Update, checks, facts, metrics, objects};
 use crate::{
     cluster::Cluster,
     model::Reason,
     runtime,
     runtime::Task,
-    snapshot::{Answer, Input, Snapshot, facts::Part},
+    snapshot::{Answer, Input, Snapshot, checks::Impact, facts::Part},
     telemetry::log,
 };
 
 /// How long a pass waits for an answer that is on its way, so that all sources share one write.
 const PATIENCE: Duration = Duration::from_secs(3);
-/// Only the agent's first pass waits for metrics, and only for an endpoint that is well.
-const METRICS_PATIENCE: Duration = Duration::from_secs(1);
+/// Only the agent's first pass waits for metrics and checks, and only for those that are well.
+const LOCAL_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Feeds {
     /// Whether the first pass is still to come.
@@ -82,6 +82,7 @@ impl Feeds {
         self.running.retain(|_, running| running.input != input);
         let (cluster, tag) = (self.cluster.clone(), self.next_tag);
         let outlet = Outlet { tag, updates: self.sender.clone(), report: self.report };
+        let briefly = if self.starting { LOCAL_PATIENCE } else { Duration::ZERO };
         let (task, patience) = match input.clone() {
             Input::Objects(query) => {
                 (Task::spawn(objects::follow(cluster, query, outlet)), PATIENCE)
@@ -91,8 +92,11 @@ impl Feeds {
                 PATIENCE,
             ),
             Input::Metrics(query) => {
-                let patience = if self.starting { METRICS_PATIENCE } else { Duration::ZERO };
-                (Task::spawn(metrics::follow(cluster, query, self.starting, outlet)), patience)
+                (Task::spawn(metrics::follow(cluster, query, self.starting, outlet)), briefly)
+            }
+            Input::Series(query) => (Task::spawn(metrics::follow_series(query, outlet)), briefly),
+            Input::Check(root, check) => {
+                (Task::spawn(checks::follow(root, check, outlet)), briefly)
             }
             Input::Chore(_) => return,
         };
@@ -102,13 +106,28 @@ impl Feeds {
     }
 
     /// Waits for an update, and takes along those that are queued behind it. A mere new version
-    /// enters the snapshot too, but ends the wait only for a caller that `awaits_versions`.
+    /// enters the snapshot too, but ends the wait only for a caller that `awaits_versions`. A
+    /// check's result that no expression can tell from the last one never ends it.
     pub async fn changed(&mut self, snapshot: &mut Snapshot, awaits_versions: bool) {
         let (mut next, mut is_news) = (self.receiver.recv().await, awaits_versions);
         while let Some((tag, update)) = next {
-            is_news |= !matches!(update, Update::Version(_));
+            is_news |= self.announce(snapshot, tag, &update);
             self.apply(snapshot, tag, update);
             next = if is_news { self.receiver.try_recv().ok() } else { self.receiver.recv().await };
+        }
+    }
+
+    /// Whether `update` calls for a pass. It logs a check that has changed.
+    fn announce(&self, snapshot: &Snapshot, tag: u64, update: &Update) -> bool {
+        match (self.running.get(&tag).map(|running| &running.input), update) {
+            (Some(input @ Input::Check(_, check)), Update::Answer(Answer::Check(reading))) => {
+                let impact = snapshot.impact(input, reading);
+                if impact == Impact::PassAndLog {
+                    log::check(&format!("The check of {} {reading}.", check.target));
+                }
+                impact != Impact::None
+            }
+            _ => !matches!(update, Update::Version(_)),
         }
     }
 
@@ -180,6 +199,11 @@ impl Feeds {
                 if *health == Health::Current {
                     *health = Health::Pending { until: runtime::now() + PATIENCE };
                 }
+            }
+            Update::Degraded(outage, answer) => {
+                let input = input.clone();
+                self.apply(snapshot, tag, Update::Failed(outage));
+                snapshot.set(input, Some(answer));
             }
             Update::Failed(Outage { culprit, problem }) => {
                 snapshot.set(input.clone(), Some(Answer::Failure));

@@ -8,6 +8,7 @@ use super::{forecast::Forecast, progress, slots::SlotStatus};
 use crate::{
     model::{self, Claim, HoldReason, Key, Kind, Limit, OwnerId, bookkeeping, resource},
     plan::{Change, Note, Record},
+    sources::policy::check_status::CheckStatus,
 };
 
 #[derive(Serialize)]
@@ -28,6 +29,8 @@ pub struct Explanation {
     pub pending: Vec<Change>,
     /// The limits and rollouts of which the node holds a slot, or waits for one.
     pub slots: Vec<SlotStatus>,
+    /// Those of the policies that select the node.
+    pub checks: Vec<CheckStatus>,
     pub notes: Vec<String>,
 }
 
@@ -102,6 +105,7 @@ pub fn explain(
         problems: problems.filter(|_| name.is_none()).collect(),
         pending: at.plan.changes.iter().filter(|change| is_asked(&change.key)).cloned().collect(),
         slots: Vec::new(),
+        checks: at.checks.clone(),
         notes,
     }
 }

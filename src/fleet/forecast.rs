@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
+use futures::future::{LocalBoxFuture, join_all};
 use jiff::Timestamp;
 
 use super::{
@@ -20,11 +21,18 @@ use crate::{
     plan::{self, Ledger, Lister, Listing, Memory, NodeView, Plan, Purpose, Report, Situation},
     snapshot::{
         self, Answer, Input, Snapshot, Watched,
+        checks::{Check, Reading},
         facts::Part,
         slots::{self, Slot, Standings},
     },
-    sources::policy::trial::{Trial, Tried},
+    sources::policy::{
+        check_status::{self, CheckStatus},
+        trial::{Trial, Tried},
+    },
 };
+
+/// Runs a check on this host.
+pub type CheckRunner = Box<dyn Fn(Check) -> LocalBoxFuture<'static, Reading>>;
 
 pub struct Forecaster<'a> {
     pub settings: Settings,
@@ -43,6 +51,8 @@ pub struct Forecaster<'a> {
     pub assumes_slots: bool,
     /// An expression to try on each Node.
     pub trial: Option<&'a Trial>,
+    /// Only for a command that runs on the one node that it forecasts.
+    pub check_runner: Option<CheckRunner>,
 }
 
 /// One node, and what its agent would do if it were not paused.
@@ -56,6 +66,8 @@ pub struct Forecast {
     pub why_unclaimed: Vec<String>,
     /// For the keys of a merged owner, what gives each. It is only filled in for a single node.
     pub origins: BTreeMap<Key, String>,
+    /// The same goes for the checks of the policies that select it.
+    pub checks: Vec<CheckStatus>,
     pub tried: Option<Tried>,
     /// Whether there may be owners that were not seen.
     pub lacks_owners: bool,
@@ -80,6 +92,7 @@ impl<'a> Forecaster<'a> {
             key: None,
             assumes_slots: false,
             trial: None,
+            check_runner: None,
         }
     }
 
@@ -142,8 +155,10 @@ impl<'a> Forecaster<'a> {
         for enabled in choice.config.sources.enforcing().iter().filter(|_| self.objects.narrow) {
             origins.append(&mut enabled.source.origins(&context));
         }
+        let checks = self.check_statuses(&choice.config, name, &node, &ledger);
         Ok(Forecast {
             origins,
+            checks,
             name: name.to_owned(),
             why_unclaimed,
             tried,
@@ -153,6 +168,35 @@ impl<'a> Forecaster<'a> {
             ledger,
             plan,
         })
+    }
+
+    fn check_statuses(
+        &self,
+        config: &Config,
+        name: &str,
+        node: &Node,
+        ledger: &Ledger,
+    ) -> Vec<CheckStatus> {
+        if !self.objects.narrow || !config.sources.policy.checks {
+            return Vec::new();
+        }
+        let context = config.context(name, &self.snapshot);
+        self.in_situation(config, name, node, ledger, |situation| {
+            situation.inspect(|view| check_status::all(&context, view, self.key))
+        })
+    }
+
+    /// Side by side, so that many which hang cost one timeout.
+    async fn run_checks(&mut self) {
+        let Some(run) = &self.check_runner else { return };
+        let new = self.snapshot.requested().filter(|input| !self.snapshot.asks_for(input));
+        let runs = new.filter_map(|input| match input {
+            Input::Check(_, check) => Some(async { (input.clone(), run(check.clone()).await) }),
+            _ => None,
+        });
+        for (input, reading) in join_all(runs).await {
+            self.snapshot.set(input, Some(Answer::Check(reading)));
+        }
     }
 
     /// Reads the owners first, so that one list of the inventories has all the facts they read.
@@ -181,7 +225,10 @@ impl<'a> Forecaster<'a> {
     /// Keeps the names of the inputs that only a node's agent has.
     fn note_unreadable(&mut self, unanswered: &BTreeSet<Input>, plan: &Plan) {
         let own = unanswered.iter().filter(|input| !matches!(input, Input::Objects(_)));
-        self.unreadable.extend(own.map(Input::to_string));
+        self.unreadable.extend(own.map(|input| match input {
+            Input::Check(..) => "its checks".into(),
+            _ => input.to_string(),
+        }));
         if unanswered.is_empty()
             && plan.owners.hold_reasons().any(|(_, why)| *why == HoldReason::Input)
         {
@@ -212,20 +259,34 @@ impl<'a> Forecaster<'a> {
         ledger: &Ledger,
     ) -> (Plan, Vec<String>, Option<Tried>) {
         let (context, sources) = (config.context(name, &self.snapshot), config.sources.enforcing());
-        let listers = sources.iter().map(|it| self.filled_in(it.lister(context), ledger));
-        let (listers, memory): (Vec<_>, _) = (listers.collect(), Memory::default());
-        let (guard, now) = (&config.full_guard(), Instant::now());
-        let situation = Situation::new(node, &listers, guard, &memory, now, Purpose::Forecast);
         let ask = |key, view: &NodeView<'_>| {
             sources.iter().flat_map(|it| it.source.why_unclaimed(&context, view, key)).collect()
         };
-        let why_unclaimed = self.key.map(|key| situation.inspect(|view| ask(key, view)));
-        let tried = self.trial.map(|trial| situation.inspect(|view| trial.run(&context, view)));
-        (plan::plan(&situation), why_unclaimed.unwrap_or_default(), tried)
+        self.in_situation(config, name, node, ledger, |situation| {
+            let why_unclaimed = self.key.map(|key| situation.inspect(|view| ask(key, view)));
+            let tried = self.trial.map(|trial| situation.inspect(|view| trial.run(&context, view)));
+            (plan::plan(&situation), why_unclaimed.unwrap_or_default(), tried)
+        })
+    }
+
+    fn in_situation<T>(
+        &self,
+        config: &Config,
+        name: &str,
+        node: &Node,
+        ledger: &Ledger,
+        work: impl FnOnce(Situation<'_>) -> T,
+    ) -> T {
+        let (context, sources) = (config.context(name, &self.snapshot), config.sources.enforcing());
+        let listers = sources.iter().map(|it| self.filled_in(it.lister(context), ledger));
+        let (listers, memory): (Vec<_>, _) = (listers.collect(), Memory::default());
+        let (guard, now) = (&config.full_guard(), Instant::now());
+        work(Situation::new(node, &listers, guard, &memory, now, Purpose::Forecast))
     }
 
     /// Makes the snapshot that this node's agent would have, as far as that can be known here.
     async fn gather(&mut self, choice: &Choice, name: &str, node: &Node) -> Result<()> {
+        self.run_checks().await;
         let Self { objects, snapshot, .. } = self;
         let Choice { config, is_found, has_inventory } = choice;
         let (facts, sources) = (&objects.proposal.facts, config.sources.enforcing());
@@ -237,7 +298,7 @@ impl<'a> Forecaster<'a> {
                     objects.inventories.of(name, &node.uid).ok().and_then(|it| it.answer(*part))
                 }
                 Input::Host(_, part) => facts.get(part).cloned().map(Answer::Host),
-                Input::Metrics(_) | Input::Chore(_) => None,
+                Input::Metrics(_) | Input::Series(_) | Input::Check(..) | Input::Chore(_) => None,
             })
         };
         snapshot.gather(|snapshot| config.context(name, snapshot).inputs(&sources), fetch).await?;

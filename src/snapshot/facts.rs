@@ -202,7 +202,7 @@ pub enum Refresh {
     OnAnyLinkChange,
     /// When a file changes in this folder under `hostRoot`.
     OnChangeIn(&'static str),
-    /// When a file in `facts.d` has changed, and its writer has finished.
+    /// When a file in `facts.d` has changed and its writer has finished, and when one expires.
     OnFactsFile,
     /// The same in `featuresDir`, and when one of its entries expires.
     OnFeatureFile,

@@ -22,6 +22,8 @@ pub const AMBIGUOUS: Reason = Reason::local("AmbiguousMetric");
 pub struct Settings {
     /// A Prometheus text endpoint. Without one, the custom metrics API.
     pub url: Option<Url>,
+    /// Further endpoints, which only `series` reads.
+    pub urls: Vec<Url>,
     /// What a series at `url` has before the metric's name.
     pub prefix: String,
     #[serde(deserialize_with = "at_least_a_second")]
@@ -38,7 +40,7 @@ impl Default for Settings {
     fn default() -> Self {
         let (interval, max_age) =
             (Timeout(Duration::from_secs(15)), Timeout(Duration::from_secs(120)));
-        Self { url: None, prefix: String::new(), interval, max_age }
+        Self { url: None, urls: Vec::new(), prefix: String::new(), interval, max_age }
     }
 }
 

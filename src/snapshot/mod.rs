@@ -2,6 +2,7 @@
 //! they need as inputs, feeds and chores fill in the answers, and nothing here does I/O.
 
 mod boot;
+pub mod checks;
 mod chore;
 mod deleted;
 mod derived;
@@ -12,6 +13,7 @@ pub mod metrics;
 mod node_status;
 mod object;
 mod query;
+pub mod series;
 pub mod slots;
 pub mod spellings;
 mod text_map;
@@ -37,6 +39,7 @@ pub use self::{
     text_map::TextMap,
 };
 use self::{
+    checks::{Check, Impact, Interest},
     deleted::Deleted,
     derived::Derived,
     facts::{Fact, Part},
@@ -53,6 +56,10 @@ const SHARED_TEXT_BYTES: usize = 1 << 20;
 pub enum Input {
     Objects(Query),
     Metrics(metrics::Query),
+    /// From the one endpoint that the query has as its `url`.
+    Series(metrics::Query),
+    /// A check of the host whose root is here.
+    Check(PathBuf, Check),
     /// A part of the facts of the host whose root is here.
     Host(PathBuf, Part),
     /// The result of a chore, by its type.
@@ -62,6 +69,8 @@ pub enum Input {
 pub enum Answer {
     Objects(BTreeMap<Place, Stored>),
     Metrics(BTreeMap<String, Reading>),
+    Series(series::Page),
+    Check(checks::Reading),
     Host(Fact),
     Chore(ChoreResult),
     /// There is none, and its feed has said why.
@@ -84,7 +93,8 @@ impl fmt::Display for Input {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Objects(query) => query.fmt(f),
-            Self::Metrics(_) => f.write_str("this node's metrics"),
+            Self::Metrics(_) | Self::Series(_) => f.write_str("this node's metrics"),
+            Self::Check(_, check) => write!(f, "the check of {}", check.target),
             Self::Host(_, part) => part.fmt(f),
             Self::Chore(_) => f.write_str("the result of a chore"),
         }
@@ -111,6 +121,9 @@ pub struct Snapshot {
     /// the plan that is being made has needed so far.
     requested: BTreeSet<Request>,
     requests: RefCell<BTreeSet<Request>>,
+    /// The same for how those plans have used each check's result.
+    interests: BTreeMap<Check, Interest>,
+    new_interests: RefCell<BTreeMap<Check, Interest>>,
     shared_values: RefCell<Vec<expr::Value>>,
     /// With the sum of their lengths.
     shared_texts: RefCell<(BTreeSet<Arc<str>>, usize)>,
@@ -152,10 +165,15 @@ impl Snapshot {
     /// The metrics that were asked for earlier, while those that replace them have no answer. So a
     /// policy that names one more metric does not make the others unknown.
     fn stand_ins(&self, wanted: &BTreeSet<Input>) -> Vec<Input> {
-        let has_answer = |input: &&Input| matches!(self.answer(input), Some(Answer::Metrics(_)));
+        let has_answer = |input: &&Input| {
+            matches!(self.answer(input), Some(Answer::Metrics(_) | Answer::Series(_)))
+        };
         let awaited = wanted.iter().filter(|input| !has_answer(input));
         let replaces = |new: &Input, old: &Input| match (new, old) {
             (Input::Metrics(new), Input::Metrics(old)) => !new.names.is_disjoint(&old.names),
+            (Input::Series(new), Input::Series(old)) => {
+                new.settings == old.settings && !new.names.is_disjoint(&old.names)
+            }
             _ => false,
         };
         let answered = self.answers.keys().filter(has_answer);
@@ -167,9 +185,25 @@ impl Snapshot {
         self.requests.borrow_mut().insert((source, input));
     }
 
+    /// Notes how an owner uses the result of a check that it has requested.
+    pub fn note_interest(&self, check: &Check, interest: &Interest) {
+        self.new_interests.borrow_mut().entry(check.clone()).or_default().merge(interest);
+    }
+
+    /// What it would mean for the last plan if `reading` became the answer to `input`.
+    pub fn impact(&self, input: &Input, reading: &checks::Reading) -> Impact {
+        match (input, self.answer(input)) {
+            (Input::Check(_, check), Some(Answer::Check(old))) => {
+                self.interests.get(check).map_or(Impact::Pass, |it| it.impact(old, reading))
+            }
+            _ => Impact::PassAndLog,
+        }
+    }
+
     /// Ends a plan: the next gathering is for what it has requested. Returns whether any is new.
     pub fn adopt_requests(&mut self) -> bool {
         self.requested = self.requests.take();
+        self.interests = self.new_interests.take();
         !self.requested().all(|input| self.asks_for(input))
     }
 

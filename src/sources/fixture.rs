@@ -16,9 +16,10 @@ use crate::{
     plan,
     plan::{Memory, Plan, Purpose, Situation},
     snapshot::{
-        Answer, Boot, ChoreResult, Input, Meta, Query, Snapshot,
+        Answer, Boot, ChoreResult, Input, Meta, Query, Snapshot, checks,
         facts::{Fact, Part},
         metrics::Reading,
+        series::Page,
     },
 };
 
@@ -42,6 +43,10 @@ pub struct Fixture<S> {
     pub unreadable: Vec<&'static str>,
     /// A metric that is not here cannot be fetched.
     pub metrics: BTreeMap<String, Reading>,
+    /// By URL. None stands for an endpoint that has always been down.
+    pub series: BTreeMap<String, Option<Page>>,
+    /// By target, as it is shown.
+    pub checks: BTreeMap<String, checks::Reading>,
     pub host: BTreeMap<Part, Fact>,
     /// These have failed. Any other that is not in `host` has no answer yet.
     pub unreadable_facts: Vec<Part>,
@@ -66,6 +71,8 @@ impl<S: Source> Fixture<S> {
             deleted: Vec::new(),
             unreadable: Vec::new(),
             metrics: BTreeMap::new(),
+            series: BTreeMap::new(),
+            checks: BTreeMap::new(),
             host: BTreeMap::new(),
             unreadable_facts: Vec::new(),
             chore_results: Vec::new(),
@@ -161,6 +168,13 @@ impl<S: Source> Fixture<S> {
             Input::Metrics(query) => {
                 let reading = |name: &String| Some((name.clone(), self.metrics.get(name)?.clone()));
                 query.names.iter().map(reading).collect::<Option<_>>().map(Answer::Metrics)
+            }
+            Input::Series(query) => {
+                let url = query.settings.url.clone().map(String::from).unwrap_or_default();
+                Some(self.series.get(&url)?.clone().map_or(Answer::Failure, Answer::Series))
+            }
+            Input::Check(_, check) => {
+                self.checks.get(&check.target.to_string()).cloned().map(Answer::Check)
             }
             Input::Chore(_) => None,
         }

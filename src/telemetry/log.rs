@@ -25,6 +25,7 @@ const DETAIL: &str = "04d7b536ec104cd195c1a8dcc57b0454";
 const FATAL: &str = "44f829c4d373448f944f0e6b52404704";
 const CHANGE: &str = "e32f0890ab104e57a3ac99b836d45f2d";
 const CHORE: &str = "70284648d6ea482e93175f44dce80543";
+const CHECK: &str = "9c1f6e0b52d84a7fb3a6d47e18c5029d";
 const FORESEEN: &str = "33af63a75a1544a6bf15f2b927e258ed";
 const PROBLEM: &str = "830dc75d7f594d03a2d85ad53eea9e92";
 const SOLVED: &str = "58245901e7ae49d0ab0fe7db7295cd75";
@@ -131,6 +132,10 @@ pub fn status(message: &str) {
 pub fn wait(owner: &OwnerId, wait: &impl std::fmt::Display) {
     let fields = Fields { owner: Some(owner), ..Fields::default() };
     emit(STATUS, Level::INFO, fields, &format!("{owner} waits {wait}."));
+}
+
+pub fn check(message: &str) {
+    emit(CHECK, Level::INFO, Fields { action: Some("check"), ..Fields::default() }, message);
 }
 
 pub fn detail(message: &str) {

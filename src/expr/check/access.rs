@@ -1,6 +1,6 @@
 //! The types of `a.b`, `a[b]`, `a.?b`, `has(a.b)` and `b in a`.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use super::Checker;
 use crate::expr::{
@@ -77,7 +77,7 @@ impl<'a> Checker<'a> {
     }
 }
 
-fn field(fields: &BTreeMap<&str, Type>, name: &str) -> Result<Type, String> {
-    let names = || Vec::from_iter(fields.keys().copied());
+fn field(fields: &BTreeMap<Cow<'_, str>, Type>, name: &str) -> Result<Type, String> {
+    let names = || Vec::from_iter(fields.keys().map(|name| &**name));
     fields.get(name).cloned().ok_or_else(|| unknown("field", name, &names()))
 }

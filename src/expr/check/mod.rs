@@ -30,6 +30,7 @@ pub(super) const LABEL_SET: &str = "list or map";
 pub(super) const NAME: &str = "string or int";
 
 /// What the checker is told of the inputs.
+#[derive(Clone)]
 pub struct Shapes {
     pub types: [Type; Input::ALL.len()],
     /// Whether what lies at a path keeps changing.

@@ -30,7 +30,8 @@ pub fn shapes() -> Shapes {
         ("disks", Type::list(object(vec![("name", text()), ("rotational", Type::Bool)]))),
         ("local", by_name()),
     ]);
-    Shapes { types: [node, by_name(), texts(), Type::Any, host, texts()], is_restless: |_| false }
+    let types = [node, by_name(), texts(), Type::Any, host, texts(), Type::Any, Type::Any];
+    Shapes { types, is_restless: |_| false }
 }
 
 /// Values of every type, some at an edge.

@@ -9,7 +9,7 @@ use std::{
     io,
     path::{Path, PathBuf},
     pin::pin,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use anyhow::{Result, anyhow};
@@ -56,7 +56,9 @@ pub async fn follow(root: PathBuf, features_dir: PathBuf, part: Part, outlet: Ou
         Refresh::OnLinkChange => feed.on_uevents(Topic::Links, INTERVAL).await,
         Refresh::OnAnyLinkChange => feed.on_uevents(Topic::AnyLinks, INTERVAL).await,
         Refresh::OnChangeIn(_) => feed.on_changes().await,
-        Refresh::OnFactsFile => feed.on_files(local::load, |it| (local::merge(it), None)).await,
+        Refresh::OnFactsFile => {
+            feed.on_files(local::load, |it| local::merge(it, SystemTime::now())).await
+        }
         Refresh::OnFeatureFile => {
             let folder = features_dir.clone();
             let load = move |root: &Path| feature_files::load(root, &folder);

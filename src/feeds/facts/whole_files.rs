@@ -43,7 +43,7 @@ impl WholeFiles {
                 Some(Ok(_)) if !after.edited.contains(name) => true,
                 // A writer that never rests leaves only reads between two of its writes. What it
                 // does before the kernel announces the next is to empty the file.
-                Some(Ok(content)) => was_changing.contains_key(name) && !content.is_empty(),
+                Some(Ok(content)) => was_changing.contains_key(name) && !content.bytes.is_empty(),
                 Some(Err(_)) | None => false,
             };
             let began = [open.get(name), was_changing.get(name)].into_iter().flatten().min();
@@ -87,9 +87,10 @@ mod tests {
                 },
                 after: Changes { edited: named("after"), ..Changes::default() },
             };
-            let files = Files::from_iter((text != "-").then(|| ("f".into(), Ok(text.into()))));
+            let files =
+                Files::from_iter((text != "-").then(|| ("f".into(), Ok(Vec::from(text).into()))));
             match whole.sift(files, &activity, now).remove("f") {
-                Some(Ok(bytes)) => String::from_utf8(bytes).unwrap(),
+                Some(Ok(content)) => String::from_utf8(content.bytes).unwrap(),
                 Some(Err(_)) => "unreadable".into(),
                 None => "-".into(),
             }

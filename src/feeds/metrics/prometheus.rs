@@ -12,13 +12,47 @@ use crate::{
 const LARGEST_PAGE: usize = 16 << 20;
 const LONGEST_LINE: u64 = 64 << 10;
 
-pub async fn fetch(client: &kube::Client, path: &str, query: &Query) -> Result<Readings, Failure> {
-    parse(cluster::download(client, path, LARGEST_PAGE).await?, query).await
+/// One line of a page.
+pub struct Sample<'a> {
+    pub name: &'a str,
+    /// What stands between the braces.
+    pub labels: &'a str,
+    pub reading: Reading,
+}
+
+pub async fn download(
+    client: &kube::Client,
+    path: &str,
+) -> Result<impl AsyncBufRead + Unpin + use<>, Failure> {
+    cluster::download(client, path, LARGEST_PAGE).await
+}
+
+pub async fn parse(page: impl AsyncBufRead + Unpin, query: &Query) -> Result<Readings, Failure> {
+    let mut found = Readings::new();
+    each_sample(page, |Sample { name, reading, .. }| {
+        if let Some(name) =
+            name.strip_prefix(&query.settings.prefix).and_then(|name| query.names.get(name))
+        {
+            found
+                .entry(name.clone())
+                .and_modify(|first| *first = Reading::Ambiguous)
+                .or_insert(reading);
+        }
+        Some(())
+    })
+    .await?;
+    for name in &query.names {
+        found.entry(name.clone()).or_insert(Reading::Missing);
+    }
+    Ok(found)
 }
 
 /// Every line must be well formed: an error page or half a page must not read as "no such series".
-async fn parse(mut page: impl AsyncBufRead + Unpin, query: &Query) -> Result<Readings, Failure> {
-    let mut found = Readings::new();
+/// `take` gives None for a sample that it finds malformed.
+pub async fn each_sample(
+    mut page: impl AsyncBufRead + Unpin,
+    mut take: impl FnMut(Sample<'_>) -> Option<()>,
+) -> Result<(), Failure> {
     let (mut bytes, mut samples) = (Vec::new(), 0);
     for number in 1.. {
         bytes.clear();
@@ -32,17 +66,9 @@ async fn parse(mut page: impl AsyncBufRead + Unpin, query: &Query) -> Result<Rea
             .ok_or_else(|| malformed("is cut off, or longer than 64 KiB"))?;
         let line = line.trim_start_matches('\u{feff}').trim();
         if !line.is_empty() && !line.starts_with('#') {
-            let (series, reading) =
-                sample(line).ok_or_else(|| malformed("is not in Prometheus' text format"))?;
+            let taken = sample(line).and_then(&mut take);
+            taken.ok_or_else(|| malformed("is not in Prometheus' text format"))?;
             samples += 1;
-            if let Some(name) =
-                series.strip_prefix(&query.settings.prefix).and_then(|name| query.names.get(name))
-            {
-                found
-                    .entry(name.clone())
-                    .and_modify(|first| *first = Reading::Ambiguous)
-                    .or_insert(reading);
-            }
         }
         // A page that arrives faster than we read it must not keep a pass waiting.
         tokio::task::consume_budget().await;
@@ -50,19 +76,16 @@ async fn parse(mut page: impl AsyncBufRead + Unpin, query: &Query) -> Result<Rea
     if samples == 0 {
         return Err(Failure::Transport("the page has no series at all".into()));
     }
-    for name in &query.names {
-        found.entry(name.clone()).or_insert(Reading::Missing);
-    }
-    Ok(found)
+    Ok(())
 }
 
 /// `name{labels} value timestamp`, where the labels and the timestamp are optional.
-fn sample(line: &str) -> Option<(&str, Reading)> {
+fn sample(line: &str) -> Option<Sample<'_>> {
     let end = line.find(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != ':')?;
     let (name, rest) = line.split_at(end);
-    let rest = match rest.trim_start().strip_prefix('{') {
-        Some(labels) => after_labels(labels)?,
-        None => rest.strip_prefix([' ', '\t']).filter(|_| !name.is_empty())?,
+    let (labels, rest) = match rest.trim_start().strip_prefix('{') {
+        Some(labels) => split_at_brace(labels)?,
+        None => ("", rest.strip_prefix([' ', '\t']).filter(|_| !name.is_empty())?),
     };
     let mut words = rest.split_whitespace();
     let text = words.next()?;
@@ -73,17 +96,17 @@ fn sample(line: &str) -> Option<(&str, Reading)> {
     };
     let ends =
         words.next().is_none_or(|time| time.parse::<f64>().is_ok()) && words.next().is_none();
-    ends.then_some((name, reading))
+    ends.then_some(Sample { name, labels, reading })
 }
 
-fn after_labels(labels: &str) -> Option<&str> {
+fn split_at_brace(labels: &str) -> Option<(&str, &str)> {
     let (mut quoted, mut escaped) = (false, false);
     for (place, character) in labels.char_indices() {
         match character {
             _ if escaped => escaped = false,
             '\\' => escaped = true,
             '"' => quoted = !quoted,
-            '}' if !quoted => return Some(&labels[place + 1..]),
+            '}' if !quoted => return Some((&labels[..place], &labels[place + 1..])),
             _ => {}
         }
     }

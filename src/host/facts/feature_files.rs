@@ -52,7 +52,7 @@ pub fn load(root: &Path, folder: &Path) -> Result<Files> {
         };
         bytes += content.as_ref().map_or(0, Vec::len);
         ensure!(bytes <= MOST_KIB << 10, "{} holds more than {MOST_KIB} KiB", folder.display());
-        files.insert(name(&path), content);
+        files.insert(name(&path), content.map(Into::into));
     }
     Ok(files)
 }
@@ -76,7 +76,7 @@ pub fn merge(files: &Files, folder: &Path, now: Timestamp) -> (Fact, Option<Dura
     };
     for (file, content) in files {
         let path = folder.join(file);
-        let bytes = match content {
+        let bytes = match content.as_ref().map(|it| &it.bytes) {
             Ok(bytes) if !bytes.contains(&0) => bytes,
             Err(why) if why != TOO_LARGE => {
                 return unknown(format!("Cannot read {}: {why}", path.display()));

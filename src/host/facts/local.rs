@@ -1,6 +1,11 @@
 //! The `key=value` lines in `facts.d`. A bad line or file costs only its own facts.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::Path,
+    time::{Duration, SystemTime},
+};
 
 use anyhow::Result;
 use serde_json::Value;
@@ -9,10 +14,11 @@ use super::{
     Fact,
     files::{bounded, entries, found, locate, name},
 };
-use crate::model::{Problem, Reason};
+use crate::model::{Problem, Reason, settings::Timeout};
 
 pub const FOLDER: &str = "etc/nodeward/facts.d";
 pub const BAD_FACTS: Reason = Reason::local("BadFacts");
+const FACTS_EXPIRED: Reason = Reason::local("FactsExpired");
 const MOST_FILES: usize = 64;
 const MOST_KIB: u64 = 16;
 const MOST_FACTS_IN_FILE: usize = 256;
@@ -36,7 +42,20 @@ const LEFTOVERS: [&str; 15] = [
 ];
 
 /// By name: the content, or why there is none.
-pub type Files = BTreeMap<String, Result<Vec<u8>, String>>;
+pub type Files = BTreeMap<String, Result<Content, String>>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Content {
+    pub bytes: Vec<u8>,
+    /// Only for a file that gives its facts a lifetime.
+    modified: Option<SystemTime>,
+}
+
+impl From<Vec<u8>> for Content {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { bytes, modified: None }
+    }
+}
 
 pub fn is_ignored(name: &str) -> bool {
     name.starts_with('.') || LEFTOVERS.iter().any(|end| name.ends_with(end))
@@ -54,28 +73,80 @@ pub fn load(root: &Path) -> Result<Files> {
     };
     let mut paths = entries(&place, &root.join("etc"))?;
     paths.retain(|path| !is_ignored(&name(path)));
-    let read = |(n, path): (usize, &std::path::PathBuf)| {
+    let entry = |(n, path): (usize, &std::path::PathBuf)| {
         let content = if n < MOST_FILES {
             let file = folder.join(path.file_name().unwrap_or_default());
-            bounded(root, &file, MOST_KIB).map_err(|error| error.to_string())
+            read(root, &file).map_err(|error| error.to_string())
         } else {
             Err(format!("only the first {MOST_FILES} files are, and there are {}", paths.len()))
         };
         (name(path), content)
     };
-    Ok(paths.iter().enumerate().take(MOST_FILES + 1).map(read).collect())
+    Ok(paths.iter().enumerate().take(MOST_FILES + 1).map(entry).collect())
 }
 
-pub fn merge(files: &Files) -> Fact {
+fn read(root: &Path, file: &Path) -> std::io::Result<Content> {
+    // The time comes first, so that old facts never get the time of a new file.
+    let modified = fs::metadata(locate(root, file)?)?.modified()?;
+    let bytes = bounded(root, file, MOST_KIB)?;
+    Ok(Content { modified: lifetime(&bytes).map(|_| modified), bytes })
+}
+
+/// From the first line like `# +lifetime=5m`, with that line's number. It is a comment so that the
+/// first release can read the file.
+fn lifetime(bytes: &[u8]) -> Option<(usize, Option<Timeout>)> {
+    let text = String::from_utf8_lossy(bytes).to_lowercase();
+    text.trim_start_matches('\u{feff}').lines().zip(1..).find_map(|(line, number)| {
+        let rest = line.trim().strip_prefix('#')?.trim_start().strip_prefix("+lifetime")?;
+        let time = rest.trim_start().strip_prefix('=').and_then(|it| it.split('#').next());
+        let time = time.and_then(|it| Timeout::try_from(Value::from(it)).ok());
+        Some((number, time.filter(|time| time.0.as_secs() > 0)))
+    })
+}
+
+/// How long a file's facts still count, if they have a lifetime, or why they do not count.
+fn time_left(file: &str, content: &Content, now: SystemTime) -> Result<Option<Duration>, Problem> {
+    let Some(((number, time), modified)) = lifetime(&content.bytes).zip(content.modified) else {
+        return Ok(None);
+    };
+    let time = time.ok_or_else(|| {
+        bad_facts(format!(
+            "/{FOLDER}/{file}, line {number}: its lifetime is not valid, so its facts are unknown. \
+             Write one from 1s to 24h, like `# +lifetime=5m`."
+        ))
+    })?;
+    // A time far in the future, as after the clock was set back, must not keep a file alive.
+    let age = now.duration_since(modified).unwrap_or_else(|ahead| ahead.duration());
+    let left = time.0.checked_sub(age).filter(|left| !left.is_zero());
+    left.map(Some).ok_or_else(|| {
+        let message = format!(
+            "/{FOLDER}/{file} was not written within its lifetime of {time}, so its facts are \
+             unknown. Check the program that writes it, or remove it."
+        );
+        Problem::new(None, FACTS_EXPIRED, None, message)
+    })
+}
+
+fn bad_facts(message: String) -> Problem {
+    Problem::new(None, BAD_FACTS, None, message)
+}
+
+/// Also gives the time until the next file expires.
+pub fn merge(files: &Files, now: SystemTime) -> (Fact, Option<Duration>) {
     // Each key's value and where it was first set. No value once two places disagree.
     let mut facts: BTreeMap<&str, (Option<&str>, &str, usize)> = BTreeMap::new();
-    let mut messages = Vec::new();
+    let (mut problems, mut lasts) = (Vec::new(), None);
     for (file, content) in files {
-        let bytes = match content {
-            Ok(bytes) => bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes),
-            Err(why) => {
-                messages
-                    .push(format!("/{FOLDER}/{file} is not read: {why}. Correct or remove it."));
+        let content = content.as_ref().map_err(|why| {
+            bad_facts(format!("/{FOLDER}/{file} is not read: {why}. Correct or remove it."))
+        });
+        let bytes = match content.and_then(|it| Ok((&it.bytes, time_left(file, it, now)?))) {
+            Ok((bytes, left)) => {
+                lasts = lasts.into_iter().chain(left).min();
+                bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+            }
+            Err(problem) => {
+                problems.push(problem);
                 continue;
             }
         };
@@ -110,12 +181,11 @@ pub fn merge(files: &Files) -> Fact {
                 1 => String::new(),
                 all => format!(" It is the first of {all} bad lines."),
             };
-            messages.push(format!("/{FOLDER}/{file}, line {number}: {why}.{more}"));
+            problems.push(bad_facts(format!("/{FOLDER}/{file}, line {number}: {why}.{more}")));
         }
     }
     let facts = facts.into_iter().filter_map(|(key, (value, ..))| Some((key, value?)));
-    let problem = |message| Problem::new(None, BAD_FACTS, None, message);
-    Fact::new(Value::from_iter(facts), messages.into_iter().map(problem).collect())
+    (Fact::new(Value::from_iter(facts), problems), lasts)
 }
 
 /// A fault never quotes the line, which may be from a file that was not meant to be here.

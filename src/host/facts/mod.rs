@@ -21,7 +21,7 @@ mod system;
 mod tests;
 pub mod uevents;
 
-use std::path::Path;
+use std::{path::Path, time::SystemTime};
 
 use anyhow::Result;
 
@@ -45,7 +45,7 @@ pub fn read(part: Part, root: &Path, features_dir: &Path) -> Result<Fact> {
         Part::Nics => devices::nics(root, &mut errors),
         Part::BootId => system::boot_id(root),
         Part::Bootc => bootc::status(root),
-        Part::Local => return Ok(local::merge(&local::load(root)?)),
+        Part::Local => return Ok(local::merge(&local::load(root)?, SystemTime::now()).0),
         Part::OsRelease => system::os_release(root),
         Part::KernelConfig => return kernel::config(root).map(Fact::from),
         Part::Modules => kernel::modules(root),

@@ -83,7 +83,7 @@ pub struct Spec {
     /// If true, the policy keeps what it has, changes nothing, and agents log what it would do.
     #[serde(default)]
     pub dry_run: bool,
-    /// A CEL expression over node, conditions, readyDaemonSets, csiDrivers, metrics and host. A selected node has the keys only while it is true.
+    /// A CEL expression over node, conditions, readyDaemonSets, csiDrivers, metrics, series, checks and host. A selected node has the keys only while it is true.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String", length(max = MOST_BYTES))]
     pub when: Option<String>,
@@ -110,6 +110,9 @@ pub struct Spec {
     /// Extended resources whose amounts are CEL expressions. One that gives an empty optional is left out.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub resources_from: BTreeMap<String, String>,
+    /// What each selected node checks on itself, by name. Expressions find the results under checks. They need sources.policy.checks in the agent's configuration.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub checks: BTreeMap<String, Check>,
     /// A stable share of the selected nodes, for a canary. Raising it only adds nodes. Absent means 100.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "i32")]
@@ -124,6 +127,36 @@ pub struct Spec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Rollout")]
     pub rollout: Option<Rollout>,
+}
+
+/// It has exactly one of http, tcp, file and filesystem.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    /// A URL on loopback to GET. It gives status, and ok if that is from 200 to 299.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String")]
+    pub http: Option<String>,
+    /// An address and a port on loopback. It gives ok if a connection is accepted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String")]
+    pub tcp: Option<String>,
+    /// A path on the host. It gives ok if that exists.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String")]
+    pub file: Option<String>,
+    /// A path on the host. It gives freeBytes, freePercent, freeInodesPercent and readOnly of its file system.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String")]
+    pub filesystem: Option<String>,
+    /// The time between two runs, at least 1s. Absent means 15s.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String")]
+    pub interval: Option<Timeout>,
+    /// How long a run may take, at least 100ms. Absent means 5s.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String")]
+    pub timeout: Option<Timeout>,
 }
 
 /// Bounds how many nodes have the policy's keys at once. Adding or lowering it takes no key away.

@@ -5,7 +5,9 @@ use std::{sync::Arc, time::Duration};
 use jiff::SignedDuration;
 use serde_json::json;
 
-use super::{api::Spec, healthy::Healthy, inputs::Demand, place::Place, workload::Workload};
+use super::{
+    api::Spec, checks::Checks, healthy::Healthy, inputs::Demand, place::Place, workload::Workload,
+};
 use crate::{
     model::{
         Bound, Bounds, Health, Key, OwnerId, Queue, Quota, Reason, Rollout, Semaphore, Standing,
@@ -42,14 +44,14 @@ pub struct Site<'a, 'b, 'v> {
 
 impl BoundTerms {
     /// None for a policy with neither field.
-    pub fn of(spec: &Spec) -> Result<Option<Box<Self>>, String> {
+    pub fn of(spec: &Spec, checks: &Checks) -> Result<Option<Box<Self>>, String> {
         let limit = spec.limit.as_ref().map(|it| (it.nodes, it.per.as_deref().map(Key::label)));
         let rollout = spec.rollout.as_ref().map(|it| {
             let selection = json!([spec.node_selector, spec.percent.unwrap_or(100), spec.when]);
             Ok::<_, String>(RolloutTerms {
                 percent: it.percent.unwrap_or(100),
                 at_once: it.at_once,
-                healthy: it.healthy.as_deref().map(Healthy::new).transpose()?,
+                healthy: it.healthy.as_deref().map(|it| Healthy::new(it, checks)).transpose()?,
                 soak: it.soak.map(|time| time.0).unwrap_or_default(),
                 selection: sha256(&selection.to_string())[..16].into(),
             })

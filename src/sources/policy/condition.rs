@@ -179,11 +179,16 @@ pub fn in_words(terms: &[Term], test: &Expression) -> String {
 /// Refuses a misspelt field, which under `has()` or `?` would silently be false on every node.
 fn check(expression: &Expression, Path { input, keys }: &Path) -> Result<(), String> {
     let (place, key, fields): (_, _, Vec<&str>) = match (input, &keys[..]) {
-        (Input::Metrics, [name, ..]) if metrics::is_name(name) => return Ok(()),
+        (Input::Metrics | Input::Series, [name, ..]) if metrics::is_name(name) => return Ok(()),
         // Only those that are named get fetched.
         (Input::Metrics, _) => {
             return Err(
                 "name each metric in full, as in metrics.load1 or metrics['job:load1']".into()
+            );
+        }
+        (Input::Series, _) => {
+            return Err(
+                "name each metric in full, as in series.node_load1 or series['job:load1']".into()
             );
         }
         (Input::Node, [key, ..]) => ("node".into(), key, vec!["metadata", "spec", "status"]),

@@ -6,6 +6,7 @@ use std::{
 };
 
 use super::{
+    checks::Checks,
     condition::{compile, deciding_terms, in_words},
     inputs::{Demand, Gap},
     node_input::Reader,
@@ -37,10 +38,11 @@ struct Compiled {
 }
 
 impl Healthy {
-    pub fn new(source: &str) -> Result<Self, String> {
+    pub fn new(source: &str, checks: &Checks) -> Result<Self, String> {
         let mut budget = Budget::default();
         let expression = compile(source, &mut budget).map_err(|why| format!("{FIELD}: {why}"))?;
-        let (reads, bytes) = (Reads::of(expression.paths()), budget.spent() * BYTES_A_STEP);
+        let (mut reads, bytes) = (Reads::of(expression.paths()), budget.spent() * BYTES_A_STEP);
+        reads.checks = checks.used_by([(FIELD.to_owned(), &expression)])?;
         Ok(Self { source: source.into(), reads, bytes, compiled: Mutex::default() })
     }
 
@@ -71,7 +73,7 @@ impl Healthy {
         });
         let (hidden, most_bytes) = (&BTreeSet::new(), share.bytes());
         let mut reader = Reader { owner: id, hidden, bytes: 0, most_bytes };
-        let inputs = match demand.answer(expression.paths(), &mut reader) {
+        let inputs = match demand.answer(expression.paths(), &self.reads, &mut reader) {
             Ok(inputs) if share.take_bytes(reader.bytes) => inputs,
             Ok(_) | Err(Gap::Overload) => return overload(),
             Err(Gap::Unanswered(input)) => {

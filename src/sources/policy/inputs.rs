@@ -8,6 +8,8 @@ use std::{
 use serde_json::json;
 
 use super::{
+    Policies,
+    check_demand::CheckDemand,
     csi_drivers,
     node_input::{NodeInputs, Reader},
     pods,
@@ -21,6 +23,7 @@ use crate::{
         self, NodeStatus,
         facts::Part,
         metrics::{self, Reading},
+        series::{self, Samples},
     },
     sources::Context,
 };
@@ -42,6 +45,9 @@ pub struct Demand<'a, 'v> {
     may_read_pods: bool,
     /// The metrics that may be fetched.
     metrics: BTreeSet<&'a str>,
+    /// The same for `series`, each with its samples once a policy has read them.
+    series: BTreeMap<&'a str, OnceCell<Samples>>,
+    checks: CheckDemand<'a>,
     asked: RefCell<Asked<'a>>,
     node: NodeInputs<'a, 'v>,
     /// `readyDaemonSets`, and the same without the pods that a lift may not trust, if there are any.
@@ -55,6 +61,7 @@ pub struct Demand<'a, 'v> {
 struct Asked<'a> {
     parts: BTreeSet<Part>,
     metrics: BTreeSet<&'a str>,
+    series: bool,
     pods: bool,
     csi_drivers: bool,
 }
@@ -64,26 +71,23 @@ impl<'a, 'v> Demand<'a, 'v> {
     pub fn new(
         context: &'a Context<'a>,
         view: &'a NodeView<'v>,
-        may_read_pods: bool,
+        settings: &Policies,
         policies: impl Iterator<Item = &'a Reads>,
     ) -> Self {
-        let mut metrics = BTreeSet::new();
+        let (mut metrics, mut series) = (BTreeSet::new(), BTreeSet::new());
         for reads in policies {
-            let new =
-                reads.metrics.iter().map(|name| &**name).filter(|name| !metrics.contains(name));
-            let room = metrics::MOST_NAMES - metrics.len();
-            let new = Vec::from_iter(new.take(room + 1));
-            if new.len() <= room {
-                metrics.extend(new);
-            }
+            admit(&mut metrics, &reads.metrics);
+            admit(&mut series, &reads.series);
         }
         let node = NodeInputs::new(view, context.snapshot);
         let (asked, daemon_sets, newer_conditions, status_is_outdated) = Default::default();
         Self {
             context,
             view,
-            may_read_pods,
+            may_read_pods: settings.pods,
             metrics,
+            series: series.into_iter().map(|name| (name, OnceCell::new())).collect(),
+            checks: CheckDemand::new(context, settings.checks),
             asked,
             node,
             daemon_sets,
@@ -98,6 +102,8 @@ impl<'a, 'v> Demand<'a, 'v> {
         asked.parts.extend(&reads.parts);
         let names = reads.metrics.iter().map(|name| &**name);
         asked.metrics.extend(names.filter(|name| self.metrics.contains(name)));
+        asked.series |= reads.series.iter().any(|name| self.series.contains_key(&**name));
+        self.checks.ask_for(&reads.checks);
         asked.pods |= reads.pods && self.may_read_pods;
         asked.csi_drivers |= reads.csi_drivers;
     }
@@ -112,11 +118,20 @@ impl<'a, 'v> Demand<'a, 'v> {
         let is_scraped = metrics.url.is_some() && !asked.metrics.is_empty();
         let names = if is_scraped { &self.metrics } else { &asked.metrics };
         let inputs = host.chain(pods).chain(csi_node).chain(metrics.inputs(node_name, names));
+        let series = asked
+            .series
+            .then(|| metrics.series_inputs(node_name, &self.series.keys().copied().collect()));
+        let inputs = inputs.chain(series.into_iter().flatten()).chain(self.checks.inputs());
         inputs.for_each(|input| snapshot.request("policy", input));
     }
 
-    /// What `paths` lead to.
-    pub fn answer(&self, paths: &[Path], reader: &mut Reader<'_>) -> Result<Inputs, Gap> {
+    /// What `paths` lead to. `reads` is what was asked for on their behalf.
+    pub fn answer(
+        &self,
+        paths: &[Path],
+        reads: &Reads,
+        reader: &mut Reader<'_>,
+    ) -> Result<Inputs, Gap> {
         let mut inputs = Inputs::default();
         for paths in paths.chunk_by(|a, b| a.input == b.input) {
             let input = paths[0].input;
@@ -129,6 +144,8 @@ impl<'a, 'v> Demand<'a, 'v> {
                     Input::CsiDrivers => self.csi_drivers()?,
                     Input::Metrics => self.metrics(paths)?,
                     Input::Host => self.host(paths)?,
+                    Input::Checks => self.checks.answer(&reads.checks)?,
+                    Input::Series => self.series(paths)?,
                 },
             );
         }
@@ -189,11 +206,9 @@ impl<'a, 'v> Demand<'a, 'v> {
 
     fn metrics(&self, paths: &[Path]) -> Result<Value, Gap> {
         let mut values = BTreeMap::new();
-        for name in metric_names(paths) {
+        for name in metric_names(paths, Input::Metrics) {
             if !self.metrics.contains(name) {
-                let most = metrics::MOST_NAMES;
-                let why = format!("policies name more than {most} metrics in all. Use fewer");
-                return Err(Gap::Unusable(Reason::INVALID_OWNER, why));
+                return Err(too_many_names());
             }
             match self.context.snapshot.metric(name) {
                 None => return Err(Gap::Unanswered(format!("the metric {name}"))),
@@ -205,6 +220,31 @@ impl<'a, 'v> Demand<'a, 'v> {
             }
         }
         Ok(Value::map(values))
+    }
+
+    fn series(&self, paths: &[Path]) -> Result<Value, Gap> {
+        let Context { snapshot, metrics: settings, .. } = *self.context;
+        let mut lists = BTreeMap::new();
+        for name in metric_names(paths, Input::Series) {
+            let samples = self.series.get(name).ok_or_else(too_many_names)?;
+            match samples.get_or_init(|| snapshot.series(settings, name)) {
+                Samples::Unknown => return Err(Gap::Unanswered(format!("the series of {name}"))),
+                _ if !settings.has_endpoint() => {
+                    let why = "it reads series. Set metrics.url or metrics.urls in the agent's configuration";
+                    return Err(Gap::Unusable(Reason::fleet_wide("InputDisabled"), why.into()));
+                }
+                Samples::TooMany => {
+                    let why = format!(
+                        "this node has more than {} series of {name}, or too much text in their \
+                         labels. Have the exporter give fewer",
+                        series::MOST_SAMPLES
+                    );
+                    return Err(Gap::Unusable(Reason::local("TooManySeries"), why));
+                }
+                Samples::List(list) => drop(lists.insert(name, list.clone())),
+            }
+        }
+        Ok(Value::map(lists))
     }
 
     fn host(&self, paths: &[Path]) -> Result<Value, Gap> {
@@ -231,4 +271,18 @@ impl<'a, 'v> Demand<'a, 'v> {
         let why = format!("{part} cannot be read. {}", cure.trim_end_matches('.'));
         Err(Gap::Unusable(Reason::HOST_UNREADABLE, why))
     }
+}
+
+/// Adds all of one policy's `names` to those that are fetched, or none.
+fn admit<'a>(fetched: &mut BTreeSet<&'a str>, names: &'a [Box<str>]) {
+    let new = names.iter().map(|name| &**name).filter(|name| !fetched.contains(name));
+    let new = Vec::from_iter(new);
+    if fetched.len() + new.len() <= metrics::MOST_NAMES {
+        fetched.extend(new);
+    }
+}
+
+fn too_many_names() -> Gap {
+    let why = format!("policies name more than {} metrics in all. Use fewer", metrics::MOST_NAMES);
+    Gap::Unusable(Reason::INVALID_OWNER, why)
 }

@@ -113,7 +113,7 @@ impl<'b> Judge<'_, 'b, '_> {
         // A lift leaves no trace, so a policy that saw its start-up taints would see its own doing.
         let (hidden, most_bytes) = (&terms.claim.startup_taints, share.bytes());
         let mut reader = Reader { owner: self.id, hidden, bytes: 0, most_bytes };
-        let inputs = demand.answer(&condition.paths, &mut reader)?;
+        let inputs = demand.answer(&condition.paths, reads, &mut reader)?;
         self.view.count_work(condition.paths.len() * 4);
         if !share.take_bytes(reader.bytes) {
             condition.forget();
@@ -163,10 +163,12 @@ impl<'b> Judge<'_, 'b, '_> {
     /// For a policy whose `when` is false.
     pub fn why_idle(&self) -> Option<String> {
         let Self { id, policy, demand, .. } = *self;
-        let terms = policy.body.as_ref().ok()?.unpack(policy);
+        let body = policy.body.as_ref().ok()?;
+        let terms = body.unpack(policy);
         let (condition, hidden) = (terms.condition.as_ref()?, &terms.claim.startup_taints);
         let mut reader = Reader { owner: id, hidden, bytes: 0, most_bytes: usize::MAX };
-        let inputs = demand.answer(&condition.paths, &mut reader).ok()?;
+        demand.ask_for(&body.reads);
+        let inputs = demand.answer(&condition.paths, &body.reads, &mut reader).ok()?;
         Some(format!("{id} has a `when` that is false here: {}.", condition.why_false(&inputs)))
     }
 

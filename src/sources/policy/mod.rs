@@ -2,6 +2,9 @@
 
 mod api;
 mod bounds;
+mod check_demand;
+pub mod check_status;
+mod checks;
 mod computed;
 mod condition;
 mod csi_drivers;
@@ -123,6 +126,8 @@ pub struct Policies {
     pub mode: SourceMode,
     /// Whether policies may read `readyDaemonSets`.
     pub pods: bool,
+    /// Whether policies may have the agent run their `checks`.
+    pub checks: bool,
     pub hold_deletion: bool,
     pub cleanup_timeout: Timeout,
 }
@@ -132,6 +137,7 @@ impl Default for Policies {
         Self {
             mode: SourceMode::Enforce,
             pods: false,
+            checks: false,
             hold_deletion: false,
             cleanup_timeout: finalizer::DEFAULT_TIMEOUT,
         }
@@ -270,9 +276,10 @@ impl Policies {
             let body = body.ok().and_then(|policy| policy.body.as_ref().ok());
             body.into_iter().flat_map(Body::all_reads).map(|reads| (meta.creation_timestamp, reads))
         });
-        let mut with_metrics = Vec::from_iter(reads.filter(|(_, reads)| !reads.metrics.is_empty()));
+        let mut with_metrics =
+            Vec::from_iter(reads.filter(|(_, it)| !it.metrics.is_empty() || !it.series.is_empty()));
         with_metrics.sort_by_key(|(created, _)| *created);
-        Demand::new(context, view, self.pods, with_metrics.into_iter().map(|(_, reads)| reads))
+        Demand::new(context, view, self, with_metrics.into_iter().map(|(_, reads)| reads))
     }
 
     /// The policy as an owner that is deleted, and the least `percent` that includes the node.

@@ -14,6 +14,7 @@ use serde_json::{Value, json, value::RawValue};
 use super::{
     api::{DeletionPolicy, Existing, LabelSet, Spec},
     bounds::BoundTerms,
+    checks::Checks,
     key_table::KeyTable,
     keys::{NamedKey, named_keys},
     label_sets,
@@ -118,7 +119,7 @@ impl TryFrom<RawPolicy> for Policy {
         let may_have_more_keys = typed.is_err();
         let valid = typed.and_then(|spec| enforce(SPEC_RULES, &json, &named).map(|()| spec));
         let (keys, label_sets) = (KeyTable::new(named), label_sets::of(&json));
-        let body = valid.and_then(|spec| body(spec, &keys));
+        let body = valid.and_then(|spec| body(spec, &keys, &Checks::of(&json)));
         Ok(Self {
             bytes: terms::bytes_of(&keys, &label_sets)
                 + body.as_ref().map_or(0, |(_, bytes)| *bytes),
@@ -163,7 +164,7 @@ fn time(given: Option<Timeout>, default: Duration) -> Duration {
 }
 
 /// Also returns about what its expressions take in memory.
-fn body(spec: Spec, keys: &KeyTable) -> Result<(Body, usize), String> {
+fn body(spec: Spec, keys: &KeyTable, checks: &Checks) -> Result<(Body, usize), String> {
     let mode = match spec.existing {
         Existing::Keep => Mode::Keep,
         Existing::Replace => Mode::Replace,
@@ -174,13 +175,16 @@ fn body(spec: Spec, keys: &KeyTable) -> Result<(Body, usize), String> {
     // Without `when` there is nothing to wait for, also after an edit that drops it.
     let timer =
         |given, default| spec.when.as_ref().map_or(Duration::ZERO, |_| time(given, default));
+    let mut reads = condition.as_ref().map(|it| Reads::of(&it.paths)).unwrap_or_default();
+    let expressions = condition.iter().flat_map(|it| it.expressions());
+    reads.checks = checks.used_by(expressions.map(|(field, it, _)| (field, it)))?;
     let body = Body {
-        reads: condition.as_ref().map(|it| Reads::of(&it.paths)).unwrap_or_default(),
+        reads,
         set_after: timer(spec.set_after, Duration::ZERO),
         clear_after: timer(spec.clear_after, CLEAR_AFTER),
         mode,
         when: spec.when.as_deref().map(Into::into),
-        bounds: BoundTerms::of(&spec)?,
+        bounds: BoundTerms::of(&spec, checks)?,
         terms: Mutex::default(),
     };
     Ok((body, condition.map_or(0, |it| it.steps_to_compile * BYTES_A_STEP)))

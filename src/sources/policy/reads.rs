@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::checks::Used;
 use crate::{
     expr::{Input, Path},
     model::{Effect, Key, Kind, resource},
@@ -17,6 +18,9 @@ pub struct Reads {
     pub parts: Vec<Part>,
     /// One more than may be fetched is enough to tell that they are too many.
     pub metrics: Vec<Box<str>>,
+    pub series: Vec<Box<str>>,
+    /// Only the policy knows what their names stand for, so it fills this in.
+    pub checks: Vec<Used>,
     pub pods: bool,
     pub csi_drivers: bool,
     pub conditions: bool,
@@ -49,11 +53,16 @@ impl Reads {
             }
         }
         let parts = BTreeSet::from_iter(under(paths, Input::Host).flat_map(host_parts));
-        let names = BTreeSet::from_iter(metric_names(paths)).into_iter();
+        let names = |input| {
+            let names = BTreeSet::from_iter(metric_names(paths, input)).into_iter();
+            names.take(metrics::MOST_NAMES + 1).map(Into::into).collect()
+        };
         let reads_status = under(paths, Input::Node).any(|path| is_on_the_way(path, &["status"]));
         Self {
             parts: Vec::from_iter(parts),
-            metrics: names.take(metrics::MOST_NAMES + 1).map(Into::into).collect(),
+            metrics: names(Input::Metrics),
+            series: names(Input::Series),
+            checks: Vec::new(),
             pods: has(Input::ReadyDaemonSets),
             csi_drivers: has(Input::CsiDrivers),
             conditions: has(Input::Conditions),
@@ -73,8 +82,8 @@ pub fn under(paths: &[Path], input: Input) -> impl Iterator<Item = &[String]> {
     paths.iter().filter(move |path| path.input == input).map(|path| path.keys.as_slice())
 }
 
-pub fn metric_names(paths: &[Path]) -> impl Iterator<Item = &str> {
-    under(paths, Input::Metrics).filter_map(|keys| keys.first().map(String::as_str))
+pub fn metric_names(paths: &[Path], input: Input) -> impl Iterator<Item = &str> {
+    under(paths, input).filter_map(|keys| keys.first().map(String::as_str))
 }
 
 pub fn host_parts(keys: &[String]) -> impl Iterator<Item = Part> {

@@ -21,6 +21,8 @@ pub const MOST_KEYS: usize = 256;
 pub const MOST_ANNOTATION_BYTES: usize = 16 * 1024;
 /// The fields of type `Timeout` in `api.rs`.
 const TIME_FIELDS: [&str; 4] = ["setAfter", "clearAfter", "spread", "rollout.soak"];
+/// The API server's parser and ours read these forms alike.
+pub const TIME_PATTERN: &str = "^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,5}s)?([0-9]{1,5}ms)?$";
 /// Twice the largest cluster that Kubernetes supports.
 const MOST_SLOTS: u64 = 10_000;
 /// The fields that count from 0, each with its maximum.
@@ -168,14 +170,13 @@ pub const SPEC_RULES: &[Rule] = &[
         },
     },
     super::label_sets::RULE,
+    super::checks::RULE,
     Rule { crd: forbid_repeated_keys, check: find_repeated_keys },
     Rule {
         crd: |spec| {
-            // The API server's parser and ours read these forms alike.
-            let pattern = "^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,5}s)?([0-9]{1,5}ms)?$";
             for name in TIME_FIELDS {
                 let time = property(spec, name);
-                set(time, json!({"title": TIME, "maxLength": 25, "pattern": pattern}));
+                set(time, json!({"title": TIME, "maxLength": 25, "pattern": TIME_PATTERN}));
                 add_rule(time, "duration(self) <= duration('24h')", TIME);
             }
         },

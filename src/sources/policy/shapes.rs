@@ -8,14 +8,21 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 
-use super::type_probe::type_of;
+use super::{checks::Checks, type_probe::type_of};
 use crate::{
     expr::{Input, Path, Shapes, Type},
-    snapshot::{facts::Part, spellings::*},
+    snapshot::{checks::Room, facts::Part, spellings::*},
 };
 
 pub static SHAPES: LazyLock<Shapes> =
     LazyLock::new(|| Shapes { types: Input::ALL.map(type_of_input), is_restless });
+
+/// For a policy that has these `checks`.
+pub fn with_checks(checks: &Checks) -> Shapes {
+    let mut shapes = SHAPES.clone();
+    shapes.types[Input::Checks as usize] = checks.shape();
+    shapes
+}
 
 fn type_of_input(input: Input) -> Type {
     match input {
@@ -27,6 +34,12 @@ fn type_of_input(input: Input) -> Type {
         Input::Metrics => Type::map(Type::STRING, Type::Double),
         Input::Host => Type::object(Part::ALL.map(|part| (part.name(), part.shape()))),
         Input::CsiDrivers => Type::list(Type::STRING),
+        Input::Checks => Checks::default().shape(),
+        Input::Series => {
+            let labels = Type::map(Type::STRING, Type::STRING);
+            let sample = Type::object([("labels", labels), ("value", Type::Double)]);
+            Type::map(Type::STRING, Type::list(sample))
+        }
     }
 }
 
@@ -65,9 +78,11 @@ fn put(object: &mut Type, path: &'static str, field: Option<Type>) {
     match (object, path.split_once('.'), field) {
         (Type::List(item), _, field) => put(Arc::make_mut(item), path, field),
         (Type::Object(fields), Some((name, rest)), field) => {
-            put(Arc::make_mut(fields).entry(name).or_insert(Type::Any), rest, field);
+            put(Arc::make_mut(fields).entry(name.into()).or_insert(Type::Any), rest, field);
         }
-        (Type::Object(fields), None, Some(field)) => _ = Arc::make_mut(fields).insert(path, field),
+        (Type::Object(fields), None, Some(field)) => {
+            _ = Arc::make_mut(fields).insert(path.into(), field)
+        }
         (Type::Object(fields), None, None) => _ = Arc::make_mut(fields).remove(path),
         _ => {}
     }
@@ -75,7 +90,8 @@ fn put(object: &mut Type, path: &'static str, field: Option<Type>) {
 
 fn is_restless(Path { input, keys }: &Path) -> bool {
     match (input, &keys[..]) {
-        (Input::Metrics | Input::ReadyDaemonSets, _) => true,
+        (Input::Metrics | Input::Series | Input::ReadyDaemonSets, _) => true,
+        (Input::Checks, [_, field]) => Room::AMOUNTS.contains(&field.as_str()),
         (Input::Node, [status, field, ..]) if status == "status" => {
             ["images", "volumesAttached", "volumesInUse"].contains(&field.as_str())
         }

@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::{
+    Policies,
+    checks::Checks,
     condition::{compile, deciding_terms},
     inputs::{Demand, Gap},
     node_input::Reader,
@@ -42,6 +44,7 @@ pub type Tried = (Outcome, Vec<Term>);
 impl Trial {
     pub fn compile(source: &str) -> Result<Self, String> {
         let expression = compile(source, &mut Budget::default())?;
+        Checks::default().verify(&expression)?;
         Ok(Self { reads: Reads::of(expression.paths()), expression, wants_terms: false })
     }
 
@@ -59,15 +62,18 @@ impl Trial {
 
     /// Like a source, it asks the snapshot for the inputs that it lacks.
     pub fn run(&self, context: &Context<'_>, view: &NodeView<'_>) -> Tried {
-        let demand = Demand::new(context, view, true, [&self.reads].into_iter());
+        let settings = Policies { pods: true, ..Policies::default() };
+        let demand = Demand::new(context, view, &settings, [&self.reads].into_iter());
         demand.ask_for(&self.reads);
         demand.request_feeds();
         let (owner, hidden) = (&OwnerId::nobody(), &BTreeSet::new());
         let mut reader = Reader { owner, hidden, bytes: 0, most_bytes: usize::MAX };
         let unknown = |why| (Outcome::Unknown(why), Vec::new());
-        let inputs = match demand.answer(self.expression.paths(), &mut reader) {
+        let inputs = match demand.answer(self.expression.paths(), &self.reads, &mut reader) {
             Ok(inputs) => inputs,
-            Err(Gap::Unanswered(input)) if !self.reads.metrics.is_empty() => {
+            Err(Gap::Unanswered(input))
+                if !self.reads.metrics.is_empty() || !self.reads.series.is_empty() =>
+            {
                 return unknown(format!("it needs {input}, and only a node's agent reads metrics"));
             }
             Err(Gap::Unanswered(input)) => return unknown(format!("it needs {input}")),

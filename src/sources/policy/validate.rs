@@ -6,16 +6,17 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
+    checks::Checks,
     condition::{Condition, compile},
     healthy,
     keys::{Action, NamedKey, named_keys},
     label_sets::{self, MOST_SETS},
     parse::Policy,
     rules::{MOST_KEYS, SELECTOR_RULES, SPEC_RULES},
-    shapes::SHAPES,
+    shapes,
 };
 use crate::{
-    expr::{Budget, Expression, Findings, Use},
+    expr::{Budget, Expression, Findings, Input, Use},
     model::{Key, Kind, Reason, bookkeeping, spelling::member, syntax},
     plan::Guard,
     snapshot::Watched,
@@ -240,10 +241,30 @@ pub fn check_expressions(spec: &Value) -> Validation {
         Some(Ok(test)) => expressions.push((healthy::FIELD.into(), test, Use::Test)),
         None => {}
     }
+    let checks = Checks::of(spec);
+    if found.errors.is_empty() {
+        found.warnings.extend(unused_checks(&checks, &expressions));
+    }
+    let shapes = shapes::with_checks(&checks);
     for (field, expression, purpose) in expressions {
-        let Findings { errors, warnings } = expression.check(&SHAPES, purpose, &mut budget);
+        if let Err(why) = checks.verify(expression) {
+            found.errors.push(flaw(&field, why));
+            continue;
+        }
+        let Findings { errors, warnings } = expression.check(&shapes, purpose, &mut budget);
         found.errors.extend(errors.iter().map(|it| flaw(&field, it.to_string())));
         found.warnings.extend(warnings.iter().map(|it| flaw(&field, it.to_string())));
     }
     found
+}
+
+fn unused_checks(checks: &Checks, expressions: &[(String, &Expression, Use)]) -> Vec<Flaw> {
+    let paths = expressions.iter().flat_map(|(_, expression, _)| expression.paths());
+    let paths = Vec::from_iter(paths.filter(|path| path.input == Input::Checks));
+    let is_read =
+        |name: &str| paths.iter().any(|path| path.keys.first().is_none_or(|it| it == name));
+    let flaw = |name| {
+        Flaw::new(&member("spec.checks", name), "it never runs, because no expression reads it")
+    };
+    checks.names().filter(|name| !is_read(name)).map(flaw).collect()
 }

@@ -12,7 +12,7 @@ const NOW: &str = "2030-01-01T00:00:00Z";
 const SAMPLE: &str = "a=1\n# +no-label\nb\n# +expiry-time=2030-01-01T01:00:30+01:00\nc = x=y\n";
 
 fn merged(files: &[&[u8]]) -> (Fact, Option<Duration>) {
-    let files = files.iter().zip(0..).map(|(text, n)| (format!("f{n}"), Ok(text.to_vec())));
+    let files = files.iter().zip(0..).map(|(text, n)| (format!("f{n}"), Ok(text.to_vec().into())));
     merge(&Files::from_iter(files), "/d".as_ref(), NOW.parse().unwrap())
 }
 

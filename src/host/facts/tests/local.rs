@@ -113,3 +113,33 @@ fn a_folder_that_cannot_be_listed_is_unknown() {
     host.link(FOLDER, "../unmounted");
     assert!(host.why_unknown(Part::Local).contains("leads nowhere"));
 }
+
+#[test]
+fn past_its_lifetime_a_files_facts_are_unknown_and_the_others_stand() {
+    use std::time::Duration;
+
+    use crate::host::facts::local::{load, merge};
+
+    for (head, age, left, problem) in [
+        ("# +lifetime=5m\n", 100, Some(200), None),
+        ("\u{feff}\r\n #+Lifetime = 5M  # by a timer\r\n", 100, Some(200), None),
+        ("# +lifetime=5m\n", -100, Some(200), None),
+        ("# its lifetime=5m\n", 900, None, None),
+        ("# +lifetime=5m\n", 300, None, Some("FactsExpired")),
+        ("# +lifetime=5m\n", -900, None, Some("FactsExpired")),
+        ("# +lifetime=300\n", 0, None, Some("BadFacts")),
+        ("# +lifetime: 5m\n", 0, None, Some("BadFacts")),
+        ("# +lifetime=0s\n", 0, None, Some("BadFacts")),
+    ] {
+        let (file, other) = (format!("{FOLDER}/raid"), format!("{FOLDER}/site"));
+        let host = Host::with(&[(&file, &format!("{head}raid=ok\n")), (&other, "rack=r1")]);
+        let written = host.path(&file).metadata().unwrap().modified().unwrap();
+        let gap = Duration::from_secs(i64::unsigned_abs(age));
+        let now = if age < 0 { written - gap } else { written + gap };
+        let (fact, lasts) = merge(&load(host.root()).unwrap(), now);
+        assert_eq!(lasts, left.map(Duration::from_secs), "{head}");
+        assert_eq!(fact.problems.first().map(|it| it.id.reason.name), problem, "{head}");
+        assert_eq!(fact.is_sure_of(Some("raid")), problem.is_none(), "{head}");
+        assert!(fact.is_sure_of(Some("rack")));
+    }
+}

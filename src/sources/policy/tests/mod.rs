@@ -4,6 +4,7 @@ mod computed;
 mod conditions;
 mod doubt;
 mod handover;
+mod health;
 mod lifts;
 mod recurrence;
 mod timers;
