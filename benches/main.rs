@@ -1,5 +1,6 @@
 //! The benchmarks. `benches/run` builds and runs this, and `docs/internals/performance.md` has the figures.
 
+mod checks;
 mod churn;
 mod commands;
 mod figures;
@@ -46,6 +47,8 @@ enum Benchmark {
     Slots,
     /// One idle agent
     Footprint,
+    /// What twenty steady checks add to one agent
+    Checks,
     /// One agent with all vendors' NodeFeatureRules. It needs UPSTREAM_DIR
     Nfd,
     /// Many policies, conditional ones and hostile ones
@@ -76,6 +79,7 @@ fn main() -> Result<()> {
             }
             Benchmark::Slots => [20, 1000].into_iter().try_for_each(slots::run),
             Benchmark::Footprint => footprint::run(),
+            Benchmark::Checks => checks::run(),
             Benchmark::Nfd => nfd::run(),
             Benchmark::Planner => planner::run(),
             Benchmark::Flood => flood::run(mixes),

@@ -32,6 +32,8 @@ config:
       mode: enforce
       # For readyDaemonSets and csiDrivers. It lets every node read every pod and CSINode.
       pods: false
+      # Lets policies check the node's loopback ports, and the paths under checks.hostPaths.
+      checks: false
     bootc:
       mode: disabled
     tas:
@@ -82,6 +84,11 @@ facts:
   # Where the kernel's configuration and its list of built-in modules are. The kubelet makes one
   # that is missing, so leave out any that a host with a read-only root lacks.
   kernelDirs: [/boot, /lib, /usr]
+
+checks:
+  # The host's folders that `file` and `filesystem` checks can see, such as [/run, /var/lib/kubelet].
+  # They are mounted read-only, and the kubelet makes one that is missing.
+  hostPaths: []
 
 policy:
   # Lets policies read `metrics` from the custom metrics API. config.metrics.url needs no such grant.

@@ -83,6 +83,9 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- if not .Values.config.nodeStatus }}
   {{- $_ := unset $config "nodeStatus" }}
 {{- end }}
+{{- if not .Values.config.sources.policy.checks }}
+  {{- $_ := unset $config.sources.policy "checks" }}
+{{- end }}
 {{- range $name, $source := omit .Values.config.sources "policy" }}
   {{- if eq $source.mode "disabled" }}
     {{- $_ := unset $config.sources $name }}

@@ -10,6 +10,13 @@
 {{- $kernelDirs := dig "kernelDirs" (list "/boot" "/lib" "/usr") .Values.facts }}
 {{- $featuresDir := .Values.config.featuresDir | default "/etc/kubernetes/node-feature-discovery/features.d" }}
 {{- $sys := or $facts $extended $devices (and (ne $nvidia.mode "disabled") (eq $nvidia.detect "pci")) }}
+{{- /* A folder can be mounted only once, and the facts may have it already. */}}
+{{- $checkPaths := list }}
+{{- range $path := ternary (dig "hostPaths" list (.Values.checks | default dict)) list (dig "checks" false .Values.config.sources.policy) }}
+  {{- if not (or (and $sys (eq $path "/sys")) (and $devices (eq $path "/dev")) (and $extended (has $path (append $kernelDirs $featuresDir))) (and $facts (has $path (list "/etc/nodeward" "/run/nodeward")))) }}
+    {{- $checkPaths = append $checkPaths $path }}
+  {{- end }}
+{{- end }}
 {{- $checksum := dict "nodeward.dev/config-checksum" (include "nodeward.config" . | sha256sum) }}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -133,6 +140,10 @@ spec:
             {{- if .Values.journal.enabled }}
             - {name: journal, mountPath: /run/systemd/journal, readOnly: true}
             {{- end }}
+            {{- /* With propagation, a disk that the host mounts later is seen, and one that it unmounts is let go. */}}
+            {{- range $place, $path := $checkPaths }}
+            - {name: check-{{ $place }}, mountPath: {{ print "/host" $path | quote }}, readOnly: true, mountPropagation: HostToContainer}
+            {{- end }}
             {{- if $sys }}
             - {name: sys, mountPath: /host/sys, readOnly: true}
             {{- end }}
@@ -169,6 +180,10 @@ spec:
         {{- /* The folder, because journald may make its socket anew. A host may have neither. */}}
         - name: journal
           hostPath: {path: /run/systemd/journal, type: DirectoryOrCreate}
+        {{- end }}
+        {{- range $place, $path := $checkPaths }}
+        - name: check-{{ $place }}
+          hostPath: {path: {{ $path | quote }}, type: DirectoryOrCreate}
         {{- end }}
         {{- if $sys }}
         - name: sys

@@ -9,8 +9,9 @@ use super::layers::{documents_in, is_setting};
 const FILE: &str = "config.yaml";
 /// Keys of the chart's values. Those named after a source are not among them, because alone they
 /// are more likely a configuration that lacks `sources`.
-const KEYS: [&str; 15] = [
+const KEYS: [&str; 16] = [
     "apiServer",
+    "checks",
     "config",
     "daemonSet",
     "facts",

@@ -152,6 +152,13 @@ Addition {
     witness: "label:example.com/csi-drivers",
     value: "0",
 },
+Addition {
+    chart_values: "config: {sources: {policy: {checks: true}}}",
+    owners: "{apiVersion: nodeward.dev/v1alpha1, kind: NodePolicy, metadata: {name: checked}, spec: {
+            allNodes: true, checks: {flag: {file: /absent}}, labelsFrom: {example.com/flag: checks.flag.ok}}}",
+    witness: "label:example.com/flag",
+    value: "false",
+},
 // The second rule fails, so the ledger also has a problem whose key is no valid one.
 Addition {
     chart_values: "config: {sources: {nfd: {mode: enforce, defaultLabels: false}}}",

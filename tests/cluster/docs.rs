@@ -104,6 +104,7 @@ fn every_manifest_and_configuration_works() {
             let scenes = concat!(
                 include_str!("conditions.rs"),
                 include_str!("gates/recipes.rs"),
+                include_str!("health.rs"),
                 include_str!("resources.rs"),
                 include_str!("slots/recipes.rs")
             );

@@ -29,6 +29,7 @@ mod formats;
 mod gates;
 mod gitops;
 mod guard_agreement;
+mod health;
 mod holds;
 mod installed;
 mod installers;
