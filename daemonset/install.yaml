@@ -193,6 +193,79 @@ spec:
                     "is a key that nodeward keeps for itself"])'
                   rule: self.all(k, !(k in ['nodeward.dev/ledger', 'nodeward.dev/state',
                     'nodeward.dev/paused'] || k.startsWith('owner.nodeward.dev/')))
+              checks:
+                additionalProperties:
+                  description: It has exactly one of http, tcp, file and filesystem.
+                  properties:
+                    file:
+                      description: A path on the host. It gives ok if that exists.
+                      maxLength: 512
+                      pattern: ^/[^\x00-\x1f\x7f]*$
+                      title: write the host's absolute path, like /run/reboot-required
+                      type: string
+                    filesystem:
+                      description: A path on the host. It gives freeBytes, freePercent,
+                        freeInodesPercent and readOnly of its file system.
+                      maxLength: 512
+                      pattern: ^/[^\x00-\x1f\x7f]*$
+                      title: write the host's absolute path, like /run/reboot-required
+                      type: string
+                    http:
+                      description: A URL on loopback to GET. It gives status, and
+                        ok if that is from 200 to 299.
+                      maxLength: 512
+                      pattern: ^http://(localhost|\[::1\]|127(\.(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])){3})(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[-._~!$&'()*+,;=:@%/?A-Za-z0-9]*)?$
+                      title: write a URL like http://127.0.0.1:10248/healthz; the
+                        scheme is http, and the host is 127.x.x.x, [::1] or localhost
+                      type: string
+                    interval:
+                      description: The time between two runs, at least 1s. Absent
+                        means 15s.
+                      maxLength: 25
+                      pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,5}s)?([0-9]{1,5}ms)?$
+                      title: an interval is from 1s to 24h, and is written like 15s
+                        or 5m
+                      type: string
+                      x-kubernetes-validations:
+                      - message: an interval is from 1s to 24h, and is written like
+                          15s or 5m
+                        rule: duration(self) >= duration('1s') && duration(self) <=
+                          duration('24h')
+                    tcp:
+                      description: An address and a port on loopback. It gives ok
+                        if a connection is accepted.
+                      maxLength: 512
+                      pattern: ^(localhost|\[::1\]|127(\.(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])){3}):([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])$
+                      title: write an address like 127.0.0.1:6379; the host is 127.x.x.x,
+                        [::1] or localhost
+                      type: string
+                    timeout:
+                      description: How long a run may take, at least 100ms. Absent
+                        means 5s.
+                      maxLength: 25
+                      pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,5}s)?([0-9]{1,5}ms)?$
+                      title: a timeout is from 100ms to 24h, and is written like 500ms
+                        or 5s
+                      type: string
+                      x-kubernetes-validations:
+                      - message: a timeout is from 100ms to 24h, and is written like
+                          500ms or 5s
+                        rule: duration(self) >= duration('100ms') && duration(self)
+                          <= duration('24h')
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give exactly one of http, tcp, file and filesystem
+                    rule: '(has(self.http) ? 1 : 0) + (has(self.tcp) ? 1 : 0) + (has(self.file)
+                      ? 1 : 0) + (has(self.filesystem) ? 1 : 0) == 1'
+                description: What each selected node checks on itself, by name. Expressions
+                  find the results under checks. They need sources.policy.checks in
+                  the agent's configuration.
+                maxProperties: 32
+                type: object
+                x-kubernetes-validations:
+                - message: a check's name starts with a letter, and has at most 63
+                    letters, digits, '_' and '-'
+                  rule: self.all(k, k.matches('^[A-Za-z][-A-Za-z0-9_]{0,62}$'))
               clearAfter:
                 description: How long when must have been false before the keys go.
                   Absent means 30s.
@@ -714,8 +787,8 @@ spec:
                 x-kubernetes-list-type: map
               when:
                 description: A CEL expression over node, conditions, readyDaemonSets,
-                  csiDrivers, metrics and host. A selected node has the keys only
-                  while it is true.
+                  csiDrivers, metrics, series, checks and host. A selected node has
+                  the keys only while it is true.
                 maxLength: 2048
                 type: string
             type: object

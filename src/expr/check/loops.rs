@@ -29,7 +29,12 @@ impl<'a> Checker<'a> {
         let (restless, texts) = (self.restless, self.texts(&it.range));
         let variable = |of_type| Variable { of_type, restless, texts: texts.clone() };
         self.variables.extend(variables.into_iter().map(variable));
-        if matches!(it.fold, Fold::OptMap | Fold::OptFlatMap) {
+        // Items that have a steady field stay in their list while their other fields change.
+        let has_steady_items =
+            range.fields().iter().any(|it| self.shapes.steady_fields.contains(it));
+        if matches!(it.fold, Fold::OptMap | Fold::OptFlatMap)
+            || it.fold == Fold::Collect && has_steady_items
+        {
             // The range shows in the result only through the variable.
             self.restless = before;
         }

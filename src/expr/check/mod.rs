@@ -35,6 +35,8 @@ pub struct Shapes {
     pub types: [Type; Input::ALL.len()],
     /// Whether what lies at a path keeps changing.
     pub is_restless: fn(&Path) -> bool,
+    /// The fields that stay the same in something that keeps changing, as a sample's labels do.
+    pub steady_fields: &'static [&'static str],
 }
 
 /// What an expression's result is for.
@@ -159,7 +161,7 @@ impl<'a> Checker<'a> {
         let before = self.restless;
         let found = self.infer(node);
         // However often its operands change, a bool has only two values.
-        if found.must_be(BOOL) {
+        if found.must_be(BOOL) || self.selects_a_steady_field(node) {
             self.restless = before;
         } else if before.is_none()
             && paths::path(node).is_some_and(|path| (self.shapes.is_restless)(&path))
@@ -168,6 +170,13 @@ impl<'a> Checker<'a> {
         }
         (self.observe)(node, &found);
         found
+    }
+
+    fn selects_a_steady_field(&self, node: &Node) -> bool {
+        let Kind::Access(_, operands) = &node.kind else { return false };
+        let is_steady = |name| self.shapes.steady_fields.contains(&name);
+        matches!(operands[0].kind, Kind::Variable(_))
+            && operands[1].literal_string().is_some_and(is_steady)
     }
 
     fn infer(&mut self, node: &'a Node) -> Type {

@@ -14,8 +14,11 @@ use crate::{
     snapshot::{checks::Room, facts::Part, spellings::*},
 };
 
-pub static SHAPES: LazyLock<Shapes> =
-    LazyLock::new(|| Shapes { types: Input::ALL.map(type_of_input), is_restless });
+pub static SHAPES: LazyLock<Shapes> = LazyLock::new(|| Shapes {
+    types: Input::ALL.map(type_of_input),
+    is_restless,
+    steady_fields: &["labels"],
+});
 
 /// For a policy that has these `checks`.
 pub fn with_checks(checks: &Checks) -> Shapes {

@@ -33,6 +33,8 @@ fn a_gate_opens_only_on_a_result_and_a_missing_one_changes_nothing() {
           labelsFrom: {k: checks.d.status}, startupTaints: [{key: boot, effect: NoSchedule}]}",
     )];
     let (mut fixture, unknown) = (checking(), || Some(Reading::Unknown("no".into())));
+    // The one write that records a taint which waits.
+    fixture.pass(&gate);
     for (reading, closed, label, problems) in [
         (None, true, None, &[][..]),
         (unknown(), true, None, &["CheckUnknown"]),
@@ -145,11 +147,20 @@ fn a_bad_check_or_a_bad_use_of_one_is_refused_with_its_cause() {
         (file, "when: checks.daemon", 0, "must be bool"),
         (file, "when: 'series.a.exists(s, s.valu > 1)'", 0, "did you mean 'value'"),
         (file, "", 1, "it never runs"),
+        (
+            "{}",
+            "labelSets: [{prefix: a/, from: 'series.a.map(s, string(s.value))'}]",
+            1,
+            "keeps changing",
+        ),
         ("{d: {filesystem: /}}", "labelsFrom: {a: checks.d.freeBytes}", 1, "keeps changing"),
     ] {
         assert!(found(checks, rest).0[level].contains(cause), "{rest}");
     }
     assert_eq!(found(file, when), Default::default());
+    let hot =
+        "labelSets: [{prefix: a/, from: 'series.a.filter(s, s.value > 1).map(s, s.labels.gpu)'}]";
+    assert_eq!(found("{}", hot), Default::default());
 }
 
 /// Only text is parsed here, and nothing is connected to.
