@@ -129,6 +129,7 @@ fn every_setting_passes_through_to_the_agent() {
     let mut config = yaml(manual.split("```yaml").nth(1).unwrap().split("```").next().unwrap());
     let sources = config["sources"].as_object_mut().unwrap();
     sources.values_mut().for_each(|source| source["mode"] = json!("observe"));
+    sources["policy"]["checks"] = json!(true);
     sources["clusterApi"]["namespace"] = json!("a");
     sources["clusterApi"]["clusterName"] = json!("b");
     config["inventory"] = json!(true);

@@ -155,7 +155,7 @@ fn a_mount_is_judged_by_its_file_system_and_the_units_stand_ins_are_known() {
             "{line}"
         );
         assert_eq!(mounts::parse(&format!("7{line}"), "7"), None);
-        (0..line.len()).for_each(|end| drop(mounts::parse(&line[..end], "7")));
+        (0..line.len()).for_each(|end| _ = mounts::parse(&line[..end], "7"));
     }
 }
 
