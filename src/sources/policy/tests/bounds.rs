@@ -6,7 +6,7 @@ use super::*;
 use crate::{
     model::{Bound, Need, Queue, Standing},
     plan::{Ledger, Plan},
-    snapshot::slots::Standings,
+    snapshot::{checks::Reading, slots::Standings},
     sources::fixture::{reasons, with},
 };
 
@@ -269,6 +269,28 @@ fn a_holder_makes_way_once_it_has_been_healthy_for_the_whole_soak() {
             Vec::from_iter(keeps.then(|| Need::Stay { used: Some("lease".into()) }))
         );
         assert_eq!(plan.edits, [].into());
+    }
+}
+
+#[test]
+fn a_holder_makes_way_only_on_a_check_that_passes() {
+    let policy = p(
+        1,
+        "labels: {k: v}, checks: {d: {tcp: 'localhost:1'}}, rollout: {atOnce: 1, healthy: checks.d.ok}",
+    );
+    let mut fixture = node("");
+    fixture.source.checks = true;
+    stand(&mut fixture, admitted(1));
+    fixture.pass(&policy);
+    for (reading, keeps) in [
+        (None, true),
+        (Some(Reading::Unknown("no".into())), true),
+        (Some(Reading::Tcp(Err("refused".into()))), true),
+        (Some(Reading::Tcp(Ok(()))), false),
+    ] {
+        fixture.checks = reading.into_iter().map(|it| ("tcp localhost:1".into(), it)).collect();
+        assert_eq!(needs(&fixture.after(SECOND, &policy)).len(), usize::from(keeps));
+        assert_eq!(fixture.label("k"), Some("v"));
     }
 }
 
