@@ -17,7 +17,7 @@ config:
   # Each agent publishes its host's facts and its settings as a NodeInventory, for `nodeward plan`
   # and `nodeward facts`. Turning it off deletes them.
   inventory: false
-  # Owners may set extended resources. Each agent may then patch those in its own Node's status.
+  # Owners may set extended resources and conditions. Each agent may then patch those in its own Node's status.
   nodeStatus: false
   slots:
     # For the Leases behind a policy's limit and rollout. Nothing else should be in it.

@@ -36,11 +36,24 @@ variables:
   # Only a patch of the status can change one, so no other pays for the comparison.
   - name: resources
     expression: "'status' in variables.parts ? variables.capacity + variables.allocatable : []"
+  - name: conditionsBefore
+    expression: variables.statusBefore.?conditions.orValue([])
+  - name: conditionsAfter
+    expression: variables.statusAfter.?conditions.orValue([])
+  # The type of each condition that comes, goes or changes.
+  - name: conditions
+    expression: >-
+      'status' in variables.parts
+      ? (variables.conditionsAfter.filter(c, !(c in variables.conditionsBefore))
+        + variables.conditionsBefore.filter(c, !(c in variables.conditionsAfter))).map(c, c.?type.orValue(''))
+      : []
   # The kubelet says what is allocatable. Without one, the API server copies the capacity.
   - name: foreignStatus
     expression: >-
       'status' in variables.parts
-      ? variables.status.filter(k, !(k in ['capacity', 'allocatable']))
+      ? variables.status.filter(k, !(k in ['capacity', 'allocatable', 'conditions']))
+        + variables.conditions.filter(t, t.matches('(?i)^(Ready|(Memory|Disk|PID)Pressure|NetworkUnavailable)$'))
+            .map(t, 'conditions.' + t)
         + variables.capacity.filter(k, !k.contains('/')).map(k, 'capacity.' + k)
         + variables.allocatable.filter(k, !k.contains('/')
             || variables.allocatableAfter[?k] != variables.capacityAfter[?k]).map(k, 'allocatable.' + k)
@@ -53,7 +66,7 @@ variables:
       + variables.annotations.filter(k, k != 'nodeward.dev/ledger')
       + (variables.taintsSet + variables.taintsGone).map(t, t.key)
       {{- if $status }}
-      + variables.resources
+      + variables.resources + variables.conditions
       {{- end }}
   - name: bookkeeping
     expression: >-

@@ -1,6 +1,6 @@
 //! Events for `kubectl describe node`: one as a problem of this node enters its ledger. So a
 //! restart makes none. A start-up taint that is stuck, or left with no owner, has one too, and so
-//! has a taint that a `when` sets or clears, and the start of a wait for a limit.
+//! has a taint or a condition that a `when` sets or clears, and the start of a wait for a limit.
 
 use std::time::{Duration, Instant};
 
@@ -34,11 +34,11 @@ impl Events {
 
     /// `node` is as it was before `plan` was written.
     pub fn announce(&mut self, name: &str, node: &Node, plan: &Plan) {
-        let is_taint = |change: &&Change| matches!(change.key.kind(), Kind::Taint(_));
-        let taints = Vec::from_iter(plan.changes.iter().filter(is_taint));
+        let is_a_signal = |it: &&Change| matches!(it.key.kind(), Kind::Taint(_) | Kind::Condition);
+        let signals = Vec::from_iter(plan.changes.iter().filter(is_a_signal));
         let limited = plan.ledger().owners.iter().filter(|(_, entry)| entry.limited);
         let limits = Vec::from_iter(limited.filter_map(|(id, _)| plan.owners.get(id)?.limit()));
-        let news = plan.problems.len() + plan.warnings.len() + taints.len() + limits.len();
+        let news = plan.problems.len() + plan.warnings.len() + signals.len() + limits.len();
         if plan.edits.is_empty() || news == 0 {
             return;
         }
@@ -58,12 +58,13 @@ impl Events {
                 self.send(name, node, "Warning", "LimitReached", &message);
             }
         }
-        for change in taints {
+        for change in signals {
             let Some(is_true) = switch_behind(change, &old, plan) else { continue };
-            let (kind, reason) = if change.to.is_some() {
-                ("Warning", "TaintSet")
-            } else {
-                ("Normal", "TaintCleared")
+            let (kind, reason) = match (change.key.kind(), is_true, &change.to) {
+                (Kind::Condition, true, _) => ("Warning", "ConditionSet"),
+                (Kind::Condition, false, _) => ("Normal", "ConditionCleared"),
+                (.., Some(_)) => ("Warning", "TaintSet"),
+                (.., None) => ("Normal", "TaintCleared"),
             };
             let message = format!("{} Its `when` has become {is_true}.", change.done());
             if self.for_conditions.take(runtime::now()) {
@@ -92,7 +93,7 @@ impl Events {
     }
 }
 
-/// What the owner's `when` has become, if that is why a taint is set or cleared. The one lift with
+/// What the owner's `when` has become, if that is why a key is set or cleared. The one lift with
 /// which a node joins is no news.
 fn switch_behind(change: &Change, old: &Ledger, plan: &Plan) -> Option<bool> {
     let id = change.owner.as_ref()?;

@@ -186,7 +186,11 @@ impl Inputs {
         self.0[input as usize] = Some(value);
     }
 
+    pub fn value(&self, input: Input) -> Option<&Value> {
+        self.0[input as usize].as_ref()
+    }
+
     pub(super) fn get(&self, input: Input) -> Option<&Val> {
-        self.0[input as usize].as_ref().map(|value| &value.0)
+        self.value(input).map(|value| &value.0)
     }
 }

@@ -1,9 +1,11 @@
-//! What the agent can put on a Node: a label, an annotation, an extended resource or a taint.
+//! What the agent can put on a Node: a label, an annotation, an extended resource, a condition or a taint.
 
 use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::condition::Report;
 
 /// Every key of a Node, with its value.
 pub type Keys = BTreeMap<Key, String>;
@@ -60,6 +62,8 @@ pub enum Kind {
     Annotation,
     /// An entry of `status.capacity` whose name has a prefix.
     Resource,
+    /// One of `status.conditions`, by its type. [`super::condition`] has the form of its value.
+    Condition,
     /// The effect is part of a taint's identity.
     Taint(Effect),
 }
@@ -67,7 +71,7 @@ pub enum Kind {
 impl Kind {
     /// The kinds of *status key*. They are in the Node's status, so they take a patch of their own,
     /// and the ledger has a field for each.
-    pub const OF_STATUS: [Self; 1] = [Self::Resource];
+    pub const OF_STATUS: [Self; 2] = [Self::Resource, Self::Condition];
 
     pub fn is_of_status(self) -> bool {
         Self::OF_STATUS.contains(&self)
@@ -78,6 +82,7 @@ impl Kind {
             Self::Label => "label",
             Self::Annotation => "annotation",
             Self::Resource => "resource",
+            Self::Condition => "condition",
             Self::Taint(_) => "taint",
         }
     }
@@ -114,6 +119,10 @@ impl Key {
         Self::new(Kind::Resource, name)
     }
 
+    pub fn condition(kind: &str) -> Self {
+        Self::new(Kind::Condition, kind)
+    }
+
     pub fn taint(name: &str, effect: Effect) -> Self {
         Self::new(Kind::Taint(effect), name)
     }
@@ -131,6 +140,12 @@ impl Key {
     pub fn canonical(&self, value: &str) -> String {
         let amount = Some(value).filter(|_| self.kind == Kind::Resource);
         amount.and_then(super::resource::canonical).unwrap_or_else(|| value.to_owned())
+    }
+
+    /// Whether this is a condition, and the two values differ in its status.
+    pub fn is_transition(&self, from: Option<&str>, to: Option<&str>) -> bool {
+        let [from, to] = [from, to].map(|value| value.map(|it| Report::parse(it).status));
+        self.kind == Kind::Condition && from != to
     }
 
     /// The key and a value as kubectl spells them: `label a=b`, `taint a=b:NoSchedule`.
@@ -155,7 +170,7 @@ impl Key {
     fn suffix(&self) -> String {
         match self.kind {
             Kind::Taint(effect) => format!(":{}", effect.as_str()),
-            Kind::Label | Kind::Annotation | Kind::Resource => String::new(),
+            Kind::Label | Kind::Annotation | Kind::Resource | Kind::Condition => String::new(),
         }
     }
 }
@@ -184,7 +199,7 @@ impl From<Key> for String {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("not a label, annotation, resource or taint key")]
+#[error("not a label, annotation, resource, condition or taint key")]
 pub struct NotAKey;
 
 impl FromStr for Key {
@@ -195,6 +210,7 @@ impl FromStr for Key {
             ("label", name) => Ok(Self::label(name)),
             ("annotation", name) => Ok(Self::annotation(name)),
             ("resource", name) => Ok(Self::resource(name)),
+            ("condition", kind) => Ok(Self::condition(kind)),
             ("taint", rest) => {
                 let (name, effect) = rest.rsplit_once(':').ok_or(NotAKey)?;
                 Ok(Self::taint(name, Effect::parse(effect).ok_or(NotAKey)?))

@@ -8,6 +8,7 @@
 
 pub mod bookkeeping;
 mod claim;
+pub mod condition;
 mod hold;
 mod key;
 mod node;

@@ -6,7 +6,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Map, Value, json, value::RawValue};
 
-use super::{Effect, Key, Keys, Kind, bookkeeping, resource};
+use super::{
+    Effect, Key, Keys, Kind, bookkeeping,
+    condition::{self, Report},
+    resource,
+};
 
 /// New values by key. `None` removes the key.
 pub type Edits = BTreeMap<Key, Option<String>>;
@@ -56,18 +60,8 @@ impl Node {
     /// Whether its Ready condition is False or Unknown. One that has no such condition is not known
     /// to be unwell, and must not be excused as if it were.
     pub fn is_not_ready(&self) -> bool {
-        #[derive(Deserialize)]
-        struct Status {
-            conditions: Vec<Condition>,
-        }
-        #[derive(Deserialize)]
-        struct Condition {
-            r#type: String,
-            status: String,
-        }
-        serde_json::from_str(&self.other.status).is_ok_and(|Status { conditions }| {
-            conditions.iter().any(|it| it.r#type == "Ready" && it.status != "True")
-        })
+        let conditions = Status::of(&self.other.status).conditions;
+        conditions.iter().any(|it| it["type"] == "Ready" && it["status"] != "True")
     }
 
     /// Whether the kubelet has made any of this resource allocatable, so that pods can have it.
@@ -94,14 +88,23 @@ impl Node {
     /// with a status key is for the status, where the server ignores taints.
     pub fn patch(&self, edits: &Edits) -> Value {
         let mut patch = json!({"metadata": {"resourceVersion": self.resource_version}});
-        let mut taints = self.taints.clone();
+        let (mut taints, mut conditions) = (self.taints.clone(), None);
         for (key, value) in edits {
             match key.kind() {
                 Kind::Label => patch["metadata"]["labels"][key.name()] = json!(value),
                 Kind::Annotation => patch["metadata"]["annotations"][key.name()] = json!(value),
                 Kind::Resource => edit_resource(&mut patch["status"], key.name(), value.as_deref()),
+                Kind::Condition => {
+                    let list =
+                        conditions.get_or_insert_with(|| Status::of(&self.other.status).conditions);
+                    condition::edit(list, key.name(), value.as_deref(), Timestamp::now());
+                }
                 Kind::Taint(effect) => edit_taint(&mut taints, key.name(), effect, value.clone()),
             }
+        }
+        // Like the taints, the list is replaced whole. The version protects other writers' items.
+        if let Some(list) = conditions {
+            patch["status"]["conditions"] = if list.is_empty() { Value::Null } else { list.into() };
         }
         if taints != self.taints {
             patch["spec"]["taints"] = if taints.is_empty() { Value::Null } else { json!(taints) };
@@ -119,20 +122,33 @@ fn edit_resource(status: &mut Value, name: &str, amount: Option<&str>) {
     }
 }
 
-/// The status keys in a Node's status.
-fn status_keys(status: &RawValue) -> impl Iterator<Item = (Key, String)> {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Status {
-        capacity: Map<String, Value>,
+/// The parts of a Node's status that have keys.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    capacity: Map<String, Value>,
+    conditions: Vec<Value>,
+}
+
+impl Status {
+    fn of(json: &str) -> Self {
+        serde_json::from_str(json).unwrap_or_default()
     }
-    let Status { capacity } = serde_json::from_str(status.get()).unwrap_or_default();
-    capacity.into_iter().filter(|(name, _)| resource::is_extended(name)).map(|(name, amount)| {
-        let key = Key::resource(&name);
-        // A Node in a file can have a bare number.
-        let amount = key.canonical(&amount.as_str().map_or_else(|| amount.to_string(), Into::into));
-        (key, amount)
-    })
+
+    fn keys(&self) -> impl Iterator<Item = (Key, String)> {
+        let extended = self.capacity.iter().filter(|(name, _)| resource::is_extended(name));
+        let resources = extended.map(|(name, amount)| {
+            let key = Key::resource(name);
+            // A Node in a file can have a bare number.
+            let amount =
+                key.canonical(&amount.as_str().map_or_else(|| amount.to_string(), Into::into));
+            (key, amount)
+        });
+        resources.chain(self.conditions.iter().filter_map(|item| {
+            let kind = item["type"].as_str().filter(|kind| !condition::is_built_in(kind))?;
+            Some((Key::condition(kind), Report::of(item).to_string()))
+        }))
+    }
 }
 
 fn edit_taint(taints: &mut Vec<Taint>, key: &str, effect: Effect, value: Option<String>) {
@@ -211,6 +227,8 @@ struct Fields {
     status: Option<Box<Fields>>,
     #[serde(rename = "f:capacity")]
     capacity: BTreeMap<String, IgnoredAny>,
+    #[serde(rename = "f:conditions")]
+    conditions: BTreeMap<String, IgnoredAny>,
     #[serde(rename = "f:labels")]
     labels: BTreeMap<String, IgnoredAny>,
     #[serde(rename = "f:annotations")]
@@ -222,7 +240,11 @@ struct Fields {
 impl Fields {
     fn keys(self) -> Vec<Key> {
         let metadata = self.metadata.unwrap_or_default();
-        let mut capacity = self.status.unwrap_or_default().capacity;
+        let Self { mut capacity, conditions, .. } = *self.status.unwrap_or_default();
+        let conditions = conditions.into_keys().filter_map(|field| {
+            let kind = field.strip_prefix(r#"k:{"type":""#)?.strip_suffix(r#""}"#)?;
+            (!condition::is_built_in(kind)).then(|| Key::condition(kind))
+        });
         capacity.retain(|name, _| resource::is_extended(name));
         [
             (Kind::Label, metadata.labels),
@@ -233,6 +255,7 @@ impl Fields {
         .flat_map(|(kind, fields)| {
             fields.into_keys().filter_map(move |f| Some(Key::new(kind, f.strip_prefix("f:")?)))
         })
+        .chain(conditions)
         .chain(self.spec.and_then(|spec| spec.taints).map(|_| any_taint()))
         .collect()
     }
@@ -246,7 +269,7 @@ impl From<Wire> for Node {
         let taints = spec.taints.iter().filter_map(|taint| {
             Some((Key::taint(&taint.key, Effect::parse(&taint.effect)?), taint.value.clone()))
         });
-        let of_status = status.as_deref().into_iter().flat_map(status_keys);
+        let of_status = status.as_deref().map(|json| Status::of(json.get())).unwrap_or_default();
         let managers = metadata.managed_fields.into_iter().flat_map(|managed| {
             managed.fields.keys().into_iter().map(move |key| (key, managed.manager.clone()))
         });
@@ -255,7 +278,7 @@ impl From<Wire> for Node {
             uid: text(metadata.rest.get("uid")),
             resource_version: metadata.resource_version,
             provider_id: text(spec.rest.get("providerID")),
-            keys: labels.chain(annotations).chain(of_status).chain(taints).collect(),
+            keys: labels.chain(annotations).chain(of_status.keys()).chain(taints).collect(),
             managers: managers.collect(),
             taints: spec.taints,
             other: Arc::new(OtherFields {

@@ -16,7 +16,7 @@ pub fn is_key(key: &Key) -> bool {
         && match key.kind() {
             // The API server lower-cases an annotation's key before it checks it.
             Kind::Annotation => is_dns_name(&prefix.to_ascii_lowercase()),
-            Kind::Label | Kind::Taint(_) => is_dns_name(prefix),
+            Kind::Label | Kind::Condition | Kind::Taint(_) => is_dns_name(prefix),
             Kind::Resource => {
                 !prefix.starts_with(resource::QUOTA_PREFIX)
                     && is_dns_name(&format!("{}{prefix}", resource::QUOTA_PREFIX))
@@ -26,7 +26,7 @@ pub fn is_key(key: &Key) -> bool {
 
 pub fn is_value(key: &Key, value: &str) -> bool {
     match key.kind() {
-        Kind::Annotation => true,
+        Kind::Annotation | Kind::Condition => true,
         Kind::Label | Kind::Taint(_) => value.is_empty() || is_name_part(value),
         Kind::Resource => resource::is_amount(key.name(), value),
     }

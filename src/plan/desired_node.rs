@@ -271,7 +271,8 @@ impl<'a> Builder<'a> {
 
     fn report_churn(&mut self) {
         let Situation { memory, now, .. } = *self.index.situation;
-        for key in memory.churn.slowed(now).keys() {
+        // A condition's message that lags harms nothing.
+        for key in memory.churn.slowed(now).keys().filter(|key| key.kind() != Kind::Condition) {
             let owner = self.winners.get(key).and_then(|winners| winners.first());
             self.desired.problems.extend(owner.map(|owner| messages::unstable(owner, key)));
             let mut claims = self.index.gated.claims();

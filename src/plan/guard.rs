@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::model::{Effect, Key, Kind, Reason, bookkeeping, syntax};
+use crate::model::{Effect, Key, Kind, Reason, bookkeeping, condition, syntax};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -34,6 +34,8 @@ pub enum Veto {
     Reserved,
     #[error("it would evict pods. Use NoSchedule, or set the agent's guard.allowNoExecute.")]
     NoExecute,
+    #[error("Kubernetes itself keeps that condition. Choose another type.")]
+    BuiltIn,
     #[error("that is in the Node's status. Set the agent's nodeStatus to true.")]
     Status,
 }
@@ -55,6 +57,9 @@ impl Guard {
         }
         if bookkeeping::contains(key) {
             return Err(Veto::Bookkeeping);
+        }
+        if key.kind() == Kind::Condition && condition::is_built_in(key.name()) {
+            return Err(Veto::BuiltIn);
         }
         // An annotation's prefix may have capitals, which must not slip past the lists.
         let name = key.name().to_ascii_lowercase();

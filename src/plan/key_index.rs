@@ -171,7 +171,10 @@ impl<'a> KeyIndex<'a> {
             Some(Barrier::Pin)
         } else if let Err(veto) = guard.check(key, value) {
             Some(Barrier::Guard(veto))
-        } else if value.is_some() && memory.churn.backs_off(key, now) && self.is_recomputed(key)
+        } else if value.is_some()
+            && memory.churn.backs_off(key, now)
+            && self.is_recomputed(key)
+            && !key.is_transition(self.node.get(key), value)
             || self.recomputed_set(key).is_some_and(|set| memory.churn.backs_off(set, now))
         {
             Some(Barrier::Churn)

@@ -9,7 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{status_records, unknown_keys::UnknownKeys};
-use crate::model::{Key, Node, Owner, OwnerId, ProblemId, Reason, Revision, Standing, bookkeeping};
+use crate::model::{
+    Key, Kind, Node, Owner, OwnerId, ProblemId, Reason, Revision, Standing, bookkeeping,
+    condition::Report,
+};
 
 const VERSION: u64 = 1;
 /// The longest value that is written out. No label or taint value is longer.
@@ -483,9 +486,16 @@ impl Entry {
         !self.set.is_empty() || self.unknown.stand_in("set")
     }
 
-    /// Whether the node counts against the owner's limit.
+    /// Whether the node has what the owner gives while its `when` is true, and so counts against
+    /// its limit. A condition that is False is not among that.
     pub fn has_keys(&self) -> bool {
-        self.uid.is_some() && !self.idle || self.owns_keys()
+        let is_false = |key: &Key| {
+            key.kind() == Kind::Condition
+                && self.value_of(key).is_some_and(|it| Report::parse(it) == Report::FALSE)
+        };
+        self.uid.is_some() && !self.idle
+            || !self.set.keys().all(is_false)
+            || self.unknown.stand_in("set")
     }
 
     /// Whether there is nothing to remember about the owner.

@@ -249,7 +249,11 @@ fn only_puts_back(node: &Node, desired: &DesiredNode) -> bool {
 
 /// Counts each value that an owner has computed anew. `memory` still has the ledger from before.
 fn count_churn(memory: &mut Memory, changes: &[Change], gated: &Gated, now: Instant) {
-    for Change { key, from, owner, .. } in changes.iter().filter(|it| it.action == Action::Set) {
+    // A condition's status has the policy's timers, and must never wait for its message.
+    let is_a_value = |it: &&Change| {
+        it.action == Action::Set && !it.key.is_transition(it.from.as_deref(), it.to.as_deref())
+    };
+    for Change { key, from, owner, .. } in changes.iter().filter(is_a_value) {
         let owner = owner.as_ref().and_then(|id| gated.get(id));
         if owner.is_some_and(|owner| memory.ledger.is_current(owner, key, from.as_deref())) {
             memory.churn.count(key, None, now);

@@ -13,7 +13,7 @@ use crate::model::Kind;
 /// The fields of an owner's entry that can have a status key. Each is a map by key or a list of keys.
 const OF_ENTRY: [&str; 4] = ["set", "wanted", "absent", "due"];
 /// The most that a kind's field takes around its first owner and earlier value.
-pub const FRAME_BYTES: usize = r#","resources":{"owners":{},"earlier":{}}"#.len();
+pub const FRAME_BYTES: usize = r#","conditions":{"owners":{},"earlier":{}}"#.len();
 
 fn field_of(kind: Kind) -> String {
     format!("{}s", kind.noun())

@@ -73,7 +73,7 @@ impl Clock {
             _ => true,
         };
         // An owner that was never followed can have keys that passed to it from another.
-        let is_active = followed.map_or(entry.is_some_and(Entry::owns_keys), |entry| !entry.idle);
+        let is_active = followed.map_or(entry.is_some_and(Entry::has_keys), |entry| !entry.idle);
         let has_rebooted = entry.is_some_and(|it| it.earlier_boot(situation.boot_id).is_some());
         let turn = is_news.then_some((Timer::Turn, pace.turn, self.revised));
         let switch = match self.phase.idle {

@@ -12,6 +12,8 @@ pub struct NodeStatus {
     pub whole: expr::Value,
     /// Each condition's status, by its type.
     pub conditions: expr::Value,
+    /// The items of `status.conditions`, each after its type.
+    pub items: Vec<(String, expr::Value)>,
     /// The boot in which the kubelet last reported, and when that was.
     pub boot_id: Option<String>,
     pub heartbeat: Option<Timestamp>,
@@ -25,12 +27,13 @@ impl NodeStatus {
         let mut whole: Map<_, _> = serde_json::from_str(&node.other.status).unwrap_or_default();
         let boot_id = whole.get("nodeInfo").and_then(|info| info["bootID"].as_str());
         let boot_id = boot_id.filter(|id| !id.is_empty()).map(str::to_owned);
-        let mut heartbeats = BTreeMap::new();
+        let (mut heartbeats, mut items) = (BTreeMap::new(), Vec::new());
         let listed = whole.get_mut("conditions").and_then(Value::as_array_mut);
         let conditions = listed.into_iter().flatten().filter_map(|condition| {
             let time = condition.as_object_mut()?.remove("lastHeartbeatTime");
             let name = condition["type"].as_str()?.to_owned();
             heartbeats.extend(time.and_then(|it| Some((name.clone(), it.as_str()?.parse().ok()?))));
+            items.push((name.clone(), (&*condition).into()));
             Some((name, condition["status"].clone()))
         });
         let conditions = conditions.collect::<Value>();
@@ -38,16 +41,15 @@ impl NodeStatus {
             whole: (&Value::Object(whole)).into(),
             is_ready: conditions["Ready"] == "True",
             conditions: (&conditions).into(),
+            items,
             boot_id,
             heartbeat: heartbeats.get("Ready").copied(),
             heartbeats,
         }
     }
 
-    /// `conditions` without those that were last reported before `time`, if there are any.
-    pub fn conditions_since(&self, time: Timestamp) -> Option<expr::Value> {
-        let is_old = |name: &str| self.heartbeats.get(name).is_some_and(|last| *last < time);
-        let newer = self.conditions.members().filter(|(name, _)| !is_old(name));
-        self.heartbeats.keys().any(|name| is_old(name)).then(|| expr::Value::map(newer))
+    /// The types of the conditions that were last reported before `time`.
+    pub fn reported_before(&self, time: Timestamp) -> impl Iterator<Item = &str> {
+        self.heartbeats.iter().filter(move |(_, last)| **last < time).map(|(name, _)| name.as_str())
     }
 }

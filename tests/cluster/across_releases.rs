@@ -132,6 +132,13 @@ const ADDITIONS: &[Addition] = &[Addition {
     value: "2",
 },
 Addition {
+    chart_values: "{}",
+    owners: "{apiVersion: nodeward.dev/v1alpha1, kind: NodePolicy, metadata: {name: sick}, spec: {
+            allNodes: true, conditions: [{type: Sick, reason: Always}]}}",
+    witness: "condition:Sick",
+    value: "True",
+},
+Addition {
     chart_values: "policies: {from-values: {allNodes: true, labels: {example.com/from: values}}}",
     owners: "",
     witness: "label:example.com/from",
@@ -193,6 +200,9 @@ fn shown(node: &Value) -> BTreeMap<String, String> {
     }
     for (name, amount) in node["status"]["capacity"].as_object().into_iter().flatten() {
         shown.insert(format!("resource:{name}"), text(amount));
+    }
+    for condition in node["status"]["conditions"].as_array().into_iter().flatten() {
+        shown.insert(format!("condition:{}", text(&condition["type"])), text(&condition["status"]));
     }
     for taint in node["spec"]["taints"].as_array().into_iter().flatten() {
         let name = format!("taint:{}:{}", text(&taint["key"]), text(&taint["effect"]));
@@ -352,6 +362,7 @@ fn an_upgrade_a_rollback_and_another_upgrade_write_no_node_and_lose_no_key() {
     let owners = Vec::from_iter(owners.flat_map(objects));
     owners.iter().for_each(|owner| cluster.delete(owner));
     scene.await_shown("deletion", "resource:example.com/dongle", None);
+    scene.await_shown("deletion", "condition:Sick", None);
     scene.upgrade(&values);
     until("the inventories have gone", || matches!(cluster.api.find(INVENTORIES), Ok(None)));
     // Helm keeps the policies that the additions' values made.

@@ -106,6 +106,7 @@ fn every_manifest_and_configuration_works() {
                 include_str!("gates/recipes.rs"),
                 include_str!("health.rs"),
                 include_str!("resources.rs"),
+                include_str!("node_conditions.rs"),
                 include_str!("slots/recipes.rs")
             );
             assert!(scenes.contains(&format!("{name:?}")), "{name}");

@@ -42,6 +42,7 @@ mod lvms;
 mod modes;
 mod monitoring;
 mod nfd;
+mod node_conditions;
 mod nvidia;
 mod omitted_fields;
 mod other_writers;

@@ -136,11 +136,11 @@ fn the_documented_label_set_follows_the_node() {
 }
 
 #[test]
-fn the_chart_lets_either_identity_write_extended_resources_and_no_other_status() {
+fn the_chart_lets_either_identity_write_resources_and_conditions_and_no_other_status() {
     let cluster = Cluster::bare();
     let config = cluster.release(
         "{systemd: {enrolledHosts: true}, config: {nodeStatus: true, guard: {deny: [secure.example.com/*]}},
-          policies: {p: {allNodes: true, labels: {k: v}, resources: {example.com/dongle: 2}}}}",
+          policies: {p: {allNodes: true, labels: {k: v}, resources: {example.com/dongle: 2}, conditions: [{type: Hot}]}}}",
     );
     for node in ["own", "other"] {
         cluster.register(node, "{}", "[]");
@@ -149,11 +149,16 @@ fn the_chart_lets_either_identity_write_extended_resources_and_no_other_status()
     let (own, meta) =
         (status_path("own"), |member: &str, value| json!({"metadata": {member: value}}));
     let status = |member: &str, value| json!({"status": {member: value}});
+    let not_ready = json!({"type": "Ready", "status": "False"});
+    cluster.api.patch(&own, &status("conditions", json!([not_ready]))).unwrap();
+    let with_condition =
+        |kind| status("conditions", json!([not_ready, {"type": kind, "status": "True"}]));
     for identity in Identity::BOTH {
         let agent = cluster.connect(identity, "own");
         await_status_grant(&agent, "own");
         let removal = json!({"status": {"capacity": {"example.com/old": null}, "allocatable": {"example.com/old": null}}});
         assert_eq!(denial(&agent, &own, removal), None);
+        assert_eq!(denial(&agent, &own, with_condition("Hot")), None);
         assert!(
             denial(&agent, &status_path("other"), with_capacity(json!({DONGLE: "1"}))).is_some()
         );
@@ -167,8 +172,11 @@ fn the_chart_lets_either_identity_write_extended_resources_and_no_other_status()
             (status("allocatable", json!({DONGLE: "1"})), "status.allocatable.example.com/dongle"),
             (
                 status("conditions", json!([{"type": "Ready", "status": "True"}])),
-                "status.conditions",
+                "status.conditions.Ready",
             ),
+            (status("conditions", Value::Null), "status.conditions.Ready"),
+            (with_condition("PIDPressure"), "status.conditions.PIDPressure"),
+            (with_condition("secure.example.com/A"), "config.guard.deny"),
             (status("nodeInfo", json!({"bootID": "b"})), "status.nodeInfo"),
             (meta("labels", json!({"kubernetes.io/hostname": "x"})), "which Kubernetes reserves"),
             (meta("annotations", json!({"nodeward.dev/paused": ""})), "keeps for itself"),
@@ -183,7 +191,8 @@ fn the_chart_lets_either_identity_write_extended_resources_and_no_other_status()
     let command =
         cluster.agent_command_of(NODEWARD.as_ref(), &credentials, "own", &config, &["--once"]);
     assert_eq!(Running(cluster.launch(&mut command.unwrap()).unwrap()).exit_code(), Some(0));
-    await_capacity(&cluster, "own", DONGLE, Some("2"));
+    let node = await_capacity(&cluster, "own", DONGLE, Some("2"));
+    assert_eq!(node["status"]["conditions"][1]["type"], "Hot");
     // The commands learn of the setting from the chart.
     unconfigured(&cluster, "explain other example.com/dongle").ok().says("A change is due");
 }

@@ -66,6 +66,7 @@ fn fields() -> Vec<(&'static str, usize, Vec<Value>)> {
         ("dryRun", 1, all("[true, 'true', 1]")),
         ("setAfter", 5, times.clone()),
         ("spread", 5, times),
+        ("conditions", 2, all("[[{type: Hot}], [{type: a.b/C, reason: TooHot, messageFrom: '1'}], [{}], [{type: 'a b'}], [{type: A}, {type: A}], [{type: A, reason: 'too hot'}], [{type: A, messageFrom: ''}]]")),
         ("limit", 2, all("[{nodes: 1}, {nodes: 0, per: a/b}, {}, {nodes: -1}, {nodes: 10001}, {nodes: 1, per: 'a b'}, {nodes: 1, per: nodeward.dev/state}]")),
         ("rollout", 3, all("[{percent: 0}, {atOnce: 1, healthy: 'true', soak: 1m}, {atOnce: 0, percent: 100}, {}, {percent: 101}, {percent: 5, soak: 1s}, {atOnce: 1, soak: 25h}, {atOnce: -1}]")),
         ("allNodes", 1, all("[true, false, null]")),

@@ -16,12 +16,13 @@ const DONGLE: &str = "example.com/dongle";
 const POLICY: &str = "/apis/nodeward.dev/v1alpha1/nodepolicies/fast-storage";
 
 impl Cluster {
-    fn keys(&self, node: &str) -> [Value; 5] {
+    fn keys(&self, node: &str) -> ([Value; 5], Vec<String>) {
         let node = self.api.node(node).unwrap();
         let metadata = &node["metadata"];
         let [capacity, allocatable] = ["capacity", "allocatable"].map(|it| &node["status"][it]);
-        [&metadata["labels"], &metadata["annotations"], capacity, allocatable, &node["spec"]]
-            .map(Value::clone)
+        let keys =
+            [&metadata["labels"], &metadata["annotations"], capacity, allocatable, &node["spec"]];
+        (keys.map(Value::clone), condition_types(&node).into_iter().map(str::to_owned).collect())
     }
 
     fn facts(&self, pod: &str) -> Value {
@@ -31,6 +32,11 @@ impl Cluster {
     fn writes(&self) -> [usize; 2] {
         NODES.map(|node| self.node_writes(node).unwrap())
     }
+}
+
+fn condition_types(node: &Value) -> Vec<&str> {
+    let all = node["status"]["conditions"].as_array().into_iter().flatten();
+    all.filter_map(|condition| condition["type"].as_str()).collect()
 }
 
 fn workload() -> Value {
@@ -92,6 +98,7 @@ fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
         let policy =
             "{apiVersion: nodeward.dev/v1alpha1, kind: NodePolicy, metadata: {name: fast-storage},
             spec: {allNodes: true, labels: {example.com/storage: fast}, resources: {example.com/dongle: 2},
+                   conditions: [{type: StorageIsFast}],
                    startupTaints: [{key: example.com/not-ready, effect: NoSchedule}]}}";
         api.apply(policy).unwrap();
         until("the workload runs", || pod()["status"]["phase"] == "Running");
@@ -100,7 +107,11 @@ fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
             api.await_node(node, "has its label", labelled).unwrap();
             let offers = |node: &Value| node["status"]["allocatable"][DONGLE] == "2";
             api.await_node(node, "has its resource allocatable", offers).unwrap();
+            // The kubelet has reported since the agent wrote, and neither has undone the other.
             for version in history.of(node).unwrap() {
+                let types = condition_types(&version);
+                assert!(types.contains(&"Ready"), "{version}");
+                assert!(types.contains(&"StorageIsFast") || !labelled(&version), "{version}");
                 assert_eq!(labelled(&version), version["spec"]["taints"].is_null(), "{version}");
             }
         }
@@ -158,7 +169,7 @@ fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
         // The policy's finalizer would keep the CRD, if the cleanup left it.
         cluster.shell(Path::new(ROOT), "nodeward cleanup --all").unwrap();
         cluster.run("delete crd nodepolicies.nodeward.dev --timeout=60s");
-        registered.iter_mut().for_each(|[.., spec]| *spec = json!({}));
+        registered.iter_mut().for_each(|([.., spec], _)| *spec = json!({}));
         assert_eq!(NODES.map(|node| cluster.keys(node)), registered);
     })
     .unwrap();

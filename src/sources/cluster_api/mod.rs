@@ -93,7 +93,7 @@ impl Source for ClusterApi {
             let is_copied = match key.kind() {
                 Kind::Label => self.copies_label(key.name()),
                 Kind::Annotation => self.copies_annotation(key.name()),
-                Kind::Resource => return None,
+                Kind::Resource | Kind::Condition => return None,
                 Kind::Taint(_) => is_absent,
             };
             (is_copied || key.name().starts_with(&upstream(""))).then_some(Prospect::Anything)

@@ -113,6 +113,9 @@ pub struct Spec {
     /// What each selected node checks on itself, by name. Expressions find the results under checks. They need sources.policy.checks in the agent's configuration.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub checks: BTreeMap<String, Check>,
+    /// Node conditions that are True while when is, and False while it is not. They need nodeStatus in the agent's configuration.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<NodeCondition>,
     /// A stable share of the selected nodes, for a canary. Raising it only adds nodes. Absent means 100.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "i32")]
@@ -157,6 +160,22 @@ pub struct Check {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub timeout: Option<Timeout>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct NodeCondition {
+    /// Such as GPUUnhealthy. Those of Kubernetes itself, such as Ready, are guarded.
+    #[schemars(transform = schema::key)]
+    pub r#type: String,
+    /// The reason while it is True, as one word. Absent means WhenIsTrue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", transform = schema::reason)]
+    pub reason: Option<String>,
+    /// A CEL expression for the message while it is True.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", length(min = 1, max = MOST_BYTES))]
+    pub message_from: Option<String>,
 }
 
 /// Bounds how many nodes have the policy's keys at once. Adding or lowering it takes no key away.

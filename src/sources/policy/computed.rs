@@ -1,4 +1,5 @@
-//! The keys that a policy computes: `labelsFrom`, `annotationsFrom`, `resourcesFrom` and `labelSets`.
+//! The keys that a policy computes: `labelsFrom`, `annotationsFrom`, `resourcesFrom`, `labelSets`
+//! and a condition's `messageFrom`.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -11,11 +12,12 @@ use super::{
 };
 use crate::{
     expr::{Budget, Error, Expression, Inputs, Use},
-    model::{Claim, Key, Kind, Mode, Wish, excerpt},
+    model::{Claim, Key, Kind, Mode, Wish, condition::Report, excerpt},
 };
 
 /// No label's name or value is this long, and no canonical amount.
 const TOO_LONG: usize = 128;
+const LONGEST_MESSAGE: usize = 1024;
 
 pub struct Computed {
     values: BTreeMap<Key, Expression>,
@@ -56,7 +58,8 @@ impl Computed {
     /// About what the part of `claim` takes in memory whose size the policy's text does not tell.
     pub fn bytes_in(&self, claim: &Claim) -> usize {
         let bytes = |wish: &Wish| wish.value().map_or(0, str::len);
-        let annotations = self.keys().filter(|key| key.kind() == Kind::Annotation);
+        let annotations =
+            self.keys().filter(|key| matches!(key.kind(), Kind::Annotation | Kind::Condition));
         let annotations = annotations.filter_map(|key| claim.keys.get(key)).map(bytes);
         let labels = claim.keys.iter().take_while(|_| !self.sets.is_empty());
         let labels = labels.filter(|(key, _)| claim.set_of(key).is_some());
@@ -86,6 +89,9 @@ impl Computed {
                     return Err(failed(too_much(expression, "16 KiB of annotations")));
                 }
                 text
+            } else if let (Kind::Condition, Some(fixed)) = (key.kind(), claim.keys.get(key)) {
+                let report = Report::parse(fixed.value().unwrap_or_default());
+                Report { message: &shortened(text), ..report }.to_string()
             } else {
                 for_a_message(key.canonical(&text))
             };
@@ -104,6 +110,14 @@ impl Computed {
             }
         }
         Ok(())
+    }
+}
+
+/// A message is only for people, so one that is too long must not keep its condition from being set.
+fn shortened(message: String) -> String {
+    match message.len() {
+        ..=LONGEST_MESSAGE => message,
+        _ => format!("{}...", &message[..message.floor_char_boundary(LONGEST_MESSAGE - 3)]),
     }
 }
 

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     expr::{Input, Inputs, Path, Value},
-    model::Reason,
+    model::{Key, Reason},
     plan::NodeView,
     snapshot::{
         self, NodeStatus,
@@ -52,8 +52,8 @@ pub struct Demand<'a, 'v> {
     node: NodeInputs<'a, 'v>,
     /// `readyDaemonSets`, and the same without the pods that a lift may not trust, if there are any.
     daemon_sets: OnceCell<Option<(Value, Option<Value>)>>,
-    /// `conditions` without those that a lift may not trust, if there are any.
-    newer_conditions: OnceCell<Option<Value>>,
+    /// The types of the conditions that a lift may not trust.
+    old_conditions: OnceCell<BTreeSet<&'a str>>,
     status_is_outdated: OnceCell<bool>,
 }
 
@@ -80,7 +80,7 @@ impl<'a, 'v> Demand<'a, 'v> {
             admit(&mut series, &reads.series);
         }
         let node = NodeInputs::new(view, context.snapshot);
-        let (asked, daemon_sets, newer_conditions, status_is_outdated) = Default::default();
+        let (asked, daemon_sets, old_conditions, status_is_outdated) = Default::default();
         Self {
             context,
             view,
@@ -91,7 +91,7 @@ impl<'a, 'v> Demand<'a, 'v> {
             asked,
             node,
             daemon_sets,
-            newer_conditions,
+            old_conditions,
             status_is_outdated,
         }
     }
@@ -139,7 +139,7 @@ impl<'a, 'v> Demand<'a, 'v> {
                 input,
                 match input {
                     Input::Node => self.node.of(paths, reader),
-                    Input::Conditions => self.status().conditions.clone(),
+                    Input::Conditions => self.node.conditions(paths, reader),
                     Input::ReadyDaemonSets => self.ready_daemon_sets()?,
                     Input::CsiDrivers => self.csi_drivers()?,
                     Input::Metrics => self.metrics(paths)?,
@@ -162,16 +162,18 @@ impl<'a, 'v> Demand<'a, 'v> {
     pub fn without_old_reports(&self, reads: &Reads, inputs: &Inputs) -> Option<Inputs> {
         let pods = self.daemon_sets.get().and_then(Option::as_ref).filter(|_| reads.pods);
         let pods = pods.and_then(|(_, trusted)| trusted.clone());
-        let newer_conditions = || {
-            let since = self.context.snapshot.boot.reports_count_from(self.view.ledger())?;
-            self.status().conditions_since(since)
-        };
+        let old = self.old_conditions.get_or_init(|| {
+            let since = self.context.snapshot.boot.reports_count_from(self.view.ledger());
+            let old = since.into_iter().flat_map(|since| self.status().reported_before(since));
+            // One of an owner's has no heartbeat, and is as new as that owner's claim.
+            old.filter(|name| self.view.owners_of(&Key::condition(name)).is_empty()).collect()
+        });
         let conditions =
-            reads.conditions.then(|| self.newer_conditions.get_or_init(newer_conditions).clone());
+            inputs.value(Input::Conditions).filter(|_| reads.conditions && !old.is_empty());
+        let conditions =
+            conditions.map(|all| Value::map(all.members().filter(|(name, _)| !old.contains(name))));
         let mut fewer = None;
-        for (input, trusted) in
-            [(Input::ReadyDaemonSets, pods), (Input::Conditions, conditions.flatten())]
-        {
+        for (input, trusted) in [(Input::ReadyDaemonSets, pods), (Input::Conditions, conditions)] {
             if let Some(trusted) = trusted {
                 fewer.get_or_insert_with(|| inputs.clone()).set(input, trusted);
             }

@@ -4,7 +4,7 @@
 //! map of strings, a policy would take several times its size.
 
 use super::keys::{Action, NamedKey};
-use crate::model::{Key, Kind};
+use crate::model::{Key, Kind, condition::Report};
 
 pub struct KeyTable {
     /// Each row's name and then its value, with nothing between.
@@ -50,11 +50,18 @@ impl KeyTable {
             text.push_str(part);
             u32::try_from(text.len()).expect("no object has 4 GiB")
         };
-        let row = |NamedKey { key, action, value, continuous, every_boot, .. }| {
-            let fixed = value.filter(|_| action == Action::Set).map(|it| key.canonical(it));
+        let row = |NamedKey { key, action, value, reason, continuous, every_boot, .. }| {
+            let fixed = if key.kind() == Kind::Condition {
+                // The expression stands in the message's place.
+                let (reason, message) =
+                    (reason.unwrap_or(Report::TRUE.reason), value.unwrap_or(""));
+                Some(Report { reason, message, ..Report::TRUE }.to_string())
+            } else {
+                value.filter(|_| action == Action::Set).map(|it| key.canonical(it))
+            };
             let [start, name_end, value_end] =
                 ["", key.name(), fixed.as_deref().or(value).unwrap_or("")].map(&mut append);
-            let (kind, has_value) = (key.kind(), value.is_some());
+            let (kind, has_value) = (key.kind(), fixed.is_some() || value.is_some());
             Row { start, name_end, value_end, kind, action, has_value, continuous, every_boot }
         };
         // Collecting would keep the larger list's memory.

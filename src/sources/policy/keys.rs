@@ -21,6 +21,7 @@ pub const KEY_FIELDS: &[KeyField] = &[
     KeyField { path: "annotationsFrom", kind: Kind::Annotation, action: Action::Compute },
     KeyField { path: "resources", kind: Kind::Resource, action: Action::Set },
     KeyField { path: "resourcesFrom", kind: Kind::Resource, action: Action::Compute },
+    KeyField { path: "conditions", kind: Kind::Condition, action: Action::Compute },
     KeyField { path: "taints", kind: TAINT, action: Action::Set },
     KeyField { path: "startupTaints", kind: TAINT, action: Action::Lift },
     KeyField { path: "remove.labels", kind: Kind::Label, action: Action::Remove },
@@ -28,7 +29,7 @@ pub const KEY_FIELDS: &[KeyField] = &[
     KeyField { path: "remove.taints", kind: TAINT, action: Action::Remove },
 ];
 
-/// Taints are a list of objects, other keys to remove a list of names, and the rest are maps.
+/// Taints and conditions are lists of objects, other keys to remove a list of names, and the rest are maps.
 pub struct KeyField {
     /// Relative to `spec`.
     pub path: &'static str,
@@ -55,6 +56,8 @@ pub struct NamedKey<'a> {
     pub path: String,
     /// The value to set, or the expression that computes it.
     pub value: Option<&'a str>,
+    /// A condition's. Its value is the expression for its message.
+    pub reason: Option<&'a str>,
     /// For a start-up taint, when it is put back.
     pub continuous: bool,
     pub every_boot: bool,
@@ -74,16 +77,19 @@ pub fn named_keys(spec: &Value) -> Vec<NamedKey<'_>> {
         let path = member("spec", path);
         let in_list = items(field, &path).filter_map(|(path, item)| match kind {
             Kind::Taint(_) => Some((member(&path, "key"), item["key"].as_str()?, item)),
+            Kind::Condition => Some((member(&path, "type"), item["type"].as_str()?, item)),
             _ => Some((path, item.as_str()?, item)),
         });
         for (path, name, entry) in members(field, &path).chain(in_list) {
             let effect = entry["effect"].as_str().and_then(Effect::parse).filter(|_| kind == TAINT);
             let key = Key::new(effect.map_or(kind, Kind::Taint), name);
-            let value =
-                entry.as_str().or(entry["value"].as_str()).filter(|_| action != Action::Remove);
+            let given =
+                [entry, &entry["value"], &entry["messageFrom"]].into_iter().find_map(Value::as_str);
+            let (value, reason) =
+                (given.filter(|_| action != Action::Remove), entry["reason"].as_str());
             let [continuous, every_boot] =
                 ["continuous", "everyBoot"].map(|flag| entry[flag] == true);
-            keys.push(NamedKey { key, action, path, value, continuous, every_boot });
+            keys.push(NamedKey { key, action, path, value, reason, continuous, every_boot });
         }
     }
     keys

@@ -11,7 +11,11 @@ use serde_json::{Map, json};
 
 use crate::{
     expr::{Path, Value},
-    model::{Effect, Key, Kind, OwnerId, resource},
+    model::{
+        Effect, Key, Kind, OwnerId,
+        condition::{self, Report},
+        resource,
+    },
     plan::NodeView,
     snapshot::Snapshot,
 };
@@ -68,7 +72,8 @@ pub struct NodeInputs<'a, 'v> {
     view: &'a NodeView<'v>,
     snapshot: &'a Snapshot,
     /// The keys of each kind, as a policy sees them that has no stake in any.
-    common: [OnceCell<Whole>; 4],
+    common: [OnceCell<Whole>; 5],
+    condition_keys: OnceCell<BTreeSet<&'v Key>>,
     /// By key, with the text that each was made from.
     long_values: RefCell<BTreeMap<Key, (&'v str, Value)>>,
 }
@@ -92,7 +97,8 @@ pub struct Reader<'a> {
 
 impl<'a, 'v> NodeInputs<'a, 'v> {
     pub fn new(view: &'a NodeView<'v>, snapshot: &'a Snapshot) -> Self {
-        Self { view, snapshot, common: Default::default(), long_values: RefCell::default() }
+        let (common, condition_keys, long_values) = Default::default();
+        Self { view, snapshot, common, condition_keys, long_values }
     }
 
     pub fn of(&self, paths: &[Path], reader: &mut Reader<'_>) -> Value {
@@ -121,6 +127,8 @@ impl<'a, 'v> NodeInputs<'a, 'v> {
                     reach.member(name).and_then(|it| self.resources(read.get(name), &it, reader));
                 read.extend(seen.map(|seen| (name, seen)));
             }
+            let listed = reach.member("conditions").and_then(|_| self.condition_list(reader));
+            read.extend(listed.map(|listed| ("conditions", listed)));
             Value::map(read)
         });
         let parts = [("metadata", metadata), ("spec", spec), ("status", status)].into_iter();
@@ -158,6 +166,59 @@ impl<'a, 'v> NodeInputs<'a, 'v> {
         Some(Value::map(read))
     }
 
+    /// The input `conditions`.
+    pub fn conditions(&self, paths: &[Path], reader: &mut Reader<'_>) -> Value {
+        let real = &self.snapshot.node_status(self.view.node()).conditions;
+        let names = paths.iter().map(|path| path.keys.as_slice());
+        let names = names.filter(|keys| !keys.first().is_some_and(|it| condition::is_built_in(it)));
+        let owned = self.owned_conditions(&Reach(names.collect()), reader);
+        if owned.is_empty() {
+            return real.clone();
+        }
+        let theirs = real.members().filter(|(name, _)| !owned.contains_key(*name));
+        let ours = owned
+            .iter()
+            .filter_map(|(name, it)| Some((name.as_str(), Report::parse((*it)?).status.into())));
+        Value::map(theirs.chain(ours))
+    }
+
+    /// `status.conditions`, unless the reader sees it as it is. One that an owner sets has no times.
+    fn condition_list(&self, reader: &mut Reader<'_>) -> Option<Value> {
+        let owned = self.owned_conditions(&Reach(vec![&[]]), reader);
+        let real = self.snapshot.node_status(self.view.node()).items.iter();
+        let theirs =
+            real.filter(|(name, _)| !owned.contains_key(name)).map(|(_, item)| item.clone());
+        let ours =
+            owned.iter().filter_map(|(name, it)| Some((&Report::parse((*it)?).item(name)).into()));
+        (!owned.is_empty()).then(|| Value::list(theirs.chain(ours).map(|item| (item, false)), None))
+    }
+
+    /// The conditions within `reach` that an owner sets or has set, each as the reader sees it.
+    fn owned_conditions(
+        &self,
+        reach: &Reach<'_>,
+        reader: &mut Reader<'_>,
+    ) -> BTreeMap<String, Option<&'v str>> {
+        let (view, node) = (self.view, self.view.node());
+        let keys = match reach.is_whole() {
+            true => Vec::from_iter(
+                self.condition_keys
+                    .get_or_init(|| view.keys(Kind::Condition))
+                    .iter()
+                    .copied()
+                    .cloned(),
+            ),
+            false => Vec::from_iter(reach.0.iter().map(|keys| Key::condition(&keys[0]))),
+        };
+        let seen = keys.iter().map(|key| (key, view.seen_by(reader.owner, key)));
+        let owned =
+            seen.filter(|(key, seen)| *seen != node.get(key) || !view.owners_of(key).is_empty());
+        let owned = BTreeMap::from_iter(owned.map(|(key, seen)| (key.name().to_owned(), seen)));
+        reader.bytes +=
+            owned.values().map(|it| ENTRY_BYTES + it.map_or(0, str::len)).sum::<usize>();
+        owned
+    }
+
     fn named(&self, kind: Kind, reach: &Reach<'_>, owner: &OwnerId) -> Value {
         let keys = BTreeSet::from_iter(reach.0.iter().map(|keys| Key::new(kind, &keys[0])));
         let seen = keys.iter().filter_map(|key| Some((key, self.view.seen_by(owner, key)?)));
@@ -169,7 +230,8 @@ impl<'a, 'v> NodeInputs<'a, 'v> {
             Kind::Label => 0,
             Kind::Annotation => 1,
             Kind::Resource => 2,
-            Kind::Taint(_) => 3,
+            Kind::Condition => 3,
+            Kind::Taint(_) => 4,
         };
         let common = self.common[place].get_or_init(|| {
             let keys = self.view.keys(kind).into_iter();
@@ -222,6 +284,8 @@ impl<'a, 'v> NodeInputs<'a, 'v> {
 fn collect<'e>(kind: Kind, entries: impl Iterator<Item = &'e (Value, Value)>) -> Value {
     match kind {
         Kind::Taint(_) => Value::list(entries.map(|(_, item)| (item.clone(), false)), None),
-        Kind::Label | Kind::Annotation | Kind::Resource => Value::shared_map(entries.cloned()),
+        Kind::Label | Kind::Annotation | Kind::Resource | Kind::Condition => {
+            Value::shared_map(entries.cloned())
+        }
     }
 }

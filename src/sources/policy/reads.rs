@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::checks::Used;
 use crate::{
     expr::{Input, Path},
-    model::{Effect, Key, Kind, resource},
+    model::{Effect, Key, Kind, condition, resource},
     plan::Read,
     snapshot::{facts::Part, metrics},
 };
@@ -43,13 +43,21 @@ impl Reads {
                 (Kind::Taint(Effect::NoSchedule), ["spec", "taints"]),
                 (Kind::Resource, ["status", "capacity"]),
                 (Kind::Resource, ["status", "allocatable"]),
+                (Kind::Condition, ["status", "conditions"]),
             ] {
-                match path.get(2).filter(|_| !matches!(kind, Kind::Taint(_))) {
+                match path.get(2).filter(|_| !matches!(kind, Kind::Taint(_) | Kind::Condition)) {
                     _ if !is_on_the_way(path, &place) => {}
                     Some(name) if kind == Kind::Resource && !resource::is_extended(name) => {}
                     Some(name) if keys.len() < MOST_KEYS => _ = keys.insert(Key::new(kind, name)),
                     _ => _ = kinds.insert(kind),
                 }
+            }
+        }
+        for path in under(paths, Input::Conditions) {
+            match path.first() {
+                Some(name) if condition::is_built_in(name) => {}
+                Some(name) if keys.len() < MOST_KEYS => _ = keys.insert(Key::condition(name)),
+                _ => _ = kinds.insert(Kind::Condition),
             }
         }
         let parts = BTreeSet::from_iter(under(paths, Input::Host).flat_map(host_parts));

@@ -203,6 +203,10 @@ fn add_syntax(schema: &mut Schema, &KeyField { kind, action, .. }: &KeyField) {
             set(schema, list_of("map"));
             set(schema, json!({"x-kubernetes-list-map-keys": ["key", "effect"]}));
         }
+        (Kind::Condition, _) => {
+            set(schema, list_of("map"));
+            set(schema, json!({"x-kubernetes-list-map-keys": ["type"]}));
+        }
         (_, Action::Remove) => {
             set(schema, list_of("set"));
             each_element(schema, |name| schema::key_of_kind(name, kind));

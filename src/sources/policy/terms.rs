@@ -10,7 +10,7 @@ use super::{
     keys::Action,
 };
 use crate::{
-    model::{Claim, Key, Kind, Mode, Node, Recurrence, Wish},
+    model::{Claim, Key, Kind, Mode, Node, Recurrence, Wish, condition::Report},
     sources::schema::check::Flaw,
 };
 
@@ -20,7 +20,7 @@ pub const KEY_BYTES: usize = 160;
 pub struct Terms {
     /// Every key except those that `condition` computes.
     pub claim: Arc<Claim>,
-    /// The claim while `when` is false.
+    /// The claim while `when` is false, whose only keys are conditions.
     pub idle: Arc<Claim>,
     pub mode: Mode,
     pub condition: Option<Condition>,
@@ -36,6 +36,7 @@ impl Terms {
     ) -> Result<Self, Vec<Flaw>> {
         let mut claim =
             Claim { how_to_replace: Some("set spec.existing to Replace"), ..Claim::default() };
+        let mut idle = Claim { idle: true, ..claim.clone() };
         claim.set_prefixes = sets.iter().map(|set| Key::label(&set.prefix)).collect();
         let (mut recurring, mut computed) = (BTreeMap::new(), Vec::new());
         for row in keys.iter() {
@@ -46,6 +47,13 @@ impl Terms {
                 }
                 Action::Remove => _ = claim.keys.insert(row.key(), Wish::Absent),
                 Action::Lift => _ = claim.startup_taints.insert(row.key()),
+                Action::Compute if row.kind == Kind::Condition => {
+                    let (report, key) = (Report::parse(value), row.key());
+                    let wish = |report: Report<'_>| Wish::Set { value: report.to_string(), mode };
+                    claim.keys.insert(key.clone(), wish(Report { message: "", ..report }));
+                    idle.keys.insert(key.clone(), wish(Report::FALSE));
+                    computed.extend((!report.message.is_empty()).then_some((key, report.message)));
+                }
                 Action::Compute => computed.push((row.key(), value)),
             }
             if row.continuous || row.every_boot {
@@ -57,8 +65,7 @@ impl Terms {
         let condition = (when.is_some() || !computed.is_empty() || !sets.is_empty())
             .then(|| Condition::compile(when, computed.into_iter(), sets))
             .transpose()?;
-        let startup_taints = claim.startup_taints.clone();
-        let idle = Claim { startup_taints, idle: true, ..Claim::default() };
+        idle.startup_taints.clone_from(&claim.startup_taints);
         let recurring = (!recurring.is_empty()).then(|| recurring.into());
         Ok(Self { claim: claim.into(), idle: idle.into(), mode, condition, recurring })
     }
@@ -73,7 +80,8 @@ impl Terms {
         };
         let computed = self.condition.iter().flat_map(|it| it.computed.keys());
         let set = self.claim.keys.iter().filter(is_alike).map(|(key, _)| key);
-        set.chain(computed.filter(|key| node.get(key).is_some()))
+        let found = set.chain(computed.filter(|key| node.get(key).is_some()));
+        found.filter(|key| !self.idle.keys.contains_key(key))
     }
 }
 

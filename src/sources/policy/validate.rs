@@ -101,7 +101,7 @@ pub fn validate(object: &Value, guard: &Guard) -> Validation {
 impl Validation {
     fn check_keys(&mut self, keys: &[NamedKey<'_>], guard: &Guard) {
         let mut seen = BTreeSet::new();
-        for NamedKey { key, action, path, value, continuous, every_boot } in keys {
+        for NamedKey { key, action, path, value, continuous, every_boot, .. } in keys {
             let is_set =
                 matches!(action, Action::Set | Action::Compute) || *continuous || *every_boot;
             // The schema cannot tell whether an amount is whole, or too large. It checks the rest.
@@ -148,11 +148,13 @@ fn guarded_sets(spec: &Value, guard: &Guard) -> Vec<Flaw> {
 fn loose_bounds(spec: &Value) -> impl Iterator<Item = Flaw> {
     let has = |value: &Value| !value.is_null();
     // A policy with start-up taints cannot have a limit.
-    let taints_at_will =
-        has(&spec["when"]) && has(&spec["taints"][0]) && !has(&spec["startupTaints"][0]);
-    let unlimited = (taints_at_will && !has(&spec["limit"])).then(|| {
+    let is_unbounded =
+        has(&spec["when"]) && !has(&spec["limit"]) && !has(&spec["startupTaints"][0]);
+    let harms = [("taints", "is tainted"), ("conditions", "gets the condition")];
+    let harm = harms.into_iter().find(|(field, _)| is_unbounded && has(&spec[field][0]));
+    let unlimited = harm.map(|(_, harm)| {
         let message =
-            "if it turns true everywhere, every selected node is tainted at once. Add a limit";
+            format!("if it turns true everywhere, every selected node {harm} at once. Add a limit");
         Flaw::new("spec.when", message)
     });
     let unsoaked =
@@ -165,7 +167,7 @@ fn loose_bounds(spec: &Value) -> impl Iterator<Item = Flaw> {
 }
 
 fn unused_value(named: &NamedKey<'_>) -> Option<Flaw> {
-    let NamedKey { key, action, path, value, continuous, every_boot } = named;
+    let NamedKey { key, action, path, value, continuous, every_boot, .. } = named;
     (*action == Action::Lift && value.is_some() && !continuous && !every_boot).then(|| {
         let message = format!(
             "it has no effect, because {key} is lifted whatever its value and is never put back. \

@@ -45,6 +45,12 @@ pub fn prefix(schema: &mut Schema) {
     set(schema, json!({"title": rule, "maxLength": LONGEST_KEY - 1, "pattern": pattern}));
 }
 
+/// Makes a string the reason of a condition.
+pub fn reason(schema: &mut Schema) {
+    let rule = "a reason is one word of letters and digits, such as TooHot";
+    set(schema, json!({"title": rule, "maxLength": 63, "pattern": "^[A-Za-z][A-Za-z0-9_]*$"}));
+}
+
 /// That of an extended resource.
 pub fn amount() -> Schema {
     json_schema!({
@@ -114,7 +120,7 @@ pub fn set(schema: &mut Schema, members: Value) {
 fn is_valid_key(key: &str, kind: Kind) -> String {
     let is_qualified = |name: &str| format!("!format.qualifiedName().validate({name}).hasValue()");
     match kind {
-        Kind::Label | Kind::Taint(_) => is_qualified(key),
+        Kind::Label | Kind::Condition | Kind::Taint(_) => is_qualified(key),
         // The API server lower-cases an annotation's key before it checks it.
         Kind::Annotation => is_qualified(&format!("{key}.lowerAscii()")),
         Kind::Resource => format!(
