@@ -205,6 +205,42 @@ spec:
                 x-kubernetes-validations:
                 - message: a time is from 0s to 24h, and is written like 90s, 5m or 1h30m
                   rule: duration(self) <= duration('24h')
+              conditions:
+                description: >-
+                  Node conditions that are True while when is, and False while it is not. They
+                  need nodeStatus in the agent's configuration.
+                items:
+                  properties:
+                    messageFrom:
+                      description: A CEL expression for the message while it is True.
+                      maxLength: 2048
+                      minLength: 1
+                      type: string
+                    reason:
+                      description: The reason while it is True, as one word. Absent means WhenIsTrue.
+                      maxLength: 63
+                      pattern: ^[A-Za-z][A-Za-z0-9_]*$
+                      title: a reason is one word of letters and digits, such as TooHot
+                      type: string
+                    type:
+                      description: Such as GPUUnhealthy. Those of Kubernetes itself, such as Ready, are guarded.
+                      maxLength: 317
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          a key is an optional lower-case DNS name and '/', then 1 to 63 letters, digits,
+                          '-', '_' or '.' that start and end with a letter or digit
+                        rule: "!format.qualifiedName().validate(self).hasValue()"
+                      - message: nodeward keeps this key for itself
+                        rule: "!(self in ['nodeward.dev/ledger', 'nodeward.dev/state', 'nodeward.dev/paused'] || self.startsWith('owner.nodeward.dev/'))"
+                  required:
+                  - type
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
               deletionPolicy:
                 default: Remove
                 description: >-
@@ -686,7 +722,7 @@ spec:
             - message: "give exactly one of nodeSelector and allNodes: true"
               rule: has(self.nodeSelector) != (has(self.allNodes) && self.allNodes)
             - message: a policy has at most 256 keys
-              rule: "(has(self.labels) ? size(self.labels) : 0) + (has(self.labelsFrom) ? size(self.labelsFrom) : 0) + (has(self.annotations) ? size(self.annotations) : 0) + (has(self.annotationsFrom) ? size(self.annotationsFrom) : 0) + (has(self.resources) ? size(self.resources) : 0) + (has(self.resourcesFrom) ? size(self.resourcesFrom) : 0) + (has(self.taints) ? size(self.taints) : 0) + (has(self.startupTaints) ? size(self.startupTaints) : 0) + (has(self.remove) && has(self.remove.labels) ? size(self.remove.labels) : 0) + (has(self.remove) && has(self.remove.annotations) ? size(self.remove.annotations) : 0) + (has(self.remove) && has(self.remove.taints) ? size(self.remove.taints) : 0) <= 256"
+              rule: "(has(self.labels) ? size(self.labels) : 0) + (has(self.labelsFrom) ? size(self.labelsFrom) : 0) + (has(self.annotations) ? size(self.annotations) : 0) + (has(self.annotationsFrom) ? size(self.annotationsFrom) : 0) + (has(self.resources) ? size(self.resources) : 0) + (has(self.resourcesFrom) ? size(self.resourcesFrom) : 0) + (has(self.conditions) ? size(self.conditions) : 0) + (has(self.taints) ? size(self.taints) : 0) + (has(self.startupTaints) ? size(self.startupTaints) : 0) + (has(self.remove) && has(self.remove.labels) ? size(self.remove.labels) : 0) + (has(self.remove) && has(self.remove.annotations) ? size(self.remove.annotations) : 0) + (has(self.remove) && has(self.remove.taints) ? size(self.remove.taints) : 0) <= 256"
             - message: a limit would leave the other nodes' startupTaints on for ever
               rule: "!(has(self.limit) && (has(self.startupTaints) ? size(self.startupTaints) : 0) > 0)"
             - message: a percent below 100 would leave the other nodes' startupTaints on for ever

@@ -9,6 +9,11 @@ metadata:
   name: {{ $namespace | quote }}
   labels:
     {{- include "nodeward.commonLabels" . | nindent 4 }}
+  {{- /* The slots outlast the agents, as the keys do. And nothing can be installed in a namespace that is still going. */}}
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 {{- end }}
 {{- if include "nodeward.takesSlots" . }}
 ---

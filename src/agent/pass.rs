@@ -258,7 +258,7 @@ impl Agent<'_> {
                 let owners = &plan.owners;
                 let node_is_current = complete
                     && owners.waits().next().is_none()
-                    && owners.queues().next().is_none()
+                    && !owners.awaits_a_slot()
                     && owners.left_out().next().is_none();
                 let until = plan.deadline.into_iter().chain(self.startup.deadline(now)).min();
                 Rest { node_is_current, ..Rest::new(unread, until) }

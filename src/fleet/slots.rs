@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
@@ -17,7 +18,7 @@ use super::{
 use crate::{
     cluster::Cluster,
     model::{Bound, Health, Node, Owner, OwnerId, Queue, Quota, Reason, Semaphore, syntax},
-    plan::Entry,
+    plan::{Entry, HOLDER_PATIENCE},
     snapshot::{
         Watched,
         slots::{self, Slot},
@@ -32,6 +33,9 @@ pub struct Part {
     semaphore: Semaphore,
     size: u32,
     role: Role,
+    /// When a holder of a rollout's slot has been NotReady for too long. Its agent may be down, and
+    /// then records no problem.
+    overdue_at: Option<Timestamp>,
 }
 
 #[derive(PartialEq)]
@@ -57,7 +61,7 @@ pub struct SlotStatus {
     pub without_slot: Vec<Arc<str>>,
     /// By how many nodes the bound is passed.
     pub over: usize,
-    /// Every holder has recorded that it is unhealthy.
+    /// Every holder has recorded that it is unhealthy, or has been NotReady for as long.
     pub halted: bool,
 }
 
@@ -72,6 +76,9 @@ pub struct Holder {
     pub unhealthy: Option<String>,
     #[serde(skip)]
     pub has_problem: bool,
+    /// When it will have one, if it stays NotReady.
+    #[serde(skip)]
+    pub overdue_at: Option<Timestamp>,
 }
 
 pub fn parts(at: &Forecast, id: &OwnerId) -> Box<[Part]> {
@@ -90,7 +97,9 @@ pub fn parts(at: &Forecast, id: &OwnerId) -> Box<[Part]> {
             (bound, _) if queue == Some(Queue::Slot(bound)) => Role::Waits,
             _ => Role::Other,
         };
-        Part { semaphore: semaphore.clone(), size: *size, role }
+        let since = (semaphore.bound == Bound::Rollout).then(|| at.node.not_ready_since());
+        let overdue_at = since.flatten().and_then(|since| since.checked_add(HOLDER_PATIENCE).ok());
+        Part { semaphore: semaphore.clone(), size: *size, role, overdue_at }
     };
     owner.limit().into_iter().chain(owner.at_once()).map(part).collect()
 }
@@ -100,6 +109,7 @@ pub fn add_up<'a>(
     leases: &[&Slot],
     nodes: impl Iterator<Item = (&'a Arc<str>, bool, &'a Part)>,
 ) -> Vec<SlotStatus> {
+    let now = Timestamp::now();
     let mut by_semaphore = BTreeMap::<_, BTreeMap<_, _>>::new();
     for (node, not_ready, part) in nodes {
         by_semaphore.entry(&part.semaphore).or_default().insert(&**node, (node, not_ready, part));
@@ -117,11 +127,14 @@ pub fn add_up<'a>(
                 Role::IsUnhealthy(why, is_recorded) => Some((why.to_string(), *is_recorded)),
                 _ => None,
             });
+            let overdue_at = seen.and_then(|(.., part)| part.overdue_at);
             Holder {
                 node: node.ok().map(str::to_owned),
                 lease: lease.name.clone(),
                 not_ready: seen.is_some_and(|(_, not_ready, _)| *not_ready),
-                has_problem: ailment.as_ref().is_some_and(|(_, is_recorded)| *is_recorded),
+                has_problem: ailment.as_ref().is_some_and(|(_, is_recorded)| *is_recorded)
+                    || overdue_at.is_some_and(|time| time <= now),
+                overdue_at,
                 unhealthy: ailment.map(|(why, _)| why),
             }
         }));

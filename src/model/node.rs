@@ -39,6 +39,15 @@ pub struct OtherFields {
     pub status: Box<str>,
 }
 
+/// One of the conditions in a Node's status.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Reported {
+    r#type: String,
+    status: String,
+    last_transition_time: Option<String>,
+}
+
 impl Node {
     /// What the agent and the commands say of a Node that exists, but does not parse.
     pub fn unparsable(name: &str, why: &str) -> String {
@@ -60,8 +69,21 @@ impl Node {
     /// Whether its Ready condition is False or Unknown. One that has no such condition is not known
     /// to be unwell, and must not be excused as if it were.
     pub fn is_not_ready(&self) -> bool {
-        let conditions = Status::of(&self.other.status).conditions;
-        conditions.iter().any(|it| it["type"] == "Ready" && it["status"] != "True")
+        self.failed_readiness().is_some()
+    }
+
+    /// By the clock of whoever reported it.
+    pub fn not_ready_since(&self) -> Option<Timestamp> {
+        self.failed_readiness()?.last_transition_time?.parse().ok()
+    }
+
+    fn failed_readiness(&self) -> Option<Reported> {
+        #[derive(Deserialize)]
+        struct Status {
+            conditions: Vec<Reported>,
+        }
+        let Status { conditions } = serde_json::from_str(&self.other.status).ok()?;
+        conditions.into_iter().find(|it| it.r#type == "Ready" && it.status != "True")
     }
 
     /// Whether the kubelet has made any of this resource allocatable, so that pods can have it.

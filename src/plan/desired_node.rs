@@ -99,7 +99,7 @@ impl<'a> Builder<'a> {
                 entry.follow(owner);
             }
             if !gated.is_frozen(id) {
-                entry.waiting.clear();
+                entry = entry.without_waits();
             }
             self.desired.ledger.owners.insert(id.clone(), entry);
         }

@@ -23,8 +23,8 @@ use super::{
     timers::{Clock, Clocks, Phase},
 };
 use crate::model::{
-    Claim, Hold, HoldReason, Key, Limit, Node, Owner, OwnerId, Pace, Problem, Queue, Quota, Taints,
-    Timer, Verdict, Wait, Wish,
+    Bound, Claim, Hold, HoldReason, Key, Limit, Node, Owner, OwnerId, Pace, Problem, Queue, Quota,
+    Standing, Taints, Timer, Verdict, Wait, Wish,
 };
 
 /// What the sources ask of this node, past the gates.
@@ -104,6 +104,19 @@ impl Gated {
         })
     }
 
+    /// Whether a change is on its way, and needs only a slot. One that a reached limit or a paused
+    /// rollout keeps out may never come.
+    pub fn awaits_a_slot(&self) -> bool {
+        let is_full = |id| {
+            self.get(id).and_then(Owner::limit).is_some_and(|it| it.standing == Standing::Full)
+        };
+        self.queues().any(|(id, queue)| match queue {
+            Queue::Slot(Bound::Limit) => !is_full(id),
+            Queue::Slot(Bound::Rollout) => true,
+            _ => false,
+        })
+    }
+
     /// Whether every source has listed, and can say what each of its owners wants.
     pub fn is_complete(&self) -> bool {
         let mut reasons = self.all().filter_map(|owner| owner.verdict.ungated().hold_reason());
@@ -175,7 +188,7 @@ impl Gates<'_> {
         for source in self.situation.counted_sources() {
             for mut owner in gated.hear(source, (source.list)(view)) {
                 let is_recorded = unreported.remove(&owner.id);
-                self.pass(&mut gated, &mut owner, source.observe);
+                self.pass(&mut gated, room, &mut owner, source.observe);
                 if let Some(HoldReason::Timer(_)) = owner.verdict.hold_reason() {
                     // What a source sweeps follows from its owners' verdicts, and waits with them.
                     gated.leftovers.retain(|_, (_, kinds)| *kinds != source.kinds);
@@ -192,7 +205,7 @@ impl Gates<'_> {
         }
         for id in unreported {
             let mut owner = self.recall(&gated, id);
-            self.pass(&mut gated, &mut owner, false);
+            self.pass(&mut gated, room, &mut owner, false);
             gated.owners.insert(id.clone(), owner);
         }
         self.room_gate(&mut gated, room);
@@ -213,7 +226,7 @@ impl Gates<'_> {
         Owner { pace, ..Owner::unranked(id.clone(), Verdict::Deleted) }
     }
 
-    fn pass(&self, gated: &mut Gated, owner: &mut Owner, is_observed: bool) {
+    fn pass(&self, gated: &mut Gated, room: &mut Room<'_>, owner: &mut Owner, is_observed: bool) {
         let entry = self.ledger.owners.get(&owner.id);
         owner.orphan = owner.orphan.or(entry.map(|entry| entry.orphan));
         if let Some(verdict) = self.cycles.get(&owner.id) {
@@ -226,6 +239,10 @@ impl Gates<'_> {
             owner.bounds = None;
         } else if owner.pace != Pace::default() || owner.bounds.is_some() {
             self.timer_gate(gated, owner, entry);
+            // A node with no room would keep a slot that it cannot use.
+            if owner.bounds.is_some() && self.is_new_with_keys(owner) && !room.could_hold(owner) {
+                self.leave_out(owner);
+            }
             self.slot_gate(gated, owner, entry);
         }
         let returning =
@@ -308,18 +325,24 @@ impl Gates<'_> {
             if let Some(returning) = gated.returning.get_mut(&owner.id) {
                 returning.retain(|taint, _| !shortage.keys.contains(taint));
             }
-            if let Some(claim) = owner.claim()
-                && !(claim.keys.is_empty() && claim.initial.is_empty())
-                && shortage.is_of_ledger
-                && !self.ledger.has_followed(&owner.id)
-            {
-                let on_node = claim.startup_taints.iter().filter(|it| self.node.get(it).is_some());
-                let taints = Taints::Only(on_node.cloned().collect());
-                defer(owner, HoldReason::LeftOut(Limit::Room), taints);
+            if shortage.is_of_ledger && self.is_new_with_keys(owner) {
+                self.leave_out(owner);
             } else {
                 gated.shortages.insert(owner.id.clone(), shortage);
             }
         }
+    }
+
+    fn is_new_with_keys(&self, owner: &Owner) -> bool {
+        let has_keys = |claim: &Claim| !(claim.keys.is_empty() && claim.initial.is_empty());
+        owner.claim().is_some_and(has_keys) && !self.ledger.has_followed(&owner.id)
+    }
+
+    fn leave_out(&self, owner: &mut Owner) {
+        let named = owner.claim().into_iter().flat_map(|claim| &claim.startup_taints);
+        let taints =
+            Taints::Only(named.filter(|it| self.node.get(it).is_some()).cloned().collect());
+        defer(owner, HoldReason::LeftOut(Limit::Room), taints);
     }
 
     fn sweep_gate(&self, gated: &mut Gated) {

@@ -1,6 +1,6 @@
 //! The wording of the planner's problems.
 
-use super::{guard::Veto, soaks::PATIENCE};
+use super::{guard::Veto, soaks::HOLDER_PATIENCE};
 use crate::model::{
     HoldReason, Key, Limit, Owner, OwnerId, Problem, Reason, Semaphore, Wish, bookkeeping, excerpt,
 };
@@ -157,7 +157,7 @@ pub fn unhealthy(owner: &OwnerId, why: &str) -> Problem {
     let message = format!(
         "This node has followed the rollout of {owner}, and has not been healthy for {} minutes: \
          {why}. It keeps its slot. Roll the change back, or mend the node.",
-        PATIENCE.as_secs() / 60
+        HOLDER_PATIENCE.as_secs() / 60
     );
     Problem::new(Some(owner), Reason::ROLLOUT_UNHEALTHY, None, message)
 }

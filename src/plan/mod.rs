@@ -62,6 +62,7 @@ pub use self::{
     pass::plan,
     scope::{Prospect, Read, Scope, Scopes},
     slots::Needs,
+    soaks::HOLDER_PATIENCE,
 };
 use crate::model::{Edits, Key, Node, Problem};
 

@@ -147,6 +147,15 @@ impl<'a> Room<'a> {
         (!keys.is_empty()).then_some(Shortage { keys, is_of_ledger: false })
     }
 
+    /// Whether the ledger could take the owner now. It sets nothing aside.
+    pub fn could_hold(&mut self, owner: &Owner) -> bool {
+        let (free, granted) = (*self.free(), self.granted.get(&owner.id).copied());
+        let shortage = self.grant(owner, None);
+        self.free = Some(free);
+        self.granted.insert(owner.id.clone(), granted.unwrap_or(0));
+        !shortage.is_some_and(|it| it.is_of_ledger)
+    }
+
     fn free(&mut self) -> &mut (usize, usize) {
         self.free.get_or_insert_with(|| {
             let (space, reserve) = space_for_ledger(&self.node.keys);

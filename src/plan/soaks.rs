@@ -8,12 +8,12 @@ use std::{
 
 use super::{gates::Gated, ledger::Ledger, messages};
 use crate::model::{
-    Bound, Health, HoldReason, Need, Owner, OwnerId, Problem, Queue, Reason, Revision, Timer,
-    Verdict, Wait,
+    Bound, Health, HoldReason, Limit, Need, Owner, OwnerId, Problem, Queue, Reason, Revision,
+    Timer, Verdict, Wait,
 };
 
 /// How long a holder may be unhealthy before that is a problem.
-pub const PATIENCE: Duration = Duration::from_mins(5);
+pub const HOLDER_PATIENCE: Duration = Duration::from_mins(5);
 
 /// For each rollout that this node has followed and holds a slot of, its health and since when.
 #[derive(Clone, Debug, Default)]
@@ -49,7 +49,7 @@ impl Soaks {
                     Spell { revision: owner.revision.clone(), is_healthy, since },
                 );
                 // A restart must not take the problem off the Node for another five minutes.
-                noted.is_some() || since + PATIENCE <= now
+                noted.is_some() || since + HOLDER_PATIENCE <= now
             } else {
                 noted.is_some() && owner.hold().is_some()
             };
@@ -85,13 +85,16 @@ impl Soaks {
                     wait.is_some()
                 }
                 Some(Spell { since, .. }) => {
-                    deadlines.extend(Some(*since + PATIENCE).filter(|at| now < *at));
+                    deadlines.extend(Some(*since + HOLDER_PATIENCE).filter(|at| now < *at));
                     true
                 }
-                None => {
-                    let kept_out = HoldReason::Queued(Queue::Slot(Bound::Limit));
-                    owner.verdict.hold_reason() != Some(&kept_out)
-                }
+                None => !matches!(
+                    owner.verdict.hold_reason(),
+                    Some(
+                        HoldReason::Queued(Queue::Slot(Bound::Limit))
+                            | HoldReason::LeftOut(Limit::Room)
+                    )
+                ),
             };
             let used = ledger.owners.get(&owner.id).and_then(|entry| entry.slot.clone());
             needs.extend(stays.then(|| (quota.semaphore.clone(), Need::Stay { used })));

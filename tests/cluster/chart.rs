@@ -56,6 +56,8 @@ fn grants(objects: &[Value], subject: &str) -> BTreeSet<String> {
     grants
 }
 
+const TAKES_SLOTS: &[&str] = &["list leases", "watch leases", "create leases", "delete leases"];
+
 /// List and watch on the resources in `read`, and the grants in `more`.
 fn expected(read: &str, more: &[&str]) -> BTreeSet<String> {
     let read = read.split_whitespace().flat_map(|r| [format!("list {r}"), format!("watch {r}")]);
@@ -134,6 +136,7 @@ fn every_setting_passes_through_to_the_agent() {
     sources["clusterApi"]["clusterName"] = json!("b");
     config["inventory"] = json!(true);
     config["nodeStatus"] = json!(true);
+    config["slots"]["namespace"] = json!("c");
     for set_by_the_chart in ["hostRoot", "enrolled"] {
         config[set_by_the_chart] = Value::Null;
     }
@@ -296,6 +299,12 @@ fn permissions_follow_the_sources() {
         values["config"]["sources"] = sources;
         let objects = render(&values.to_string()).unwrap();
         let mut expected = expected(&format!("nodes {read}"), more);
+        expected.extend(
+            TAKES_SLOTS
+                .iter()
+                .filter(|_| more.contains(&"patch nodepolicies"))
+                .map(|&it| it.into()),
+        );
         expected.extend(more.contains(&"patch nodes").then(|| "create events".into()));
         assert_eq!(grants(&objects, "nodeward"), expected, "{values}");
     }
@@ -311,7 +320,13 @@ fn systemd_hosts_get_nothing_unless_asked_and_never_a_write_on_nodes() {
     assert_eq!(hosts(""), [none(), none()]);
     assert_eq!(
         hosts("systemd: {enrolledHosts: true}"),
-        [expected("nodes nodepolicies", &["create events", "patch nodepolicies"]), none()]
+        [
+            expected(
+                "nodes nodepolicies",
+                &[&["create events", "patch nodepolicies"], TAKES_SLOTS].concat()
+            ),
+            none()
+        ]
     );
     assert_eq!(hosts("systemd: {unenrolledHosts: true}"), [none(), expected("nodepolicies", &[])]);
     let with_pods = "{systemd: {enrolledHosts: true, unenrolledHosts: true},
@@ -401,15 +416,16 @@ fn argo_cd_is_told_the_order_and_what_to_keep() {
     let (guards, rest): (Vec<_>, Vec<_>) = objects
         .iter()
         .partition(|o| o["kind"].as_str().unwrap().starts_with("ValidatingAdmission"));
-    assert_eq!(guards.len(), 8);
+    assert_eq!(guards.len(), 10);
     assert!(guards.into_iter().map(wave).max() < rest.into_iter().map(wave).min());
 
     // It would run a hook only once every pod is healthy, and delete it at each sync.
     assert!(objects.iter().all(|object| note(object, "helm.sh/hook").is_empty()));
     let crd = find(&objects, "CustomResourceDefinition", "nodepolicies.nodeward.dev").unwrap();
-    let options = [crd, find(&objects, "NodePolicy", "a").unwrap()]
+    let slots = find(&objects, "Namespace", "nodeward-slots").unwrap();
+    let options = [crd, slots, find(&objects, "NodePolicy", "a").unwrap()]
         .map(|object| note(object, "argocd.argoproj.io/sync-options"));
-    assert_eq!(options, ["Delete=false,Prune=false", "Delete=false"]);
+    assert_eq!(options, ["Delete=false,Prune=false", "Delete=false,Prune=false", "Delete=false"]);
     assert_eq!(note(crd, "kustomize.toolkit.fluxcd.io/prune"), "disabled");
 }
 
@@ -424,7 +440,7 @@ fn the_publisher_writes_only_statuses_and_events_and_is_not_taken_for_an_agent()
     assert_eq!(
         grants(&objects, "nodeward-publisher"),
         expected(
-            "nodes csinodes nodepolicies bootcnodepools bootcnodes",
+            "nodes csinodes leases nodepolicies bootcnodepools bootcnodes",
             &["patch nodepolicies/status", "create events"]
         )
     );

@@ -143,7 +143,7 @@ fn outlasts_the_release(cluster: &Cluster, helm: &Helm, policies: &Value) {
 
 /// The user `installer` gets the kinds that the chart makes without `policies`, and Helm's Secrets.
 fn grant_installer(cluster: &Cluster) {
-    let resources = "--resource=secrets,configmaps,serviceaccounts,resourcequotas,daemonsets,\
+    let resources = "--resource=namespaces,secrets,configmaps,serviceaccounts,resourcequotas,daemonsets,\
         customresourcedefinitions,clusterroles,clusterrolebindings,roles,rolebindings,flowschemas,\
         prioritylevelconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings";
     for args in [
@@ -164,6 +164,12 @@ fn grant_installer(cluster: &Cluster) {
 fn policies_follow_the_values_and_helm_never_deletes_one() {
     let cluster = Cluster::without_crds();
     grant_installer(&cluster);
+    // The agents' grants have made it, and Helm installs only over what is its own.
+    cluster.patch(
+        &yaml("{apiVersion: v1, kind: Namespace, metadata: {name: nodeward-slots}}"),
+        yaml("{metadata: {labels: {app.kubernetes.io/managed-by: Helm},
+            annotations: {meta.helm.sh/release-name: nodeward, meta.helm.sh/release-namespace: kube-system}}}"),
+    );
     let helm = |major| cluster.helm_of(major).unwrap();
     // A post-renderer bears on what is installed, and not on a rollback or an uninstall.
     for (helm, whole_life) in

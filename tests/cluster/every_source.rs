@@ -57,7 +57,8 @@ fn five_sources_and_the_chains_between_them_share_one_write() {
     cluster.run("worker-1", "").stop();
     for request in cluster.requests("worker-1").unwrap().split_off(earlier) {
         assert!(
-            matches!(&*request.resource, "nodes" | "nodepolicies") && !request.is_write(),
+            matches!(&*request.resource, "nodes" | "nodepolicies" | "leases")
+                && !request.is_write(),
             "{request:?}"
         );
     }

@@ -57,7 +57,11 @@ fn assert_no_write_is_unguarded(cluster: &Cluster, way: &str, install_and_uninst
         for role in ["nodeward-write-nodes", "nodeward-write-owners"] {
             if count(&|_, name| name == role) == 2 {
                 grants += 1;
-                assert_eq!(count(&|kind, _| kind.starts_with("admission")), 8, "{way}: {steps:#?}");
+                assert_eq!(
+                    count(&|kind, _| kind.starts_with("admission")),
+                    10,
+                    "{way}: {steps:#?}"
+                );
             }
         }
     }
@@ -90,9 +94,12 @@ fn write_permissions_come_after_the_admission_policies_and_go_before_them() {
         ("-k", CHART, "localhost/nodeward"),
         ("-k", site.to_str().unwrap(), "registry.example.com/nodeward"),
     ] {
-        until("the namespace is gone", || {
-            cluster.api.find("/api/v1/namespaces/nodeward").unwrap().is_none()
-        });
+        for name in ["nodeward", "nodeward-slots"] {
+            until("no namespace is still going", || {
+                let namespace = cluster.api.find(&format!("/api/v1/namespaces/{name}")).unwrap();
+                namespace.is_none_or(|it| it["metadata"]["deletionTimestamp"].is_null())
+            });
+        }
         assert_no_write_is_unguarded(&cluster, path, || {
             cluster.kubectl(&["apply", flag, path], "").unwrap();
             let pod = cluster.api.get(DAEMONSET).unwrap()["spec"]["template"]["spec"].take();

@@ -51,6 +51,7 @@ fn each_selected_node_writes_itself_once_a_change_and_ends_as_it_began() {
             assert!(!request.uri.contains("resourceVersion=0"), "{request:?}");
             match &*request.resource {
                 "nodes" => assert_eq!(request.name, *node, "{request:?}"),
+                "leases" => assert_eq!(request.verb, "list"),
                 other => assert_eq!((other, request.is_write()), ("nodepolicies", false)),
             }
         }

@@ -100,8 +100,8 @@ fn prometheus_scrapes_every_documented_metric() {
 #[test]
 fn the_charts_alerts_pass_promtool() {
     for (publisher, tests, count) in [
-        (false, include_str!("alerts.yaml"), "5 rules"),
-        (true, include_str!("publisher/alerts.yaml"), "8 rules"),
+        (false, include_str!("alerts.yaml"), "7 rules"),
+        (true, include_str!("publisher/alerts.yaml"), "10 rules"),
     ] {
         let values = format!(
             "{{monitoring: {{alerts: {{enabled: true}}}}, publisher: {{enabled: {publisher}}}}}"

@@ -297,7 +297,7 @@ async fn await_settled(Group { workplace, owner, .. }: &Group) {
     if timeout(SECOND * 5, settled.wait_for(|&yes| yes)).await.is_err() {
         log::status(&format!(
             "The wipe for {owner} waits until every source can be read and the Node is up to \
-             date, because a label may yet deselect this node."
+             date, because a label may yet deselect this node. `nodeward explain` names what it waits for."
         ));
         let _ = settled.wait_for(|&yes| yes).await;
     }

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
 use tokio::{task::yield_now, time::sleep};
 
 use super::{
@@ -155,7 +156,7 @@ impl<'a> Session<'a> {
         if times.iter().any(|&time| time <= now) {
             self.watches.confirm_nodes();
         }
-        self.next_look = times.into_iter().filter(|&time| now < time).min();
+        times.into_iter().filter(|&time| now < time).for_each(|time| self.look_by(time));
         Ok(())
     }
 
@@ -180,6 +181,14 @@ impl<'a> Session<'a> {
             self.policies.iter().filter_map(|(name, it)| Some((&**name, it.summary()?))),
         );
         set_fault(self.policies.values().find_map(Policy::fault));
+        // No change of an object tells that a dead holder has become overdue.
+        let holders = status.owners.iter().flat_map(|it| &it.slots).flat_map(|it| &it.holders);
+        let overdue = holders.filter(|it| !it.has_problem).filter_map(|it| it.overdue_at).min();
+        if let Some(time) = overdue {
+            let left =
+                Duration::try_from(Timestamp::now().duration_until(time)).unwrap_or_default();
+            self.look_by(now + left);
+        }
     }
 
     async fn write(&mut self) {

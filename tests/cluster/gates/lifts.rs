@@ -79,6 +79,7 @@ fn a_lift_costs_one_extra_read_and_nothing_else_costs_any() {
         let requests = cluster.requests(node).unwrap();
         let reads = requests.iter().filter(|it| ["get", "list"].contains(&&*it.verb));
         let mut reads = Vec::from_iter(reads.map(|request| &*request.resource));
+        reads.retain(|resource| *resource != "leases");
         reads[..2].sort_unstable();
         assert_eq!(reads, [&["nodepolicies", "nodes"], extra].concat(), "{node}");
         assert_eq!(cluster.writes(node), 3, "{node}");

@@ -1,6 +1,6 @@
 //! The recipes for quarantine and for rolling a change out, with their own commands.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use super::*;
 use crate::conditions::recipe;
@@ -130,8 +130,19 @@ fn a_change_is_tried_paused_and_resumed_and_a_bad_one_halts_and_is_rolled_back()
     let waiting = &with("v1")[0];
     cluster.nodeward(&format!("explain {waiting}")).ok().says(&holders[1]).says(why);
 
-    // The simulation waits out the five minutes. Here each holder finds its problem at a restart.
+    // Holders that have lost their agents halt it too, once they have been down for five minutes.
     drop(agents);
+    let since = jiff::Timestamp::now() - Duration::from_secs(298);
+    for node in &holders {
+        let down =
+            json!({"type": "Ready", "status": "False", "lastTransitionTime": since.to_string()});
+        cluster.set_status(&cluster.node(node), json!({"conditions": [down]}));
+    }
+    cluster.await_condition(POLICY, "Stalled", "RolloutHalted");
+    holders.iter().for_each(|node| cluster.set_condition(node, "Ready", "False"));
+    cluster.await_condition(POLICY, "Reconciling", "Pending");
+
+    // The simulation waits out the five minutes. Here each holder finds its problem at a restart.
     for node in &holders {
         let mut ledger = ledger(&cluster.node(node));
         let owner = format!("NodePolicy.nodeward.dev/{POLICY}");

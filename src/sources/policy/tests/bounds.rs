@@ -348,3 +348,42 @@ fn a_rollout_lifts_no_taint_early_puts_none_back_and_strands_no_node() {
     fixture.pass(&p(4, &format!("{}, labels: {{k: w}}, {PAUSED}", gate("true"))));
     assert_eq!((is_closed(&fixture), fixture.label("k")), (false, Some("w")));
 }
+
+#[test]
+fn a_node_with_no_room_for_the_keys_needs_no_slot() {
+    for bound in ["limit: {nodes: 1}", "rollout: {atOnce: 1}"] {
+        for standing in [Standing::Outside, admitted(1)] {
+            let (mut fixture, objects) = (node(""), p(1, &format!("labels: {{k: v}}, {bound}")));
+            fixture.write(Key::annotation("a"), Some(&"x".repeat(256 * 1024 - 200)));
+            stand(&mut fixture, standing);
+            let plan = fixture.pass(&objects);
+            assert_eq!((reasons(&plan), needs(&plan)), (vec!["NoRoom"], vec![]), "{bound}");
+            fixture.write(Key::annotation("a"), None);
+            assert_eq!(needs(&fixture.pass(&objects)).len(), 1, "{bound}");
+        }
+    }
+}
+
+#[test]
+fn a_dry_run_ends_the_wait_for_a_limit() {
+    let mut fixture = node("hot: ''");
+    stand(&mut fixture, Standing::Full);
+    fixture.pass(&p(1, LIMITED));
+    fixture.pass(&p(2, &format!("{LIMITED}, dryRun: true")));
+    assert_ne!(state(&fixture), Some("waiting"));
+}
+
+#[test]
+fn only_a_change_that_is_on_its_way_counts_as_awaited() {
+    for (bound, standing, is_awaited) in [
+        ("limit: {nodes: 1}", Standing::Unknown, true),
+        ("limit: {nodes: 1}", Standing::Full, false),
+        (ONE_AT_ONCE, Standing::Full, true),
+        (PAUSED, Standing::Outside, false),
+    ] {
+        let mut fixture = node("");
+        stand(&mut fixture, standing);
+        let plan = fixture.pass(&p(1, &format!("labels: {{k: v}}, {bound}")));
+        assert_eq!((queue(&plan).is_some(), plan.owners.awaits_a_slot()), (true, is_awaited));
+    }
+}
