@@ -19,8 +19,8 @@ const COMMON_FLAGS: &str = "AVX10 BMI1 BMI2 CLMUL CMOV CX16 ERMS F16C HTT LZCNT 
 const SECURITY_COUNTS: [&str; 4] =
     ["sev.asids", "sev.encrypted_state_ids", "sgx.epc", "tdx.total_keys"];
 const OS_ELEMENTS: [&str; 4] = ["ID", "VERSION_ID", "VERSION_ID.major", "VERSION_ID.minor"];
-const DEVICE_FIELDS: [&str; 5] =
-    ["class", "vendor", "device", "subsystem_vendor", "subsystem_device"];
+const DEVICE_FIELDS: [&str; 6] =
+    ["class", "vendor", "device", "subsystem_vendor", "subsystem_device", "serial"];
 const MELLANOX: &str = "15b3";
 
 /// The worker's options, by its names: those of its `core`, and a section for each of its `sources`.
@@ -80,6 +80,7 @@ enum DeviceField {
     Device,
     SubsystemVendor,
     SubsystemDevice,
+    Serial,
 }
 
 /// A default label's value, and the feature that it comes from.
@@ -159,7 +160,16 @@ impl Options {
                     wanted.add_elements(feature, DEVICE_FIELDS.iter().chain(&["sriov_totalvfs"]))
                 }
                 "storage.block" => wanted.add_elements(feature, ["rotational"]),
-                "usb.device" => wanted.add_elements(feature, DEVICE_FIELDS),
+                "usb.device" => {
+                    // No inventory has a serial number, so it is asked for only where it is used.
+                    let given = self.usb.device_label_fields.iter().flatten();
+                    wanted.add_elements(
+                        feature,
+                        given
+                            .map(|&it| DEVICE_FIELDS[it as usize])
+                            .chain(["class", "vendor", "device"]),
+                    );
+                }
                 _ => wanted.add(feature),
             }
         }

@@ -7,6 +7,9 @@ pub enum Error {
     /// The rule is wrong in itself, so it fails on every node that gets this far.
     #[error("{0}")]
     Invalid(String),
+    /// It uses a form that NFD has and nodeward lacks.
+    #[error("{0}")]
+    Unsupported(String),
     /// It cannot deal with what this node has.
     #[error("{0}")]
     Failed(String),
@@ -19,6 +22,7 @@ impl Error {
     pub fn within(self, place: impl std::fmt::Display) -> Self {
         match self {
             Self::Invalid(why) => Self::Invalid(format!("{place}: {why}")),
+            Self::Unsupported(why) => Self::Unsupported(format!("{place}: {why}")),
             Self::Failed(why) => Self::Failed(format!("{place}: {why}")),
             Self::OverBudget => self,
         }

@@ -66,8 +66,8 @@ pub struct Evaluation {
     pub undecided: BTreeSet<OwnerId>,
     /// Keys that may be missing or wrong, each with the turn of whoever could not give it.
     gaps: BTreeMap<Kind, NameMap<usize>>,
-    /// An object cannot be read, so any key may be missing.
-    lacks_an_object: bool,
+    /// The turn of the last object that cannot be read. It may give any key.
+    unread_turn: Option<usize>,
 }
 
 /// Hears how each rule fares, with the rule's origin and what it was matched against.
@@ -82,7 +82,15 @@ impl Evaluation {
         listener: Listener<'_>,
     ) -> Self {
         let (result, known) = Default::default();
-        let mut run = Run { owner, result, known, turn: 0, steps: POOL_STEPS, bytes: POOL_BYTES };
+        let mut run = Run {
+            owner,
+            result,
+            known,
+            turn: 0,
+            steps: POOL_STEPS,
+            bytes: POOL_BYTES,
+            doubt_bytes: POOL_BYTES,
+        };
         publishers.into_iter().for_each(|publisher| run.publish(publisher));
         for object in rules {
             let id = RuleList::RESOURCE.owner(object.meta);
@@ -97,15 +105,13 @@ impl Evaluation {
     /// Whether `key` must stay as the node has it, because whoever has the last word on it is not known.
     pub fn holds(&self, key: &Key) -> bool {
         let gap = self.gaps.get(&key.kind()).and_then(|gaps| gaps.get(key.name()));
-        match self.keys.get(key) {
-            Some(given) => gap.is_some_and(|turn| turn > given.turn),
-            None => gap.is_some() || self.lacks_an_object,
-        }
+        let given = self.keys.get(key);
+        gap.max(self.unread_turn).is_some_and(|turn| given.is_none_or(|given| turn > given.turn))
     }
 
     /// Whether it holds keys of this kind.
     pub fn has_gaps_in(&self, kind: Kind) -> bool {
-        self.lacks_an_object || self.gaps.keys().any(|it| it.is_like(kind))
+        self.unread_turn.is_some() || self.gaps.keys().any(|it| it.is_like(kind))
     }
 }
 
@@ -114,9 +120,10 @@ struct Run<'a> {
     result: Evaluation,
     known: Knowledge,
     turn: usize,
-    /// What is left of the two pools.
+    /// What is left of the pools.
     steps: usize,
     bytes: usize,
+    doubt_bytes: usize,
 }
 
 impl Run<'_> {
@@ -164,8 +171,10 @@ impl Run<'_> {
     }
 
     fn lack(&mut self, object: &OwnerId, why: &str) {
-        self.result.lacks_an_object = true;
-        self.known.mark_uncertain(Names::ALL, Uncertainty::Failure);
+        self.turn += 1;
+        self.result.unread_turn = Some(self.turn);
+        // NFD may well read it, so no rule may count on what it has not given.
+        self.known.mark_uncertain(Names::ALL, Uncertainty::Unreadable);
         // It may quote a value of any length.
         let why = &why[..why.floor_char_boundary(500)];
         let message = format!(
@@ -216,9 +225,13 @@ impl Run<'_> {
     }
 
     fn fail(&mut self, origin: &str, rule: &Rule, error: &Error) {
-        self.doubt(rule, Uncertainty::Failure);
-        let reason =
-            if let Error::Invalid(_) = error { Reason::INVALID_OWNER } else { RULE_FAILED };
+        let (why, reason) = match error {
+            Error::Invalid(_) => (Uncertainty::Failure, Reason::INVALID_OWNER),
+            Error::Failed(_) => (Uncertainty::Failure, RULE_FAILED),
+            Error::Unsupported(_) => (Uncertainty::Unreadable, Reason::INVALID_OWNER),
+            Error::OverBudget => (Uncertainty::Unreadable, RULE_FAILED),
+        };
+        self.doubt(rule, why);
         // The ledger tells problems apart by their keys, so a rule goes by the first of its own.
         let key = outputs::possible(rule).into_iter().next().map(|(kind, names)| match names {
             Names::Exactly(name) => Key::new(kind, &name),
@@ -233,8 +246,22 @@ impl Run<'_> {
     /// Notes that the rule might have given anything that it can.
     fn doubt(&mut self, rule: &Rule, why: Uncertainty) {
         self.turn += 1;
-        outputs::possible(rule).into_iter().for_each(|(kind, names)| self.leave_gap(kind, names));
-        outputs::possible_references(rule).for_each(|names| self.known.mark_uncertain(names, why));
+        for (kind, names) in outputs::possible(rule) {
+            let names = self.within_pool(names);
+            self.leave_gap(kind, names);
+        }
+        for names in outputs::possible_references(rule) {
+            let names = self.within_pool(names);
+            self.known.mark_uncertain(names, why);
+        }
+    }
+
+    /// Once the names in doubt have used up their pool, every name is in doubt.
+    fn within_pool(&mut self, names: Names) -> Names {
+        let (Names::Exactly(name) | Names::StartingWith(name)) = &names;
+        let left = self.doubt_bytes.checked_sub(name.len() + BYTES_A_KEY);
+        self.doubt_bytes = left.unwrap_or(0);
+        if left.is_some() { names } else { Names::ALL }
     }
 
     fn leave_gap(&mut self, kind: Kind, names: Names) {

@@ -23,7 +23,7 @@ pub const MATCHED: &str = "rule.matched";
 pub enum Uncertainty {
     /// A rule has failed. NFD goes on without it, so a rule that matches all the same counts.
     Failure,
-    /// A feature cannot be read. Nothing that depends on it counts.
+    /// A feature or an object cannot be read, or a rule fails that works in NFD. Nothing that depends on it counts.
     Unreadable,
 }
 

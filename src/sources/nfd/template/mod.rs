@@ -24,6 +24,12 @@ pub struct Template(ListNode);
 
 impl Template {
     pub fn parse(text: &str, budget: &mut Budget) -> Result<Self, Error> {
+        let tree = Self::tree(text, budget)?;
+        check_list(&tree, 0)?;
+        Ok(Self(tree))
+    }
+
+    fn tree(text: &str, budget: &mut Budget) -> Result<ListNode, Error> {
         if text.len() > MOST_BYTES {
             return Err(Error::Invalid(format!("it is longer than {} KiB", MOST_BYTES >> 10)));
         }
@@ -49,8 +55,7 @@ impl Template {
             }
             _ => return Err(Error::Invalid("an {{ end }} is missing or left over".into())),
         }
-        check_list(&tree, 0)?;
-        Ok(Self(tree))
+        Ok(tree)
     }
 
     /// Adds the lines of its output to `out`.
@@ -68,15 +73,15 @@ impl Template {
 
     /// The names that the template `text` could give. One that cannot be parsed could give any.
     pub fn names(text: &str) -> Vec<Names> {
-        match Self::parse(text, &mut Budget::default()) {
-            Ok(Self(tree)) => outline::names(&tree),
+        match Self::tree(text, &mut Budget::default()) {
+            Ok(tree) => outline::names(&tree),
             Err(_) => vec![Names::ALL],
         }
     }
 }
 
 fn unsupported(form: &str) -> Error {
-    Error::Invalid(format!("nodeward's templates do not have {form}"))
+    Error::Unsupported(format!("nodeward's templates do not have {form}"))
 }
 
 /// Like Go, refuses an unknown function also in a branch that is not taken.

@@ -96,3 +96,14 @@ fn mutated_templates_and_patterns_never_panic_and_give_only_the_names_foreseen()
     }
     assert!(expanded > 20, "{expanded}");
 }
+
+#[test]
+fn too_many_names_in_doubt_count_as_any_name() {
+    let rule = |n| {
+        let lines = String::from_iter((0..500).map(|line| format!("r{n}.{line}\n")));
+        json!({"labelsTemplate": lines, "matchFeatures": [{"feature": "pci.device"}]})
+    };
+    let holds =
+        |rules| evaluate(host(), (0..rules).map(rule).collect()).holds(&Key::label("x/other"));
+    assert_eq!([1, 20].map(holds), [false, true]);
+}

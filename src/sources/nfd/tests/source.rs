@@ -323,3 +323,26 @@ fn explain_names_the_rule_behind_a_key_and_the_term_in_its_way() {
         "default labels of pci.device"
     );
 }
+
+#[test]
+fn what_only_nodeward_cannot_apply_changes_no_value_and_brings_no_taint() {
+    let earlier = rules("a", "[{labels: {x/tier: basic}}]");
+    let later = rules(
+        "z",
+        "[{taints: [{key: x/no-tier, effect: NoSchedule}], matchFeatures: [
+            {feature: rule.matched, matchExpressions: {x/gpu: {op: DoesNotExist}}}]}]",
+    );
+    let gold = "labelsTemplate: \"x/tier={{ `gold` }}\\nx/gpu=true\", matchFeatures: [{feature: pci.device}]";
+    for broken in [format!("{gold}, newField: 1"), gold.replace("`gold`", "`gold` | kebabcase")] {
+        let mut agent = agent("{}");
+        let with =
+            |rule: &str| [earlier.clone(), rules("m", &format!("[{{{rule}}}]")), later.clone()];
+        agent.pass(&with(gold));
+        let plan = agent.pass(&with(&broken));
+        assert_eq!(
+            (&*keys(&agent), reasons(&plan)),
+            ("x/gpu=true, x/tier=gold", vec!["InvalidOwner"]),
+            "{broken}"
+        );
+    }
+}
