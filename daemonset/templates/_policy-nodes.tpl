@@ -54,6 +54,9 @@ variables:
       ? variables.status.filter(k, !(k in ['capacity', 'allocatable', 'conditions']))
         + variables.conditions.filter(t, t.matches('(?i)^(Ready|(Memory|Disk|PID)Pressure|NetworkUnavailable)$'))
             .map(t, 'conditions.' + t)
+        + ['Ready', 'MemoryPressure', 'DiskPressure', 'PIDPressure', 'NetworkUnavailable']
+            .filter(t, size(variables.conditionsAfter.filter(c, c.?type.orValue('') == t))
+              > size(variables.conditionsBefore.filter(c, c.?type.orValue('') == t))).map(t, 'conditions.' + t)
         + variables.capacity.filter(k, !k.contains('/')).map(k, 'capacity.' + k)
         + variables.allocatable.filter(k, !k.contains('/')
             || variables.allocatableAfter[?k] != variables.capacityAfter[?k]).map(k, 'allocatable.' + k)

@@ -188,6 +188,8 @@ impl<'a> Builder<'a> {
             }
             Some(Barrier::Pin) => self.desired.remarks.extend(self.index.gated.pins[key].clone()),
             Some(Barrier::Refusal(words)) => self.desired.problems.extend(refused(words)),
+            // Only its message lags, and no start-up taint should wait for that.
+            Some(Barrier::Churn) if key.kind() == Kind::Condition => return Written::Later,
             Some(Barrier::Churn) => {}
             None if self.fights.ceded.contains(key) => {}
             None => {

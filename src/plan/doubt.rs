@@ -214,8 +214,10 @@ impl<'a> Doubts<'a> {
         let mut state = self.index.state(key);
         state.stakes.retain(|stake| stake.owner.id != *reader);
         let wished = state.decide().value;
-        let is_delayed =
-            matches!(self.index.barrier(key, wished), Some(Barrier::Refusal(_) | Barrier::Churn));
+        let is_delayed = match self.index.barrier(key, wished) {
+            Some(Barrier::Churn) => key.kind() != Kind::Condition,
+            other => matches!(other, Some(Barrier::Refusal(_))),
+        };
         let by_a_retry = (is_delayed && matters(wished)).then(|| Cause::Key(key.clone()));
 
         let mut by_a_release = None;

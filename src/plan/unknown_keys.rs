@@ -1,4 +1,4 @@
-//! Keys of a kind that only a later release knows, such as `condition:GPUUnhealthy`.
+//! Keys of a kind that only a later release knows, such as `feature:GPUUnhealthy`.
 //!
 //! This release can neither repair such a key nor take it back, and must not forget whose it is.
 //! So they are cut out of the ledger's JSON before that is read, and put back when it is written.

@@ -175,6 +175,7 @@ fn the_chart_lets_either_identity_write_resources_and_conditions_and_no_other_st
                 "status.conditions.Ready",
             ),
             (status("conditions", Value::Null), "status.conditions.Ready"),
+            (status("conditions", json!([not_ready, not_ready])), "status.conditions.Ready"),
             (with_condition("PIDPressure"), "status.conditions.PIDPressure"),
             (with_condition("secure.example.com/A"), "config.guard.deny"),
             (status("nodeInfo", json!({"bootID": "b"})), "status.nodeInfo"),

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-const CONDITION: &str = "condition:GPUUnhealthy";
+const FEATURE: &str = "feature:GPUUnhealthy";
 const OWNER: &str = "NodePolicy.nodeward.dev/p";
 
 #[test]
@@ -15,12 +15,12 @@ fn an_unknown_key_is_held_and_no_command_calls_its_node_clean() {
     cluster.policy("other", "{allNodes: true, labels: {other: v}}");
     cluster.run("a", "").stop();
     let mut later = ledger(&cluster.node("a"));
-    later["owners"][OWNER]["set"][CONDITION] = json!("True");
+    later["owners"][OWNER]["set"][FEATURE] = json!("True");
     cluster.set_annotation("a", LEDGER, Some(&later.to_string()));
 
     let agent = cluster.run("a", "");
     assert_eq!((cluster.writes("a"), agent.times_said("cannot be read")), (1, 0));
-    let why = format!("NodePolicy/p pending a only a newer release can act on {CONDITION}");
+    let why = format!("NodePolicy/p pending a only a newer release can act on {FEATURE}");
     cluster.nodeward("status p").exits(2).says(&why);
     cluster.nodeward("status other").ok();
 
@@ -29,10 +29,10 @@ fn an_unknown_key_is_held_and_no_command_calls_its_node_clean() {
     cluster.await_label("a", "other", None);
     let left = cluster.await_label("a", "k", Some("theirs"));
     agent.stop();
-    assert_eq!(ledger(&left)["owners"], json!({OWNER: {"set": {CONDITION: "True"}}}));
+    assert_eq!(ledger(&left)["owners"], json!({OWNER: {"set": {FEATURE: "True"}}}));
     cluster.nodeward("status").exits(2).says(&why).says("Ledgers of a newer release");
     for words in ["cleanup a --dry-run", "cleanup a"] {
-        let refusal = format!("a Not cleaned: its ledger has {CONDITION}");
+        let refusal = format!("a Not cleaned: its ledger has {FEATURE}");
         cluster.nodeward(words).exits(1).says(&refusal);
     }
     assert_eq!(keys(&cluster.node("a")), keys(&left));

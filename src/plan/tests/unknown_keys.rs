@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{ledger::Unreadable, *};
 
 const LEDGER: &str = "@nodeward.dev/ledger";
-const UNKNOWN: [&str; 2] = ["condition:GPUUnhealthy", "taint:example.com/t:NoAdmit"];
+const UNKNOWN: [&str; 2] = ["feature:GPUUnhealthy", "taint:example.com/t:NoAdmit"];
 const P: &str = "A.test/p";
 
 /// Each place where a key can stand: its JSON pointer, what is added there, and the state label
@@ -106,8 +106,7 @@ fn problems_with_unknown_keys_keep_their_place_and_count_among_an_owner_s_eight(
 
 #[test]
 fn text_that_is_no_key_is_damage_also_beside_an_unknown_key() {
-    let texts =
-        ["", "k", ":k", "condition:", "Label:k", "a b:k", "taint:t", "taint:t:", "taint:t:x"];
+    let texts = ["", "k", ":k", "feature:", "Label:k", "a b:k", "taint:t", "taint:t:", "taint:t:x"];
     for (place, addition, _) in texts.into_iter().flat_map(places) {
         for entry in [json!({}), json!({"set": {UNKNOWN[0]: ""}})] {
             let mut ledger = json!({"version": 1, "owners": {P: entry}});

@@ -81,7 +81,14 @@ impl Computed {
                 Kind::Resource => expression.amount(inputs, budget),
                 _ => expression.text(inputs, budget),
             };
-            let Some(text) = text.map_err(failed)? else { continue };
+            let text = match text {
+                // A message is only for people, so its failure must not hide that the node is sick.
+                Err(error) if key.kind() == Kind::Condition => {
+                    Some(format!("messageFrom fails: {error}"))
+                }
+                other => other.map_err(failed)?,
+            };
+            let Some(text) = text else { continue };
             let value = if key.kind() == Kind::Annotation {
                 let bytes = annotation_bytes.get_or_insert_with(|| bytes_of_annotations(claim));
                 *bytes += key.name().len() + text.len();
@@ -113,7 +120,7 @@ impl Computed {
     }
 }
 
-/// A message is only for people, so one that is too long must not keep its condition from being set.
+/// A message that is too long must not keep its condition from being set.
 fn shortened(message: String) -> String {
     match message.len() {
         ..=LONGEST_MESSAGE => message,

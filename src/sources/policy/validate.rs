@@ -150,11 +150,13 @@ fn loose_bounds(spec: &Value) -> impl Iterator<Item = Flaw> {
     // A policy with start-up taints cannot have a limit.
     let is_unbounded =
         has(&spec["when"]) && !has(&spec["limit"]) && !has(&spec["startupTaints"][0]);
-    let harms = [("taints", "is tainted"), ("conditions", "gets the condition")];
+    let harms = [
+        ("taints", "is tainted at once. Add a limit"),
+        ("conditions", "gets the condition at once. If True means trouble, add a limit"),
+    ];
     let harm = harms.into_iter().find(|(field, _)| is_unbounded && has(&spec[field][0]));
     let unlimited = harm.map(|(_, harm)| {
-        let message =
-            format!("if it turns true everywhere, every selected node {harm} at once. Add a limit");
+        let message = format!("if it turns true everywhere, every selected node {harm}");
         Flaw::new("spec.when", message)
     });
     let unsoaked =

@@ -149,3 +149,25 @@ fn a_message_that_is_too_long_is_cut_and_its_condition_is_set() {
     )]);
     assert_eq!(hot(&fixture), Some(&*format!("True (WhenIsTrue): {}...", "é".repeat(510))));
 }
+
+#[test]
+fn a_message_that_changes_once_a_minute_is_slowed_down_too() {
+    let (mut fixture, policies) = (node(""), [p("p", HOT)]);
+    let is_written = |heat: &u32| {
+        fixture.write(Key::label("heat"), Some(&heat.to_string()));
+        let plan = fixture.after(SECOND * 60, &policies);
+        fixture.memory = plan.memory;
+        !plan.edits.is_empty()
+    };
+    assert!((20..40).contains(&(1..=120).filter(is_written).count()));
+}
+
+#[test]
+fn a_message_that_fails_says_so_and_its_condition_is_set() {
+    let mut fixture = node("");
+    fixture.pass(&[p(
+        "p",
+        "allNodes: true, conditions: [{type: Hot, messageFrom: node.metadata.labels.absent}]",
+    )]);
+    assert!(hot(&fixture).unwrap().starts_with("True (WhenIsTrue): messageFrom fails: "));
+}
