@@ -9,8 +9,8 @@ use crate::{conditions::write, docs::blocks_in, release::node_path, support::*};
 const POLICY: &str = "storage-failed";
 
 fn condition(node: &Value, kind: &str) -> Value {
-    let all = node["status"]["conditions"].as_array().into_iter().flatten();
-    all.cloned().find(|it| it["type"] == kind).unwrap_or_default()
+    let mut all = node["status"]["conditions"].as_array().into_iter().flatten();
+    all.find(|it| it["type"] == kind).cloned().unwrap_or_default()
 }
 
 #[track_caller]
