@@ -77,7 +77,7 @@ impl Snapshot {
                 Some(samples) if samples.is_empty() => {}
                 Some(Samples::List(list)) => lists.push(list),
                 Some(other) => return other.clone(),
-                // It has been down since the agent started, so nobody knows which names it has.
+                // It is down, and may have the name by now.
                 None if answers.count() > 0 => has_silent_endpoint = true,
                 None => return Samples::Unknown,
             }

@@ -223,6 +223,10 @@ fn a_scripts_fact_counts_until_its_lifetime_is_over() {
     assert_eq!(taints(&cluster.await_problems("a", &["HostUnreadable"])).len(), 1);
     check("yes");
     assert_eq!(label(&await_taints(&cluster, &[]), STATE), Some("ok"));
+
+    agent.stop();
+    write(host.path(), "proc/stat", &format!("btime {}\n", jiff::Timestamp::now().as_second() + 1));
+    cluster.spawn("a", &format!("hostRoot: {root}"), &[]).says("and in this boot");
 }
 
 #[test]

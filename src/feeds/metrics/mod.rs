@@ -63,11 +63,11 @@ impl Backend {
         })
     }
 
-    /// What is left to say while it is down: the names that it never had are not its own.
+    /// What is left to say while it is down: which names are its own. Of the others it says nothing.
     fn remainder(&self) -> Option<Page> {
         let Self::Series(_, Some((page, _))) = self else { return None };
-        let left = |had: &Samples| if had.is_empty() { had.clone() } else { Samples::Unknown };
-        Some(page.iter().map(|(name, had)| (name.clone(), left(had))).collect())
+        let own = page.iter().filter(|(_, had)| !had.is_empty());
+        Some(own.map(|(name, _)| (name.clone(), Samples::Unknown)).collect())
     }
 
     /// Makes the next good fetch an answer, even if it is like the last.

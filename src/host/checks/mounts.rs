@@ -14,6 +14,8 @@ pub struct Mount {
     pub is_read_only: bool,
     /// The setting of the unit that has put this mount in place of the host's.
     pub hidden_by: Option<&'static str>,
+    /// It only stands in for a file system that is mounted on first use.
+    pub is_automount: bool,
 }
 
 pub fn id(file: &OwnedFd) -> Result<String> {
@@ -48,5 +50,9 @@ pub fn parse(line: &str, id: &str) -> Option<Mount> {
         (point == "/dev" && kind == "tmpfs").then_some("PrivateDevices")
     };
     // After an error, ext4 may refuse writes and still call itself `rw`.
-    Some(Mount { is_read_only: options.any(|it| matches!(it, "ro" | "emergency_ro")), hidden_by })
+    Some(Mount {
+        is_read_only: options.any(|it| matches!(it, "ro" | "emergency_ro")),
+        hidden_by,
+        is_automount: kind == "autofs",
+    })
 }

@@ -145,6 +145,10 @@ impl Walk {
                  for nodeward.service"
             );
         }
+        ensure!(
+            !mount.as_ref().is_some_and(|mount| mount.is_automount),
+            "the host's {folder} is an automount, and is not mounted. Keep it mounted"
+        );
         Ok(mount)
     }
 }

@@ -140,6 +140,7 @@ fn a_mount_is_judged_by_its_file_system_and_the_units_stand_ins_are_known() {
         ),
         ("7 1 8:1 / /a\\040b rw - xfs /dev/sda1 ro,noquota", true, None),
         ("7 1 8:1 / / rw - ext4 /dev/sda1 rw,emergency_ro", true, None),
+        ("7 1 0:4 / /data rw - autofs systemd-1 rw,fd=54", false, None),
         ("7 1 0:5 / /dev rw - devtmpfs udev rw", false, None),
         ("7 1 0:9 / /dev ro - tmpfs tmpfs rw", false, Some("PrivateDevices")),
         ("7 1 8:1 /tmp/systemd-private-1-a/tmp /tmp rw - ext4  rw", false, Some("PrivateTmp")),
@@ -151,7 +152,11 @@ fn a_mount_is_judged_by_its_file_system_and_the_units_stand_ins_are_known() {
     ] {
         assert_eq!(
             mounts::parse(line, "7"),
-            Some(mounts::Mount { is_read_only, hidden_by }),
+            Some(mounts::Mount {
+                is_read_only,
+                hidden_by,
+                is_automount: line.contains("systemd-1")
+            }),
             "{line}"
         );
         assert_eq!(mounts::parse(&format!("7{line}"), "7"), None);

@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::{
     Fact,
     files::{bounded, entries, found, locate, name},
+    system::boot_time,
 };
 use crate::model::{Problem, Reason, settings::Timeout};
 
@@ -89,7 +90,11 @@ fn read(root: &Path, file: &Path) -> std::io::Result<Content> {
     // The time comes first, so that old facts never get the time of a new file.
     let modified = fs::metadata(locate(root, file)?)?.modified()?;
     let bytes = bounded(root, file, MOST_KIB)?;
-    Ok(Content { modified: lifetime(&bytes).map(|_| modified), bytes })
+    // What a script found before a reboot must not open a gate after it.
+    let is_old = || boot_time(root).is_some_and(|booted| modified < SystemTime::from(booted));
+    let modified =
+        lifetime(&bytes).map(|_| if is_old() { SystemTime::UNIX_EPOCH } else { modified });
+    Ok(Content { modified, bytes })
 }
 
 /// From the first line like `# +lifetime=5m`, with that line's number. It is a comment so that the
@@ -120,8 +125,8 @@ fn time_left(file: &str, content: &Content, now: SystemTime) -> Result<Option<Du
     let left = time.0.checked_sub(age).filter(|left| !left.is_zero());
     left.map(Some).ok_or_else(|| {
         let message = format!(
-            "/{FOLDER}/{file} was not written within its lifetime of {time}, so its facts are \
-             unknown. Check the program that writes it, or remove it."
+            "/{FOLDER}/{file} was not written within its lifetime of {time} and in this boot, so its \
+             facts are unknown. Check the program that writes it, or remove it."
         );
         Problem::new(None, FACTS_EXPIRED, None, message)
     })

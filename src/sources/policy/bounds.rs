@@ -47,7 +47,8 @@ impl BoundTerms {
     pub fn of(spec: &Spec, checks: &Checks) -> Result<Option<Box<Self>>, String> {
         let limit = spec.limit.as_ref().map(|it| (it.nodes, it.per.as_deref().map(Key::label)));
         let rollout = spec.rollout.as_ref().map(|it| {
-            let selection = json!([spec.node_selector, spec.percent.unwrap_or(100), spec.when]);
+            let selection =
+                json!([spec.node_selector, spec.percent.unwrap_or(100), spec.when, spec.checks]);
             Ok::<_, String>(RolloutTerms {
                 percent: it.percent.unwrap_or(100),
                 at_once: it.at_once,

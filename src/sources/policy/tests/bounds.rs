@@ -387,3 +387,16 @@ fn only_a_change_that_is_on_its_way_counts_as_awaited() {
         assert_eq!((queue(&plan).is_some(), plan.owners.awaits_a_slot()), (true, is_awaited));
     }
 }
+
+#[test]
+fn an_edit_of_a_check_is_not_taken_for_the_nodes_own_recovery() {
+    let selections = [1, 2].map(|port| {
+        let mut fixture = node("");
+        fixture.config.sources.policy.checks = true;
+        let spec =
+            format!("labels: {{k: v}}, checks: {{c: {{tcp: '127.0.0.1:{port}'}}}}, {PAUSED}");
+        let plan = fixture.pass(&p(1, &spec));
+        plan.owners.all().next().unwrap().rollout().unwrap().selection.clone()
+    });
+    assert_ne!(selections[0], selections[1]);
+}
