@@ -96,8 +96,13 @@ fn act(state: &mut State, per: Option<&str>) {
                 register(state, node);
             }
         }
-        // One stays. An agent that starts with neither does not look for a late slot.
-        9 | 10 if state.all(Kind::Policy).count() == 2 => state.store(Kind::Policy, policy, None),
+        // One with slots stays, because an agent that starts with none does not look for a late slot.
+        9 | 10
+            if state.all(Kind::Policy).count() == 2
+                && (policy == LIMITED || !state.rules.is_loose) =>
+        {
+            state.store(Kind::Policy, policy, None)
+        }
         _ => write_policy(state, policy, per),
     }
 }
