@@ -9,7 +9,7 @@ use http::{
 };
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
-use tokio::runtime::Runtime;
+use tokio::{runtime::Runtime, time::timeout};
 
 use crate::until;
 
@@ -88,9 +88,20 @@ impl Api {
             let spec = &object["spec"];
             let (group, version) = (text(&spec["group"])?, text(&spec["versions"][0]["name"])?);
             let list = format!("/apis/{group}/{version}/{}", text(&spec["names"]["plural"])?);
-            until(&format!("{list} is served"), || Ok(self.find(&list)?.is_some()))?;
+            until(&format!("{list} is served"), || self.serves(&list))?;
         }
         Ok(applied)
+    }
+
+    /// A first request for a new CRD's objects can hang, so each gets little time.
+    fn serves(&self, list: &str) -> Result<bool> {
+        let request = Request::get(list).body(Vec::new())?;
+        let reply = async { timeout(Duration::from_secs(5), self.0.request_text(request)).await };
+        match RUNTIME.block_on(reply) {
+            Ok(Err(kube::Error::Api(status))) if status.code == 404 => Ok(false),
+            Ok(answer) => answer.map(|_| true).context(format!("GET {list}")),
+            Err(_) => Ok(false),
+        }
     }
 
     pub fn path(object: &Value) -> Result<String> {
@@ -181,9 +192,7 @@ impl Api {
 
     fn answer(&self, request: Request<Vec<u8>>) -> Result<String> {
         let what = format!("{} {}", request.method(), request.uri());
-        let reply = async {
-            tokio::time::timeout(Duration::from_secs(60), self.0.request_text(request)).await
-        };
+        let reply = async { timeout(Duration::from_secs(60), self.0.request_text(request)).await };
         RUNTIME.block_on(reply)?.context(what)
     }
 }

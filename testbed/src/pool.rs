@@ -32,7 +32,7 @@ struct Reusable {
 /// A control plane that goes back to its pool when this is dropped.
 pub struct Borrowed<'a> {
     pool: &'a Pool,
-    /// Only `drop` takes it out.
+    /// It is taken out only at the end.
     reusable: Option<Reusable>,
 }
 
@@ -73,6 +73,13 @@ impl Pool {
         let baseline = plane.baseline()?;
         plane.servers = Some(mem::replace(&mut plane.sandbox, Sandbox::new()?));
         Ok(Reusable { plane, baseline })
+    }
+}
+
+impl Borrowed<'_> {
+    /// Ends the control plane, so that no other test gets it.
+    pub fn discard(mut self) {
+        self.reusable = None;
     }
 }
 

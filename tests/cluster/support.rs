@@ -48,8 +48,14 @@ impl Cluster {
     }
 
     pub fn new() -> Self {
-        let cluster = Self::without_crds();
-        cluster.install_policies();
+        let mut cluster = Self::without_crds();
+        // One server that does not come to serve the CRD must not fail a test that has not begun.
+        if let Err(why) = cluster.api.apply(&cluster.crd().unwrap()) {
+            eprintln!("note: a control plane is replaced: {why:#}");
+            cluster.0.discard();
+            cluster = Self::without_crds();
+            cluster.install_policies();
+        }
         cluster
     }
 
