@@ -178,6 +178,7 @@ impl Pass<'_> {
         let mut edits = edits(node, &desired.keys);
         let is_partial = self.situation.one_patch && status_patch::needs_two(&edits);
         if is_partial {
+            status_patch::keep_clocks(&mut gated, &desired.ledger, &memory);
             status_patch::keep_first(&mut desired, &edits, node, &memory.ledger, &gated, fights);
             edits = self::edits(node, &desired.keys);
         }

@@ -6,6 +6,7 @@ use super::{
     desired_node::{ActiveFights, DesiredNode},
     gates::Gated,
     ledger::Ledger,
+    memory::Memory,
     room,
 };
 use crate::model::{Edits, Key, Kind, Node, bookkeeping, put};
@@ -15,6 +16,15 @@ pub fn needs_two(edits: &Edits) -> bool {
     let is_of_status = |key: &Key| key.kind().is_of_status();
     edits.keys().any(is_of_status)
         && edits.keys().any(|key| !is_of_status(key) && !bookkeeping::contains(key))
+}
+
+/// An owner that `desired` changes keeps its clock until the second write. A timer that only the
+/// whole change would start must not hold back its other half, or the first would be undone.
+pub fn keep_clocks(gated: &mut Gated, desired: &Ledger, memory: &Memory) {
+    let changes = |id| desired.owners.get(id) != memory.ledger.owners.get(id);
+    for (id, last) in memory.clocks.iter().filter(|(id, _)| changes(*id)) {
+        gated.clocks.entry(id.clone()).and_modify(|clock| clock.clone_from(last));
+    }
 }
 
 /// Cuts `desired`, which takes these `edits`, down to the first write. `old` is the last ledger.

@@ -150,6 +150,12 @@ fn no_schedule_breaks_a_rule() -> Result<()> {
     run_schedules(QUICK_SHARE, |seed| run(seed, None))
 }
 
+/// In this schedule, the first of two patches would start a timer that undoes it.
+#[test]
+fn a_change_of_two_patches_ends() -> Result<()> {
+    run(926, None)
+}
+
 #[test]
 fn it_catches_planted_faults() {
     let mut missed = Vec::new();
