@@ -148,13 +148,14 @@ fn story(at: &Forecast, key: &Key) -> KeyStory {
     reasons.extend(obstacles(at, |_, about| about == Some(key)));
     let naming = claims(at).filter(|(_, claim)| claim.names(key));
     reasons.extend(naming.filter_map(|(owner, _)| why_it_does_not_count(at, owner)));
-    match at.plan.changes.iter().find(|change| change.key == *key) {
+    let change = at.plan.changes.iter().find(|change| change.key == *key);
+    let timer = change.and_then(|change| change.owner.as_ref()).and_then(|owner| {
+        let HoldReason::Timer(wait) = at.plan.owners.hold_reason(owner)? else { return None };
+        Some(format!("{owner} waits {wait}."))
+    });
+    match change {
         Some(_) if at.paused => reasons.push("A change is due, but the Node is paused.".into()),
-        Some(Change { owner: Some(owner), .. })
-            if let Some(HoldReason::Timer(wait)) = at.plan.owners.hold_reason(owner) =>
-        {
-            reasons.push(format!("{owner} waits {wait}."));
-        }
+        Some(_) if timer.is_some() => reasons.extend(timer),
         Some(_) if reasons.is_empty() => {
             reasons.push(
                 "A change is due, and the node's agent has not made it. Is it running?".into(),

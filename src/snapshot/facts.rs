@@ -319,16 +319,16 @@ impl Fact {
 
     /// As expressions see it: a field that could not be read is there, as an unknown.
     pub fn input(&self) -> expr::Value {
-        let input = || match (&self.unknowns, &*self.value) {
-            (Some((part, fields)), object @ Value::Object(_)) => {
+        let input = || match (&self.unknowns, &*self.value, &self.texts) {
+            (Some((part, fields)), object @ Value::Object(_), _) => {
                 with_unknowns(object, fields, |field| format!("{part}.{field}"))
             }
-            (Some((part, fields)), Value::Array(devices))
+            (Some((part, fields)), Value::Array(devices), _)
                 if devices.iter().all(Value::is_object) =>
             {
                 devices_with_unknowns(*part, devices, fields)
             }
-            _ if let Some(texts) = &self.texts => {
+            (.., Some(texts)) => {
                 // Nearly all of a kernel's options have one of two values.
                 let mut shared = BTreeMap::new();
                 expr::Value::map(texts.iter().map(|(name, text)| {
@@ -336,7 +336,7 @@ impl Fact {
                     (name, shared.entry(text).or_insert_with(value).clone())
                 }))
             }
-            (_, value) => value.into(),
+            (_, value, None) => value.into(),
         };
         self.input.get_or_init(input).clone()
     }

@@ -84,19 +84,21 @@ pub fn all(context: &Context<'_>, view: &NodeView<'_>, key: Option<&str>) -> Vec
                     None,
                     "or another of that policy is unknown. The agent's log says why".into(),
                 ),
-                None if let Some(ok) = deduced() => {
-                    let words = match (&check.target, ok) {
-                        (Target::File(_), exists) => Reading::File { exists }.to_string(),
-                        (_, true) => "passes".into(),
-                        (_, false) => "fails".into(),
-                    };
-                    let message =
-                        format!("{words}, going by the `when` that the agent last recorded");
-                    (Some(serde_json::json!({"ok": ok})), Some(Evidence::Ledger), message)
-                }
-                None => {
-                    (None, None, "has a result only on the node. Run this command there".into())
-                }
+                None => match deduced() {
+                    Some(ok) => {
+                        let words = match (&check.target, ok) {
+                            (Target::File(_), exists) => Reading::File { exists }.to_string(),
+                            (_, true) => "passes".into(),
+                            (_, false) => "fails".into(),
+                        };
+                        let message =
+                            format!("{words}, going by the `when` that the agent last recorded");
+                        (Some(serde_json::json!({"ok": ok})), Some(Evidence::Ledger), message)
+                    }
+                    None => {
+                        (None, None, "has a result only on the node. Run this command there".into())
+                    }
+                },
             };
             let (owner, target) = (id.to_string(), check.target.to_string());
             statuses.push(CheckStatus { owner, name: name.clone(), target, result, from, message });

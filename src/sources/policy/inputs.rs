@@ -264,11 +264,11 @@ impl<'a, 'v> Demand<'a, 'v> {
         let Context { snapshot, host_root, .. } = *self.context;
         let cure = match snapshot.host(part) {
             Some(fact) if fact.is_sure_of(key) => return Ok(fact.input()),
-            Some(fact) if let Some(cause) = fact.cause() => cause.to_owned(),
+            Some(fact) => fact.cause().ok_or_else(|| Gap::Unanswered(part.to_string()))?.to_owned(),
             None if snapshot.has_failed(&snapshot::Input::Host(host_root.into(), part)) => {
                 part.cure()
             }
-            _ => return Err(Gap::Unanswered(part.to_string())),
+            None => return Err(Gap::Unanswered(part.to_string())),
         };
         let why = format!("{part} cannot be read. {}", cure.trim_end_matches('.'));
         Err(Gap::Unusable(Reason::HOST_UNREADABLE, why))

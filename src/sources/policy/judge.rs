@@ -201,11 +201,13 @@ impl<'b> Judge<'_, 'b, '_> {
             )),
             Ok(_) => Some(format!("{id} computes it, and its expression gives no value here.")),
             Err(Gap::Unusable(_, why)) => Some(format!("{id} is held, because {why}.")),
-            Err(Gap::Unanswered(_)) if let Some(note) = view.ledger().why_held(id) => {
-                Some(format!(
-                    "{id} is held, because the node's agent reports {}. Its log has the cause.",
-                    note.reason
-                ))
+            Err(Gap::Unanswered(_)) if view.ledger().why_held(id).is_some() => {
+                view.ledger().why_held(id).map(|note| {
+                    format!(
+                        "{id} is held, because the node's agent reports {}. Its log has the cause.",
+                        note.reason
+                    )
+                })
             }
             Err(Gap::Unanswered(input)) => match view.ledger().owners.get(id) {
                 Some(entry) if entry.generation != Some(meta.generation) => Some(format!(
