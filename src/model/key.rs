@@ -144,8 +144,8 @@ impl Key {
 
     /// Whether this is a condition, and the two values differ in its status.
     pub fn is_transition(&self, from: Option<&str>, to: Option<&str>) -> bool {
-        let [from, to] = [from, to].map(|value| value.map(|it| Report::parse(it).status));
-        self.kind == Kind::Condition && from != to
+        let status = |value| Report::parse(value).status;
+        self.kind == Kind::Condition && from.map(status) != to.map(status)
     }
 
     /// The key and a value as kubectl spells them: `label a=b`, `taint a=b:NoSchedule`.

@@ -99,7 +99,8 @@ impl<'a> Builder<'a> {
                 entry.follow(owner);
             }
             if !gated.is_frozen(id) {
-                entry = entry.without_waits();
+                entry.waiting.clear();
+                entry.limited = false;
             }
             self.desired.ledger.owners.insert(id.clone(), entry);
         }
