@@ -12,7 +12,7 @@ const DONGLE: &str = "example.com/dongle";
 fn documented(name: &str) -> Value {
     let pages = concat!(
         include_str!("../../docs/reference/resources.md"),
-        include_str!("../../docs/reference/conditions.md")
+        include_str!("../../docs/reference/when.md")
     );
     let blocks = pages.split("```yaml").skip(1).map(|rest| yaml(rest.split("```").next().unwrap()));
     blocks.into_iter().find(|it| it["metadata"]["name"] == name).unwrap()

@@ -1,4 +1,4 @@
-//! The table "When something goes wrong" in `docs/reference/bounds.md`.
+//! The table "When something goes wrong" in `docs/reference/rollouts.md`.
 
 use super::*;
 
