@@ -36,7 +36,8 @@ fn a_timer_does_not_decide_a_cycle_not_even_after_a_restart() {
 proptest! {
     #![proptest_config(config())]
 
-    /// The expectations are those of `docs/reference/when.md`, for one owner whose label has its generation.
+    /// The expectations are those of `docs/reference/when.md` and `rollouts.md`, for one owner whose
+    /// label has its generation.
     #[test]
     fn a_change_comes_exactly_when_its_timers_have_run_out(pace in paces(), steps in steps()) {
         let (mut world, mut policy) = (world(""), Model { pace, ..owner("p") });
