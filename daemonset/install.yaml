@@ -1179,10 +1179,52 @@ items:
             operations: [CREATE, UPDATE, DELETE]
       matchConditions:
         - name: agents
-          expression: >-
-            request.userInfo.username == 'system:serviceaccount:nodeward:nodeward'
+          # Made from the variables and validations below. An update that passes them all is not matched.
+          expression: |-
+            (request.userInfo.username == 'system:serviceaccount:nodeward:nodeward'
             || request.userInfo.username.startsWith('nodeward:node:')
-            || 'nodeward:agents' in request.userInfo.?groups.orValue([])
+            || 'nodeward:agents' in request.userInfo.?groups.orValue([]))
+            && !(request.operation == 'UPDATE' &&
+              [request.userInfo.username.startsWith('nodeward:node:') ? request.userInfo.username.substring(size('nodeward:node:')) : request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')].all(node,
+              [dyn(oldObject)].all(partsBefore,
+              [dyn(object)].all(partsAfter,
+              [partsAfter.filter(k, !(k in ['metadata', 'spec', 'status']) && partsBefore[?k] != partsAfter[?k]) + partsBefore.filter(k, !(k in ['metadata', 'spec', 'status']) && !(k in partsAfter))].all(parts,
+              [dyn(oldObject.metadata)].all(metadataBefore,
+              [dyn(object.metadata)].all(metadataAfter,
+              [metadataAfter.filter(k, !(k in ['labels', 'annotations', 'generation', 'managedFields', 'resourceVersion']) && metadataBefore[?k] != metadataAfter[?k]) + metadataBefore.filter(k, !(k in ['labels', 'annotations', 'generation', 'managedFields', 'resourceVersion']) && !(k in metadataAfter))].all(metadata,
+              [parts + metadata.map(k, 'metadata.' + k)].all(foreignFields,
+              [dyn(oldObject.spec)].all(specBefore,
+              [dyn(object.spec)].all(specAfter,
+              [specAfter.filter(k, !(k in ['taints']) && specBefore[?k] != specAfter[?k]) + specBefore.filter(k, !(k in ['taints']) && !(k in specAfter))].all(spec,
+              [metadataBefore.?labels.orValue({})].all(labelsBefore, size(labelsBefore) <= 1000 &&
+              [metadataAfter.?labels.orValue({})].all(labelsAfter, size(labelsAfter) <= 1000 &&
+              [labelsBefore == labelsAfter ? [] : labelsAfter.filter(k, labelsBefore[?k] != labelsAfter[?k]) + labelsBefore.filter(k, !(k in labelsAfter))].all(labels,
+              [metadataBefore.?annotations.orValue({})].all(annotationsBefore, size(annotationsBefore) <= 1000 &&
+              [metadataAfter.?annotations.orValue({})].all(annotationsAfter, size(annotationsAfter) <= 1000 &&
+              [annotationsBefore == annotationsAfter ? [] : annotationsAfter.filter(k, annotationsBefore[?k] != annotationsAfter[?k]) + annotationsBefore.filter(k, !(k in annotationsAfter))].all(annotations,
+              [specBefore.?taints.orValue([])].all(taintsBefore, size(taintsBefore) <= 100 &&
+              [specAfter.?taints.orValue([])].all(taintsAfter, size(taintsAfter) <= 100 &&
+              [taintsAfter.filter(t, !(t in taintsBefore))].all(taintsSet,
+              [taintsBefore.filter(t, !(t in taintsAfter))].all(taintsGone,
+              [labels.filter(k, k != 'nodeward.dev/state' && !k.startsWith('owner.nodeward.dev/')) + annotations.filter(k, k != 'nodeward.dev/ledger') + (taintsSet + taintsGone).map(t, t.key)].all(keys, size(keys) <= 193 &&
+              [keys.filter(key, key.startsWith('owner.nodeward.dev/')
+                || key in ['nodeward.dev/ledger', 'nodeward.dev/paused', 'nodeward.dev/state'])].all(bookkeeping,
+              [keys.filter(key, false)].all(denied,
+              [keys.filter(key, key.matches('(?i)^([^/]*[.])?(kubernetes|k8s)[.]io/')
+                && (key.matches('(?i)^node-role[.]kubernetes[.]io/')
+                  ? key.matches('(?i)/(control-plane|master)$')
+                  : !key.matches('(?i)^(readiness[.]k8s|(ignore|startup|status)-taint[.]cluster-autoscaler[.]kubernetes)[.]io/'))
+                && !false)].all(reserved,
+              (node != '')
+              && (request.operation == 'UPDATE' && request.?subResource.orValue('') == '')
+              && (size(foreignFields) == 0)
+              && (request.name == node)
+              && (size(spec) == 0)
+              && (size(bookkeeping) == 0)
+              && (size(denied) == 0)
+              && (size(reserved) == 0)
+              && (taintsSet.all(t, t.effect != 'NoExecute'))
+            ))))))))))))))))))))))))))
       variables:
         - name: node
           expression: >-
@@ -1190,55 +1232,48 @@ items:
             ? request.userInfo.username.substring(size('nodeward:node:'))
             : request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
         - name: partsBefore
-          expression: dyn(oldObject)
+          expression: "dyn(oldObject)"
         - name: partsAfter
-          expression: dyn(object)
+          expression: "dyn(object)"
         - name: parts
           expression: >-
-            variables.partsAfter.filter(k, !(k in variables.partsBefore)
-              || variables.partsBefore[k] != variables.partsAfter[k])
-            + variables.partsBefore.filter(k, !(k in variables.partsAfter))
+            variables.partsAfter.filter(k, !(k in ['metadata', 'spec', 'status']) && variables.partsBefore[?k] != variables.partsAfter[?k])
+            + variables.partsBefore.filter(k, !(k in ['metadata', 'spec', 'status']) && !(k in variables.partsAfter))
         - name: metadataBefore
-          expression: dyn(oldObject.metadata)
+          expression: "dyn(oldObject.metadata)"
         - name: metadataAfter
-          expression: dyn(object.metadata)
+          expression: "dyn(object.metadata)"
         - name: metadata
           expression: >-
-            variables.metadataAfter.filter(k, !(k in variables.metadataBefore)
-              || variables.metadataBefore[k] != variables.metadataAfter[k])
-            + variables.metadataBefore.filter(k, !(k in variables.metadataAfter))
+            variables.metadataAfter.filter(k, !(k in ['labels', 'annotations', 'generation', 'managedFields', 'resourceVersion']) && variables.metadataBefore[?k] != variables.metadataAfter[?k])
+            + variables.metadataBefore.filter(k, !(k in ['labels', 'annotations', 'generation', 'managedFields', 'resourceVersion']) && !(k in variables.metadataAfter))
         - name: foreignFields
-          expression: >-
-            variables.parts.filter(k, !(k in ['metadata', 'spec']))
-            + variables.metadata
-              .filter(k, !(k in ['labels', 'annotations'] + ['generation', 'managedFields', 'resourceVersion']))
-              .map(k, 'metadata.' + k)
+          expression: variables.parts + variables.metadata.map(k, 'metadata.' + k)
         - name: specBefore
-          expression: dyn(oldObject.spec)
+          expression: "dyn(oldObject.spec)"
         - name: specAfter
-          expression: dyn(object.spec)
+          expression: "dyn(object.spec)"
         - name: spec
           expression: >-
-            variables.specAfter.filter(k, !(k in variables.specBefore)
-              || variables.specBefore[k] != variables.specAfter[k])
-            + variables.specBefore.filter(k, !(k in variables.specAfter))
+            variables.specAfter.filter(k, !(k in ['taints']) && variables.specBefore[?k] != variables.specAfter[?k])
+            + variables.specBefore.filter(k, !(k in ['taints']) && !(k in variables.specAfter))
         - name: labelsBefore
-          expression: variables.metadataBefore.?labels.orValue({})
+          expression: "variables.metadataBefore.?labels.orValue({})"
         - name: labelsAfter
-          expression: variables.metadataAfter.?labels.orValue({})
+          expression: "variables.metadataAfter.?labels.orValue({})"
         - name: labels
           expression: >-
-            variables.labelsAfter.filter(k, !(k in variables.labelsBefore)
-              || variables.labelsBefore[k] != variables.labelsAfter[k])
+            variables.labelsBefore == variables.labelsAfter ? [] :
+            variables.labelsAfter.filter(k, variables.labelsBefore[?k] != variables.labelsAfter[?k])
             + variables.labelsBefore.filter(k, !(k in variables.labelsAfter))
         - name: annotationsBefore
-          expression: variables.metadataBefore.?annotations.orValue({})
+          expression: "variables.metadataBefore.?annotations.orValue({})"
         - name: annotationsAfter
-          expression: variables.metadataAfter.?annotations.orValue({})
+          expression: "variables.metadataAfter.?annotations.orValue({})"
         - name: annotations
           expression: >-
-            variables.annotationsAfter.filter(k, !(k in variables.annotationsBefore)
-              || variables.annotationsBefore[k] != variables.annotationsAfter[k])
+            variables.annotationsBefore == variables.annotationsAfter ? [] :
+            variables.annotationsAfter.filter(k, variables.annotationsBefore[?k] != variables.annotationsAfter[?k])
             + variables.annotationsBefore.filter(k, !(k in variables.annotationsAfter))
         - name: taintsBefore
           expression: variables.specBefore.?taints.orValue([])
@@ -1286,11 +1321,10 @@ items:
           messageExpression: >-
             'The agent of ' + variables.node + ' may not change Node ' + request.name
             + '. Give the agent the name of its own Node.'
-        - expression: variables.spec.all(k, k == 'taints')
+        - expression: size(variables.spec) == 0
           reason: Forbidden
           messageExpression: >-
-            'An agent may not change spec.' + variables.spec.filter(k, k != 'taints')[0]
-            + '. Use another credential.'
+            'An agent may not change spec.' + variables.spec[0] + '. Use another credential.'
         - expression: size(variables.bookkeeping) == 0
           reason: Forbidden
           messageExpression: >-
@@ -1355,29 +1389,23 @@ items:
             ? request.userInfo.username.substring(size('nodeward:node:'))
             : request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
         - name: partsBefore
-          expression: dyn(oldObject)
+          expression: "dyn(oldObject)"
         - name: partsAfter
-          expression: dyn(object)
+          expression: "dyn(object)"
         - name: parts
           expression: >-
-            variables.partsAfter.filter(k, !(k in variables.partsBefore)
-              || variables.partsBefore[k] != variables.partsAfter[k])
-            + variables.partsBefore.filter(k, !(k in variables.partsAfter))
+            variables.partsAfter.filter(k, !(k in ['metadata']) && variables.partsBefore[?k] != variables.partsAfter[?k])
+            + variables.partsBefore.filter(k, !(k in ['metadata']) && !(k in variables.partsAfter))
         - name: metadataBefore
-          expression: dyn(oldObject.metadata)
+          expression: "dyn(oldObject.metadata)"
         - name: metadataAfter
-          expression: dyn(object.metadata)
+          expression: "dyn(object.metadata)"
         - name: metadata
           expression: >-
-            variables.metadataAfter.filter(k, !(k in variables.metadataBefore)
-              || variables.metadataBefore[k] != variables.metadataAfter[k])
-            + variables.metadataBefore.filter(k, !(k in variables.metadataAfter))
+            variables.metadataAfter.filter(k, !(k in ['finalizers', 'generation', 'managedFields', 'resourceVersion']) && variables.metadataBefore[?k] != variables.metadataAfter[?k])
+            + variables.metadataBefore.filter(k, !(k in ['finalizers', 'generation', 'managedFields', 'resourceVersion']) && !(k in variables.metadataAfter))
         - name: foreignFields
-          expression: >-
-            variables.parts.filter(k, !(k in ['metadata']))
-            + variables.metadata
-              .filter(k, !(k in ['finalizers'] + ['generation', 'managedFields', 'resourceVersion']))
-              .map(k, 'metadata.' + k)
+          expression: variables.parts + variables.metadata.map(k, 'metadata.' + k)
         - name: finalizersBefore
           expression: variables.metadataBefore.?finalizers.orValue([]).map(f, string(f))
         - name: lookupBefore
@@ -1450,37 +1478,31 @@ items:
             ? request.userInfo.username.substring(size('nodeward:node:'))
             : request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
         - name: partsBefore
-          expression: dyn(oldObject)
+          expression: "dyn(oldObject)"
         - name: partsAfter
-          expression: dyn(object)
+          expression: "dyn(object)"
         - name: parts
           expression: >-
-            variables.partsAfter.filter(k, !(k in variables.partsBefore)
-              || variables.partsBefore[k] != variables.partsAfter[k])
-            + variables.partsBefore.filter(k, !(k in variables.partsAfter))
+            variables.partsAfter.filter(k, !(k in ['metadata']) && variables.partsBefore[?k] != variables.partsAfter[?k])
+            + variables.partsBefore.filter(k, !(k in ['metadata']) && !(k in variables.partsAfter))
         - name: metadataBefore
-          expression: dyn(oldObject.metadata)
+          expression: "dyn(oldObject.metadata)"
         - name: metadataAfter
-          expression: dyn(object.metadata)
+          expression: "dyn(object.metadata)"
         - name: metadata
           expression: >-
-            variables.metadataAfter.filter(k, !(k in variables.metadataBefore)
-              || variables.metadataBefore[k] != variables.metadataAfter[k])
-            + variables.metadataBefore.filter(k, !(k in variables.metadataAfter))
+            variables.metadataAfter.filter(k, !(k in ['annotations', 'finalizers', 'generation', 'managedFields', 'resourceVersion']) && variables.metadataBefore[?k] != variables.metadataAfter[?k])
+            + variables.metadataBefore.filter(k, !(k in ['annotations', 'finalizers', 'generation', 'managedFields', 'resourceVersion']) && !(k in variables.metadataAfter))
         - name: foreignFields
-          expression: >-
-            variables.parts.filter(k, !(k in ['metadata']))
-            + variables.metadata
-              .filter(k, !(k in ['annotations', 'finalizers'] + ['generation', 'managedFields', 'resourceVersion']))
-              .map(k, 'metadata.' + k)
+          expression: variables.parts + variables.metadata.map(k, 'metadata.' + k)
         - name: annotationsBefore
-          expression: variables.metadataBefore.?annotations.orValue({})
+          expression: "variables.metadataBefore.?annotations.orValue({})"
         - name: annotationsAfter
-          expression: variables.metadataAfter.?annotations.orValue({})
+          expression: "variables.metadataAfter.?annotations.orValue({})"
         - name: annotations
           expression: >-
-            variables.annotationsAfter.filter(k, !(k in variables.annotationsBefore)
-              || variables.annotationsBefore[k] != variables.annotationsAfter[k])
+            variables.annotationsBefore == variables.annotationsAfter ? [] :
+            variables.annotationsAfter.filter(k, variables.annotationsBefore[?k] != variables.annotationsAfter[?k])
             + variables.annotationsBefore.filter(k, !(k in variables.annotationsAfter))
         - name: finalizersBefore
           expression: variables.metadataBefore.?finalizers.orValue([]).map(f, string(f))

@@ -7,17 +7,33 @@ false
 {{- end }}
 {{- end }}
 
-{{/* The agent's guard (src/plan/guard.rs) again, where root on a node cannot switch it off. */}}
 {{- define "nodeward.admission.nodeward-nodes" -}}
+{{- $rules := include "nodeward.admission.nodeRules" . -}}
 {{- $guard := .Values.config.guard -}}
-{{- $status := .Values.config.nodeStatus | default false -}}
+{{- /*
+These keep the match condition within CEL's cost limit. Taints and conditions are compared each with
+each, and what a changed key costs grows with the length of the patterns that it is tried on.
+*/ -}}
+{{- $globs := print (include "nodeward.admission.globs" $guard.deny) (include "nodeward.admission.globs" $guard.allow) -}}
+{{- $sizes := dict "keys" (div 60000 (add 300 (len $globs))) -}}
+{{- range $name, $size := dict "labels" 1000 "annotations" 1000 "capacity" 1000 "allocatable" 1000 "taints" 100 "conditions" 100 }}
+  {{- $sizes = merge $sizes (dict (print $name "Before") $size (print $name "After") $size) }}
+{{- end -}}
 matchConstraints:
   resourceRules:
     {{- include "nodeward.admission.rule" (list "" "nodes") | nindent 4 }}
-{{ include "nodeward.admission.agents" . }}
+{{ include "nodeward.admission.agentsUnlessValid" (dict "root" . "rules" $rules "sizes" $sizes) }}
+{{ $rules }}
+{{- end }}
+
+{{/* The agent's guard (src/plan/guard.rs) again, where root on a node cannot switch it off. */}}
+{{- define "nodeward.admission.nodeRules" -}}
+{{- $guard := .Values.config.guard -}}
+{{- $status := .Values.config.nodeStatus | default false -}}
 variables:
-  {{- include "nodeward.admission.variables" (dict "parts" (ternary "['metadata', 'spec', 'status']" "['metadata', 'spec']" $status) "metadata" "['labels', 'annotations']") | nindent 2 }}
-  {{- include "nodeward.admission.changed" (list "spec" "dyn(oldObject.spec)" "dyn(object.spec)") | nindent 2 }}
+  {{- /* The server lets a status change only through its subresource, which has rules of its own. */}}
+  {{- include "nodeward.admission.variables" (dict "parts" "['metadata', 'spec', 'status']" "metadata" "['labels', 'annotations']") | nindent 2 }}
+  {{- include "nodeward.admission.changed" (list "spec" "dyn(oldObject.spec)" "dyn(object.spec)" "['taints']") | nindent 2 }}
   {{- include "nodeward.admission.changedKeys" "labels" | nindent 2 }}
   {{- include "nodeward.admission.changedKeys" "annotations" | nindent 2 }}
   - name: taintsBefore
@@ -29,13 +45,14 @@ variables:
   - name: taintsGone
     expression: variables.taintsBefore.filter(t, !(t in variables.taintsAfter))
   {{- if $status }}
-  {{- include "nodeward.admission.changed" (list "status" "variables.partsBefore.?status.orValue({})" "variables.partsAfter.?status.orValue({})") | nindent 2 }}
+  # Only a patch of the status can change it, so no other pays for the comparison.
+  - name: isStatus
+    expression: request.?subResource.orValue('') != ''
+  {{- $ifStatus := "variables.isStatus ? variables.parts%s.?status.orValue({}) : {}" }}
+  {{- include "nodeward.admission.changed" (list "status" (printf $ifStatus "Before") (printf $ifStatus "After") "['capacity', 'allocatable', 'conditions']") | nindent 2 }}
   {{- range list "capacity" "allocatable" }}
   {{- include "nodeward.admission.changed" (list . (printf "variables.statusBefore.?%s.orValue({})" .) (printf "variables.statusAfter.?%s.orValue({})" .)) | nindent 2 }}
   {{- end }}
-  # Only a patch of the status can change one, so no other pays for the comparison.
-  - name: resources
-    expression: "'status' in variables.parts ? variables.capacity + variables.allocatable : []"
   - name: conditionsBefore
     expression: variables.statusBefore.?conditions.orValue([])
   - name: conditionsAfter
@@ -43,20 +60,21 @@ variables:
   # The type of each condition that comes, goes or changes.
   - name: conditions
     expression: >-
-      'status' in variables.parts
-      ? (variables.conditionsAfter.filter(c, !(c in variables.conditionsBefore))
+      (variables.conditionsAfter.filter(c, !(c in variables.conditionsBefore))
         + variables.conditionsBefore.filter(c, !(c in variables.conditionsAfter))).map(c, c.?type.orValue(''))
-      : []
+  - name: typesAfter
+    expression: variables.conditionsAfter.map(c, string(c.?type.orValue('')))
   # The kubelet says what is allocatable. Without one, the API server copies the capacity.
   - name: foreignStatus
     expression: >-
-      'status' in variables.parts
-      ? variables.status.filter(k, !(k in ['capacity', 'allocatable', 'conditions']))
+      variables.isStatus
+      ? variables.status
         + variables.conditions.filter(t, t.matches('(?i)^(Ready|(Memory|Disk|PID)Pressure|NetworkUnavailable)$'))
             .map(t, 'conditions.' + t)
         + ['Ready', 'MemoryPressure', 'DiskPressure', 'PIDPressure', 'NetworkUnavailable']
-            .filter(t, size(variables.conditionsAfter.filter(c, c.?type.orValue('') == t))
-              > size(variables.conditionsBefore.filter(c, c.?type.orValue('') == t))).map(t, 'conditions.' + t)
+            .filter(t, variables.typesAfter.indexOf(t) != variables.typesAfter.lastIndexOf(t)
+              && size(variables.typesAfter.filter(other, other == t))
+                > size(variables.conditionsBefore.filter(c, c.?type.orValue('') == t))).map(t, 'conditions.' + t)
         + variables.capacity.filter(k, !k.contains('/')).map(k, 'capacity.' + k)
         + variables.allocatable.filter(k, !k.contains('/')
             || variables.allocatableAfter[?k] != variables.capacityAfter[?k]).map(k, 'allocatable.' + k)
@@ -69,7 +87,7 @@ variables:
       + variables.annotations.filter(k, k != 'nodeward.dev/ledger')
       + (variables.taintsSet + variables.taintsGone).map(t, t.key)
       {{- if $status }}
-      + variables.resources + variables.conditions
+      + variables.capacity + variables.allocatable + variables.conditions
       {{- end }}
   - name: bookkeeping
     expression: >-
@@ -95,11 +113,10 @@ validations:
     messageExpression: >-
       'The agent of ' + variables.node + ' may not change Node ' + request.name
       + '. Give the agent the name of its own Node.'
-  - expression: variables.spec.all(k, k == 'taints')
+  - expression: size(variables.spec) == 0
     reason: Forbidden
     messageExpression: >-
-      'An agent may not change spec.' + variables.spec.filter(k, k != 'taints')[0]
-      + '. Use another credential.'
+      'An agent may not change spec.' + variables.spec[0] + '. Use another credential.'
   {{- if $status }}
   - expression: size(variables.foreignStatus) == 0
     reason: Forbidden

@@ -43,6 +43,13 @@ impl Shared {
         Self { cluster, agents }
     }
 
+    /// With a plain Node `own`, on a cluster that has the chart.
+    fn on(cluster: Cluster) -> Self {
+        cluster.register("own", "{}", "[]");
+        let agents = Identity::BOTH.map(|identity| cluster.connect(identity, "own"));
+        Self { cluster, agents }
+    }
+
     #[track_caller]
     fn allows(&self, path: &str, patch: Value) {
         for agent in &self.agents {
@@ -207,9 +214,7 @@ fn bookkeeping_is_written_whatever_deny_says_but_a_pause_is_not_lifted() {
 fn an_agent_cannot_pause_its_node_even_where_every_key_is_allowed() {
     let cluster = Cluster::bare();
     cluster.release("{systemd: {enrolledHosts: true}, config: {guard: {allow: ['*']}}}");
-    cluster.register("own", "{}", "[]");
-    let agents = Identity::BOTH.map(|identity| cluster.connect(identity, "own"));
-    let shared = Shared { cluster, agents };
+    let shared = Shared::on(cluster);
     shared.allows(OWN, meta("labels", json!({"kubernetes.io/hostname": "other"})));
     shared.refuses(OWN, meta("annotations", json!({PAUSED: ""})), "keeps for itself");
     shared.cluster.set_annotation("own", PAUSED, Some(""));
@@ -324,6 +329,64 @@ fn a_large_change_to_a_full_node_is_within_the_cost_limit() {
     SHARED.cluster.patch_node("full", patch("a"));
     let agent = SHARED.cluster.connect(Identity::Pod, "full");
     assert_eq!(denial(&agent, &node_path("full"), patch("b")), None);
+}
+
+/// Only a refusal or a very large Node should pay for the validations. A copy of the policy that
+/// refuses whatever it matches shows which requests get that far.
+#[test]
+fn an_update_that_passes_the_rules_is_not_matched_and_a_larger_node_has_the_same_rules() {
+    let cluster = Cluster::bare();
+    cluster.release(
+        "{systemd: {enrolledHosts: true}, config: {nodeStatus: true, guard: {deny: [secure.example.com/*]}}}",
+    );
+    let (version, name) = ("admissionregistration.k8s.io/v1", "matched");
+    let path = format!("/apis/{version}/validatingadmissionpolicies/nodeward-nodes");
+    let mut copy = cluster.api.get(&path).unwrap()["spec"].take();
+    let last = json!({"expression": "false", "message": "passed the validations"});
+    copy["validations"].as_array_mut().unwrap().push(last);
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    let shared = Shared::on(cluster);
+    for (kind, spec) in [("Policy", copy), ("PolicyBinding", binding)] {
+        let kind = format!("ValidatingAdmission{kind}");
+        let object =
+            json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec});
+        shared.cluster.api.create(&object).unwrap();
+    }
+    shared.cluster.await_admission().unwrap();
+
+    let status = &format!("{OWN}/status");
+    let resource = |name: &str| json!({"status": {"capacity": {name: "1"}}});
+    let condition = |kind| json!({"status": {"conditions": [{"type": kind, "status": "True"}]}});
+    let allowed = [
+        (OWN, meta("labels", json!({"example.com/a": "b", STATE: "ok"}))),
+        (OWN, meta("annotations", json!({"example.com/a": "b", LEDGER: "{}"}))),
+        (OWN, with_taints(json!([{"key": "example.com/a", "effect": "NoSchedule"}]))),
+        (status, resource("example.com/a")),
+        (status, condition("Hot")),
+    ];
+    let refused = [
+        (OWN, meta("labels", json!({"secure.example.com/a": ""})), "config.guard.deny"),
+        (OWN, meta("annotations", json!({PAUSED: ""})), "keeps for itself"),
+        (OWN, with_taints(json!([evicting("1")])), "would evict pods"),
+        (OWN, json!({"spec": {"unschedulable": true}}), "spec.unschedulable"),
+        (status, resource("cpu"), "status.capacity.cpu"),
+        (status, condition("Ready"), "status.conditions.Ready"),
+    ];
+    let check_refusals = || {
+        refused.iter().for_each(|(path, patch, words)| shared.refuses(path, patch.clone(), words));
+    };
+    for agent in &shared.agents {
+        until("it may patch its status", || denial(agent, status, json!({})).is_none());
+    }
+    allowed.iter().for_each(|(path, patch)| shared.allows(path, patch.clone()));
+    check_refusals();
+
+    let labels = (0..1001).map(|n| (format!("example.com/{n}"), json!("")));
+    shared.cluster.patch_node("own", meta("labels", labels.collect()));
+    for (path, patch) in allowed {
+        shared.refuses(path, patch, "passed the validations");
+    }
+    check_refusals();
 }
 
 #[test]
