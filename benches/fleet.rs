@@ -1,15 +1,16 @@
-//! Real agents and the floor, in turns, each on Nodes of its own and with the chart's identity,
-//! admission policies and priority level.
+//! Real agents and the floor, in turns, each on Nodes of its own and with the chart's identity and
+//! priority level. Agents pay for the chart's admission policy, and the floor for one that checks
+//! only the node's name.
 
 use std::{collections::BTreeMap, fs, path::PathBuf, thread::sleep, time::Duration};
 
 use anyhow::{Result, ensure};
-use serde_json::json;
-use testbed::{Agent, ControlPlane};
+use serde_json::{Value, json};
+use testbed::{Agent, Api, ControlPlane};
 
 use crate::{
     figures::{Samples, busy, connections, mebibytes},
-    plot,
+    guards, plot,
     scene::{self, POLICIES, PREFIX, Stopwatch, in_parallel, policy},
 };
 
@@ -46,13 +47,20 @@ pub fn control_plane() -> Result<ControlPlane> {
     Ok(plane)
 }
 
+fn guard(is_floor: bool) -> &'static str {
+    if is_floor { guards::NAME_ONLY } else { guards::CHART }
+}
+
+fn guarded_node(is_floor: bool, name: &str, pool: &str) -> Value {
+    guards::guarded_by(guard(is_floor), scene::node(name, pool))
+}
+
 impl Fleet {
     pub fn register(plane: &ControlPlane, is_floor: bool, size: usize) -> Result<Self> {
         let name = |n| format!("{}-{n}", if is_floor { "floor" } else { "agent" });
         let nodes = in_parallel(&Vec::from_iter(0..size), |&n| {
-            plane
-                .api
-                .create(&scene::node(&name(n), if n % 10 == 9 { "other" } else { "selected" }))?;
+            let pool = if n % 10 == 9 { "other" } else { "selected" };
+            plane.api.create(&guarded_node(is_floor, &name(n), pool))?;
             Ok((name(n), plane.pod_kubeconfig("nodeward", Some(&name(n)))?))
         })?;
         Ok(Self {
@@ -129,7 +137,7 @@ impl Fleet {
             add("drift repaired, ms", millis(stopwatch.time(one, &key, Some("yes"), tamper)?));
             sleep(Duration::from_millis(100));
             api.delete(&path)?;
-            let mut new = scene::node(node, "selected");
+            let mut new = guarded_node(self.is_floor, node, "selected");
             new["spec"]["taints"] = scene::boot_taint();
             sleep(Duration::from_millis(100));
             add(
@@ -152,26 +160,32 @@ impl Fleet {
     }
 }
 
-pub fn run(sizes: &[usize]) -> Result<()> {
+pub fn run(sizes: &[usize], turns: usize) -> Result<()> {
     let mut points = Vec::new();
     for &size in sizes {
         let plane = control_plane()?;
+        guards::side_by_side(&plane)?;
         let fleets = [Fleet::register(&plane, true, size)?, Fleet::register(&plane, false, size)?];
+        for (fleet, other) in fleets.iter().zip(fleets.iter().rev()) {
+            let intruder = Api::connect(&other.nodes[0].1)?;
+            guards::ensure_guarded(&intruder, &fleet.nodes[0].0, guard(fleet.is_floor))?;
+        }
         let mut figures = [Figures::new(), Figures::new()];
         // Many short turns, because a machine's speed drifts by more than the two differ.
-        for turn in [0, 1, 1, 0].repeat(3) {
+        for turn in [0, 1, 1, 0].into_iter().cycle().take(2 * turns) {
             fleets[turn].round(&plane, (500 / size).clamp(2, 8), &mut figures[turn])?;
         }
         let [floor, agent] = figures;
         println!(
-            "\n{size} nodes, of {} bytes: floor | nodeward | ratio",
+            "\n{size} nodes, of {} bytes: floor | nodeward | ratio | difference",
             plane.api.node("agent-0")?.to_string().len()
         );
         for (name, floor) in &floor {
             let agent = &agent[name];
             println!(
-                "| {name} | {floor} | {agent} | {:.2} |",
-                if floor.median() > 0.0 { agent.median() / floor.median() } else { 1.0 }
+                "| {name} | {floor} | {agent} | {:.2} | {:+.1} |",
+                if floor.median() > 0.0 { agent.median() / floor.median() } else { 1.0 },
+                agent.median() - floor.median()
             );
         }
         points.push((size, [&floor, &agent].map(|figures| figures[CHANGES[1].0].clone())));

@@ -1,5 +1,6 @@
 //! The benchmarks. `benches/run` builds and runs this, and `docs/internals/performance.md` has the figures.
 
+mod admission;
 mod checks;
 mod churn;
 mod commands;
@@ -7,6 +8,7 @@ mod figures;
 mod fleet;
 mod flood;
 mod footprint;
+mod guards;
 mod herd;
 mod mixes;
 mod nfd;
@@ -17,6 +19,8 @@ mod recovery;
 mod scene;
 mod slots;
 mod soak;
+
+use std::num::NonZeroUsize;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
@@ -29,6 +33,9 @@ struct Options {
     /// The sizes of fleet and herd
     #[arg(long, value_delimiter = ',', default_value = "1,100,1000")]
     nodes: Vec<usize>,
+    /// How many turns the floor and nodeward each take in fleet
+    #[arg(long, default_value = "6")]
+    turns: NonZeroUsize,
     /// The sets of policies for flood [default: all]
     #[arg(long, value_delimiter = ',')]
     mixes: Vec<mixes::Mix>,
@@ -41,6 +48,8 @@ struct Options {
 enum Benchmark {
     /// Convergence, writes and memory, beside the floor
     Fleet,
+    /// What the admission policies cost the API server for one write
+    Admission,
     /// A fleet's requests after an API server's restart, and for the cleanup finalizer
     Herd,
     /// The requests and the delay of a limit, among 20 and 1,000 nodes
@@ -68,12 +77,13 @@ enum Benchmark {
 }
 
 fn main() -> Result<()> {
-    let Options { benchmarks, nodes, mixes, publisher_nodes } = Options::parse();
+    let Options { benchmarks, nodes, turns, mixes, publisher_nodes } = Options::parse();
     let mixes = if mixes.is_empty() { mixes::Mix::value_variants() } else { &mixes };
     for benchmark in if benchmarks.is_empty() { Benchmark::value_variants() } else { &benchmarks } {
         println!("\n## {benchmark:?}");
         match benchmark {
-            Benchmark::Fleet => fleet::run(&nodes),
+            Benchmark::Fleet => fleet::run(&nodes, turns.get()),
+            Benchmark::Admission => admission::run(),
             Benchmark::Herd => {
                 nodes.iter().filter(|&&size| size > 1).try_for_each(|&size| herd::run(size))
             }

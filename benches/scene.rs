@@ -38,6 +38,16 @@ pub fn boot_taint() -> Value {
     json!([{"key": "example.com/not-ready", "effect": "NoSchedule"}])
 }
 
+/// The five that Kubernetes keeps.
+pub fn conditions() -> Vec<Value> {
+    let conditions = ["MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable", "Ready"].map(|kind| {
+        let time = "2026-01-01T00:00:00Z";
+        json!({"type": kind, "status": if kind == "Ready" { "True" } else { "False" }, "reason": "KubeletSaysSo",
+               "message": "the kubelet has looked, and all is well", "lastHeartbeatTime": time, "lastTransitionTime": time})
+    });
+    conditions.into()
+}
+
 /// About 16 kB as stored: a cloud's labels, five conditions and the kubelet's limit of 50 images.
 pub fn node(name: &str, pool: &str) -> Value {
     let mut labels = json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "example.com/pool": pool});
@@ -46,11 +56,6 @@ pub fn node(name: &str, pool: &str) -> Value {
     });
     let annotations =
         Value::from_iter((0..5).map(|n| (format!("csi.example.com/driver-{n}"), "x".repeat(80))));
-    let conditions = ["MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable", "Ready"].map(|kind| {
-        let time = "2026-01-01T00:00:00Z";
-        json!({"type": kind, "status": if kind == "Ready" { "True" } else { "False" }, "reason": "KubeletSaysSo",
-               "message": "the kubelet has looked, and all is well", "lastHeartbeatTime": time, "lastTransitionTime": time})
-    });
     let images = Value::from_iter((0..50).map(|n| {
         let image = format!("registry.example.com/platform/team-{n}/service");
         json!({"names": [format!("{image}@sha256:{n:064x}"), format!("{image}:v1.{n}.0")], "sizeBytes": 100_000_000 + n})
@@ -65,7 +70,7 @@ pub fn node(name: &str, pool: &str) -> Value {
         "status": {
             "capacity": resources,
             "allocatable": resources,
-            "conditions": conditions,
+            "conditions": conditions(),
             "images": images,
             "addresses": [{"type": "InternalIP", "address": "10.0.0.1"}, {"type": "Hostname", "address": name}],
             "nodeInfo": {"kubeletVersion": "v1.34.3", "kernelVersion": "6.12.0", "osImage": "Linux", "bootID": name},
