@@ -5,8 +5,6 @@ use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::condition::Report;
-
 /// Every key of a Node, with its value.
 pub type Keys = BTreeMap<Key, String>;
 
@@ -140,12 +138,6 @@ impl Key {
     pub fn canonical(&self, value: &str) -> String {
         let amount = Some(value).filter(|_| self.kind == Kind::Resource);
         amount.and_then(super::resource::canonical).unwrap_or_else(|| value.to_owned())
-    }
-
-    /// Whether this is a condition, and the two values differ in its status.
-    pub fn is_transition(&self, from: Option<&str>, to: Option<&str>) -> bool {
-        let status = |value| Report::parse(value).status;
-        self.kind == Kind::Condition && from.map(status) != to.map(status)
     }
 
     /// The key and a value as kubectl spells them: `label a=b`, `taint a=b:NoSchedule`.

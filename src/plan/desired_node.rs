@@ -189,9 +189,8 @@ impl<'a> Builder<'a> {
             }
             Some(Barrier::Pin) => self.desired.remarks.extend(self.index.gated.pins[key].clone()),
             Some(Barrier::Refusal(words)) => self.desired.problems.extend(refused(words)),
-            // Only its message lags, and no start-up taint should wait for that.
-            Some(Barrier::Churn) if key.kind() == Kind::Condition => return Written::Later,
-            Some(Barrier::Churn) => {}
+            Some(barrier) if barrier.is_harmless() => return Written::Later,
+            Some(Barrier::Churn(_)) => {}
             None if self.fights.ceded.contains(key) => {}
             None => {
                 self.desired.put(key, value);
@@ -274,8 +273,7 @@ impl<'a> Builder<'a> {
 
     fn report_churn(&mut self) {
         let Situation { memory, now, .. } = *self.index.situation;
-        // A condition's message that lags harms nothing.
-        for key in memory.churn.slowed(now).keys().filter(|key| key.kind() != Kind::Condition) {
+        for key in &memory.churn.unstable(now) {
             let owner = self.winners.get(key).and_then(|winners| winners.first());
             self.desired.problems.extend(owner.map(|owner| messages::unstable(owner, key)));
             let mut claims = self.index.gated.claims();

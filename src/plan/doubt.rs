@@ -12,7 +12,7 @@ use std::{
 
 use super::{
     deletions::{Deletions, gap_after},
-    key_index::{Barrier, KeyIndex},
+    key_index::KeyIndex,
     ledger::{Entry, Record},
     node_view::{Effort, NodeView},
     scope::{Prospect, Read, Scope},
@@ -214,10 +214,7 @@ impl<'a> Doubts<'a> {
         let mut state = self.index.state(key);
         state.stakes.retain(|stake| stake.owner.id != *reader);
         let wished = state.decide().value;
-        let is_delayed = match self.index.barrier(key, wished) {
-            Some(Barrier::Churn) => key.kind() != Kind::Condition,
-            other => matches!(other, Some(Barrier::Refusal(_))),
-        };
+        let is_delayed = self.index.barrier(key, wished).is_some_and(|it| it.is_a_delay());
         let by_a_retry = (is_delayed && matters(wished)).then(|| Cause::Key(key.clone()));
 
         let mut by_a_release = None;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Situation,
+    churn::Aspect,
     gates::Gated,
     guard::Veto,
     ledger::{Entry, Ledger, Record},
@@ -31,7 +32,19 @@ pub enum Barrier<'a> {
     /// The API server has refused it, in these words.
     Refusal(&'a str),
     /// Its owner has computed a new value, or new names for its set, too often.
-    Churn,
+    Churn(Aspect),
+}
+
+impl Barrier<'_> {
+    /// Whether the wish counts as met all the same, so that no start-up taint waits for it.
+    pub fn is_harmless(&self) -> bool {
+        matches!(self, Self::Churn(Aspect::Message))
+    }
+
+    /// Whether it keeps back a write that matters, and that a later pass will try again.
+    pub fn is_a_delay(&self) -> bool {
+        matches!(self, Self::Churn(_) | Self::Refusal(_)) && !self.is_harmless()
+    }
 }
 
 impl<'a> KeyIndex<'a> {
@@ -171,16 +184,21 @@ impl<'a> KeyIndex<'a> {
             Some(Barrier::Pin)
         } else if let Err(veto) = guard.check(key, value) {
             Some(Barrier::Guard(veto))
-        } else if value.is_some()
-            && memory.churn.backs_off(key, now)
-            && self.is_recomputed(key)
-            && !key.is_transition(self.node.get(key), value)
-            || self.recomputed_set(key).is_some_and(|set| memory.churn.backs_off(set, now))
-        {
-            Some(Barrier::Churn)
+        } else if let Some(aspect) = self.slowed_aspect(key, value) {
+            Some(Barrier::Churn(aspect))
         } else {
             memory.refusals.of(key, value, now).map(Barrier::Refusal)
         }
+    }
+
+    /// What a write of `value` would change, if that has changed too often to be written now.
+    fn slowed_aspect(&self, key: &Key, value: Option<&str>) -> Option<Aspect> {
+        let aspect = Aspect::changed(key, self.node.get(key), value)?;
+        let backs_off =
+            |key| self.situation.memory.churn.backs_off(key, aspect, self.situation.now);
+        let is_slowed = value.is_some() && backs_off(key) && self.is_recomputed(key)
+            || self.recomputed_set(key).is_some_and(backs_off);
+        is_slowed.then_some(aspect)
     }
 
     /// The prefix of the set that `key` joins or leaves, if the set's owner has not been edited.

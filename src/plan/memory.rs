@@ -3,12 +3,13 @@
 use std::{collections::BTreeSet, sync::Arc, time::Instant};
 
 use super::{
+    churn::Churn,
     deletions::Deletions,
     gates::Gated,
     ledger::{Ledger, Unreadable},
     refusals::Refusals,
     soaks::Soaks,
-    throttle::{Churn, Fights},
+    throttle::Fights,
     timers::{Clock, Clocks},
 };
 use crate::model::{Key, Keys, Node, put};

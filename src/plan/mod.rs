@@ -12,6 +12,7 @@
 //! - [`pass`] adds what depends on earlier passes: the [`memory`] of fights, ledgers and [`timers`].
 
 mod change;
+mod churn;
 mod cleanup;
 mod deletions;
 mod desired_node;

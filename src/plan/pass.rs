@@ -8,6 +8,7 @@ use std::{
 
 use super::{
     Action, Change, Plan, Purpose, Situation, Standstill,
+    churn::Aspect,
     desired_node::{ActiveFights, DesiredNode},
     gates::Gated,
     key_index::KeyIndex,
@@ -250,14 +251,12 @@ fn only_puts_back(node: &Node, desired: &DesiredNode) -> bool {
 
 /// Counts each value that an owner has computed anew. `memory` still has the ledger from before.
 fn count_churn(memory: &mut Memory, changes: &[Change], gated: &Gated, now: Instant) {
-    // A condition's status has the policy's timers, and must never wait for its message.
-    let is_a_value = |it: &&Change| {
-        it.action == Action::Set && !it.key.is_transition(it.from.as_deref(), it.to.as_deref())
-    };
-    for Change { key, from, owner, .. } in changes.iter().filter(is_a_value) {
+    for Change { key, from, to, owner, .. } in changes.iter().filter(|it| it.action == Action::Set)
+    {
+        let Some(aspect) = Aspect::changed(key, from.as_deref(), to.as_deref()) else { continue };
         let owner = owner.as_ref().and_then(|id| gated.get(id));
         if owner.is_some_and(|owner| memory.ledger.is_current(owner, key, from.as_deref())) {
-            memory.churn.count(key, None, now);
+            memory.churn.count(key, aspect, now);
         } else if from.is_some() {
             memory.churn.forget(key);
         }
@@ -275,7 +274,11 @@ fn count_churn_of_sets(memory: &mut Memory, changes: &[Change], gated: &Gated, n
         Some((owner.claim()?.set_of(&change.key)?, memory.ledger.is_active(owner)))
     });
     for (set, is_recomputed) in BTreeMap::from_iter(sets) {
-        if is_recomputed { memory.churn.count(set, None, now) } else { memory.churn.forget(set) }
+        if is_recomputed {
+            memory.churn.count(set, Aspect::Value, now)
+        } else {
+            memory.churn.forget(set)
+        }
     }
 }
 

@@ -5,21 +5,18 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::model::{Key, Kind};
+use crate::model::Key;
 
 const WRITES: usize = 5;
 const FIRST_BACK_OFF: Duration = Duration::from_secs(10);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);
 
 /// Writes that undo another writer's.
-pub type Fights = Throttle<60, 60>;
-/// Writes that follow a computed value. The window takes in one that changes with each fetch of a
-/// metric, and a condition's message that changes with each run of a slow script.
-pub type Churn = Throttle<120, 1800>;
+pub type Fights = Throttle<60>;
 
-/// Writes are counted over `SECONDS`, or `FOR_CONDITIONS`, and a key is forgotten that long after its back-off.
+/// Writes are counted over `SECONDS`, and a key is forgotten that long after its back-off.
 #[derive(Clone, Debug, Default)]
-pub struct Throttle<const SECONDS: u64, const FOR_CONDITIONS: u64>(BTreeMap<Key, Count>);
+pub struct Throttle<const SECONDS: u64>(BTreeMap<Key, Count>);
 
 #[derive(Clone, Debug, Default)]
 struct Count {
@@ -37,15 +34,13 @@ struct BackOff {
 /// The keys that are slowed down, each with the other field manager if the server names one.
 pub type Rivals = BTreeMap<Key, Option<String>>;
 
-impl<const SECONDS: u64, const FOR_CONDITIONS: u64> Throttle<SECONDS, FOR_CONDITIONS> {
-    fn window(key: &Key) -> Duration {
-        Duration::from_secs(if key.kind() == Kind::Condition { FOR_CONDITIONS } else { SECONDS })
-    }
+impl<const SECONDS: u64> Throttle<SECONDS> {
+    const WINDOW: Duration = Duration::from_secs(SECONDS);
 
     pub fn forget_old(&mut self, now: Instant) {
-        self.0.retain(|key, count| {
-            count.writes.retain(|&write| now < write + Self::window(key));
-            let is_recent = |back_off: BackOff| now < back_off.until + Self::window(key);
+        self.0.retain(|_, count| {
+            count.writes.retain(|&write| now < write + Self::WINDOW);
+            let is_recent = |back_off: BackOff| now < back_off.until + Self::WINDOW;
             count.back_off.map_or(!count.writes.is_empty(), is_recent)
         });
     }
@@ -73,15 +68,16 @@ impl<const SECONDS: u64, const FOR_CONDITIONS: u64> Throttle<SECONDS, FOR_CONDIT
 
     /// The keys that have had a back-off, and are not yet forgotten.
     pub fn slowed(&self, now: Instant) -> Rivals {
-        let slowed = self.0.iter().filter(|(key, count)| {
-            count.back_off.is_some_and(|it| now < it.until + Self::window(key))
-        });
+        let slowed = self
+            .0
+            .iter()
+            .filter(|(_, count)| count.back_off.is_some_and(|it| now < it.until + Self::WINDOW));
         slowed.map(|(key, count)| (key.clone(), count.rival.clone())).collect()
     }
 
     /// When the next back-off ends or the next slowed key is forgotten.
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
-        let ends = self.0.iter().filter_map(|(key, count)| Some((key, count.back_off?.until)));
-        ends.map(|(key, until)| if now < until { until } else { until + Self::window(key) }).min()
+        let ends = self.0.values().filter_map(|count| Some(count.back_off?.until));
+        ends.map(|until| if now < until { until } else { until + Self::WINDOW }).min()
     }
 }
