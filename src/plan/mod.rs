@@ -37,13 +37,11 @@ mod slots;
 mod soaks;
 mod startup_taints;
 mod status_patch;
-mod status_records;
 mod sweeps;
 #[cfg(test)]
 mod tests;
 mod throttle;
 mod timers;
-mod unknown_keys;
 
 use std::{
     collections::{BTreeMap, BTreeSet},

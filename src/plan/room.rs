@@ -5,10 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    ledger::{Entry, Fingerprint, Ledger, Note, Record},
-    status_records,
-};
+use super::ledger::{Entry, Fingerprint, Ledger, Note, Record, status_records};
 use crate::model::{
     Claim, Key, Keys, Kind, Mode, Node, Owner, OwnerId, Wish, annotation_bytes, bookkeeping,
 };
