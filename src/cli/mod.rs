@@ -38,7 +38,7 @@ use self::{
 use crate::{
     cluster::{Cluster, Credentials, Role},
     config::{self, Config, Origin, Origins},
-    fleet::{config_map, objects::OwnerName},
+    fleet::{config_map, owner_name::OwnerName},
     model::settings::DnsName,
     snapshot::inventory,
     sources::policy,

@@ -18,7 +18,8 @@ use crate::{
     fleet::{
         count,
         forecast::Forecaster,
-        objects::{OwnerName, Proposal},
+        objects::Proposal,
+        owner_name::OwnerName,
         preview::{Collector, Hazard, Preview, Summary},
         some,
     },

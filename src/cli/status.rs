@@ -15,7 +15,7 @@ use crate::{
     config::Config,
     fleet::{
         agent_pods, count,
-        objects::OwnerName,
+        owner_name::OwnerName,
         progress::State,
         some,
         status::Inquiry,

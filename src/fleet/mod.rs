@@ -10,6 +10,7 @@ pub mod forecast;
 pub mod inventories;
 pub mod lvms_departures;
 pub mod objects;
+pub mod owner_name;
 pub mod preview;
 mod probe;
 pub mod progress;

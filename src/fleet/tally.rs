@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{
     forecast::Forecast,
-    objects::OwnerName,
+    owner_name::OwnerName,
     progress::{self, Reach, Recorded, State},
     slots::{self, Part, SlotStatus},
 };

@@ -1,4 +1,4 @@
-use crate::{fleet::objects::OwnerName, model::OwnerId};
+use crate::{fleet::owner_name::OwnerName, model::OwnerId};
 
 #[test]
 fn an_owner_is_named_as_people_type_it_and_as_kubectl_prints_it() {

@@ -2,111 +2,27 @@
 //!
 //! What each agent asks for by its own name is listed once for all, and looked up.
 
+mod proposal;
 pub mod updates;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use futures::{FutureExt, future::select_all};
-use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+pub use self::proposal::Proposal;
+use self::proposal::{apply_over, is_of_kind, matching, without_dry_run};
 use super::inventories::Inventories;
 use crate::{
     cluster::{Cluster, Detail, Failure, Listed},
     model::OwnerId,
     snapshot::{
-        Answer, Meta, Place, Query, Resource, Stored, Target,
-        facts::{Fact, Part},
+        Answer, Meta, Query, Resource, Stored, Target,
         slots::{self, Slot},
     },
-    sources::{Sources, policy},
+    sources::Sources,
 };
-
-/// An owner as people name it: `NAME` for a NodePolicy, or `Kind/NAME`, or `Kind/NAMESPACE/NAME`.
-#[derive(Clone)]
-pub struct OwnerName(String);
-
-impl OwnerName {
-    pub fn parse(text: &str) -> Result<Self, std::convert::Infallible> {
-        let (kind, name) = text.split_once('/').unwrap_or(("NodePolicy", text));
-        // kubectl prints a kind with its group.
-        let kind = kind.split('.').next().unwrap_or(kind);
-        Ok(Self(format!("{}/{name}", kind_named(kind).unwrap_or(kind))))
-    }
-
-    /// Also takes kubectl's other form, a kind and then names: `nodepolicies a b`.
-    pub fn parse_all(words: &[String]) -> Vec<Self> {
-        let parse = |text: &str| Self::parse(text).unwrap_or_else(|never| match never {});
-        match words {
-            [kind, names @ ..] if !names.is_empty() && kind_named(kind).is_some() => {
-                names.iter().map(|name| parse(&format!("{kind}/{name}"))).collect()
-            }
-            _ => words.iter().map(|word| parse(word)).collect(),
-        }
-    }
-
-    /// The name of an object in a file.
-    pub fn of(object: &Value) -> Self {
-        let (kind, metadata) = (object["kind"].as_str().unwrap_or_default(), &object["metadata"]);
-        let parts = [&metadata["namespace"], &metadata["name"]].map(Value::as_str);
-        Self(Vec::from_iter([kind].into_iter().chain(parts.into_iter().flatten())).join("/"))
-    }
-
-    pub fn names(&self, owner: &OwnerId) -> bool {
-        self.is(&owner.to_string())
-    }
-
-    /// `owner` is as reports print one.
-    pub fn is(&self, owner: &str) -> bool {
-        self.0.eq_ignore_ascii_case(owner)
-    }
-
-    /// The same, or `owner` is merged from objects such as this one.
-    pub fn leads_to(&self, owner: &str) -> bool {
-        let merges = |kind: &str| {
-            let mut sources = Sources::default().kinds_by_source().into_iter();
-            let kinds = sources.find(|kinds| kinds.iter().any(|it| it.kind == kind));
-            kinds.into_iter().flatten().any(|it| self.is_of_kind(it.kind))
-        };
-        self.is(owner) || owner.strip_suffix("/*").is_some_and(merges)
-    }
-
-    pub fn is_of_kind(&self, kind: &str) -> bool {
-        self.0.split('/').next().is_some_and(|own| own.eq_ignore_ascii_case(kind))
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-/// The kind of owner that kubectl would take `word` for.
-fn kind_named(word: &str) -> Option<&'static str> {
-    let word = if word.eq_ignore_ascii_case(policy::SHORT_NAME) { "NodePolicy" } else { word };
-    let is_it =
-        |it: &Resource| [it.kind, it.plural].iter().any(|name| word.eq_ignore_ascii_case(name));
-    Some(Sources::default().kinds().into_iter().find(is_it)?.kind)
-}
-
-/// What is to be different from the cluster.
-#[derive(Default)]
-pub struct Proposal {
-    pub objects: Vec<Value>,
-    /// The files' other custom resources, which count if an owner refers to one.
-    pub companions: Vec<Value>,
-    /// What stands for the cluster's objects where there is no cluster.
-    pub saved: Vec<Value>,
-    /// The same for NodeInventory objects, as JSON.
-    pub inventories: Vec<String>,
-    pub deleted: Vec<OwnerName>,
-    /// Whether an owner goes if `objects` has others of its kind, but not itself.
-    pub prune: bool,
-    /// Whether every policy is taken to have no `dryRun`.
-    pub ends_dry_runs: bool,
-    /// What stands for every node's host.
-    pub facts: BTreeMap<Part, Fact>,
-}
 
 pub struct Objects<'a> {
     /// Without one, only the kinds in the proposal are known.
@@ -115,7 +31,7 @@ pub struct Objects<'a> {
     pub inventories: Inventories<'a>,
     /// Each source's kinds of owner.
     owner_kinds: Vec<&'static [Resource]>,
-    /// For a single node, whose own queries are cheaper than whole lists.
+    /// Whether only one node is asked about. Its own queries are then cheaper than whole lists.
     pub narrow: bool,
     collections: BTreeMap<Query, Option<Collection>>,
     pub upkeep: updates::Upkeep,
@@ -251,7 +167,9 @@ impl<'a> Objects<'a> {
 
         let mut unedited = BTreeSet::new();
         let mut each = |meta: Meta, json: &str| match proposed.get_mut(&meta.place()) {
-            Some(object) => unedited.extend((!succeed(object, &meta, json)).then(|| meta.place())),
+            Some(object) => {
+                unedited.extend((!apply_over(object, &meta, json)).then(|| meta.place()))
+            }
             None if complete => {}
             None => keep(meta, json),
         };
@@ -295,90 +213,4 @@ impl<'a> Objects<'a> {
 
 fn is_of_slots(query: &Query) -> bool {
     query.target == Target::Known(slots::RESOURCE)
-}
-
-/// None for anything but a policy that has `dryRun`.
-fn without_dry_run(json: &str) -> Option<String> {
-    let mut object: Value = json.parse().ok().filter(policy::validate::is_meant)?;
-    let dry_run = object.get_mut("spec")?.as_object_mut()?.remove("dryRun")?;
-    (dry_run == true).then(|| object.to_string())
-}
-
-fn is_of_kind(object: &Value, query: &Query) -> bool {
-    let group = match &query.target {
-        Target::Known(resource) => resource.group,
-        Target::Referenced { group, .. } => group,
-    };
-    let own = object["apiVersion"].as_str().and_then(|version| version.split_once('/'));
-    object["kind"] == query.kind() && own.unwrap_or_default().0 == group
-}
-
-/// Those with no age are as if created at this moment.
-fn matching(objects: &[Value], query: &Query) -> Result<BTreeMap<Place, Value>> {
-    let (now, mut found) = (Timestamp::now(), BTreeMap::new());
-    for object in objects.iter().filter(|object| is_of_kind(object, query)) {
-        let context = || format!("a {} in the files", query.kind());
-        let mut meta = Meta::parse(&object.to_string()).with_context(context)?;
-        let mut object = object.clone();
-        let metadata = &mut object["metadata"];
-        // kubectl would need to be told the namespace, and any other would be of no use.
-        meta.namespace = meta.namespace.or(query.namespace.as_deref().map(Into::into));
-        if query.namespace.as_deref().is_none_or(|own| meta.namespace.as_deref() == Some(own))
-            && query.label.as_ref().is_none_or(|(key, value)| metadata["labels"][key] == *value)
-        {
-            metadata["namespace"] = json!(meta.namespace);
-            metadata["creationTimestamp"] = json!(meta.creation_timestamp.unwrap_or(now));
-            found.insert(meta.place(), object);
-        }
-    }
-    Ok(found)
-}
-
-/// Makes `object` an edit of the one that exists. Returns whether its spec differs.
-fn succeed(object: &mut Value, meta: &Meta, json: &str) -> bool {
-    let old: Value = json.parse().unwrap_or_default();
-    let applied =
-        old["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"].as_str();
-    if let Some(applied) = applied.and_then(|text| text.parse::<Value>().ok()) {
-        keep_unapplied(&mut object["spec"], &applied["spec"], &old["spec"]);
-    }
-    let edited = with_defaults(object) != with_defaults(&old);
-    let metadata = &mut object["metadata"];
-    for field in ["uid", "creationTimestamp", "deletionTimestamp", "finalizers"] {
-        if let Some(value) = old["metadata"].get(field) {
-            metadata[field] = value.clone();
-        }
-    }
-    metadata["generation"] = json!(meta.generation + i64::from(edited));
-    // `kubectl apply` keeps what others have added, such as the annotations that chores write.
-    for map in ["labels", "annotations"] {
-        for (key, value) in old["metadata"][map].as_object().into_iter().flatten() {
-            if metadata[map].get(key).is_none() && !metadata[map].is_array() {
-                metadata[map][key] = value.clone();
-            }
-        }
-    }
-    edited
-}
-
-/// `kubectl apply` removes only the fields that it `applied` before. Those of a patch stay.
-fn keep_unapplied(new: &mut Value, applied: &Value, live: &Value) {
-    let (Some(new), Some(live)) = (new.as_object_mut(), live.as_object()) else { return };
-    for (name, value) in live {
-        match new.get_mut(name) {
-            Some(own) => keep_unapplied(own, &applied[name], value),
-            None if applied[name].is_null() => drop(new.insert(name.clone(), value.clone())),
-            None => {}
-        }
-    }
-    new.retain(|_, value| !value.is_null());
-}
-
-/// The spec as the API server would store it. A file leaves out what the server then adds.
-fn with_defaults(object: &Value) -> Value {
-    let is_policy = policy::validate::is_meant(object);
-    is_policy
-        .then(|| policy::stored_spec(&object["spec"]))
-        .flatten()
-        .unwrap_or(object["spec"].clone())
 }
