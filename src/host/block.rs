@@ -16,10 +16,10 @@ use nix::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::paths::{resolve, under};
+
 /// sysfs counts in these, whatever the device's own sectors are.
 pub(super) const SECTOR: u64 = 512;
-/// The kernel's own limit on the symbolic links in one path.
-const MOST_LINKS: usize = 40;
 /// Where each kind of device keeps a name that outlasts a reboot, best first.
 const SERIALS: [&str; 6] =
     ["wwid", "device/wwid", "serial", "device/serial", "dm/uuid", "loop/backing_file"];
@@ -105,33 +105,6 @@ pub fn find(root: &Path, path: &Path) -> Result<Lookup> {
     let sys = root.join(format!("sys/dev/block/{}:{}", major(number), minor(number)));
     let device = Device { name, number, root: root.to_owned(), sys };
     Ok(if device.number_in("size")? == 0 { Lookup::Missing } else { Lookup::Block(device) })
-}
-
-/// Follows links as the host would, so that an absolute one stays under `root`.
-pub(super) fn resolve(root: &Path, path: &Path) -> io::Result<PathBuf> {
-    let parts = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
-    let (mut resolved, mut rest, mut links) = (PathBuf::from("/"), parts(path), 0);
-    while let Some(part) = rest.pop() {
-        if part == ".." {
-            resolved.pop();
-            continue;
-        }
-        let next = if part == "." { resolved.clone() } else { resolved.join(part) };
-        if next.parent().is_none() || !fs::symlink_metadata(under(root, &next))?.is_symlink() {
-            resolved = next;
-            continue;
-        }
-        links += 1;
-        if links > MOST_LINKS {
-            return Err(nix::errno::Errno::ELOOP.into());
-        }
-        rest.extend(parts(&fs::read_link(under(root, &next))?));
-    }
-    Ok(resolved)
-}
-
-pub(super) fn under(root: &Path, path: &Path) -> PathBuf {
-    root.join(path.strip_prefix("/").unwrap_or(path))
 }
 
 /// sysfs spells the slash in a name like `cciss/c0d0` as `!`.

@@ -6,3 +6,4 @@ pub mod deadline;
 pub mod disk_tools;
 pub mod disk_use;
 pub mod facts;
+mod paths;

@@ -20,8 +20,9 @@ use super::{
     processes,
 };
 use crate::host::{
-    block::{self, Device, Lookup, under},
+    block::{self, Device, Lookup},
     disk_tools,
+    paths::under,
 };
 
 /// How many bytes are compared. File systems and partition tables have a unique ID within them.

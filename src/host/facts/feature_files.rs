@@ -13,10 +13,11 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{
-    files::{bounded, ensure_whole_host, entries, found, locate, name},
+    files::{bounded, ensure_whole_host, entries, found, name},
     local::{BAD_FACTS, Files},
 };
 use crate::{
+    host::paths::locate,
     model::Problem,
     snapshot::facts::{Fact, HOST_UNREADABLE, Part},
 };

@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result};
 use nix::{errno::Errno, fcntl::OFlag};
 
-use crate::host::block;
+use crate::host::paths::locate;
 
 /// `None` if there is no such file.
 pub fn found<T>(path: &Path, result: io::Result<T>) -> Result<Option<T>> {
@@ -112,11 +112,6 @@ pub fn ensure_whole_host(root: &Path) -> Result<()> {
         return Ok(());
     }
     ensure_visible(&root.join("usr"))
-}
-
-/// Where this process finds the host's `path`. An absolute link on the way stays under `root`.
-pub fn locate(root: &Path, path: &Path) -> io::Result<PathBuf> {
-    Ok(block::under(root, &block::resolve(root, path)?))
 }
 
 /// Reads the host's `path`, where someone may have left anything, such as a FIFO or a huge file.

@@ -14,7 +14,7 @@ use nix::{
 };
 use tokio::net::unix::pipe::Receiver;
 
-use super::files::locate;
+use crate::host::paths::locate;
 
 const NAMES: Mask = Mask::IN_CREATE.union(Mask::IN_DELETE).union(Mask::IN_MOVE);
 /// With `IN_EXCL_UNLINK`, which nix does not name, writes to a replaced file make no event.

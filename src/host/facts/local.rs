@@ -12,10 +12,13 @@ use serde_json::Value;
 
 use super::{
     Fact,
-    files::{bounded, entries, found, locate, name},
+    files::{bounded, entries, found, name},
     system::boot_time,
 };
-use crate::model::{Problem, Reason, settings::Timeout};
+use crate::{
+    host::paths::locate,
+    model::{Problem, Reason, settings::Timeout},
+};
 
 pub const FOLDER: &str = "etc/nodeward/facts.d";
 pub const BAD_FACTS: Reason = Reason::local("BadFacts");
