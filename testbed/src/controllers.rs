@@ -1,12 +1,12 @@
-//! The rest of a control plane: what it takes to run a DaemonSet and to delete a namespace.
+//! The rest of a control plane: what it takes to run the chart's pods and to delete a namespace.
 
 use anyhow::Result;
 
 use crate::{ControlPlane, assets, sandbox::Process};
 
 /// Not the node controllers, so that the agents are the only ones to change a taint.
-const CONTROLLERS: &str = "daemonset,garbagecollector,namespace,resourcequota,\
-    root-ca-cert-publisher,serviceaccount,validatingadmissionpolicy-status-controller";
+const CONTROLLERS: &str = "daemonset,deployment,garbagecollector,namespace,replicaset,\
+    resourcequota,root-ca-cert-publisher,serviceaccount,validatingadmissionpolicy-status-controller";
 
 pub struct Controllers {
     _processes: [Process; 2],

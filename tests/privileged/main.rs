@@ -6,4 +6,5 @@ mod facts;
 mod release_image;
 mod support;
 mod systemd;
+mod week;
 mod wiping_image;
