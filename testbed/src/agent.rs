@@ -103,6 +103,10 @@ impl Agent {
         self.0.signal(Signal::SIGCONT)
     }
 
+    pub fn kill(&mut self) {
+        self.0.kill();
+    }
+
     pub fn terminate(&mut self) -> Result<ExitStatus> {
         self.0.ensure_running()?;
         self.0.signal(Signal::SIGTERM)?;

@@ -13,6 +13,7 @@ mod controllers;
 mod crds;
 mod distribution;
 mod etcd;
+mod every_feature;
 mod exporter;
 mod first_release;
 mod forwarder;
@@ -47,6 +48,7 @@ pub use self::{
     controllers::Controllers,
     crds::{files, minimal_crd, nfd_rule_files, upstream, upstream_texts},
     distribution::other_distribution,
+    every_feature::EveryFeature,
     exporter::Exporter,
     first_release::FirstRelease,
     forwarder::{Forwarder, Handshake},

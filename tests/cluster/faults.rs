@@ -1,113 +1,150 @@
 //! What cannot be read is never taken for a deletion.
 
 use serde_json::json;
+use testbed::{EveryFeature, Fault};
 
-use crate::{
-    recovery::{Scene, want},
-    support::*,
-};
-
-const LABEL_ALL: &str = "{allNodes: true, labels: {k: v}}";
+use crate::{fault_scene::*, support::*};
 
 /// In `recovery` it would start so late that the whole run would wait for it.
 #[test]
 fn a_connection_that_goes_silent_is_given_up() {
     let mut scene = Scene::new();
     scene.proxy.silence();
-    want(&scene.cluster, 1);
+    scene.want(1);
     // Nothing but a ping can tell it, which takes 45 s.
-    scene.await_value(1);
     scene.agent.says("Check the API server");
-    scene.end(3);
+    scene.await_value(1);
+    scene.end_after(CHANGE);
+}
+
+#[test]
+fn errors_on_reads_and_on_writes_delay_a_change_and_cost_no_other_write() {
+    let mut scene = Scene::new();
+    let faults = [401, 403, 404, 410, 429, 500].map(|code| ("GET", "", Fault::Status(code)));
+    let faults = Vec::from_iter(faults.into_iter().chain([
+        ("GET", "watch=true", Fault::Expired),
+        ("PATCH", "", Fault::Status(429)),
+        ("PATCH", "/a?", Fault::Status(500)),
+        ("PATCH", "", Fault::LoseAnswer),
+        ("POST", "/leases", Fault::Status(500)),
+        ("POST", "/leases", Fault::LoseAnswer),
+    ]));
+    for (n, &(method, part, fault)) in faults.iter().enumerate() {
+        // A new agent, or each fault would inherit the back-off of the last.
+        scene.restart();
+        let served = scene.proxy.faults();
+        scene.proxy.inject(move |own, uri| (own == method && uri.contains(part)).then_some(fault));
+        if method == "GET" {
+            scene.proxy.cut();
+        }
+        scene.want(n + 1);
+        until("the agent has met the fault", || {
+            scene.proxy.faults() > served + usize::from(method == "GET")
+        });
+        scene.proxy.heal();
+        scene.await_value(n + 1);
+    }
+    scene.end_after(faults.len() * CHANGE);
 }
 
 #[test]
 fn an_outage_costs_no_write_and_an_agent_can_start_during_one() {
-    let cluster = Cluster::new();
-    let before = cluster.register("a", "{}", "[]");
+    let mut scene = Scene::new();
+    let (cluster, config) = (&scene.cluster, scene.features.config().to_string());
     cluster.register("b", "{}", "[]");
-    cluster.policy("p", LABEL_ALL);
-    let mut early = cluster.run("a", "");
+    // Without the proxy, as the server's own end of a connection is what fails here.
+    scene.agent = cluster.run("a", &config);
+    let early = &mut scene.agent;
 
     cluster.kill_apiserver();
-    let mut late = cluster.spawn("b", "", &[]);
+    let mut late = cluster.spawn("b", &config, &[]);
     early.says("Check the API server");
     late.says("Connection refused");
     cluster.start_apiserver().unwrap();
-    cluster.await_label("b", "k", Some("v"));
+    EveryFeature::await_on(&cluster.api, "b").unwrap();
     early.says(" again.");
 
     assert_eq!(early.times_said("Check the API server and"), 1);
-    cluster.delete_policy("p");
-    cluster.await_keys("a", &before);
-    assert_eq!(cluster.writes("a"), 2);
+    scene.want(1);
+    scene.await_value(1);
     // A watch that broke is not resumed: the next request that succeeds is a list.
     let requests = cluster.requests("a").unwrap();
     let reads =
         requests.iter().filter(|request| request.resource == "nodepolicies" && request.code == 200);
     let verbs: String = reads.map(|request| &request.verb[..1]).collect();
     assert!(verbs.ends_with("lw") && !verbs.contains("ww"), "{verbs}");
+    scene.end_after(CHANGE);
 }
 
 #[test]
 fn a_403_holds_the_keys_while_other_sources_go_on() {
-    let cluster = Cluster::with_bootc();
+    let mut scene = Scene::new();
     for verb in ["list", "watch"] {
-        cluster.register(verb, "{}", "[]");
-        cluster.policy("p", LABEL_ALL);
-        cluster.run(verb, BOOTC).stop();
+        scene.kill();
+        let cluster = &scene.cluster;
         cluster.revoke(verb, "nodeward.dev", "nodepolicies");
         cluster.delete_policy("p");
+        let refusals = || cluster.requests("a").unwrap().iter().filter(|r| r.code == 403).count();
+        let earlier = refusals();
 
-        let mut agent = cluster.spawn(verb, BOOTC, &[]);
-        agent.says("Grant the agent that permission");
-        cluster.pool(verb, &format!("{{matchLabels: {{pool: {verb}}}}}"));
-        cluster.set_label(verb, "pool", Some(verb));
-        let node = cluster.await_label(verb, MANAGED, Some(""));
-        assert_eq!((label(&node, "k"), label(&node, STATE)), (Some("v"), Some("ok")));
+        scene.agent = scene.spawn();
+        scene.agent.says("Grant the agent that permission");
+        cluster.apply(&json!({
+            "apiVersion": "nfd.k8s-sigs.io/v1alpha1",
+            "kind": "NodeFeatureRule",
+            "metadata": {"name": "other"},
+            "spec": {"rules": [{"name": "other", "labels": {"example.com/verb": verb}}]},
+        }));
+        let node = cluster.await_label("a", "example.com/verb", Some(verb));
+        assert_eq!((label(&node, "k"), label(&node, STATE)), (Some("0"), Some("ok")));
+        assert!(EveryFeature::are_on(&node));
 
-        until("it has tried again", || {
-            cluster.requests(verb).unwrap().iter().filter(|r| r.code == 403).count() > 2
-        });
+        until("it has tried again", || refusals() > earlier + 2);
         cluster.grant_agents().unwrap();
-        cluster.await_label(verb, "k", None);
-        assert_eq!(agent.times_said("Cannot watch"), 1);
+        cluster.await_label("a", "k", Some("theirs"));
+        assert_eq!(scene.agent.times_said("Cannot watch"), 1);
+        scene.want(0);
+        scene.await_value(0);
     }
+    scene.cluster.kubectl(&["delete", "nodefeaturerule", "other"], "").unwrap();
+    scene.cluster.await_label("a", "example.com/verb", None);
+    scene.end_after(2 * (1 + 2 * CHANGE) + 1);
 }
 
 #[test]
 fn a_404_means_no_owners_only_once_the_crd_is_confirmed_absent() {
     const CRD: &str =
         "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/nodepolicies.nodeward.dev";
-    let cluster = Cluster::new();
-    let before = cluster.register("a", "{}", "[]");
-    cluster.policy("p", LABEL_ALL);
-    cluster.run("a", "").stop();
+    let mut scene = Scene::new();
+    scene.kill();
+    let cluster = &scene.cluster;
 
     let mut versions = cluster.api.get(CRD).unwrap()["spec"]["versions"].take();
     versions[0]["served"] = json!(false);
     cluster.api.patch(CRD, &json!({"spec": {"versions": versions}})).unwrap();
     until("the version is not served", || cluster.api.find(POLICIES).unwrap().is_none());
-    cluster.spawn("a", "", &[]).says("Install a CRD that serves this version");
+    scene.spawn().says("Install a CRD that serves this version");
 
     cluster.install_policies();
     cluster.revoke("list", "apiextensions.k8s.io", "customresourcedefinitions");
     cluster.kubectl(&["delete", "crd", "nodepolicies.nodeward.dev"], "").unwrap();
-    let mut agent = cluster.spawn("a", "", &[]);
-    agent.says("cannot list resource \"customresourcedefinitions\"");
-    assert_eq!(cluster.writes("a"), 1);
+    scene.agent = scene.spawn();
+    scene.agent.says("cannot list resource \"customresourcedefinitions\"");
+    assert_eq!(scene.writes(), 0);
 
     cluster.grant_agents().unwrap();
-    cluster.await_keys("a", &before);
-    agent.says("The cluster has no CRD for NodePolicy");
+    scene.features.delete_owners(&cluster.api).unwrap();
+    scene.await_release();
+    scene.agent.says("The cluster has no CRD for NodePolicy");
     for request in
         cluster.requests("a").unwrap().iter().filter(|r| r.resource == "customresourcedefinitions")
     {
         assert_eq!(request.name, "nodepolicies.nodeward.dev");
     }
     cluster.install_policies();
-    cluster.policy("p", LABEL_ALL);
-    cluster.await_label("a", "k", Some("v"));
+    scene.want(1);
+    cluster.await_label("a", "k", Some("1"));
+    scene.end();
 }
 
 #[test]
@@ -115,9 +152,8 @@ fn a_policy_that_cannot_be_read_is_held_and_stops_nothing_else() {
     let cluster = Cluster::without_crds();
     // As some other release might define it.
     cluster.apply(&testbed::minimal_crd("nodeward.dev", "v1alpha1", "NodePolicy", "Cluster"));
-    let before = cluster.register("a", "{}", "[]");
-    cluster.policy("p", LABEL_ALL);
-    let mut agent = cluster.run("a", "");
+    let mut scene = Scene::on(cluster);
+    let cluster = &scene.cluster;
 
     let deep = (0..100).fold(json!(1), |inner, _| json!([inner]));
     let specs = [
@@ -138,15 +174,14 @@ fn a_policy_that_cannot_be_read_is_held_and_stops_nothing_else() {
         let node = cluster.await_label("a", "step", Some(&format!("s{n}")));
         assert_eq!(
             (label(&node, "k"), problems(&node)),
-            (Some("v"), vec!["InvalidOwner".to_owned()]),
+            (Some("0"), vec!["InvalidOwner".to_owned()]),
             "{n}"
         );
     }
 
     cluster.policy("q", r#"{allNodes: true, labels: {"\e[2J\nforged": v, good: v}}"#);
     cluster.await_label("a", "good", Some("v"));
-    agent.says(r"NodePolicy/q wants label \u{1b}[2J\nforged=v, but that is no valid key");
-    ["p", "q"].iter().for_each(|name| cluster.delete_policy(name));
-    cluster.await_keys("a", &before);
-    agent.stop();
+    scene.agent.says(r"NodePolicy/q wants label \u{1b}[2J\nforged=v, but that is no valid key");
+    scene.await_value(0);
+    scene.end();
 }

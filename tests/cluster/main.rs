@@ -24,6 +24,7 @@ mod every_source;
 mod explain;
 mod expressions;
 mod facts;
+mod fault_scene;
 mod faults;
 mod formats;
 mod gates;

@@ -3,9 +3,9 @@
 use std::thread;
 
 use serde_json::{Value, json};
-use testbed::Api;
+use testbed::{Api, EveryFeature};
 
-use crate::support::*;
+use crate::{fault_scene::*, support::*};
 
 /// The server records no field managers on an object that began with no fields.
 const TRACKED: &str = "{pool: a}";
@@ -55,54 +55,57 @@ fn another_controllers_taints_survive_concurrent_edits() {
 
 #[test]
 fn a_fight_ends_in_a_back_off_that_names_the_other_manager() {
-    let cluster = Cluster::new();
-    cluster.register("a", TRACKED, "[]");
-    cluster.policy("p", "{allNodes: true, labels: {k: ours, j: ours}}");
-    let mut agent = cluster.run("a", "");
+    let mut scene = Scene::new();
+    let cluster = &scene.cluster;
     for _ in 0..5 {
         cluster.set_label("a", "k", Some("theirs"));
-        cluster.await_label("a", "k", Some("ours"));
+        cluster.await_label("a", "k", Some("0"));
     }
     assert_eq!(problems(&cluster.node("a")), ["Fight label:k"]);
-    agent.says("NodePolicy/p manages label k, but someone keeps changing it");
+    scene.agent.says("NodePolicy/p manages label k, but someone keeps changing it");
 
-    cluster.patch_node("a", json!({"metadata": {"labels": {"k": "theirs", "j": null}}}));
-    assert_eq!(label(&cluster.await_label("a", "j", Some("ours")), "k"), Some("theirs"));
+    cluster.patch_node(
+        "a",
+        json!({"metadata": {"labels": {"k": "theirs", "example.com/rack": null}}}),
+    );
+    assert_eq!(
+        label(&cluster.await_label("a", "example.com/rack", Some("r1")), "k"),
+        Some("theirs")
+    );
     // Nothing but the end of the back-off brings this on.
-    cluster.await_label("a", "k", Some("ours"));
-    assert_eq!(cluster.writes("a"), 1 + 5 + 1 + 1);
+    cluster.await_label("a", "k", Some("0"));
+    scene.end_after(5 + 1 + 1);
 }
 
 #[test]
 fn two_agents_that_agree_make_one_version_a_change() {
-    let cluster = Cluster::new();
-    let before = cluster.register("a", "{}", "[]");
-    let _agents = [cluster.run("a", ""), cluster.run("a", "")];
-    let history = cluster.api.history().unwrap();
+    let scene = Scene::new();
+    let mut second = scene.spawn();
+    second.says("and its owners.");
     for n in 0..10 {
-        cluster.policy("p", &format!("{{allNodes: true, labels: {{k: v{n}}}}}"));
-        cluster.await_label("a", "k", Some(&format!("v{n}")));
+        scene.cluster.policy("q", &format!("{{allNodes: true, labels: {{j: v{n}}}}}"));
+        scene.cluster.await_label("a", "j", Some(&format!("v{n}")));
     }
-    cluster.delete_policy("p");
-    cluster.await_keys("a", &before);
-    assert_eq!(history.of("a").unwrap().len(), 11);
+    assert_eq!(scene.writes(), 10);
+    // Both want a slot for this one.
+    scene.want(1);
+    scene.await_value(1);
+    scene.end();
 }
 
 #[test]
 fn two_agents_that_disagree_back_off_and_keep_the_key() {
-    let cluster = Cluster::new();
-    cluster.register("a", TRACKED, "[]");
-    cluster.policy("p", "{allNodes: true, labels: {k: v, j: v}}");
-    let first = cluster.run("a", "");
-    let history = cluster.api.history().unwrap();
-    let second = cluster.run("a", "guard: {deny: [j]}");
+    let scene = Scene::new();
+    let (history, mut config) = (scene.cluster.api.history().unwrap(), scene.features.config());
+    config["guard"] = json!({"deny": ["k"]});
+    let second = scene.spawn_with(&config);
     until("one backs off", || {
-        [&first, &second].iter().any(|agent| agent.times_said("a second nodeward agent") > 0)
+        [&scene.agent, &second].iter().any(|agent| agent.times_said("a second nodeward agent") > 0)
     });
     for version in history.of("a").unwrap() {
-        assert_eq!(labels(&version), json!({"k": "v", "j": "v", "pool": "a"}));
+        assert!(label(&version, "k") == Some("0") && EveryFeature::are_on(&version), "{version}");
     }
-    assert!(cluster.writes("a") <= 12);
+    assert!(scene.writes() <= 11);
 }
 
 #[test]
@@ -130,25 +133,32 @@ fn a_key_that_was_there_first_is_reported_with_its_writer() {
 
 #[test]
 fn a_damaged_ledger_is_put_back_and_a_newer_one_stops_all_writes() {
-    let cluster = Cluster::new();
-    let before = cluster.register("a", "{k: first}", "[]");
-    cluster.policy("p", "{allNodes: true, labels: {k: v}, existing: Replace}");
-    let mut agent = cluster.run("a", "");
-    let sound = keys(&cluster.node("a"));
+    let mut scene = Scene::new();
+    let cluster = &scene.cluster;
+    let sound = cluster.node("a");
     for damage in [Some("{\"version\":1,"), None] {
         cluster.set_annotation("a", LEDGER, damage);
-        cluster.await_keys("a", &sound);
+        cluster.await_keys("a", &keys(&sound));
     }
 
     cluster.set_annotation("a", LEDGER, Some("{\"version\":2}"));
-    agent.says("has format 2");
-    cluster.delete_policy("p");
-    agent.stop();
-    let mut agent = cluster.spawn("a", "", &[]);
-    agent.says("has format 2");
-    assert_eq!(cluster.writes("a"), 3);
-    cluster.set_annotation("a", LEDGER, sound["annotations"][LEDGER].as_str());
-    cluster.await_keys("a", &before);
+    scene.agent.says("has format 2");
+    scene.want(1);
+    scene.agent = scene.spawn();
+    scene.agent.says("has format 2");
+    assert_eq!(scene.writes(), 2);
+
+    // This one is readable, but has a kind of key that a later release added.
+    let mut later = ledger(&sound);
+    let record = "/owners/NodePolicy.nodeward.dev~1checked/set";
+    later.pointer_mut(record).unwrap()["feature:Later"] = json!("True");
+    cluster.set_annotation("a", LEDGER, Some(&later.to_string()));
+    scene.await_value(1);
+    let mut now = ledger(&cluster.node("a"));
+    let kept = now.pointer_mut(record).unwrap().as_object_mut().unwrap().remove("feature:Later");
+    assert_eq!(kept, Some(json!("True")));
+    cluster.set_annotation("a", LEDGER, Some(&now.to_string()));
+    scene.end_after(2 + CHANGE);
 }
 
 #[test]

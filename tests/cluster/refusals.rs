@@ -4,7 +4,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use testbed::{Reply, Server};
 
-use crate::support::*;
+use crate::{fault_scene::*, support::*};
 
 /// Refuses two labels with words that name neither.
 const ADMISSION: &str = "
@@ -88,8 +88,9 @@ fn webhook(cluster: &Cluster, kind: &str, respond: fn(&Value) -> Value) -> Serve
 
 #[test]
 fn a_webhook_that_rewrites_or_drops_a_key_ends_in_a_back_off() {
-    let cluster = Cluster::new();
-    let _webhook = webhook(&cluster, "Mutating", |node| {
+    let scene = Scene::new();
+    let cluster = &scene.cluster;
+    let _webhook = webhook(cluster, "Mutating", |node| {
         let rewrite =
             json!({"op": "replace", "path": "/metadata/labels/rewritten", "value": "theirs"});
         let drop = json!({"op": "remove", "path": "/metadata/labels/dropped"});
@@ -104,20 +105,20 @@ fn a_webhook_that_rewrites_or_drops_a_key_ends_in_a_back_off() {
         label(&cluster.node("probe"), "dropped").is_none()
     });
 
-    cluster.register("a", "{}", "[]");
-    cluster.policy("p", "{allNodes: true, labels: {rewritten: ours, dropped: ours, good: one}}");
-    let _agent = cluster.run("a", "");
+    cluster.policy("r", "{allNodes: true, labels: {rewritten: ours, dropped: ours, good: one}}");
     cluster.await_problems("a", &["Fight label:dropped", "Fight label:rewritten"]);
     cluster.policy("q", "{allNodes: true, labels: {later: v}}");
     assert_eq!(label(&cluster.await_label("a", "later", Some("v")), "good"), Some("one"));
-    assert!(cluster.writes("a") < 12, "{}", cluster.writes("a"));
+    assert!(scene.writes() < 12, "{}", scene.writes());
+    scene.await_value(0);
 }
 
 #[test]
 fn a_webhooks_denial_is_a_refusal_whatever_code_it_picks() {
-    let cluster = Cluster::new();
+    let scene = Scene::new();
+    let cluster = &scene.cluster;
     // It denies the label `code`, with that label's value as the status.
-    let _webhook = webhook(&cluster, "Validating", |node| {
+    let _webhook = webhook(cluster, "Validating", |node| {
         let code: Option<u16> = label(node, "code").map(|code| code.parse().unwrap());
         json!({"allowed": code.is_none(), "status": {"code": code, "message": "not today"}})
     });
@@ -129,11 +130,9 @@ fn a_webhooks_denial_is_a_refusal_whatever_code_it_picks() {
             .is_err()
     });
 
-    cluster.register("a", "{}", "[]");
-    let _agent = cluster.run("a", "");
     for code in ["401", "404", "409", "500"] {
         cluster.policy(
-            "p",
+            "q",
             &format!("{{allNodes: true, labels: {{code: '{code}', good: '{code}'}}}}"),
         );
         assert_eq!(
@@ -141,25 +140,26 @@ fn a_webhooks_denial_is_a_refusal_whatever_code_it_picks() {
             ["KeyRefused label:code"]
         );
     }
+    scene.want(1);
+    scene.await_value(1);
+    scene.end();
 }
 
 #[test]
 fn a_full_annotation_budget_costs_only_the_annotation_that_does_not_fit() {
-    let cluster = Cluster::new();
-    cluster.register("a", "{}", "[]");
+    let scene = Scene::new();
+    let cluster = &scene.cluster;
     cluster.set_annotation("a", "theirs", Some(&"x".repeat(250 * 1024)));
     let large = "y".repeat(10 * 1024);
     cluster.policy(
-        "p",
-        &format!("{{allNodes: true, labels: {{k: v}}, annotations: {{small: v, large: {large}}}}}"),
+        "q",
+        &format!("{{allNodes: true, labels: {{j: v}}, annotations: {{small: v, large: {large}}}}}"),
     );
-    let _agent = cluster.run("a", "");
-    let node = cluster.node("a");
-    assert_eq!(
-        (label(&node, "k"), &node["metadata"]["annotations"]["small"]),
-        (Some("v"), &json!("v"))
-    );
+    let node = cluster.await_label("a", "j", Some("v"));
+    assert_eq!(node["metadata"]["annotations"]["small"], "v");
     assert_eq!(problems(&node), ["KeyRefused annotation:large"]);
+    scene.want(1);
+    scene.await_value(1);
 }
 
 #[test]
