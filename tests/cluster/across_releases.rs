@@ -3,6 +3,8 @@
 //! What both releases can do is a row in [`FEATURES`]. What the first cannot is a row in
 //! [`ADDITIONS`]. `tests/devices` has the wipe record.
 
+mod mixed_fleet;
+
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
@@ -229,6 +231,25 @@ struct Installed {
     config: String,
 }
 
+impl Installed {
+    /// `binary` as the chart that is now installed would run it on this host.
+    fn new(cluster: &Cluster, binary: &Path, host: &Path) -> Self {
+        let path = format!("/api/v1/namespaces/{NAMESPACE}/configmaps/nodeward");
+        let map = cluster.api.get(&path).unwrap();
+        let mut config = yaml(map["data"]["config.yaml"].as_str().unwrap());
+        // The agents of all tests share this machine's ports.
+        config.as_object_mut().unwrap().remove("listen");
+        merge(&mut config, json!({"hostRoot": host, "stateDir": host.join("state")}));
+        Self { binary: binary.to_owned(), config: config.to_string() }
+    }
+
+    fn spawn(&self, cluster: &Cluster, credentials: &Path, node: &str, flags: &[&str]) -> Running {
+        let command =
+            cluster.agent_command_of(&self.binary, credentials, node, &self.config, flags);
+        Running(cluster.launch(&mut command.unwrap()).unwrap())
+    }
+}
+
 struct Scene<'a> {
     cluster: &'a Cluster,
     helm: Helm<'a>,
@@ -238,16 +259,8 @@ struct Scene<'a> {
 }
 
 impl Scene<'_> {
-    /// `binary` as the chart that is now installed would run it.
     fn installed(&self, binary: &Path) -> Installed {
-        let path = format!("/api/v1/namespaces/{NAMESPACE}/configmaps/nodeward");
-        let map = self.cluster.api.get(&path).unwrap();
-        let mut config = yaml(map["data"]["config.yaml"].as_str().unwrap());
-        // The agents of all tests share this machine's ports.
-        config.as_object_mut().unwrap().remove("listen");
-        let state = self.host.join("state");
-        merge(&mut config, json!({"hostRoot": self.host, "stateDir": state}));
-        Installed { binary: binary.to_owned(), config: config.to_string() }
+        Installed::new(self.cluster, binary, self.host)
     }
 
     fn upgrade(&self, values: &Value) -> Installed {
@@ -256,9 +269,7 @@ impl Scene<'_> {
     }
 
     fn spawn(&self, release: &Installed, flags: &[&str]) -> Running {
-        let Installed { binary, config } = release;
-        let command = self.cluster.agent_command_of(binary, &self.credentials, NODE, config, flags);
-        Running(self.cluster.launch(&mut command.unwrap()).unwrap())
+        release.spawn(self.cluster, &self.credentials, NODE, flags)
     }
 
     /// The agent ends only when it has read every input, and no timer or chore is left.
