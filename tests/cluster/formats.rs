@@ -4,8 +4,9 @@
 use std::fs;
 
 use serde_json::{Value, json};
+use testbed::EveryFeature;
 
-use crate::{inventory::inventory_of, support::*};
+use crate::{gates::Host, inventory::inventory_of, release::objects, support::*};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
@@ -17,7 +18,7 @@ fn fixture(name: &str) -> String {
 fn scene() -> Cluster {
     let cluster = Cluster::new();
     let mut node = fixture("node-ledger-1.json");
-    for policy in crate::release::objects(&fixture("nodepolicy-v1alpha1.yaml")) {
+    for policy in objects(&fixture("nodepolicy-v1alpha1.yaml")) {
         let stored = cluster.api.create(&policy).unwrap()["metadata"].take();
         let [name, uid] = ["name", "uid"].map(|field| stored[field].as_str().unwrap());
         node = node.replace(&format!("uid-of-{name}"), uid);
@@ -100,4 +101,83 @@ fn every_report_has_what_it_had() {
             name,
         );
     }
+}
+
+/// The second release's owners, and what an agent stored for them after a reboot.
+/// Returns the agent's configuration too.
+fn second_scene(host: &Host) -> (Cluster, String) {
+    let cluster = Cluster::new();
+    cluster.install("nfd").unwrap();
+    cluster.install_inventories();
+    // The server chooses each UID, so the files have a mark in its place.
+    let mut uids = Vec::new();
+    let files = ["owners.yaml", "node.json", "slots.json", "inventory.json"];
+    for object in files.iter().flat_map(|file| objects(&fixture(&format!("release-2/{file}")))) {
+        let object = with_uids(&object.to_string(), &uids);
+        cluster.api.try_create(&object).unwrap();
+        uids.push(cluster.api.create(&object).unwrap()["metadata"].take());
+    }
+    // The ledger names a slot, which had to be made after the Node.
+    let node = with_uids(&fixture("release-2/node.json"), &uids);
+    cluster.set_annotation("worker-1", LEDGER, node["metadata"]["annotations"][LEDGER].as_str());
+    let config = format!("{}hostRoot: {}", fixture("release-2/config.yaml"), host.root().display());
+    (cluster, config)
+}
+
+fn with_uids(json: &str, stored: &[Value]) -> Value {
+    let fill = |json: String, metadata: &Value| {
+        let [name, uid] = ["name", "uid"].map(|field| metadata[field].as_str().unwrap());
+        json.replace(&format!("<uid of {name}>"), uid)
+    };
+    stored.iter().fold(json.to_owned(), fill).parse().unwrap()
+}
+
+#[test]
+fn what_the_second_release_stored_is_reported_as_it_was_needs_no_write_and_is_given_back() {
+    let mut host = Host::new();
+    host.reboot();
+    let (cluster, config) = second_scene(&host);
+    let files = [("config.yaml", &*config)];
+    for (name, words) in [
+        ("status", "status"),
+        ("plan", "plan --delete dongles --delete quarantine"),
+        ("explain", "explain worker-1"),
+        ("cleanup", "cleanup --all --dry-run"),
+        ("facts", "facts worker-1"),
+    ] {
+        let report =
+            cluster.nodeward_with(&format!("{words} -o json --config config.yaml"), &files);
+        let sample = fixture(&format!("release-2/reports/{name}.json")).parse().unwrap();
+        assert_has(&report.json(), &sample, name);
+    }
+    let publisher = cluster.publish(&config);
+    let status = cluster.await_condition("kept-out", "Stalled", "LimitReached");
+    assert_has(
+        &status,
+        &fixture("release-2/reports/policy-status.json").parse().unwrap(),
+        "status",
+    );
+    drop(publisher);
+
+    let (stored, slots) =
+        (keys(&cluster.node("worker-1")), EveryFeature::slots(&cluster.api).unwrap());
+    let mut agent = cluster.run("worker-1", &config);
+    agent.says("/run/healthy");
+    cluster.policy("witness", "{allNodes: true, labels: {witness: v}}");
+    cluster.await_label("worker-1", "witness", Some("v"));
+    cluster.delete_policy("witness");
+    cluster.await_keys("worker-1", &stored);
+    agent.stop();
+    assert_eq!(
+        (cluster.writes("worker-1"), EveryFeature::slots(&cluster.api).unwrap()),
+        (2, slots)
+    );
+
+    cluster.nodeward_with("cleanup --all --config config.yaml", &files).ok();
+    let node = cluster.node("worker-1");
+    assert_eq!(node["metadata"]["labels"], json!({"example.com/zone": "a"}));
+    assert_eq!(node["metadata"]["annotations"], Value::Null);
+    assert_eq!(node["status"]["capacity"], json!({"example.com/dongle": "1"}));
+    assert_eq!(node["status"]["conditions"].as_array().map(Vec::len), Some(1));
+    assert_eq!(EveryFeature::slots(&cluster.api).unwrap(), [Value::Null; 0]);
 }
