@@ -203,8 +203,10 @@ impl<'a> KeyState<'a> {
         let any = |modes: &[Mode]| {
             winners.iter().filter_map(|stake| stake.wish?.mode()).any(|mode| modes.contains(&mode))
         };
+        // A held owner has no mode to ask. But one that left the value alone did not adopt it.
+        let was_kept = self.recorded.is_some_and(|it| matches!(it.record, Record::Wanted(_)));
         let restore = any(&[Mode::Keep, Mode::Replace])
-            || shared_with_a_hold && self.before().is_some_and(|before| before.restore);
+            || shared_with_a_hold && (was_kept || self.before().is_some_and(|it| it.restore));
         let ours = |before: Option<Before<'a>>, action| Decision {
             before: before.map(|before| Before { restore: restore && !before.removed, ..before }),
             ..decision(Some(value), Some(Record::Set(Fingerprint::of(value))), action)

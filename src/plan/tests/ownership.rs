@@ -286,3 +286,17 @@ fn a_dry_run_of_a_lower_priority_loses_no_key() {
     let plan = world.apply([Model { dry_run: true, ..owner("p").keeps("k=1") }]);
     assert_eq!(plan.edits, Edits::new());
 }
+
+#[test]
+fn a_value_that_a_held_owner_keeps_comes_back_though_another_adopts_it() {
+    for is_held in [false, true] {
+        let mut world = world("k=theirs");
+        world.apply([owner("p").keeps("k=1")]);
+        world.owners[0].broken = is_held;
+        world.apply([owner("q").sets("k=1", Adopt)]);
+        assert_eq!(world.visible(), keys("k=1"));
+        world.owners.clear();
+        world.settle();
+        assert_eq!(world.node.keys, keys("k=theirs"), "{is_held}");
+    }
+}
