@@ -113,6 +113,9 @@ impl Pass<'_> {
             if desired.keys != self.situation.node.keys || desired.ledger != *old {
                 let mut fuller = desired.ledger.clone();
                 recurrence::note_for_later(&mut fuller, &gated, self.situation);
+                if !desired.lifts.made.is_empty() {
+                    recurrence::note_lift(&mut fuller, &gated, self.situation.boot_id);
+                }
                 if fuller != desired.ledger && room::has_room_for_reports(&fuller, &desired.keys) {
                     desired.ledger = fuller;
                 }
@@ -178,9 +181,20 @@ impl Pass<'_> {
         let Self { situation: &Situation { node, now, .. }, mut memory, mut problems, .. } = self;
         let mut edits = edits(node, &desired.keys);
         let is_partial = self.situation.one_patch && status_patch::needs_two(&edits);
+        let mut is_status_only = false;
         if is_partial {
-            status_patch::keep_clocks(&mut gated, &desired.ledger, &memory);
-            status_patch::keep_first(&mut desired, &edits, node, &memory.ledger, &gated, fights);
+            let closes = status_patch::puts_a_taint_back(&desired, node, &gated);
+            if closes && !desired.lifts.made.is_empty() {
+                // A lift belongs in the last patch, so the node is closed until then.
+                return plan(&Situation { may_lift: false, ..*self.situation });
+            }
+            let old = &memory.ledger;
+            is_status_only =
+                !(closes && status_patch::put_off_status(&mut desired, &edits, node, old));
+            if is_status_only {
+                status_patch::keep_clocks(&mut gated, &desired.ledger, &memory);
+                status_patch::keep_status(&mut desired, &edits, node, old, &gated, fights);
+            }
             edits = self::edits(node, &desired.keys);
         }
         let change = |(key, to): (&Key, &Option<String>)| {
@@ -190,7 +204,7 @@ impl Pass<'_> {
         };
         let changes: Vec<_> = edits.iter().filter_map(change).collect();
         let warnings =
-            if is_partial { Vec::new() } else { taints_left_on(&memory.ledger, &desired) };
+            if is_status_only { Vec::new() } else { taints_left_on(&memory.ledger, &desired) };
         problems.extend(desired.problems.into_iter().chain(desired.remarks));
         let lifts = desired.lifts;
         // Also a taint that is put back for a boot and lifted within this patch, which has no edit.

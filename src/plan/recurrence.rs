@@ -96,3 +96,17 @@ pub fn note_for_later(ledger: &mut Ledger, gated: &Gated, situation: &Situation<
         }
     }
 }
+
+/// For a ledger that is written with a lift. An owner that is deleted, or has no taints that come
+/// back any longer, keeps its entry until its turn. The node opens without it, so this boot must
+/// not close the node again if the owner is restored meanwhile.
+pub fn note_lift(ledger: &mut Ledger, gated: &Gated, boot_id: Option<&str>) {
+    let has_left = |owner: &Owner| {
+        owner.recurring.is_none() && !owner.dry_run && owner.verdict.ungated().hold().is_none()
+    };
+    for (id, entry) in &mut ledger.owners {
+        if entry.earlier_boot(boot_id).is_some() && gated.get(id).is_some_and(has_left) {
+            (entry.boot_id, entry.rebooted_from) = (boot_id.map(str::to_owned), None);
+        }
+    }
+}

@@ -1,21 +1,53 @@
 //! Status keys take a patch of the Node's status, in which the server ignores taints. So a change
 //! of both sorts of key is two writes. The status goes first, with its own change of the ledger,
-//! and the next pass finds the rest still to do.
+//! and the next pass finds the rest still to do. But a start-up taint that comes back must not wait
+//! behind it, because the node is open meanwhile. Then the status goes last.
 
 use super::{
+    Action,
     desired_node::{ActiveFights, DesiredNode},
     gates::Gated,
     ledger::Ledger,
     memory::Memory,
     room,
 };
-use crate::model::{Edits, Key, Kind, Node, bookkeeping, put};
+use crate::model::{Edits, Key, Kind, Node, Owner, bookkeeping, put};
 
 /// Whether `edits` need both patches. Bookkeeping can go in either.
 pub fn needs_two(edits: &Edits) -> bool {
     let is_of_status = |key: &Key| key.kind().is_of_status();
     edits.keys().any(is_of_status)
         && edits.keys().any(|key| !is_of_status(key) && !bookkeeping::contains(key))
+}
+
+/// Whether `desired` puts a start-up taint back, also one that it lifts again at once.
+pub fn puts_a_taint_back(desired: &DesiredNode, node: &Node, gated: &Gated) -> bool {
+    let recurring = gated.owners.values().flat_map(Owner::recurring_taints);
+    recurring.filter(|(taint, _)| node.get(taint).is_none()).any(|(taint, _)| {
+        desired.keys.contains_key(taint) || desired.lifts.made.contains_key(taint)
+    })
+}
+
+/// Takes the `edits` of status keys out of `desired`, which must lift nothing. `old` is the last
+/// ledger. Returns false, and changes nothing, if the rest needs the room of their records.
+pub fn put_off_status(desired: &mut DesiredNode, edits: &Edits, node: &Node, old: &Ledger) -> bool {
+    let waits = |key: &Key| key.kind().is_of_status() && edits.contains_key(key);
+    let (mut ledger, mut keys) = (desired.ledger.with_records_of(old, waits), desired.keys.clone());
+    for key in edits.keys().filter(|key| waits(key)) {
+        put(&mut keys, key, node.get(key));
+        // An owner sweeps only as it comes to the node, which it does with this patch.
+        if let Some((Action::Sweep(_), _)) = desired.causes.get(key) {
+            for (_, entry) in ledger.owners.iter_mut().filter(|(id, _)| old.is_due_from(id, key)) {
+                entry.due.insert(key.clone());
+            }
+        }
+    }
+    let Some(text) = room::render(&ledger, &keys) else { return false };
+    if edits.contains_key(&bookkeeping::ledger()) {
+        put(&mut keys, &bookkeeping::ledger(), text.as_deref());
+    }
+    (desired.keys, desired.ledger) = (keys, ledger);
+    true
 }
 
 /// An owner that `desired` changes keeps its clock until the second write. A timer that only the
@@ -27,8 +59,8 @@ pub fn keep_clocks(gated: &mut Gated, desired: &Ledger, memory: &Memory) {
     }
 }
 
-/// Cuts `desired`, which takes these `edits`, down to the first write. `old` is the last ledger.
-pub fn keep_first(
+/// Cuts `desired`, which takes these `edits`, down to its status keys. `old` is the last ledger.
+pub fn keep_status(
     desired: &mut DesiredNode,
     edits: &Edits,
     node: &Node,

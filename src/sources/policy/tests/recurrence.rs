@@ -96,6 +96,65 @@ fn a_taint_that_cannot_be_put_back_at_the_boot_stays_due() {
     assert!(is_closed(&fixture));
 }
 
+/// The changes of each patch that an agent sends after its start.
+fn patches(fixture: &mut Fixture<Policies>, objects: &[Value]) -> Vec<String> {
+    (fixture.one_patch, fixture.memory) = (true, Default::default());
+    let plans = (0..5).map(|_| fixture.carry_on(objects)).filter(|plan| !plan.edits.is_empty());
+    let words = |it: &crate::plan::Change| format!("{} {}", it.action.name(), it.key.name());
+    plans.map(|plan| Vec::from_iter(plan.changes.iter().map(words)).join(", ")).collect()
+}
+
+#[test]
+fn a_taint_comes_back_before_the_status_is_patched_and_goes_after_it() {
+    // The condition after the reboot, whether the label `k` is still there, and the patches.
+    for (is_up, has_label, expected) in [
+        (false, true, &["release k, set boot", "release a.io/r"][..]),
+        (true, false, &["repair k, set boot", "repair a.io/r", "lift boot"]),
+        (true, true, &["repair a.io/r"]),
+    ] {
+        let keys = "clearAfter: 0s, labels: {k: ''}, resources: {a.io/r: '1'}";
+        let objects = [gate("up", "everyBoot: true", keys)];
+        let mut fixture = booted("metadata: {labels: {up: ''}}");
+        fixture.config.node_status = true;
+        fixture.pass(&objects);
+        reboot(&mut fixture);
+        fixture.write(Key::resource("a.io/r"), Some("0"));
+        set(&mut fixture, "up", is_up);
+        set(&mut fixture, "k", has_label);
+        assert_eq!(patches(&mut fixture, &objects), expected);
+    }
+}
+
+#[test]
+fn a_policy_that_closes_the_node_as_it_comes_still_sweeps_a_resource() {
+    let mut fixture = booted(OPEN);
+    fixture.config.node_status = true;
+    fixture.write(Key::resource("a.io/r"), Some("1"));
+    let objects = [gate("up", "continuous: true", "existing: Adopt, resources: {a.io/r: '1'}")];
+    assert_eq!(patches(&mut fixture, &objects), ["set boot", "sweep a.io/r"]);
+}
+
+#[test]
+fn a_policy_that_is_made_again_does_not_close_a_node_that_has_opened_without_it() {
+    let objects =
+        [gate("up", "everyBoot: true", ""), gate("slow", "everyBoot: true", "spread: 1h")];
+    let mut fixture = booted("metadata: {labels: {up: '', slow: ''}}");
+    fixture.pass(&objects);
+    fixture.after(SECOND * 3600, &objects);
+    reboot(&mut fixture);
+    fixture.pass(&objects[..1]);
+    assert!(!is_closed(&fixture));
+    assert_eq!(crate::plan::Ledger::of(&fixture.node).owners.len(), 2, "it waits for its turn");
+
+    set(&mut fixture, "slow", false);
+    let objects = [objects[0].clone(), with(objects[1].clone(), "metadata/uid", "again")];
+    fixture.carry_on(&objects);
+    assert!(!is_closed(&fixture));
+    reboot(&mut fixture);
+    fixture.pass(&objects);
+    assert!(is_closed(&fixture));
+}
+
 #[test]
 fn a_new_every_boot_policy_closes_no_running_node() {
     let mut fixture = booted(OPEN);
