@@ -19,7 +19,7 @@ impl<'a> End<'a> {
         let mut end = Self { gates: Vec::new(), active: Vec::new() };
         // Each round follows the chains by one more link.
         for _ in 0..=LINKS.len() {
-            let sees = |link: &str| end.active.iter().any(|it| it["spec"]["labels"][link] == "v");
+            let sees = |link: &str| end.has_link(link);
             let (mut gates, mut active) = (Vec::new(), Vec::new());
             for (n, &policy) in all.iter().enumerate() {
                 if selects_seeing(policy, node, sees) {
@@ -32,6 +32,10 @@ impl<'a> End<'a> {
         }
         end.active.sort_by_key(|policy| rank(policy));
         end
+    }
+
+    pub fn has_link(&self, link: &str) -> bool {
+        self.active.iter().any(|policy| policy["spec"]["labels"][link] == "v")
     }
 
     /// Whether the taint is off in the end, and `node` has all that its gates want already.

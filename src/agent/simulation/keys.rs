@@ -59,19 +59,23 @@ impl Witness {
     }
 
     /// Follows the label `a`, which may have been there first. It comes back if one of its last
-    /// owners did not adopt it, and goes for good if all that have had it did.
+    /// owners did not adopt it, and goes for good if all that have had it did. An owner that has
+    /// only inherited it, and that the Node has yet to follow, has no say.
     fn releases_wrongly(&mut self, old: &Value, new: &Value) -> bool {
         let (old, new_ledger) = (ledger(old), ledger(new));
         let has = |entry: &Value, field: &str| entry[field]["label:a"].is_string();
-        let holders = entries(&old).filter(|entry| has(entry, "set"));
+        let holders = || entries(&old).filter(|entry| has(entry, "set"));
         let adopts = |entry| self.recorded_by(entry).map(|p| p["spec"]["existing"] == "Adopt");
-        let adopters = Vec::from_iter(holders.filter_map(adopts));
-        self.is_borrowed |= adopters.contains(&false);
-        if adopters.is_empty() || entries(&new_ledger).any(|entry| has(entry, "set")) {
+        let adopters = Vec::from_iter(holders().filter_map(adopts));
+        if !adopters.is_empty() {
+            self.must_return = adopters.contains(&false);
+        }
+        self.is_borrowed |= self.must_return;
+        if holders().next().is_none() || entries(&new_ledger).any(|entry| has(entry, "set")) {
             return false;
         }
         let may_return = std::mem::take(&mut self.is_borrowed);
-        let must_return = adopters.contains(&false);
+        let must_return = std::mem::take(&mut self.must_return);
         let (value, first) = (on(new).get("a").copied(), on(&self.first).get("a").copied());
         // One that keeps it and outranks the adopter finds it as it was.
         let is_wanted = entries(&new_ledger).any(|entry| has(entry, "wanted"));

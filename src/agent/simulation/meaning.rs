@@ -151,6 +151,10 @@ pub fn link_in_condition(policy: &Value) -> Option<&'static str> {
     LINKS.into_iter().find(|link| policy["spec"]["when"] == has_link(link))
 }
 
+pub fn link_read_by(policy: &Value) -> Option<&'static str> {
+    link_selected_on(policy).or(link_in_condition(policy))
+}
+
 pub fn selects_seeing(policy: &Value, node: &Value, sees: impl Fn(&str) -> bool) -> bool {
     match link_selected_on(policy) {
         Some(link) => sees(link),

@@ -19,7 +19,7 @@ mod server;
 mod startup_taint;
 mod witness;
 
-use std::{cell::Cell, env, panic, sync::Once, time::Duration};
+use std::{cell::Cell, env, fmt::Debug, panic, sync::Once, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use tokio::time::sleep;
@@ -145,6 +145,22 @@ fn run_schedules(quick_share: u64, run: impl Fn(u64) -> Result<()>) -> Result<()
     seeds.try_for_each(|seed| run(seed).with_context(|| format!("SCHEDULE={seed}")))
 }
 
+/// Each fault comes with words of the breach that it must cause, and a seed that has shown it.
+/// The search starts there, which saves time until the scenes change.
+fn assert_caught<F: Copy + Debug>(
+    faults: &[(F, &str, u64)],
+    run: fn(u64, Option<F>) -> Result<()>,
+) {
+    let is_missed = |&&(fault, breach, first): &&(F, &str, u64)| {
+        let shows = |seed| run(seed, Some(fault)).is_err_and(|e| e.to_string().contains(breach));
+        let seed = (first..first + MOST_TRIES).find(|&seed| shows(seed));
+        println!("{fault:?}: {seed:?}");
+        seed.is_none()
+    };
+    let missed = Vec::from_iter(faults.iter().filter(is_missed));
+    assert!(missed.is_empty(), "{missed:?}");
+}
+
 #[test]
 fn no_schedule_breaks_a_rule() -> Result<()> {
     run_schedules(QUICK_SHARE, |seed| run(seed, None))
@@ -158,9 +174,7 @@ fn a_change_of_two_patches_ends() -> Result<()> {
 
 #[test]
 fn it_catches_planted_faults() {
-    let mut missed = Vec::new();
-    // The search starts at a seed that has shown the fault, which saves time until the scenes change.
-    for (sabotage, breach, first) in [
+    let faults = [
         (Sabotage::NoResourceVersion, "lost a foreign key", 27),
         (Sabotage::HastyLift, "lifted the start-up taint early", 0),
         (Sabotage::Panic, "a panic", 0),
@@ -184,14 +198,8 @@ fn it_catches_planted_faults() {
         (Sabotage::LosesValue, "back with another value", 14),
         (Sabotage::WaitsForBystander, "waits for no gate", 56),
         (Sabotage::DistrustsPods, "at rest, boot is on", 7),
-    ] {
-        let is_caught =
-            |seed| run(seed, Some(sabotage)).is_err_and(|e| e.to_string().contains(breach));
-        let seed = (first..first + MOST_TRIES).find(|&seed| is_caught(seed));
-        println!("{sabotage:?}: {seed:?}");
-        missed.extend(seed.is_none().then_some(sabotage));
-    }
-    assert_eq!(missed, []);
+    ];
+    assert_caught(&faults, run);
 }
 
 #[test]

@@ -54,8 +54,7 @@ impl State {
         let mut in_doubt = Vec::from_iter(policies.values().filter(is_unknown));
         for link in LINKS {
             if in_doubt.iter().any(|policy| touches(policy, link)) {
-                let reads =
-                    |it: &&Value| link_selected_on(it).or(link_in_condition(it)) == Some(link);
+                let reads = |it: &&Value| link_read_by(it) == Some(link);
                 in_doubt.extend(policies.values().filter(reads));
             }
         }

@@ -5,7 +5,7 @@
 use std::{
     collections::BTreeMap,
     io,
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Arc, Mutex, MutexGuard, Weak},
     time::Duration,
 };
 
@@ -182,12 +182,18 @@ impl Server {
     /// For a new run of the agent.
     pub fn client(&self) -> kube::Client {
         let state = &mut *self.state();
-        let connection = Connection { server: self.clone(), run: state.hearings.len() };
+        let (server, run) = (self.clone(), state.hearings.len());
         state.hearings.push(Hearing::new(state.boot));
         // A request that is on its way outlives an agent that crashes.
         let serve = move |request| {
-            let answer = tokio::spawn(connection.clone().answer(request));
-            async { answer.await? }
+            let caller = Arc::new(());
+            let connection =
+                Connection { server: server.clone(), run, caller: Arc::downgrade(&caller) };
+            let answer = tokio::spawn(connection.answer(request));
+            async move {
+                let _waiting = caller;
+                answer.await?
+            }
         };
         kube::Client::new(tower::service_fn(serve), "default")
     }
@@ -198,9 +204,18 @@ struct Connection {
     server: Server,
     /// Its place among the hearings.
     run: usize,
+    /// Alive while the agent waits for the answer.
+    caller: Weak<()>,
 }
 
 impl Connection {
+    /// The answer to a request that the agent has given up tells it nothing.
+    fn tell(&self, state: &mut State, kind: Kind, version: Option<usize>) {
+        if self.caller.strong_count() > 0 {
+            state.hearings[self.run].tell(kind, version);
+        }
+    }
+
     async fn pause(&self, kind: Kind) {
         let lag = self.server.state().lag(kind);
         sleep(lag).await;
@@ -228,7 +243,7 @@ impl Connection {
             let is_forbidden = state.forbidden.contains(&kind);
             // An honest refusal counts only once it has arrived.
             if is_forbidden && !is_fresh_read && state.sabotage == Some(Sabotage::GuessesInputs) {
-                state.hearings[run].tell(kind, None);
+                self.tell(&mut state, kind, None);
             }
             match head.method {
                 _ if is_forbidden && state.sabotage != Some(Sabotage::GuessesInputs) => {
@@ -254,7 +269,7 @@ impl Connection {
                             StreamBody::new(stream::pending()).boxed_unsync(),
                         ));
                     }
-                    state.hearings[run].tell(kind, Some(version));
+                    self.tell(&mut state, kind, Some(version));
                     return Ok(Response::new(self.clone().watch(kind, version, end)));
                 }
                 _ if is_forbidden => (200, state.list(kind, 0)),
@@ -269,7 +284,7 @@ impl Connection {
         if is_fresh_read {
             self.server.state().hearings[run].end_read(sent);
         } else if code == 403 {
-            self.server.state().hearings[run].tell(kind, None);
+            self.tell(&mut self.server.state(), kind, None);
         }
         if self.server.state().strikes(10) {
             return Err(io::ErrorKind::ConnectionReset.into());

@@ -84,7 +84,10 @@ impl Witness {
                     || recurs(policy, "continuous") && !inputs.iter().any(may_be_true))
         };
         let shown = self.policies_shown(write);
-        !shown.is_empty() && shown.iter().all(|policies| policies.values().any(owes))
+        let is_owed = |all: &&Objects| {
+            all.values().any(|policy| owes(policy) && !awaits_a_link(policy, all, write, &inputs))
+        };
+        !shown.is_empty() && shown.iter().all(is_owed)
     }
 
     fn check_return(&self, write: &Write<'_>) -> Option<&'static str> {
@@ -116,4 +119,18 @@ impl Witness {
             self.nodes.iter().rfind(|(_, node)| has_boot(node) || !is_followed(node))?;
         boot_value(node).filter(|value| !value.is_empty())
     }
+}
+
+/// A patch of the status can be the first of two, and then leaves the links as they were. Whether
+/// this is one that leaves the reboot of `policy` to the second, which may move the link it reads.
+fn awaits_a_link(policy: &Value, all: &Objects, write: &Write<'_>, inputs: &[Inputs]) -> bool {
+    let boot = |node| entry_of(&ledger(node), policy).map(|entry| entry["bootId"].clone());
+    let moves = |link| {
+        let all = Vec::from_iter(all.values());
+        let mut ends = inputs.iter().flat_map(|&inputs| ends(&all, &[], write.new, inputs));
+        ends.any(|end| end.has_link(link) != on(write.new).contains_key(link))
+    };
+    write.old["status"] != write.new["status"]
+        && boot(write.old) == boot(write.new)
+        && link_read_by(policy).is_some_and(moves)
 }

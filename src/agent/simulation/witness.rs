@@ -30,6 +30,8 @@ pub struct Witness {
     pub first: Value,
     /// Whether a policy that does not adopt has had the label `a` since it was last released.
     pub is_borrowed: bool,
+    /// Whether such a policy is among the last that have had it.
+    pub must_return: bool,
     /// The boot in which the start-up taint last went. If it is on all the same, it was put back.
     pub opened_in: Option<usize>,
     pub breach: Option<String>,
@@ -52,7 +54,7 @@ pub struct Write<'a> {
 impl Witness {
     pub fn registered(&mut self, node: &Value) {
         (self.first, self.tampered) = (node.clone(), BTreeSet::new());
-        (self.nodes, self.is_borrowed, self.opened_in) = (Vec::new(), false, None);
+        (self.nodes, self.is_borrowed, self.must_return, self.opened_in) = Default::default();
     }
 
     /// `object` has changed or gone, and `all` are now the objects of its kind.

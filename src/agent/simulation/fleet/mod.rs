@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use self::server::{Fault, Kind, Server, State};
-use super::{in_virtual_time, run_schedules, server::merge};
+use super::{assert_caught, in_virtual_time, run_schedules, server::merge};
 use crate::{agent::Agent, cluster::Cluster, config::Config, runtime::Task};
 
 const NODES: [&str; 5] = ["a", "b", "c", "d", "e"];
@@ -165,9 +165,7 @@ fn no_schedule_passes_a_bound_or_loses_a_slot() -> Result<()> {
 
 #[test]
 fn it_catches_planted_faults() {
-    let mut missed = Vec::new();
-    // The search starts at a seed that has shown the fault, which saves time until the scenes change.
-    for (fault, breach, first) in [
+    let faults = [
         (Fault::MisreadsLimit, "the limit is passed", 2),
         (Fault::CountsOnlyItself, "is passed", 1),
         (Fault::DeletesByName, "without a slot", 86),
@@ -177,12 +175,6 @@ fn it_catches_planted_faults() {
         (Fault::SkipsSoak, "atOnce is passed", 0),
         (Fault::IgnoresHealth, "atOnce is passed", 2),
         (Fault::MissesWhen, "took a key away", 1),
-    ] {
-        let run = |seed| in_virtual_time(play(seed, Some(fault)));
-        let seed = (first..first + 1000)
-            .find(|&seed| run(seed).is_err_and(|e| e.to_string().contains(breach)));
-        println!("{fault:?}: {seed:?}");
-        missed.extend(seed.is_none().then_some(fault));
-    }
-    assert_eq!(missed, []);
+    ];
+    assert_caught(&faults, |seed, fault| in_virtual_time(play(seed, fault)));
 }
