@@ -169,7 +169,7 @@ fn it_catches_planted_faults() {
         (Fault::MisreadsLimit, "the limit is passed", 2),
         (Fault::CountsOnlyItself, "is passed", 1),
         (Fault::DeletesByName, "without a slot", 86),
-        (Fault::NoFence, "without a slot", 80),
+        (Fault::NoFence, "without a slot", 83),
         (Fault::FindsNoOwnSlot, "leaked", 0),
         (Fault::DeafWatch, "free while", 0),
         (Fault::SkipsSoak, "atOnce is passed", 0),
