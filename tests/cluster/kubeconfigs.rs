@@ -235,6 +235,34 @@ impl Workstation {
         }
     }
 
+    /// kubectl has dropped this provider, so it is no witness here.
+    fn gcloud(&self) {
+        let credential =
+            json!({"access_token": self.token, "token_expiry": "2999-01-01T00:00:00Z"});
+        self.write("gcloud.json", json!({"credential": credential}).to_string());
+        let command = json!({
+            "access-token": "expired",
+            "expiry": "2020-01-01T00:00:00Z",
+            "cmd-path": "/bin/cat",
+            "cmd-args": "-u gcloud.json",
+            "token-key": "{.credential.access_token}",
+            "expiry-key": "{.credential.token_expiry}",
+        });
+        let saved = json!({"access-token": self.token, "expiry": "2999-01-01T00:00:00Z"});
+        for config in [command, saved] {
+            self.set(json!({}), json!({"auth-provider": {"name": "gcp", "config": config}}));
+            self.nodeward(&[]).ok();
+        }
+    }
+
+    fn authorities_of_the_system(&self) {
+        self.set(json!({"certificate-authority": null}), json!({"token": self.token}));
+        self.both_work(&[("SSL_CERT_FILE", self.cluster.certificate().to_str().unwrap())]);
+        let other = self.write("stranger", self.cluster.kubelet_certificate("a").unwrap());
+        let refused = self.nodeward(&[("SSL_CERT_FILE", other.to_str().unwrap())]);
+        refused.exits(1).says("is not signed by a certificate authority");
+    }
+
     fn what_cannot_work(&self) {
         let mut missing = self.plugin(json!({}));
         missing["exec"]["command"] = "no-such-plugin".into();
@@ -272,6 +300,8 @@ fn what_kubectl_takes_works_or_the_message_names_the_cure() {
     workstation.files_and_fields();
     workstation.proxies();
     workstation.plugins();
+    workstation.gcloud();
+    workstation.authorities_of_the_system();
     workstation.what_cannot_work();
 }
 

@@ -2,19 +2,14 @@
 
 use std::{error::Error, io, iter};
 
-use kube::client::AuthError;
 use rustls::{AlertDescription, CertificateError};
 
-use super::{tls::KEY_KINDS, user::unsupported_provider};
+use super::tls::KEY_KINDS;
 
 /// Mostly the innermost error. The outer ones only say which layer of the client passed it on.
 pub fn cause(error: &(dyn Error + 'static)) -> String {
     let mut last = error;
     for error in iter::successors(Some(error), |&error| inner(error)) {
-        // Only the gcp provider is left to kube. Its errors quote the command's output.
-        if error.is::<AuthError>() {
-            return unsupported_provider("gcp");
-        }
         if let Some(words) = error.downcast_ref().and_then(explain_tls) {
             return words;
         }

@@ -21,7 +21,7 @@ use super::{
 use crate::platform;
 
 /// Time for a login in a browser. A plugin that talks with a person at the terminal has no limit.
-const LONGEST_RUN: Duration = Duration::from_mins(2);
+pub const LONGEST_RUN: Duration = Duration::from_mins(2);
 
 /// The `status` of an ExecCredential.
 #[derive(Deserialize)]

@@ -6,6 +6,7 @@
 mod cause;
 mod context;
 mod exec_plugin;
+mod gcp;
 mod kubeconfig;
 mod kubelet;
 mod oidc;
@@ -13,6 +14,7 @@ mod proxy;
 mod rewrite;
 mod tls;
 mod transport;
+mod trust;
 mod user;
 
 use std::{
@@ -84,9 +86,11 @@ impl Session {
         let files =
             context.seen.iter().cloned().chain(context.files().map(SeenFile::now)).collect();
         let proxy = Proxy::choose(&context.server, context.cluster.proxy_url.get())?;
-        let Login { header, certificate, expiry, is_from_plugin } = context.log_in().await?;
+        let Login { authorization, impersonation, certificate, expiry, is_from_plugin } =
+            context.log_in().await?;
         let mut config = kube::Config::new(context.server.clone());
-        config.auth_info = header;
+        config.auth_info = impersonation;
+        config.headers.extend(authorization.map(|value| (http::header::AUTHORIZATION, value)));
         config.root_cert = context.authority()?.as_deref().map(tls::authority).transpose()?;
         config.accept_invalid_certs = context.cluster.insecure_skip_tls_verify == Some(true);
         config.tls_server_name = context.cluster.tls_server_name.owned();

@@ -28,6 +28,7 @@ use super::{
     cause,
     proxy::{Protocol, Proxy, host_and_port},
     tls::ClientCertificate,
+    trust::Trust,
 };
 use crate::{cluster::DEADLINE, platform};
 
@@ -63,17 +64,19 @@ pub fn client(
     certificate: Option<&ClientCertificate>,
     proxy: Option<Proxy>,
 ) -> Result<kube::Client> {
-    let in_words = |error: kube::Error| anyhow!(cause(&error));
     let agent = concat!("nodeward/", env!("CARGO_PKG_VERSION"));
     config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
 
     let has_tls = |url: &Uri| url.scheme_str() == Some("https");
     let needs_trust = has_tls(&config.cluster_url) || proxy.iter().any(|it| has_tls(&it.address));
-    if !needs_trust || config.accept_invalid_certs {
-        // Otherwise kube looks for the system's certificates, and an image may have none.
-        config.root_cert = Some(Vec::new());
-    }
-    let mut tls = config.rustls_client_config().map_err(in_words)?;
+    let trust = match config.root_cert.take() {
+        _ if config.accept_invalid_certs => Trust::Anyone,
+        Some(authority) => Trust::Only(authority),
+        None if needs_trust => Trust::System,
+        // An image may have no certificates of the system.
+        None => Trust::Only(Vec::new()),
+    };
+    let mut tls = trust.client_config()?;
     certificate.map(|certificate| certificate.add_to(&mut tls)).transpose()?;
 
     let mut https = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
@@ -93,8 +96,7 @@ pub fn client(
         .build(https.enable_all_versions().wrap_connector(BoxCloneSyncService::new(dialer)));
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer().map_err(in_words)?)
-        .layer(config.extra_headers_layer().map_err(in_words)?)
+        .layer(config.extra_headers_layer().map_err(|error| anyhow!(cause(&error)))?)
         .map_err(BoxError::from)
         .service(http);
     Ok(kube::Client::new(service, config.default_namespace))

@@ -3,17 +3,19 @@
 use std::fs;
 
 use anyhow::{Context as _, Result, bail, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use http::HeaderValue;
 use jiff::Timestamp;
-use kube::config::{AuthInfo, AuthProviderConfig};
+use kube::config::AuthInfo;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{context::Context, exec_plugin, oidc, proxy::is_local, tls::ClientCertificate};
+use super::{context::Context, exec_plugin, gcp, oidc, proxy::is_local, tls::ClientCertificate};
 
 #[derive(Default)]
 pub struct Login {
-    /// What kube makes the request's headers from: a token or a password, and whom to act as.
-    pub header: AuthInfo,
+    pub authorization: Option<HeaderValue>,
+    /// Whom to act as. Its other fields are not read.
+    pub impersonation: AuthInfo,
     pub certificate: Option<ClientCertificate>,
     pub expiry: Option<Timestamp>,
     pub is_from_plugin: bool,
@@ -24,52 +26,51 @@ impl Context {
     pub(super) async fn log_in(&self) -> Result<Login> {
         let user = &self.user;
         let mut login = Login::default();
-        login.header.impersonate = user.r#as.owned();
-        login.header.impersonate_uid = user.as_uid.owned();
-        login.header.impersonate_groups.clone_from(&user.as_groups);
-        login.header.impersonate_user_extra.clone_from(&user.as_user_extra);
+        login.impersonation.impersonate = user.r#as.owned();
+        login.impersonation.impersonate_uid = user.as_uid.owned();
+        login.impersonation.impersonate_groups.clone_from(&user.as_groups);
+        login.impersonation.impersonate_user_extra.clone_from(&user.as_user_extra);
         // Anyone on the way could read a credential, so kubectl sends none without TLS either.
         if self.server.scheme_str() == Some("http") && !is_local(&self.server) {
             return Ok(login);
         }
-        login.header.token = self.token()?;
-        login.header.username = user.username.owned();
-        login.header.password = user.password.owned();
+        let mut token = self.token()?;
+        let mut password = user.username.get().zip(user.password.get());
         login.certificate = ClientCertificate::pair(self.certificate()?, self.key()?)?;
         // kubectl runs a plugin only for a user that has no other credential.
-        let has_credential = login.header.token.is_some()
-            || user.username.get().is_some()
-            || login.certificate.is_some();
+        let has_credential =
+            token.is_some() || user.username.get().is_some() || login.certificate.is_some();
         match (&user.auth_provider, &user.exec) {
-            (Some(provider), _) => {
-                match provider.name.get().unwrap_or_default() {
-                    "oidc" => {
-                        let (token, expiry) = oidc::id_token(provider, &self.origin).await?;
-                        (login.header.token, login.expiry) = (Some(token), Some(expiry));
-                    }
-                    // kubectl has dropped this provider, but kube still runs its command.
-                    name @ "gcp" => {
-                        let (name, config, other) = (name.into(), provider.settings(), [].into());
-                        login.header.auth_provider =
-                            Some(AuthProviderConfig { name, config, other });
-                    }
-                    name => bail!(unsupported_provider(name)),
+            (Some(provider), _) => match provider.name.get().unwrap_or_default() {
+                "oidc" => {
+                    let (id_token, expiry) = oidc::id_token(provider, &self.origin).await?;
+                    (token, login.expiry) = (Some(id_token), Some(expiry));
                 }
-            }
+                name @ "gcp" => {
+                    let issued = gcp::token(provider).await;
+                    let (issued, expiry) = issued.with_context(|| unsupported_provider(name))?;
+                    (token, password, login.expiry) = (Some(issued.into()), None, expiry);
+                }
+                name => bail!(unsupported_provider(name)),
+            },
             (None, Some(exec)) if !has_credential => {
                 let issued = exec_plugin::run(exec, self).await?;
                 let [certificate, key] = [issued.client_certificate_data, issued.client_key_data]
                     .map(|pem| pem.filter(|pem| !pem.is_empty()).map(String::into_bytes));
                 login.certificate = ClientCertificate::pair(certificate, key)?;
-                login.header.token = issued.token.filter(|it| !it.is_empty()).map(Into::into);
+                token = issued.token.filter(|it| !it.is_empty()).map(Into::into);
                 (login.expiry, login.is_from_plugin) = (issued.expiration_timestamp, true);
             }
             (None, _) => {}
         }
-        // kube would panic on one with a line break, which `token: |` and most files give it.
-        if let Some(token) = &mut login.header.token {
-            *token = token.expose_secret().trim().into();
-            ensure!(HeaderValue::from_str(token.expose_secret()).is_ok(), "the token is not valid");
+        let basic = password.map(|(user, password)| {
+            format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
+        });
+        // `token: |` and most files end it with a line break.
+        let bearer = token.map(|token| format!("Bearer {}", token.expose_secret().trim()));
+        if let Some(text) = basic.or(bearer) {
+            let value = HeaderValue::try_from(text).ok().context("the token is not valid")?;
+            login.authorization.insert(value).set_sensitive(true);
         }
         Ok(login)
     }
@@ -87,11 +88,26 @@ impl Context {
     }
 }
 
-pub fn unsupported_provider(name: &str) -> String {
+fn unsupported_provider(name: &str) -> String {
     let plugin = match name {
         "gcp" => "gke-gcloud-auth-plugin",
         "azure" => "kubelogin",
         _ => "your provider's",
     };
     format!("the auth-provider {name} cannot be used; replace it with an exec plugin, {plugin}")
+}
+
+#[tokio::test]
+async fn a_password_goes_before_a_token_and_neither_is_printed() {
+    for (user, header) in [
+        ("{username: u, password: p, token: t}", Some("Basic dTpw")),
+        ("{username: u, token: \"t\\n\"}", Some("Bearer t")),
+        ("{}", None),
+    ] {
+        let mut context = Context::default();
+        context.user = serde_saphyr::from_str(user).unwrap();
+        let value = context.log_in().await.unwrap().authorization;
+        assert_eq!(value.as_ref().map(|it| it.to_str().unwrap()), header);
+        assert!(value.iter().all(HeaderValue::is_sensitive));
+    }
 }
