@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     Nfd,
-    api::{Rule, RuleList},
+    api::{Operator, Rule, RuleList},
     default_labels::DefaultLabel,
     discovery::{self, Unknown, Wanted},
     features::Features,
@@ -47,10 +47,19 @@ fn add_reads(rule: &Rule, wanted: &mut Wanted) {
     for term in rule.terms() {
         let feature = term.feature.to_lowercase();
         // A template sees all of a device that matches. Of the kernel's many options it sees only the hits.
-        if term.match_name.is_some() || rule.has_template() && feature != "kernel.config" {
-            wanted.add(&feature);
-        } else {
-            wanted.add_elements(&feature, term.match_expressions.iter().flat_map(BTreeMap::keys));
+        let is_whole = rule.has_template() && feature != "kernel.config";
+        let listed = match &term.match_name {
+            None => Some(&[][..]),
+            Some(names) => {
+                Some(&names.values[..]).filter(|it| names.op == Operator::In && !it.is_empty())
+            }
+        };
+        match listed.filter(|_| !is_whole) {
+            None => wanted.add(&feature),
+            Some(listed) => {
+                let named = term.match_expressions.iter().flat_map(BTreeMap::keys);
+                wanted.add_elements(&feature, named.chain(listed));
+            }
         }
     }
     for (key, value) in outputs::of(rule, &rule.labels) {

@@ -91,6 +91,23 @@ fn keys_follow_the_rules_and_go_with_them() {
 }
 
 #[test]
+fn a_kernel_option_is_found_by_its_name_in_a_list_or_by_a_pattern() {
+    for names in
+        ["{op: In, value: [B, X]}", "{op: InRegexp, value: [B]}", "{op: NotIn, value: [A, C]}"]
+    {
+        let mut agent = agent("{}");
+        let options = crate::snapshot::TextMap::new(vec![("A", "y"), ("B", "y"), ("C", "y")]);
+        agent.host.insert(Part::KernelConfig, options.into());
+        let rule = format!(
+            "[{{name: r, labelsTemplate: '{{{{range .kernel.config}}}}has-{{{{.Name}}}}=1{{{{end}}}}',
+                matchFeatures: [{{feature: kernel.config, matchName: {names}}}]}}]"
+        );
+        agent.pass(&[rules("a", &rule)]);
+        assert_eq!(keys(&agent), "has-B=1", "{names}");
+    }
+}
+
+#[test]
 fn third_parties_count_in_nfds_order_and_its_workers_object_does_not() {
     let mut agent = agent("{}");
     let label =
