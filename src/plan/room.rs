@@ -18,8 +18,8 @@ const RESERVE: usize = 4 * 1024;
 /// What the ledger may have to add around its first entry, earlier value and note.
 const FRAME_BYTES: usize =
     r#"{"version":1,"owners":{},"earlier":{},"problems":[{"reason":"NoRoom"}]}"#.len();
-/// The most that an entry takes, besides the owner's name, version and keys.
-const ENTRY_BYTES: usize = r#""":,"set":{},"wanted":{},"absent":[],"orphan":true,"#.len();
+/// The most that an entry of status keys takes, besides the owner's name and the keys.
+const STATUS_ENTRY_BYTES: usize = r#""":,"set":{},"wanted":{},"absent":[],"orphan":true,"#.len();
 /// The most that an earlier value takes, besides the key and the value.
 const EARLIER_BYTES: usize = r#"{"value":,"restore":true}"#.len();
 
@@ -103,20 +103,20 @@ impl<'a> Room<'a> {
             !**fits && owner.claim().is_some_and(|claim| claim.keys.contains_key(key))
         });
         let mut keys = BTreeSet::from_iter(unrepaired.map(|(key, _)| key.clone()));
-        let growing = wishes.map(|(key, wish)| (key, growth(node, entry, key, wish)));
+        let growing = wishes.clone().map(|(key, wish)| (key, growth(node, entry, key, wish)));
         let growing = growing.filter(|(_, bytes)| *bytes > 0);
 
         if entry.is_none() || growing.clone().next().is_some() {
             let available = self.available(id, entry.is_some());
             let is_annotation = |(key, _): &(&Key, usize)| key.kind() == Kind::Annotation;
-            let for_entry =
-                std::iter::once_with(|| entry.map_or_else(|| entry_bytes(owner), |_| 0));
+            let new_entry = || entry_bytes(owner, wishes.clone(), node, ledger);
+            let for_entry = std::iter::once_with(|| entry.map_or_else(new_entry, |_| 0));
             // The owner stands once more in the field of each kind of status key.
             let is_new = |kind: &Kind| {
                 growing.clone().any(|(key, _)| key.kind() == *kind)
                     && entry.is_none_or(|entry| entry.keys().all(|key| key.kind() != *kind))
             };
-            let again = status_records::FRAME_BYTES + ENTRY_BYTES + id.as_str().len();
+            let again = status_records::FRAME_BYTES + STATUS_ENTRY_BYTES + id.as_str().len();
             let for_entry =
                 for_entry.chain(Kind::OF_STATUS.into_iter().filter(is_new).map(|_| again));
             let add = |sum: usize, bytes| Some(sum + bytes).filter(|sum| *sum <= available);
@@ -177,11 +177,27 @@ impl<'a> Room<'a> {
 }
 
 /// The most that a new entry takes without its records. Each byte too many here is handed out only
-/// when the pass builds again, so the count is close.
-fn entry_bytes(owner: &Owner) -> usize {
+/// when the pass builds again, so the count is exact for keys that no one else has.
+fn entry_bytes<'a>(
+    owner: &Owner,
+    wishes: impl Iterator<Item = (&'a Key, &'a Wish)> + Clone,
+    node: &Node,
+    ledger: &Ledger,
+) -> usize {
     let mut entry = Entry::default();
     entry.follow(owner);
-    ENTRY_BYTES + owner.id.as_str().len() + serde_json::to_vec(&entry).map_or(0, |it| it.len())
+    entry.orphan = owner.orphan == Some(true);
+    let is_taken = |key: &Key| node.get(key).is_some() || ledger.earlier.contains_key(key);
+    // The comma before each field is paid for by the last of its records, which needs none.
+    let fields = [
+        (r#""set":{}"#, wishes.clone().any(|(_, wish)| wish.value().is_some())),
+        (r#""wanted":{}"#, wishes.clone().any(|(key, _)| is_taken(key))),
+        (r#""absent":[]"#, wishes.clone().any(|(_, wish)| wish.value().is_none())),
+        (r#""due":[]"#, owner.claim().is_some_and(|claim| !claim.initial.is_empty())),
+    ];
+    let fields: usize = fields.iter().filter(|(_, is_used)| *is_used).map(|it| it.0.len()).sum();
+    let own = serde_json::to_vec(&entry).map_or(0, |it| it.len());
+    r#""":,"#.len() + owner.id.as_str().len() + own + fields
 }
 
 /// What `key` takes in the ledger as the name of a member, with the comma.

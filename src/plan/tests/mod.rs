@@ -15,7 +15,7 @@ mod status_keys;
 mod timers;
 mod unknown_keys;
 
-use std::{cmp::Reverse, sync::Arc, time::Duration};
+use std::{cell::Cell, cmp::Reverse, sync::Arc, time::Duration};
 
 use super::*;
 use crate::model::*;
@@ -193,6 +193,8 @@ struct World {
     one_patch: bool,
     memory: Memory,
     now: Instant,
+    /// How often a source has been asked.
+    listings: Cell<usize>,
 }
 
 fn world(text: &str) -> World {
@@ -208,6 +210,7 @@ fn world(text: &str) -> World {
         one_patch: false,
         memory: Memory::default(),
         now: Instant::now(),
+        listings: Cell::new(0),
     }
 }
 
@@ -227,6 +230,7 @@ impl World {
             observe: self.observe[source],
             scopes: Box::new((self, source)),
             list: Box::new(move |view| {
+                self.listings.update(|count| count + 1);
                 if !self.listed[source] {
                     return Report::unlisted([Taints::Any, Taints::NONE][source].clone());
                 }

@@ -135,6 +135,17 @@ fn those_left_out_share_one_problem_of_a_bounded_size() {
 }
 
 #[test]
+fn owners_that_overflow_the_node_take_no_more_rounds_than_a_few_that_fit() {
+    let listings = |owners: usize| {
+        let mut world = with_free("", 50_000);
+        world.apply((0..owners).map(|n| owner(&format!("p{n:04}")).keeps(&format!("k{n:04}=v"))));
+        (world.listings.get(), world.served().len() < owners)
+    };
+    let (few, _) = listings(3);
+    assert_eq!(listings(1000), (few, true));
+}
+
+#[test]
 fn owners_of_which_no_annotation_fits_share_that_problem_too() {
     let mut world = with_free("", 10_000);
     world.apply(
