@@ -29,7 +29,7 @@ use crate::{
 pub struct Explain {
     #[arg(value_parser = node_name)]
     node: DnsName,
-    /// The key of a label, annotation, resource or taint; label:KEY or KEY:EFFECT means just that one
+    /// The key of a label, annotation, resource, condition or taint; label:KEY or KEY:EFFECT means just that one
     key: Option<String>,
     #[command(flatten)]
     output: Output,

@@ -24,7 +24,7 @@ use crate::{
     model::settings::Timeout,
 };
 
-/// Show, for each owner, which nodes are current, pending, waiting or have a problem
+/// Show, for each owner, which nodes are current, pending, waiting, limited or have a problem
 #[derive(Args)]
 #[command(after_help = "Exit status: 0 if all are current, 2 if not, 1 on an error.
 
