@@ -12,7 +12,7 @@ use testbed::{build_host, free_port, nfd_recordings, nfd_rule_files, sample};
 
 use crate::{
     figures::{Samples, mebibytes},
-    planner::heartbeats,
+    planner::status_changes,
     scene,
 };
 
@@ -52,7 +52,7 @@ pub fn run() -> Result<()> {
         println!("{problem}");
     }
 
-    let (requests, passes) = (plane.requests("n")?.len(), heartbeats(&plane, port)?);
+    let (requests, passes) = (plane.requests("n")?.len(), status_changes(&plane, port)?);
     sleep(IDLE);
     println!(
         "a pass {passes:.2} ms. After {} s idle: {:.1} MiB resident, {:.1} anonymous, {} requests",

@@ -11,6 +11,7 @@ use crate::{
     scene::{self, POLICIES, Stopwatch, in_parallel, policy},
 };
 
+const CHANGES: u8 = 60;
 const CONDITIONS: [&str; 5] = [
     "conditions.Ready == 'True'",
     "!host.disks.exists(d, d.model == 'none-N')",
@@ -53,30 +54,34 @@ fn start(policies: &[Value]) -> Result<(Agent, u16, ControlPlane, tempfile::Temp
     Ok((plane.agent("n", &config)?, port, plane, root))
 }
 
-/// How long the agent of the Node `n`, which listens on `port`, plans after each of some heartbeats.
-pub fn heartbeats(plane: &ControlPlane, port: u16) -> Result<Samples> {
+/// How long the agent of the Node `n`, which listens on `port`, plans after each of some changes of
+/// the Node's status. A mere heartbeat comes before each, and must make no pass.
+pub fn status_changes(plane: &ControlPlane, port: u16) -> Result<Samples> {
     let read = |series| sample(port, series)?.context("no such series");
     let mut conditions = scene::node("n", "")["status"]["conditions"].take();
-    let mut times = Samples::default();
-    for n in 0..60 {
+    let (mut times, first) = (Samples::default(), read("plan_seconds_count")?);
+    for n in 0..CHANGES {
         let (sum, count) = (read("plan_seconds_sum")?, read("plan_seconds_count")?);
-        conditions[0]["lastHeartbeatTime"] = json!(format!("2026-01-02T00:00:{n:02}Z"));
-        plane
-            .api
-            .patch("/api/v1/nodes/n/status", &json!({"status": {"conditions": conditions}}))?;
-        sleep(Duration::from_millis(30));
+        for field in ["lastHeartbeatTime", "lastTransitionTime"] {
+            conditions[0][field] = json!(format!("2026-01-02T00:00:{n:02}Z"));
+            let status = json!({"status": {"conditions": conditions}});
+            plane.api.patch("/api/v1/nodes/n/status", &status)?;
+            sleep(Duration::from_millis(30));
+        }
         until("it has made a pass", || Ok(read("plan_seconds_count")? > count))?;
         times.add((read("plan_seconds_sum")? - sum) * 1000.0);
     }
+    let passes = read("plan_seconds_count")? - first;
+    anyhow::ensure!(passes == CHANGES.into(), "{passes} passes for {CHANGES} changes");
     Ok(times)
 }
 
-/// A pass after a heartbeat, by the agent's own histogram, and an edit from end to end.
+/// A pass, by the agent's own histogram, and an edit from end to end.
 fn passes(what: &str, policies: &[Value]) -> Result<()> {
     let (agent, port, plane, _root) = start(policies)?;
     let labels = plane.api.node("n")?["metadata"]["labels"].to_string();
     anyhow::ensure!(labels.matches(scene::PREFIX).count() == policies.len(), "{}", agent.log());
-    let times = heartbeats(&plane, port)?;
+    let times = status_changes(&plane, port)?;
     let (stopwatch, mut edits) = (Stopwatch::new(&plane.api)?, Samples::default());
     for value in (0..15).map(|n| format!("v{n}")) {
         let edit = || plane.api.apply_object(&policy("p0", &value));

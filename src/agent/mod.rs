@@ -163,7 +163,9 @@ impl<'a> Agent<'a> {
     }
 
     async fn wait(&mut self, until: Option<Instant>, news: impl Future<Output = ()>) {
-        let awaits_versions = self.owner_check.awaits_versions() || self.is_a_finalizer_due();
+        let awaits_versions = self.writer.awaits_a_version()
+            || self.owner_check.awaits_versions()
+            || self.is_a_finalizer_due();
         let changed = async {
             tokio::select! {
                 biased;

@@ -78,6 +78,11 @@ impl Writer {
         }
     }
 
+    /// Whether the next pass needs a newer version of the Node, even one that differs in nothing.
+    pub fn awaits_a_version(&self) -> bool {
+        self.superseded.is_some()
+    }
+
     /// Whether an earlier patch could still be applied to this version of the Node.
     pub fn may_be_overtaken(&self, node: &Node) -> bool {
         self.exposed.as_ref() == Some(&node.resource_version)

@@ -105,9 +105,9 @@ impl Feeds {
         self.next_tag += 1;
     }
 
-    /// Waits for an update, and takes along those that are queued behind it. A mere new version
-    /// enters the snapshot too, but ends the wait only for a caller that `awaits_versions`. A
-    /// check's result that no expression can tell from the last one never ends it.
+    /// Waits for an update, and takes along those that are queued behind it. A mere new version,
+    /// such as of a Node's heartbeat, enters the snapshot too, but ends the wait only for a caller
+    /// that `awaits_versions`. So does a check's result that no expression can tell from the last.
     pub async fn changed(&mut self, snapshot: &mut Snapshot, awaits_versions: bool) {
         let (mut next, mut is_news) = (self.receiver.recv().await, awaits_versions);
         while let Some((tag, update)) = next {
@@ -127,6 +127,7 @@ impl Feeds {
                 }
                 impact != Impact::None
             }
+            (Some(input), Update::Put(object)) => !snapshot.is_a_heartbeat(input, object),
             _ => !matches!(update, Update::Version(_)),
         }
     }

@@ -200,6 +200,18 @@ impl Snapshot {
         }
     }
 
+    /// Whether `update` is the Node that answers `input`, with nothing new but its heartbeat.
+    pub fn is_a_heartbeat(&self, input: &Input, update: &Stored) -> bool {
+        let Some(Answer::Objects(known)) = self.answer(input) else { return false };
+        let node = |stored| Stored::object::<Node>(stored)?.body.ok();
+        let old = known.get(&update.meta.place()).and_then(node);
+        let boot = self.boot.time.or(self.boot.agent_start);
+        old.zip(node(update)).is_some_and(|(old, new)| {
+            old.equals_but_for_status(new)
+                && self.node_status(old).reads_like(&NodeStatus::of(new), boot)
+        })
+    }
+
     /// Ends a plan: the next gathering is for what it has requested. Returns whether any is new.
     pub fn adopt_requests(&mut self) -> bool {
         self.requested = self.requests.take();

@@ -48,8 +48,37 @@ impl NodeStatus {
         }
     }
 
+    /// Whether no plan could tell the two apart. A heartbeat's time matters only for whether it
+    /// is from before `boot`.
+    pub(super) fn reads_like(&self, other: &Self, boot: Option<Timestamp>) -> bool {
+        self.whole == other.whole
+            && self.heartbeats.keys().eq(other.heartbeats.keys())
+            && boot.is_none_or(|boot| self.reported_before(boot).eq(other.reported_before(boot)))
+    }
+
     /// The types of the conditions that were last reported before `time`.
     pub fn reported_before(&self, time: Timestamp) -> impl Iterator<Item = &str> {
         self.heartbeats.iter().filter(move |(_, last)| **last < time).map(|(name, _)| name.as_str())
+    }
+}
+
+#[test]
+fn only_a_heartbeat_that_is_the_first_of_a_boot_is_news() {
+    let status = |status: &str, heartbeat: Option<i64>| {
+        let time = heartbeat.map(|second| Timestamp::from_second(second).unwrap());
+        let ready =
+            serde_json::json!({"type": "Ready", "status": status, "lastHeartbeatTime": time});
+        let node = serde_json::json!({"metadata": {}, "status": {"conditions": [ready]}});
+        NodeStatus::of(&serde_json::from_str(&node.to_string()).unwrap())
+    };
+    let boot = Timestamp::from_second(10).ok();
+    for (old, new, is_news) in [
+        (Some(1), status("True", Some(9)), false),
+        (Some(10), status("True", Some(11)), false),
+        (Some(9), status("True", Some(10)), true),
+        (None, status("True", Some(11)), true),
+        (Some(10), status("False", Some(11)), true),
+    ] {
+        assert_eq!(!status("True", old).reads_like(&new, boot), is_news, "{old:?}");
     }
 }

@@ -99,6 +99,28 @@ fn a_restart_a_status_update_and_a_policy_for_others_write_nothing() {
 }
 
 #[test]
+fn a_heartbeat_makes_no_pass() {
+    let (cluster, (port, config)) = (Cluster::new(), crate::monitoring::listening());
+    cluster.register("a", "{}", "[]");
+    let report = |status: &str, second: u8| {
+        let time = format!("2026-01-01T00:00:{second:02}Z");
+        let ready = json!({"type": "Ready", "status": status, "lastHeartbeatTime": time});
+        let patch = json!({"status": {"conditions": [ready]}});
+        cluster.api.patch("/api/v1/nodes/a/status", &patch).unwrap();
+    };
+    report("True", 0);
+    cluster.policy("p", r#"{allNodes: true, labelsFrom: {ready: "conditions.Ready"}}"#);
+    let _agent = cluster.run("a", &config);
+    let passes = || testbed::sample(port, "passes_total").unwrap().unwrap();
+    let before = passes();
+    (1..40).for_each(|second| report("True", second));
+    report("False", 40);
+    cluster.await_label("a", "ready", Some("False"));
+    assert!(passes() - before < 5.0, "{} passes", passes() - before);
+    assert_eq!(cluster.writes("a"), 2);
+}
+
+#[test]
 fn every_order_of_agent_node_crd_and_owner_gives_the_same_result() {
     let cluster = Cluster::without_crds();
     // An owner cannot come before its CRD.

@@ -76,6 +76,17 @@ impl Node {
         status["allocatable"][resource.name()].as_str().is_some_and(|it| it != resource::ZEROED)
     }
 
+    /// Whether the two differ at most in their version, and in the text of their status.
+    pub fn equals_but_for_status(&self, other: &Self) -> bool {
+        let without_those = |node: &Self| Self {
+            resource_version: String::new(),
+            other: OtherFields { status: Box::default(), ..OtherFields::clone(&node.other) }.into(),
+            ..node.clone()
+        };
+        // The keys are what usually differs, and comparing them takes no copy.
+        self.keys == other.keys && without_those(self) == without_those(other)
+    }
+
     /// The field manager that last wrote `key`. For a taint, that is whoever last wrote the
     /// list. The server keeps no record of who removed a label or an annotation.
     pub fn manager(&self, key: &Key) -> Option<&str> {
