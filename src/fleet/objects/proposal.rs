@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -56,6 +56,7 @@ pub(super) fn matching(objects: &[Value], query: &Query) -> Result<BTreeMap<Plac
     for object in objects.iter().filter(|object| is_of_kind(object, query)) {
         let context = || format!("a {} in the files", query.kind());
         let mut meta = Meta::parse(&object.to_string()).with_context(context)?;
+        ensure_maps(&object["metadata"]).with_context(context)?;
         let mut object = object.clone();
         let metadata = &mut object["metadata"];
         // kubectl would need to be told the namespace, and any other would be of no use.
@@ -69,6 +70,16 @@ pub(super) fn matching(objects: &[Value], query: &Query) -> Result<BTreeMap<Plac
         }
     }
     Ok(found)
+}
+
+/// Members are added to these later. [`Meta`] alone would also take a list for its fields.
+fn ensure_maps(metadata: &Value) -> Result<()> {
+    ensure!(metadata.is_object(), "its metadata must be a map");
+    for map in ["labels", "annotations"] {
+        let is_map = metadata[map].is_object() || metadata[map].is_null();
+        ensure!(is_map, "its metadata.{map} must be a map");
+    }
+    Ok(())
 }
 
 /// Makes `object` what `kubectl apply` would leave of it and of the one that exists, in `json`.
@@ -91,7 +102,7 @@ pub(super) fn apply_over(object: &mut Value, meta: &Meta, json: &str) -> bool {
     // `kubectl apply` keeps what others have added, such as the annotations that chores write.
     for map in ["labels", "annotations"] {
         for (key, value) in old["metadata"][map].as_object().into_iter().flatten() {
-            if metadata[map].get(key).is_none() && !metadata[map].is_array() {
+            if metadata[map].get(key).is_none() {
                 metadata[map][key] = value.clone();
             }
         }
