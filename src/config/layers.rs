@@ -130,7 +130,9 @@ fn variable(path: &str, text: &str, defaults: &Value) -> Value {
         path.split_once("__").map_or((path, None), |(name, rest)| (name, Some(rest)));
     let defaults = find_key(defaults, name).map_or(&Value::Null, |(_, defaults)| defaults);
     let value = match (rest, defaults) {
-        (Some(rest), _) => variable(rest, text, defaults),
+        (Some(rest), Value::Object(_)) => variable(rest, text, defaults),
+        // No setting lies deeper, so a name cannot nest further than the configuration does.
+        (Some(rest), _) => json!({rest: text}),
         (None, Value::Array(_)) => {
             text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect()
         }
@@ -144,7 +146,9 @@ pub fn check_document(document: &Value) -> Option<Vec<String>> {
     let defaults = serde_json::to_value(Config::default()).ok()?;
     let keys = document.as_object().filter(|keys| !keys.contains_key("kind"))?;
     let is_near = |key: &String, known: &String| {
-        strsim::damerau_levenshtein(&key.to_lowercase(), &known.to_lowercase()) <= 1
+        // Comparing takes a table of one length times the other.
+        key.len() <= 2 * known.len()
+            && strsim::damerau_levenshtein(&key.to_lowercase(), &known.to_lowercase()) <= 1
     };
     let known = defaults.as_object()?;
     keys.keys().find(|key| {
