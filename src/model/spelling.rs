@@ -17,7 +17,11 @@ pub fn suggest<'a>(given: &str, known: impl Iterator<Item = &'a str> + Clone) ->
     }
 }
 
-/// The path of the member `name` of `field`, as messages show it.
+/// The path of the member `name` of `field`, as messages show it. A name that no key could have is
+/// cut short, because the path of everything under it repeats it.
 pub fn member(field: &str, name: &str) -> String {
-    if field.is_empty() { name.to_owned() } else { format!("{field}.{name}") }
+    const LONGEST: usize = 400;
+    let dot = if field.is_empty() { "" } else { "." };
+    let more = if name.len() > LONGEST { "..." } else { "" };
+    [field, dot, &name[..name.floor_char_boundary(LONGEST)], more].concat()
 }

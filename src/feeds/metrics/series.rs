@@ -65,13 +65,18 @@ pub async fn parse(
     names: &BTreeSet<String>,
 ) -> Result<Page, Failure> {
     let mut all = BTreeMap::from_iter(names.iter().map(|name| (name.clone(), Kept::default())));
+    let mut bytes = 0;
     each_sample(page, |Sample { name, labels: text, reading }| {
         let kept = all.get_mut(name).filter(|kept| !kept.is_too_many);
         if let (Some(kept), Reading::Value(number)) = (kept, reading) {
+            bytes -= kept.bytes;
             kept.add(&labels(text)?, number.to_f64());
+            bytes += kept.bytes;
             // The largest goes, so that a policy which names a huge metric costs no other its own.
-            while all.values().map(|kept| kept.bytes).sum::<usize>() > MOST_BYTES {
-                all.values_mut().max_by_key(|kept| kept.bytes)?.give_up();
+            while bytes > MOST_BYTES {
+                let largest = all.values_mut().max_by_key(|kept| kept.bytes)?;
+                bytes -= largest.bytes;
+                largest.give_up();
             }
         }
         Some(())

@@ -26,7 +26,7 @@ pub struct Node {
     pub other: Arc<OtherFields>,
     /// The list as the server sent it, because a patch replaces all of it.
     taints: Vec<Taint>,
-    managers: BTreeMap<Key, String>,
+    managers: BTreeMap<Key, Arc<str>>,
     not_ready: Option<NotReady>,
 }
 
@@ -91,7 +91,7 @@ impl Node {
     /// list. The server keeps no record of who removed a label or an annotation.
     pub fn manager(&self, key: &Key) -> Option<&str> {
         let field = if matches!(key.kind(), Kind::Taint(_)) { &any_taint() } else { key };
-        self.managers.get(field).map(String::as_str)
+        self.managers.get(field).map(|manager| &**manager)
     }
 
     /// What the server does with a patch, as far as the planner can tell.

@@ -38,7 +38,7 @@ struct Spec {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Managed {
-    manager: String,
+    manager: Arc<str>,
     #[serde(rename = "fieldsV1")]
     fields: Fields,
 }

@@ -81,16 +81,18 @@ impl Ledger {
             .collect();
         notes.sort_by(|a, b| a.id().cmp(&b.id()));
         notes.dedup();
+        // Notes on unknown keys count towards the limit, as they did for the release that wrote them.
+        let mut counts = BTreeMap::<_, usize>::new();
+        for note in self.unknown.items("problems") {
+            *counts.entry(note["owner"].as_str()).or_default() += 1;
+        }
+        let room = |owner: &Option<OwnerId>| {
+            let taken = counts.get(&owner.as_ref().map(OwnerId::as_str));
+            NOTES_PER_OWNER.saturating_sub(taken.copied().unwrap_or(0))
+        };
         notes
             .chunk_by(|a, b| a.owner == b.owner)
-            .flat_map(|notes| notes.iter().take(self.room_for_notes(&notes[0].owner)).cloned())
+            .flat_map(|notes| notes.iter().take(room(&notes[0].owner)).cloned())
             .collect()
-    }
-
-    /// Notes on unknown keys count towards the limit, as they did for the release that wrote them.
-    fn room_for_notes(&self, owner: &Option<OwnerId>) -> usize {
-        let owner = owner.as_ref().map(OwnerId::as_str);
-        let notes = self.unknown.items("problems");
-        NOTES_PER_OWNER.saturating_sub(notes.filter(|note| note["owner"].as_str() == owner).count())
     }
 }
