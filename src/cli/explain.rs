@@ -161,6 +161,7 @@ fn finish(mut page: Page, explanation: &Explanation) -> Page {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::tests::Corpus;
 
     #[test]
     fn a_key_is_read_as_people_copy_it() {
@@ -176,5 +177,14 @@ mod tests {
         ] {
             assert_eq!(parse_key(text), ("a/b".into(), kind), "{text}");
         }
+    }
+
+    #[test]
+    fn any_argument_names_a_key_without_its_value() {
+        Corpus::of(["taint:a«=b»:NoSchedule", "«taint:»a", "a=«b:»NoExecute"]).check(|text| {
+            let (name, _) = parse_key(text);
+            assert!(text.contains(&name) && !name.contains('='));
+            !name.is_empty()
+        });
     }
 }

@@ -1,7 +1,7 @@
 use std::{fs, time::Duration};
 
 use super::*;
-use crate::{model::settings::SourceMode, sources::lvms::DeviceGlob};
+use crate::{model::settings::SourceMode, sources::lvms::DeviceGlob, tests::Corpus};
 
 /// Loads from a scratch root with these files, and returns an error without that root.
 fn load_from(
@@ -305,4 +305,25 @@ fn published_settings_read_back_less_a_source_that_needs_a_kubeconfig() {
 
     config.guard.deny = vec![config.guard.deny[0].clone(); 10_000];
     assert!(config.published().to_string().len() < 100 && read_back(&config).is_err());
+}
+
+#[test]
+fn any_file_or_variable_gives_a_configuration_or_says_what_is_wrong() {
+    Corpus::of([
+        r#"{"nodeName":"n","guard":{"deny":[«"a№/*",»"b"]},"sources":{"policy":{"checks":true}}}"#,
+        "«---\nnode-name: a\n»",
+        "kind: ConfigMap\ndata:\n  config.yaml: |\n«    # a\n»    nodeName: a\n",
+    ])
+    .up_to(4 << 10)
+    .rounds(100)
+    .check_bytes(|bytes| file(bytes).inspect_err(|why| assert!(!why.is_empty())).is_ok());
+
+    Corpus::of(["GUARD__DENY=«a№/*, »b", "«SOURCES__»POLICY__CHECKS=true", "NODE«_»NAME=a"])
+        .with_pieces("_ __")
+        .rounds(100)
+        .check(|assignment| {
+            let (name, value) = assignment.split_once('=').unwrap_or((assignment, "a"));
+            let loaded = variable(&format!("NODEWARD_{name}"), value);
+            loaded.inspect_err(|why| assert!(!why.is_empty())).is_ok()
+        });
 }

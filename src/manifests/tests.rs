@@ -3,7 +3,9 @@
 use serde_json::json;
 
 use super::*;
-use crate::{config::yaml::DEEPEST, snapshot::facts::Part, sources::schema::check::Flaw};
+use crate::{
+    config::yaml::DEEPEST, snapshot::facts::Part, sources::schema::check::Flaw, tests::Corpus,
+};
 
 fn yaml(text: &str) -> YamlFile {
     YamlFile::buffer(text.as_bytes(), MANIFEST).unwrap()
@@ -241,4 +243,41 @@ fn what_an_incomplete_part_lacks_is_unknown() {
         assert_eq!(host[&Part::Local].is_sure_of(Some("absent")), is_sure_of_local, "{text}");
         assert_eq!(host[&Part::Dmi].input().members().count(), dmi_fields, "{text}");
     }
+}
+
+#[test]
+fn any_file_gives_objects_or_errors_and_each_field_has_a_line() {
+    Corpus::of([
+        "«---\nkind: A\n»",
+        "kind: List\nitems:\n«- {kind: A, on: 1.10}\n»",
+        "? «long»\n:\n«  №: [a]\n»",
+        "a: &x [1, {b: c}]\nb: [«*x,»]\nc: |\n«  text\n»",
+        "a: «[»«]»",
+    ])
+    .with_pieces("&x *x <<: !!str --- ? | >")
+    .up_to(8 << 10)
+    .check_bytes(|bytes| {
+        let (file, mut errors) = (YamlFile::buffer(bytes, MANIFEST).unwrap(), Vec::new());
+        for document in Document::parse("f", file, &mut Allowance::default(), &mut errors) {
+            assert!(document.finding(Flaw::new("a[0].b", "")).line.is_some());
+        }
+        errors.is_empty()
+    });
+}
+
+#[test]
+fn any_dump_or_file_of_facts_is_refused_or_can_be_used() {
+    Corpus::of([r#"{"kind":"List","items":[«{"kind":"Node","metadata":{"name":"n№"}},»
+        {"kind":"NodeInventory"},{"kind":"Pod"}]}"#])
+    .up_to(8 << 10)
+    .rounds(150)
+    .check(|text| dump::parse(yaml(text)).inspect(|it| assert!(!it.nodes.is_empty())).is_ok());
+    Corpus::of([r#"{"local":{«"a№":"b",»"c":"d"},"dmi":{"boardName":"c"},"memoryBytes":1,
+        "pci":[«{"vendor":"10de"},»{"uncertain":true}],"incomplete":["pci"]}"#])
+    .up_to(8 << 10)
+    .rounds(150)
+    .check(|text| {
+        let host = facts::parse(yaml(text));
+        host.inspect(|host| host.values().for_each(|fact| _ = fact.input())).is_ok()
+    });
 }

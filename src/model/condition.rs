@@ -83,6 +83,7 @@ pub fn edit(list: &mut Vec<Value>, kind: &str, value: Option<&str>, now: Timesta
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::tests::Corpus;
 
     #[test]
     fn a_report_is_read_back_whatever_its_message_has() {
@@ -106,5 +107,14 @@ mod tests {
         }
         edit(&mut list, "Hot", None, time(4));
         assert_eq!(list, [theirs]);
+    }
+
+    #[test]
+    fn any_value_gives_a_report_that_starts_with_its_status() {
+        Corpus::of(["True (Hot): «a (b): »", "False (A«)»"]).with_pieces("): (").check(|text| {
+            let report = Report::parse(text);
+            assert!(text.starts_with(report.status) && text.ends_with(report.message));
+            report.item("Hot")["reason"].is_string()
+        });
     }
 }

@@ -219,3 +219,20 @@ impl TryFrom<String> for Key {
         text.parse()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::Corpus;
+
+    #[test]
+    fn any_text_is_no_key_or_is_written_as_it_was_read() {
+        Corpus::of(["label:«a.»b/c", "taint:a«:b»:NoSchedule", "resource:a/«b»", "condition:«A»"])
+            .check(|text| {
+                let Ok(key) = text.parse::<Key>() else { return false };
+                assert!(!crate::model::syntax::is_key(&key) || key.name().is_ascii());
+                assert_eq!(String::from(key), text);
+                true
+            });
+    }
+}

@@ -119,6 +119,7 @@ mod tests {
     use std::cmp::Ordering::{Equal, Greater, Less};
 
     use super::*;
+    use crate::tests::Corpus;
 
     #[test]
     fn against_a_target() {
@@ -205,5 +206,20 @@ mod tests {
         ] {
             assert_eq!(text.parse::<Quantity>(), Err(NotANumber), "{text}");
         }
+    }
+
+    #[test]
+    fn any_text_is_no_quantity_or_one_with_a_stable_spelling() {
+        use crate::model::resource::canonical;
+        Corpus::of(["-«1».«5»Ki", "«0»12e«0»3", "+0.«0»1E", "1500m", "8Ei"])
+            .with_pieces("e E e- Ki Ei n + 2147483647")
+            .up_to(LONGEST)
+            .rounds(2000)
+            .check(|text| {
+                let Ok(number) = text.parse::<Quantity>() else { return false };
+                assert_eq!(number.to_f64().is_sign_negative(), number < 0.into());
+                assert!(canonical(text).is_none_or(|it| canonical(&it) == Some(it)));
+                true
+            });
     }
 }

@@ -270,3 +270,32 @@ impl From<TaintName> for String {
         String::from(key).replacen("taint:", "", 1)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::Corpus;
+
+    /// What is read must read the same after it has been written.
+    #[track_caller]
+    fn check<T: Serialize + serde::de::DeserializeOwned>(corpus: Corpus<'_>) {
+        let rewritten = |value| serde_json::from_value::<T>(value).map(|it| serde_json::json!(it));
+        corpus.check(|text| {
+            let Ok(written) = rewritten(text.into()) else { return false };
+            let again = rewritten(written.clone()).unwrap();
+            assert_eq!(again.as_str().map(str::trim), written.as_str().map(str::trim));
+            true
+        });
+    }
+
+    #[test]
+    fn any_text_is_refused_or_gives_a_setting_that_reads_back() {
+        check::<Timeout>(Corpus::of(["« »1h30m", "«0»1.5S", "90s"]).with_pieces("h ms d ago PT"));
+        check::<DnsName>(Corpus::of(["«A-1.»b"]).up_to(253));
+        check::<Url>(Corpus::of(["http://[::1]:9100«/a»?«b=c&»"]).with_pieces("@ % ?"));
+        check::<Address>(Corpus::of(["localhost:«0»9712", ":9712", "[::1]:1"]));
+        check::<Pattern>(Corpus::of(["^«a|»[b-c]{2}$", "«(»a«)»"]).up_to(2048));
+        check::<TaintName>(Corpus::of(["«a.»com/b:noschedule"]).up_to(253));
+        check::<LogLevel>(Corpus::of(["« »Warning"]));
+    }
+}

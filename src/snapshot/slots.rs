@@ -152,7 +152,10 @@ impl Standings {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{OwnerId, syntax};
+    use crate::{
+        model::{OwnerId, syntax},
+        tests::Corpus,
+    };
 
     fn semaphore(policy: &str) -> Semaphore {
         let owner = OwnerId::new("nodeward.dev", "NodePolicy", None, policy);
@@ -178,5 +181,20 @@ mod tests {
         let long = |end| name_prefix(&semaphore(&format!("{}{end}", "a.".repeat(126))));
         assert!(syntax::is_dns_name(&(long('b') + "x0123456789abcdef")));
         assert_ne!(long('b'), long('c'));
+    }
+
+    #[test]
+    fn any_lease_is_of_no_semaphore_or_of_the_one_in_its_label() {
+        let owner = OwnerId::new("g", "P", None, "a");
+        let given = label(&Semaphore { owner, bound: Bound::Limit, group: Some("a=b".into()) });
+        let lease = format!(
+            r#"{{"metadata":{{"name":"«a»","labels":{{«"a№":"",»"{SEMAPHORE_LABEL}":"{given}"}},
+            "annotations":{{"{OWNER}":"P.g/a","{BOUND}":"limit","{GROUP}":"a=b"}},
+            "ownerReferences":[{{"name":"n","uid":"u"}}]}}}}"#
+        );
+        Corpus::of([&*lease]).check(|json| {
+            let Ok(slot) = serde_json::from_str::<Slot>(json) else { return false };
+            slot.semaphore.inspect(|it| assert_eq!(label(it), slot.label)).is_some()
+        });
     }
 }

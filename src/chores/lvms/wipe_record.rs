@@ -200,6 +200,7 @@ pub fn sync_files(folder: &Path) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::tests::Corpus;
 
     fn documented() -> &'static str {
         let page = include_str!("../../../docs/sources/lvms.md");
@@ -254,5 +255,23 @@ mod tests {
             std::iter::repeat_with(|| store.lock().unwrap()).take(1_000_000).flatten().next();
         lock.unwrap().write(&record).unwrap();
         assert_eq!(store.read().unwrap(), Some(record));
+    }
+
+    #[test]
+    fn any_file_is_unusable_or_gives_a_record_that_reads_back_the_same() {
+        Corpus::of([
+            documented(),
+            r#"{"version":1,"volumeGroup":"«g»","state":"wiping","time":"2030-01-01T00:00:00Z",
+                "devices":[«{"path":"/a№","device":"/b","size":1,"signatures":[],"sha256":""},»
+                {"path":"/a","device":"/b","size":1,"sha256":"","partitions":[«1,»2],
+                 "signatures":[{"type":"a","offset":1,"bytes":"«53ef»"}]}]}"#,
+            r#"{"version":1,"volumeGroup":"g","state":"seen","time":"2030-01-01T00:00:00Z",
+                "later":«[»«]»}"#,
+        ])
+        .check_bytes(|bytes| {
+            let Ok(record) = Record::parse(bytes) else { return false };
+            assert_eq!(Record::parse(&serde_json::to_vec(&record).unwrap()).unwrap(), record);
+            true
+        });
     }
 }

@@ -153,3 +153,17 @@ impl Settings {
         answer.map_err(|error| anyhow!("{}: {}", without_password(&url), cause(&*error)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::Corpus;
+
+    #[test]
+    fn any_token_has_an_expiry_or_never_expires() {
+        Corpus::of([r#"{«"a№":1,»"exp":1900000000}"#]).check(|claims| {
+            assert_eq!(expiry(&claims.replace('.', "")), Timestamp::MAX);
+            expiry(&format!("a.{}.b", BASE64_URL_SAFE_NO_PAD.encode(claims))) < Timestamp::MAX
+        });
+    }
+}

@@ -105,6 +105,7 @@ fn is_exempt(server: &Uri, no_proxy: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::tests::Corpus;
 
     #[test]
     fn no_proxy_is_read_as_kubectl_reads_it() {
@@ -159,5 +160,17 @@ mod tests {
             let proxy = Proxy::from_variables(&server.parse().unwrap(), get).unwrap();
             assert_eq!(proxy.unwrap().address.host(), Some(expected));
         }
+    }
+
+    #[test]
+    fn any_variable_is_read_or_refused_and_no_error_has_the_password() {
+        let server = "https://api.example.com:6443".parse().unwrap();
+        Corpus::of(["«a№.com:443, 192.0.2.0/24,[::1]:1,»*.example.com"])
+            .check(|no_proxy| is_exempt(&server, no_proxy));
+        Corpus::of(["socks5://«%41»:secret«@»proxy:1080", "u:secret@[::1]"]).check(|url| {
+            Proxy::parse(url)
+                .inspect_err(|why| assert!(!format!("{why:#}").contains("secret")))
+                .is_ok()
+        });
     }
 }

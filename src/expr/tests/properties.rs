@@ -3,25 +3,16 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::expr::Path;
+use crate::{
+    expr::{MOST_BYTES, Path},
+    tests::Corpus,
+};
 
 const PIECES: &str = r#"( ) [ ] { } . .? ? : , + - ! * / % == < && || in ' " ''' \ \u r b 0x 1e u 0
     9223372036854775808 é 𝄞 ` // null host node has all map optMap optional sets x"#;
 
 pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
-}
-
-/// With a few stretches replaced by pieces of syntax.
-fn mutated(rng: &mut Rng, source: &str) -> String {
-    let pieces: Vec<_> = PIECES.split_whitespace().chain(["", " ", "\n", "\r", "\0"]).collect();
-    let mut source = source.to_owned();
-    for _ in 0..rng.usize(1..4) {
-        let start = source.floor_char_boundary(rng.usize(..=source.len()));
-        let end = source.floor_char_boundary(start + rng.usize(..4));
-        source.replace_range(start..end, pick(rng, &pieces));
-    }
-    source
 }
 
 /// A way into the sample, which now and then takes a turn that is not there.
@@ -94,22 +85,37 @@ fn outcome(expression: &Expression, sample: &Json) -> (Result<String, Error>, us
 
 #[test]
 fn any_source_gives_a_result_or_one_line_that_points_into_it() {
-    let (mut rng, mut compiled) = (Rng::with_seed(1), 0);
-    let sources: Vec<_> = language::cases().map(|(_, source)| source).chain([""; 20]).collect();
-    for source in sources.iter().cycle().take(10_000) {
-        let source = mutated(&mut rng, source);
-        let result = compile(&source).inspect(|_| compiled += 1);
-        let Err(error) = result.and_then(|it| it.text(&Inputs::default(), &mut Budget::default()))
-        else {
-            continue;
-        };
-        let error = error.to_string();
-        assert!(!error.contains(char::is_control) && error.len() < 300, "{source:?}: {error:?}");
-        let place: Vec<usize> = error.split(':').take(2).map(|it| it.parse().unwrap()).collect();
-        let line = source.split('\n').nth(place[0] - 1).unwrap();
-        assert!(place[1] <= line.chars().count() + 1, "{source:?}: {error}");
-    }
-    assert!(compiled > 500, "only {compiled} reached the evaluator");
+    let growing = [
+        "«true && »true",
+        "size([«1,»2]) > 0",
+        "{«'№':1,»'a':2}.a == 2",
+        r"'«a\n»' != ''",
+        "«// a\n»true",
+        "«(»true«)»",
+        "«!»true",
+        "«[»«]» != []",
+        "«false ? false : »true",
+        "quantity('«0»1.5Gi').isInteger()",
+        "semver('v«0»1.2', true).major() == 1",
+        "cidr('10.0.0.0/8').containsIP('10.1.2.3')",
+        "'a'.matches('«b|»a')",
+    ];
+    let sources = language::cases().map(|(_, source)| source).chain([""; 20]).chain(growing);
+    Corpus::of(sources).with_pieces(PIECES).up_to(MOST_BYTES).rounds(10_000).check(|source| {
+        let result = compile(source);
+        let is_compiled = result.is_ok();
+        if let Err(error) =
+            result.and_then(|it| it.text(&Inputs::default(), &mut Budget::default()))
+        {
+            let error = error.to_string();
+            assert!(!error.contains(char::is_control) && error.len() < 300, "{error:?}");
+            let place =
+                Vec::from_iter(error.split(':').take(2).map(|it| it.parse::<usize>().unwrap()));
+            let line = source.split('\n').nth(place[0] - 1).unwrap();
+            assert!(place[1] <= line.chars().count() + 1, "{error}");
+        }
+        is_compiled
+    });
 }
 
 #[test]

@@ -120,7 +120,7 @@ mod tests {
     use futures::FutureExt;
 
     use super::*;
-    use crate::snapshot::metrics::Settings;
+    use crate::{snapshot::metrics::Settings, tests::Corpus};
 
     fn load(page: &str) -> Result<Reading, String> {
         let settings = Settings { prefix: "node_".into(), ..Settings::default() };
@@ -164,5 +164,18 @@ mod tests {
             let error = load(&format!("node_load 2\n{rest}")).unwrap_err();
             assert!(error.starts_with("line 2") && error.contains(why), "{error}");
         }
+    }
+
+    #[test]
+    fn any_page_is_refused_or_has_a_reading() {
+        Corpus::of([
+            "# HELP a\n«node_load{a=\"}\\\"\"} 1.5e3 17\n»",
+            "«other№ +Inf\n»node_load NaN\n",
+            "node_«a»{«{»}« »1\n",
+            "«\u{feff}»node_load 1\n«\r\n»",
+        ])
+        .with_pieces("e e- Inf NaN +")
+        .rounds(2000)
+        .check(|page| load(page).is_ok());
     }
 }

@@ -125,9 +125,11 @@ fn quoted(text: &str) -> Option<(String, &str)> {
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
     use serde_json::json;
 
     use super::*;
+    use crate::tests::Corpus;
 
     async fn load(page: &str) -> Result<Page, String> {
         let names = ["a", "b", "c"].map(String::from).into();
@@ -168,17 +170,19 @@ mod tests {
         assert_eq!([&page["b"], &page["c"]], [&Samples::TooMany; 2]);
     }
 
-    #[tokio::test]
-    async fn no_mutation_of_a_page_panics() {
-        let mut rng = fastrand::Rng::with_seed(19);
-        for _ in 0..2000 {
-            let mut letters = Vec::from_iter(PAGE.chars());
-            for _ in 0..rng.usize(1..4) {
-                let place = rng.usize(..letters.len());
-                letters[place] =
-                    rng.choice(['"', '\\', ',', '=', '{', '}', ' ', 'é', '\n']).unwrap();
-            }
-            assert!(load(&String::from_iter(letters)).await.map_or(true, |page| page.len() == 3));
-        }
+    #[test]
+    fn any_page_is_refused_or_answers_for_each_name() {
+        Corpus::of([
+            PAGE,
+            "«a{x=\"№\"} 1\n»",
+            "«b 1\n»",
+            "a{«x№=\"1\",»} 1\n",
+            "a{x=\"«\\\"»\"} 1\n",
+        ])
+        .rounds(2000)
+        .check(|page| {
+            let read = load(page).now_or_never().unwrap();
+            read.inspect(|page| assert_eq!(page.len(), 3)).is_ok()
+        });
     }
 }

@@ -136,3 +136,31 @@ impl Entry {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::Corpus;
+
+    #[test]
+    fn whatever_a_node_puts_in_its_inventory_is_passed_over_or_can_be_used() {
+        let parts = BTreeSet::from([Part::Local, Part::Pci, Part::Dmi, Part::KernelConfig]);
+        Corpus::of([
+            r#"{"metadata":{"ownerReferences":[{"kind":"Node","uid":"u"}]},"spec":{"agent":{},
+                "host":{"local":{«"a№":"b",»"c":"d"},"pci":[«{"vendor":"10de"},»{"uncertain":true}],
+                "dmi":{"boardName":"a"}},"incomplete":["pci"],"unreadable":[«"a",»"os"]}}"#,
+            r#"{"metadata":{},"spec":{"agent":{},"host":{"local":«[»«]»}}}"#,
+        ])
+        .check(|json| {
+            let Some(entry) = Entry::parse(json, &parts, &mut Texts::default()) else {
+                return false;
+            };
+            for &part in &parts {
+                if let Some(Answer::Host(fact)) = entry.answer(part) {
+                    _ = fact.input();
+                }
+            }
+            true
+        });
+    }
+}

@@ -131,3 +131,33 @@ fn with_defaults(object: &Value) -> Value {
         .flatten()
         .unwrap_or(object["spec"].clone())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::Corpus;
+
+    #[test]
+    fn any_object_in_a_file_is_refused_or_applied_over_the_one_that_exists() {
+        let live = json!({
+            "metadata": {"name": "a", "uid": "u", "labels": {"a": "b"}, "annotations": {
+                "kubectl.kubernetes.io/last-applied-configuration": r#"{"spec":{"a":{"b":1}}}"#,
+            }},
+            "spec": {"a": {"b": 1, "c": 2}},
+        })
+        .to_string();
+        let query = Query::of::<Value>(Target::Known(crate::snapshot::slots::RESOURCE));
+        Corpus::of([r#"{"apiVersion":"coordination.k8s.io/v1","kind":"Lease",
+            "metadata":{"name":"a","labels":{«"a№":"b",»"c":"d"}},"spec":{"a":{"d":[«1,»2]}}}"#])
+        .rounds(1000)
+        .check(|json| {
+            let found = matching(&[json.parse().unwrap_or_default()], &query);
+            let Some(mut object) = found.ok().and_then(|it| it.into_values().next()) else {
+                return false;
+            };
+            apply_over(&mut object, &Meta::parse(&live).unwrap(), &live);
+            assert_eq!(object["metadata"]["uid"], "u");
+            true
+        });
+    }
+}

@@ -1,4 +1,4 @@
-use crate::{fleet::owner_name::OwnerName, model::OwnerId};
+use crate::{fleet::owner_name::OwnerName, model::OwnerId, tests::Corpus};
 
 #[test]
 fn an_owner_is_named_as_people_type_it_and_as_kubectl_prints_it() {
@@ -48,4 +48,13 @@ fn a_kind_may_stand_before_several_names() {
         let names = OwnerName::parse_all(&Vec::from_iter(words.split(' ').map(str::to_owned)));
         assert_eq!(Vec::from_iter(names.iter().map(OwnerName::as_str)).join(" "), expected);
     }
+}
+
+#[test]
+fn any_argument_is_a_name_that_reads_back_the_same() {
+    Corpus::of(["nodepolicies«.a»/b", "machine«/a»", "«a.»b"]).check(|text| {
+        let name = OwnerName::parse(text).unwrap();
+        assert!(OwnerName::parse(name.as_str()).unwrap().is(name.as_str()));
+        name.is_of_kind("NodePolicy") || name.is_of_kind("Machine")
+    });
 }

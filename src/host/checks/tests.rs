@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::*;
-use crate::host::facts::fixture::Host;
+use crate::{host::facts::fixture::Host, tests::Corpus};
 
 const PATIENT: Duration = Duration::from_secs(60);
 
@@ -160,7 +160,6 @@ fn a_mount_is_judged_by_its_file_system_and_the_units_stand_ins_are_known() {
             "{line}"
         );
         assert_eq!(mounts::parse(&format!("7{line}"), "7"), None);
-        (0..line.len()).for_each(|end| _ = mounts::parse(&line[..end], "7"));
     }
 }
 
@@ -175,4 +174,12 @@ async fn a_path_that_hangs_takes_one_thread_and_delays_no_other() {
     assert_eq!(look_at(&host, "file", "/b").await, "finds the file");
     drop(release);
     assert_eq!(look_at(&host, "file", "/a").await, "finds the file");
+}
+
+#[test]
+fn any_line_of_the_mount_table_is_passed_over_or_has_the_id() {
+    let line = "7 1 8:1 «/a» /b rw «shared:№ »- ext4 /dev/sda1 «a,»ro";
+    Corpus::of([line]).check(|line| {
+        mounts::parse(line, "7").inspect(|_| assert!(line.starts_with("7 "))).is_some()
+    });
 }

@@ -89,11 +89,9 @@ impl Process {
 
     /// None for the agent, for a tool that it started, and for a process that has ended.
     fn name_unless_ours(&self) -> Option<String> {
-        // It reads "ID (NAME) STATE PARENT ...", and the name may contain anything.
         let stat = fs::read(self.folder().join("stat")).ok()?;
         let stat = String::from_utf8_lossy(&stat);
-        let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
-        let parent = rest.split_whitespace().nth(1)?.parse().ok()?;
+        let (name, parent) = name_and_parent(&stat)?;
         (![self.id, parent].contains(&std::process::id())).then(|| name.to_owned())
     }
 }
@@ -104,16 +102,47 @@ fn mappings(process: &Path) -> impl Iterator<Item = (PathBuf, String)> {
     let maps = File::open(process.join("maps")).into_iter();
     let lines = maps.flat_map(|maps| BufReader::new(maps).split(b'\n').map_while(Result::ok));
     lines.filter_map(move |line| {
-        // It reads "START-END PERMISSIONS OFFSET FILE-SYSTEM INODE PATH".
         let line = String::from_utf8_lossy(&line);
-        let mut fields = line.splitn(4, ' ');
-        let ((start, end), file) = (fields.next()?.split_once('-')?, fields.nth(2)?);
-        let address = |hex| u64::from_str_radix(hex, 16).ok();
-        let link = format!("map_files/{:x}-{:x}", address(start)?, address(end)?);
-        file.contains('/').then(|| (process.join(link), file.to_owned()))
+        mapping(&line).map(|(link, file)| (process.join(link), file.to_owned()))
     })
+}
+
+/// `line` reads "START-END PERMISSIONS OFFSET FILE-SYSTEM INODE PATH".
+fn mapping(line: &str) -> Option<(String, &str)> {
+    let mut fields = line.splitn(4, ' ');
+    let ((start, end), file) = (fields.next()?.split_once('-')?, fields.nth(2)?);
+    let address = |hex| u64::from_str_radix(hex, 16).ok();
+    let link = format!("map_files/{:x}-{:x}", address(start)?, address(end)?);
+    file.contains('/').then_some((link, file))
+}
+
+/// `stat` reads "ID (NAME) STATE PARENT ...", and the name may contain anything.
+fn name_and_parent(stat: &str) -> Option<(&str, u32)> {
+    let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
+    Some((name, rest.split_whitespace().nth(1)?.parse().ok()?))
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().map_while(Result::ok).map(|entry| entry.path())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::Corpus;
+
+    #[test]
+    fn no_name_of_a_process_hides_its_parent() {
+        Corpus::of(["«a) R 9 (»"]).check(|name| {
+            assert_eq!(name_and_parent(&format!("7 ({name}) S 1 7")), Some((name, 1)));
+            name_and_parent(name).is_none()
+        });
+    }
+
+    #[test]
+    fn any_line_of_maps_is_passed_over_or_leads_into_map_files() {
+        Corpus::of(["«0»7f00-7fff r--p 00000000 08:01 12 «/a b»"]).check(|line| {
+            mapping(line).inspect(|(link, _)| assert_eq!(link.matches('/').count(), 1)).is_some()
+        });
+    }
 }

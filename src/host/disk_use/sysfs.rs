@@ -93,6 +93,7 @@ mod tests {
     use nix::sys::stat::makedev;
 
     use super::*;
+    use crate::tests::Corpus;
 
     #[test]
     fn a_disk_has_its_own_pass_through_devices_and_no_other_s() {
@@ -115,5 +116,12 @@ mod tests {
         assert_eq!(of("sdb"), [node(21, 1, "/dev/sg1"), node(250, 1, "/dev/bsg/2:0:0:0")]);
         assert_eq!(of("nvme0n2"), [node(240, 1, "/dev/ng0n2")]);
         assert_eq!(of("vda"), []);
+    }
+
+    #[test]
+    fn any_text_of_the_kernel_gives_a_device_or_none() {
+        let info = "Status: ACTIVATED\n TCM FILEIO ID: 0  File: /dev/«a  Size: »  Size: 4096";
+        Corpus::of([info]).check(|text| exported_path("info".as_ref(), text).is_some());
+        Corpus::of(["«0»8:16«\n»"]).check(|text| block::parse_number(text).is_some());
     }
 }

@@ -99,3 +99,13 @@ fn only_real_devices_of_the_subsystem_are_a_reason_to_read() {
         assert_eq!(concerns(message.as_bytes(), Topic::AnyDevices(wanted)), of == wanted, "{path}");
     }
 }
+
+#[test]
+fn a_message_that_concerns_real_devices_concerns_any() {
+    let message = "add@/a\0«KEY№=1\0»DEVPATH=/devices«/a»\0SUBSYSTEM=net\0";
+    crate::tests::Corpus::of([message]).check_bytes(|message| {
+        let [real, any] = [Topic::Devices("net"), Topic::AnyDevices("net")];
+        assert!(!concerns(message, real) || concerns(message, any));
+        concerns(message, real) && concerns(message, Topic::Links)
+    });
+}

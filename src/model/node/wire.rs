@@ -118,3 +118,30 @@ impl From<Wire> for Node {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::Corpus;
+
+    #[test]
+    fn any_json_is_refused_or_gives_a_node_whose_keys_can_be_patched() {
+        Corpus::of([
+            r#"{"metadata":{"uid":"u","labels":{«"a№":"b",»"c":""},"annotations":{"a":"«b»"}}}"#,
+            r#"{"metadata":{},"spec":{"taints":[«{"key":"a№","effect":"NoSchedule"},»
+                {"key":"a","value":"b","effect":"NoExecute","later":«[»«]»}]}}"#,
+            r#"{"metadata":{},"status":{"capacity":{«"a/b№":"1Ki",»"a/c":2},"conditions":[
+                «{"type":"A№","status":"True","reason":"B","message":"c"},»
+                {"type":"Ready","status":"False","lastTransitionTime":"2030-01-01T00:00:00Z"}]}}"#,
+            r#"{"metadata":{"managedFields":[{"manager":"«kubectl»","fieldsV1":{
+                "f:metadata":{"f:labels":{«"f:a№":{},»".":{}}},"f:spec":{"f:taints":{}},
+                "f:status":{"f:conditions":{"k:{\"type\":\"A\"}":{}}}}}]}}"#,
+        ])
+        .check(|text| {
+            let Ok(node) = serde_json::from_str::<Node>(text) else { return false };
+            let removals = node.keys.keys().map(|key| (key.clone(), None)).collect();
+            assert!(node.patch(&removals)["metadata"]["resourceVersion"].is_string());
+            true
+        });
+    }
+}

@@ -76,3 +76,39 @@ impl Ledger {
         keys.any(|key| key.kind().is_of_status())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::Corpus;
+
+    #[test]
+    fn any_text_is_unreadable_or_gives_a_ledger_that_reads_back_the_same() {
+        Corpus::of([
+            r#"{"version":1,"owners":{«"P.g/a№":{"uid":"u","generation":2,"set":{"label:a":"b"}},»
+                "P.g/b":{"wanted":{"annotation:a":{"sha256":"0"}},"waiting":["taint:a:NoExecute"]}}}"#,
+            r#"{"version":1,"owners":{"P.g/«a»":{"set":{«"label:a№":"b","later:a№":"b",»"label:a":""},
+                "absent":[«"label:b",»"taint:a:Later"]}},"earlier":{"label:a":{"value":"«c»"}}}"#,
+            r#"{"version":1,"owners":{"P.g/a":{"uid":"u"}},"problems":[
+                «{"owner":"P.g/a№","reason":"A","key":"later:a"},{"owner":"P.g/b№","reason":"B"},»
+                {"owner":"P.g/a","reason":"KeyTaken","resource":"a/s"}]}"#,
+            r#"{"version":1,"owners":{"P.g/a":{"uid":"u"}},"resources":{"owners":{
+                «"P.g/b№":{"set":{"resource:a/r":"2"},"orphan":true},»
+                "P.g/a":{"wanted":{"resource:a/s":"2"},"absent":["resource:a/t"]}},
+                "earlier":{"resource:a/r":{"value":"8","restore":true}}},
+                "conditions":{"owners":{"P.g/a":{"set":{"condition:Hot":"True"}}}}}"#,
+            r#"{"version":1,"owners":{"P.g/a":{"uid":"u","later":«[»«]»}},«"later№":1,»"last":1}"#,
+        ])
+        .with_pieces("resource: condition: taint: later:")
+        .rounds(2000)
+        .check(|text| {
+            let Ok(ledger) = Ledger::parse(text) else { return false };
+            if let Some(written) = ledger.render() {
+                let again = Ledger::parse(&written).unwrap();
+                assert_eq!((&again.owners, &again.earlier), (&ledger.owners, &ledger.earlier));
+                assert_eq!(again.render(), Some(written));
+            }
+            ledger.notes([].into_iter(), |_| true).len() <= ledger.problems.len()
+        });
+    }
+}

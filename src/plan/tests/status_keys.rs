@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::{Mode::*, histories::*, ledger::Unreadable, *};
+use super::{Mode::*, histories::*, *};
 
 impl World {
     /// A pass as the agent makes it, whose edits fit in one request.
@@ -124,28 +124,6 @@ fn a_resource_outlasts_a_release_that_dropped_the_entry_of_its_deleted_owner() {
         world.restart();
         world.delete("p");
         world.assert(left, &[]);
-    }
-}
-
-#[test]
-fn a_mutated_ledger_with_resources_is_damage_or_reads_back_the_same() {
-    let mut world = world("#a/r=8 #a/s=8");
-    world.apply([owner("p").sets("#a/r=2", Replace).keeps("#a/s=2 k").removes("#a/t")]);
-    let (whole, mut rng) = (world.ledger(), fastrand::Rng::with_seed(1));
-    let shapes = [json!(null), json!(1), json!("resource:"), json!([[]]), json!({"owners": []})];
-    for _ in 0..2000 {
-        let mut ledger = whole.clone();
-        let mut place = &mut ledger;
-        while rng.u8(..5) > 0 && place.as_object().is_some_and(|it| !it.is_empty()) {
-            let members = place.as_object_mut().unwrap();
-            let chosen = rng.usize(..members.len());
-            place = members.values_mut().nth(chosen).unwrap();
-        }
-        *place = rng.choice(&shapes).unwrap().clone();
-        match Ledger::parse(&ledger.to_string()) {
-            Ok(read) => assert!(read.render().is_none_or(|it| Ledger::parse(&it).unwrap() == read)),
-            Err(why) => assert!(matches!(why, Unreadable::Damaged(_))),
-        }
     }
 }
 

@@ -1,7 +1,10 @@
 use serde_json::{Value, json};
 
 use super::{api::MARKER, chore::Wiped, *};
-use crate::sources::fixture::{Fixture, object, reasons, terminating, with, yaml};
+use crate::{
+    sources::fixture::{Fixture, object, reasons, terminating, with, yaml},
+    tests::Corpus,
+};
 
 const TAINTED: &str = "{metadata: {labels: {disk: big}}, \
     spec: {taints: [{key: nodeward.dev/storage-not-ready, effect: NoSchedule}]}}";
@@ -110,4 +113,38 @@ fn only_a_live_selecting_and_forced_group_orders_a_wipe() {
         let markers = fixture.source.markers(&fixture.config.context("n", &snapshot));
         assert_eq!(markers.unwrap().groups[0].1.request.is_some(), ordered, "{group}");
     }
+}
+
+#[test]
+fn a_group_keeps_its_markers_whatever_its_spec_has() {
+    Corpus::of([
+        r#"{"deviceSelector":{"paths":[«"/dev/a№",»"/dev«/..»"],"optionalPaths":["b"],
+            "forceWipeDevicesAndDestroyAllData":true}}"#,
+        r#"{"nodeSelector":{"nodeSelectorTerms":[«{"matchFields":[]},»{"matchExpressions":[
+            {"key":"a","operator":"In","values":[«"b№",»"1"]},{"key":"b","operator":"Gt","values":["0"]}]},
+            {"matchFields":[{"key":"metadata.name","operator":"In","values":["n"]}]}]}}"#,
+    ])
+    .check(|spec| {
+        let Ok(spec) = spec.parse::<Value>() else { return false };
+        let group: api::VolumeGroup = crate::snapshot::read(&marked(json!({"spec": spec})).to_string()).unwrap();
+        assert!(group.marked.contains("n"));
+        group.spec.is_ok_and(|spec| spec.selects("n", |_| Some("1")).is_ok())
+    });
+}
+
+#[test]
+fn any_annotation_is_a_marker_or_not_and_no_glob_lets_a_wildcard_match_a_slash() {
+    let annotations = format!(r#"{{"metadata":{{"annotations":{{«"{MARKER}n№":"",»"a":""}}}}}}"#);
+    Corpus::of([&*annotations]).check(|json| {
+        crate::snapshot::read(json).is_ok_and(|it: api::VolumeGroup| !it.marked.is_empty())
+    });
+    Corpus::of(["/dev/«[!a]»sd[b-d]?", "/dev/«a*»"]).with_pieces("[! [^ ?").check(|text| {
+        let Ok(glob) = DeviceGlob::try_from(text.to_owned()) else { return false };
+        assert!(
+            text.contains("**")
+                || text.matches('/').count() > 2
+                || !glob.matches("/dev/a/b".as_ref())
+        );
+        true
+    });
 }

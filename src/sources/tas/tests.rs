@@ -1,7 +1,10 @@
 use serde_json::Value;
 
 use super::*;
-use crate::sources::fixture::{Fixture, object, reasons, terminating, with, younger};
+use crate::{
+    sources::fixture::{Fixture, object, reasons, terminating, with, younger},
+    tests::Corpus,
+};
 
 /// A node whose metrics are written `name=value`.
 fn node(labels: &str, metrics: &str) -> Fixture<Tas> {
@@ -236,4 +239,20 @@ fn a_policy_past_the_limit_of_metrics_costs_an_older_one_nothing() {
 fn a_name_that_makes_no_key_is_a_problem() {
     let policy = with(deschedule("a > 1"), "metadata/name", &"p".repeat(64));
     assert_eq!(reasons(&node("", "a=2").pass(&[policy])), ["InvalidKey"]);
+}
+
+#[test]
+fn any_strategy_gives_only_labels_of_its_own_policy() {
+    Corpus::of([r#"{"labeling":{"logicalOperator":"anyOf","rules":[
+        «{"metricname":"a","operator":"Equals","target":1,"labels":["k№=v"]},»
+        {"metricname":"a","operator":"GreaterThan","target":0,"labels":["k=v"]}]}}"#])
+    .rounds(200)
+    .check(|strategies| {
+        let (mut fixture, mut policy) = (node("", "a=1"), policy(""));
+        policy["spec"]["strategies"] = strategies.parse().unwrap_or_default();
+        fixture.pass(&[policy]);
+        let keys = fixture.keys();
+        assert!(keys.iter().all(|key| key.contains("scheduling.p/")), "{keys:?}");
+        !keys.is_empty()
+    });
 }

@@ -1,6 +1,7 @@
 use std::{collections::BTreeSet, fs};
 
 use super::arm64;
+use crate::tests::Corpus;
 
 fn recording(file: &str) -> Option<String> {
     let path = testbed::upstream().map(|folder| folder.join("nfd").join(file));
@@ -148,4 +149,14 @@ mod x86 {
         let model = &recorded["features"]["attributes"]["cpu.model"]["elements"];
         assert_eq!([&model["vendor_id"], &model["hypervisor"]], [it.vendor, &it.hypervisor]);
     }
+}
+
+#[test]
+fn any_cpuinfo_describes_no_arm_processor_or_one_with_known_flags() {
+    let cpuinfo = "«BogoMIPS\t: 50\n»Features\t: «fp later№ »asimd\nCPU implementer\t: 0x41\n\
+                   CPU variant\t: 0x3\nCPU part\t: 0xd0c\nCPU revision\t: 1\n";
+    Corpus::of([cpuinfo]).with_pieces("0x ffff").check(|text| {
+        let flags = arm64::describe(text).map(|processor| processor.flags);
+        flags.inspect(|flags| assert!(flags.iter().all(|it| arm64::FLAGS.contains(it)))).is_some()
+    });
 }

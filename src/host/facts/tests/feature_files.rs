@@ -6,6 +6,7 @@ use super::*;
 use crate::{
     host::facts::{feature_files::merge, local::Files},
     snapshot::facts::{FEATURES_DIR, Fact},
+    tests::Corpus,
 };
 
 const NOW: &str = "2030-01-01T00:00:00Z";
@@ -80,9 +81,10 @@ fn only_regular_files_count_and_each_limit_is_named() {
 
 #[test]
 fn a_damaged_file_costs_no_other_its_entries() {
-    let mut random = fastrand::Rng::with_seed(18);
-    for _ in 0..2000 {
-        let (fact, _) = merged(&[&mutated(SAMPLE, &mut random), b"kept=1"]);
+    let growing = ["«key№=1\n»", "«# +no-label\nkey=1\n»", "a«=b»", "# +expiry-time=«9»\na"];
+    Corpus::of([SAMPLE].into_iter().chain(growing)).rounds(2000).check_bytes(|file| {
+        let (fact, _) = merged(&[file, b"kept=1"]);
         assert_eq!(fact.value["labels"]["kept"], "1");
-    }
+        fact.problems.is_empty()
+    });
 }

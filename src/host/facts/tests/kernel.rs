@@ -37,21 +37,6 @@ fn in_a_pod_a_file_is_missing_only_where_its_folder_is_mounted() {
 }
 
 #[test]
-fn damaged_lines_cost_no_other() {
-    let (host, mut random) = (Host::with(&[RELEASE]), fastrand::Rng::with_seed(18));
-    for _ in 0..200 {
-        let mut file = mutated(CONFIG, &mut random);
-        file.extend(b"\nCONFIG_KEPT=y\nkept.ko\n");
-        for path in ["boot/config-6.1", "etc/os-release", "lib/modules/6.1/modules.builtin"] {
-            host.write(path, &file);
-        }
-        assert_eq!(host.fact(Part::KernelConfig).text("KEPT"), Some("y"));
-        assert_eq!(host.value(Part::OsRelease)["CONFIG_KEPT"], "y");
-        assert!(host.value(Part::BuiltinModules).as_array().unwrap().contains(&json!("kept")));
-    }
-}
-
-#[test]
 fn what_depends_on_the_processor_is_read_only_if_it_has_that() {
     let host = Host::with(&[
         ("sys/class/a", ""),

@@ -2,9 +2,11 @@
 
 use super::*;
 use crate::{
-    expr::Budget,
+    expr::{Budget, MOST_BYTES},
     model::Key,
-    sources::nfd::{go_regexp, template::Template},
+    plan::Guard,
+    sources::nfd::{go_regexp, takeover, template::Template, validate},
+    tests::Corpus,
 };
 
 #[test]
@@ -62,39 +64,80 @@ fn a_regular_expression_can_search_all_of_a_kernels_options() {
     assert_eq!(outcome(&evaluate(host, yaml(rules))).as_deref(), Ok("label a=b"));
 }
 
-fn mutated(text: &str, pieces: &str, random: &mut fastrand::Rng) -> String {
-    let (mut text, pieces) = (Vec::from_iter(text.chars()), Vec::from_iter(pieces.split(' ')));
-    for _ in 0..random.usize(1..4) {
-        let start = random.usize(..=text.len());
-        let end = text.len().min(start + random.usize(..3));
-        text.splice(start..end, random.choice(&pieces).unwrap().chars());
-    }
-    String::from_iter(text)
+#[test]
+fn any_template_fails_or_gives_only_the_names_foreseen() {
+    Corpus::of([
+        "{{ range $i, $d := .pci.device }}a{{ printf \"%02d\" $i }}={{ $d.class | trunc 2 }}\n\
+         {{ if eq $i 1 }}b=c\n{{ else }}d={{ 'x' }}\n{{ end }}{{ end }}",
+        "«a={{ 1 }}\n»",
+        "«{{ $a№ := 1 }}»a={{ 1« | print» }}",
+        "{{ $a := printf \"«%%»%3s\" `a` }}{{/* «a» */}}a=b",
+        "«{{ range 1 }}»a=b\n«{{ end }}»",
+        "a={{ «(»1«)» }}",
+    ])
+    .with_pieces("{{ }} ` | $ 0x 1e99 % {{end}} {{else}} {{break}} {{.}} /*")
+    .up_to(8 << 10)
+    .rounds(800)
+    .check(|template| {
+        let Ok(keys) = expand(template) else { return false };
+        let names = Template::names(template);
+        for (name, _) in keys.split(", ").filter_map(|key| key.split_once('=')) {
+            assert!(names.iter().any(|it| it.contains(name)), "{name}");
+        }
+        true
+    });
 }
 
 #[test]
-fn mutated_templates_and_patterns_never_panic_and_give_only_the_names_foreseen() {
-    let (random, mut expanded) = (&mut fastrand::Rng::with_seed(18), 0);
-    let template = "{{ range $i, $d := .pci.device }}a{{ printf \"%02d\" $i }}={{ $d.class | trunc 2 }}\n{{ if eq $i 1 }}b=c\n{{ else }}d={{ 'x' }}\n{{ end }}{{ end }}";
-    let pattern = r"(?i)^(?P<n>[^]a-f[:digit:]\x41]{1,3}?|\Q.\E\101\x{e9})+\b$";
-    for _ in 0..3000 {
-        let template = mutated(
-            template,
-            "{{ }} é \n - \" ` ' ( ) | $ . 0x 1e99 % \\ = {{end}} {{else}} {{break}} {{.}} /* ",
-            random,
-        );
-        if let Ok(keys) = expand(&template) {
-            expanded += 1;
-            let names = Template::names(&template);
-            for (name, _) in keys.split(", ").filter_map(|key| key.split_once('=')) {
-                assert!(names.iter().any(|it| it.contains(name)), "{name} of {template:?}");
-            }
-        }
-        let pattern = mutated(pattern, r"[ ] ( ) { } \ é - : ^ ? * , 9 \x \Q (? [: < ", random);
+fn any_regular_expression_fails_or_can_be_searched_for() {
+    Corpus::of([
+        r"(?i)^(?P<n>[^]a-f[:digit:]\x41]{1,3}?|\Q.\E\101\x{e9})+\b$",
+        "«{»",
+        "[«[:a»]",
+        r"\Q«.»\E«a|»",
+        "«(»a«)»",
+    ])
+    .with_pieces(r"^ ? * \x \Q (? [: <")
+    .up_to(MOST_BYTES)
+    .rounds(2000)
+    .check(|pattern| {
         let budget = &mut Budget::default();
-        drop(go_regexp::compile(&pattern, budget).map(|it| it.matches("aé.A", budget)));
-    }
-    assert!(expanded > 20, "{expanded}");
+        go_regexp::compile(pattern, budget).is_ok_and(|it| it.matches("aé.A", budget).is_ok())
+    });
+}
+
+#[test]
+fn any_rule_gives_keys_or_a_problem_and_can_be_validated() {
+    Corpus::of([
+        r#"{"name":"r","labels":{«"a№":"@kernel.version.major",»"b":"c"},"vars":{"v":"1"},
+            "taints":[{"key":"a.com/b","effect":"NoSchedule"}],"extendedResources":{"r":"1Ki"}}"#,
+        r#"{"name":"r","labels":{"a":"b"},"matchFeatures":[{"feature":"kernel.version",
+            "matchExpressions":{"full":{"op":"GeLe","type":"version","value":["v6.1-«a.»1+b","7"]},
+            "major":{"op":"In","value":[«"№",»"6"]}}}]}"#,
+        r#"{"name":"«r»","matchAny":[«{"matchFeatures":[{"feature":"cpu.cpuid"}]},»
+            {"matchFeatures":[{"feature":"pci.device","matchName":{"op":"InRegexp","value":["^c"]}}]}]}"#,
+    ])
+    .rounds(300)
+    .check(|rule| {
+        let Ok(rule) = rule.parse::<Value>() else { return false };
+        let object =
+            json!({"kind": "NodeFeatureRule", "metadata": {"name": "r"}, "spec": {"rules": [rule]}});
+        validate::validate(&object, &Guard::default());
+        outcome(&evaluate_objects(host(), &[object])).is_ok()
+    });
+}
+
+#[test]
+fn whatever_nfd_s_bookkeeping_lists_only_keys_on_the_node_are_taken_over() {
+    Corpus::of(["«b№,»a", "«b=c:NoSchedule,»a"]).check(|list| {
+        let node = json!({"metadata": {
+            "labels": {format!("{DEFAULT_PREFIX}a"): "", "other": ""},
+            "annotations": {"nfd.node.kubernetes.io/feature-labels": list, "nfd.node.kubernetes.io/taints": list},
+        }});
+        let listed = takeover::listed(&serde_json::from_value(node).unwrap());
+        assert!(listed.iter().all(|key| key.name().starts_with(DEFAULT_PREFIX)));
+        !listed.is_empty()
+    });
 }
 
 #[test]

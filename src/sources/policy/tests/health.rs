@@ -13,6 +13,7 @@ use crate::{
         fixture::{reasons, yaml, younger},
         policy::{checks::Checks, condition::compile, validate::validate},
     },
+    tests::Corpus,
 };
 
 const DAEMON: &str = "http://127.0.0.1:81/";
@@ -169,33 +170,22 @@ fn the_schema_and_the_agent_accept_the_same_addresses_and_all_are_on_loopback() 
     let crd = json!(crate::sources::policy::crd());
     let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
     let fields = &spec["properties"]["checks"]["additionalProperties"]["properties"];
-    let mut rng = fastrand::Rng::with_seed(19);
     for (kind, valid) in [
-        ("http", "http://127.0.0.1:10248/healthz?a=b"),
+        ("http", "http://127.0.0.1:10248«/healthz»?a=b"),
         ("http", "http://[::1]/"),
         ("http", "http://localhost:65535"),
         ("tcp", "127.255.0.10:6379"),
-        ("file", "/run/é"),
+        ("file", "«/run»/é"),
     ] {
         let pattern = regex_lite::Regex::new(fields[kind]["pattern"].as_str().unwrap()).unwrap();
-        assert!(Target::parse(kind, valid).is_ok(), "{valid}");
-        for _ in 0..2000 {
-            let mut letters = Vec::from_iter(valid.chars());
-            for _ in 0..rng.usize(1..3) {
-                let (place, letter) =
-                    (rng.usize(..letters.len()), rng.choice("0169.:/@#?+[ \nsé".as_bytes()));
-                letters.splice(
-                    place..place + rng.usize(..2),
-                    letter.filter(|_| rng.u8(..4) > 0).map(|&it| char::from(it)),
-                );
-            }
-            let text = String::from_iter(letters);
-            let parsed = Target::parse(kind, &text);
-            assert_eq!(parsed.is_ok(), pattern.is_match(&text), "{text:?}");
+        Corpus::of([valid]).with_pieces("0 1 6 9 @ ? + s").up_to(512).rounds(2000).check(|text| {
+            let parsed = Target::parse(kind, text);
+            assert_eq!(parsed.is_ok(), pattern.is_match(text));
             if let Ok(Target::Http(address, _) | Target::Tcp(address)) = parsed {
-                assert!(address.addresses().iter().all(|it| it.ip().is_loopback()), "{text:?}");
+                assert!(address.addresses().iter().all(|it| it.ip().is_loopback()));
             }
-        }
+            parsed.is_ok()
+        });
     }
 }
 

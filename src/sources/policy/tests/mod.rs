@@ -6,6 +6,7 @@ mod doubt;
 mod handover;
 mod health;
 mod lifts;
+mod mutations;
 mod node_conditions;
 mod recurrence;
 mod timers;
