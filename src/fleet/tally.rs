@@ -19,7 +19,7 @@ use crate::{
     snapshot::slots::Slot,
 };
 
-/// Of an owner's problems. Most owners have one, on many nodes.
+/// How many messages of an owner's problems are kept. Mostly all nodes have the same one.
 const MOST_CAUSES: usize = 3;
 
 #[derive(Clone, Default, Serialize)]
@@ -35,7 +35,7 @@ pub struct OwnerStatus {
     pub limited: usize,
     pub problem: usize,
     pub unknown: usize,
-    /// These are counted in their states too.
+    /// The nodes that are NotReady. Each also counts under one of the states above.
     pub not_ready: usize,
     pub dry_run: bool,
     #[serde(skip)]
@@ -70,10 +70,10 @@ pub struct Straggler {
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub current: bool,
-    /// How many were looked at.
+    /// How many nodes were looked at.
     pub nodes: usize,
     pub owners: Vec<OwnerStatus>,
-    /// Of the Nodes that these owners concern.
+    /// The Nodes that are NotReady, among those that these owners concern.
     pub not_ready: Vec<Arc<str>>,
     /// The Nodes of whose ledgers this release can read nothing. No owner counts them.
     #[serde(skip)]
@@ -86,7 +86,7 @@ pub struct Status {
 /// Which owners are asked about, and what it takes for them to be current.
 #[derive(Clone, Copy, Default)]
 pub struct Question<'a> {
-    /// With none, all are.
+    /// Empty if the question is about all owners.
     pub owners: &'a [OwnerName],
     pub ignores_not_ready: bool,
     pub requires_match: bool,
@@ -124,7 +124,7 @@ struct NodeStates {
     is_paused: bool,
     /// This release cannot read its ledger.
     is_unread: bool,
-    /// It cannot read its ledger, or not all of it.
+    /// This release cannot read its ledger, or does not know some of the keys in it.
     has_newer_ledger: bool,
 }
 
@@ -149,7 +149,7 @@ impl<'a> Tally<'a> {
         self.nodes.len()
     }
 
-    /// Returns whether that changes anything of the node.
+    /// Counts a node, in place of what was known of it. Returns whether that differs.
     pub fn add(&mut self, at: &Forecast) -> bool {
         let ids = at.plan.owners.all().map(|owner| &owner.id).chain(at.ledger.mentioned());
         let ids = BTreeSet::from_iter(ids.filter(|id| self.question.is_about(id)));
@@ -215,7 +215,7 @@ impl<'a> Tally<'a> {
         })
     }
 
-    /// Returns their errors.
+    /// Notes what `at` shows of the owners themselves, and returns their errors.
     fn note_owners(&mut self, at: &Forecast) -> Box<[(OwnerId, Arc<str>)]> {
         let mut errors = Vec::new();
         for owner in at.plan.owners.all() {
@@ -239,7 +239,7 @@ impl<'a> Tally<'a> {
         })
     }
 
-    /// `leases` are None if they are not known.
+    /// `leases` are all the slots, or None if they could not be listed.
     pub fn status(&self, leases: Option<Vec<&Slot>>, mut notes: Vec<String>) -> Status {
         let mut owners = self.owners.clone();
         for (id, error) in self.nodes.values().flat_map(|states| &states.errors) {

@@ -63,7 +63,7 @@ pub struct Claim {
     pub problems: Vec<Problem>,
     /// How this kind of owner is told to overwrite a key that was there first.
     pub how_to_replace: Option<&'static str>,
-    /// Seeds that count only when the owner first comes to the node.
+    /// Wishes in [`Mode::Seed`] that count only when the owner first comes to the node.
     pub initial: BTreeMap<Key, Wish>,
     /// Keys that are not claimed, but that stay, unowned, if the owner had them.
     pub disowned: BTreeSet<Key>,
@@ -76,8 +76,8 @@ pub struct Claim {
     pub provisional: bool,
     /// Keys to take off the node when the owner first comes to it, unless another claims them.
     pub sweeps: BTreeSet<Key>,
-    /// Set if an input has no answer, and the claim leaves what depends on that as it is. It has the
-    /// merged objects whose wishes are therefore not all known.
+    /// Set if an input has no answer, so that the claim leaves the keys that depend on it as they
+    /// are. For a merged owner, it names the objects whose wishes are therefore not all known.
     pub undecided: Option<BTreeSet<OwnerId>>,
     /// The prefix of each set of labels whose names are computed, as a label. Names that keep
     /// changing are slowed down under that key.

@@ -6,7 +6,8 @@ use std::fmt;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-/// They are the kubelet's, or the network's, and the control plane acts on them. They are no keys.
+/// The conditions that the kubelet or the network reports. The control plane acts on them, so
+/// they are never keys.
 const BUILT_IN: [&str; 5] =
     ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"];
 

@@ -7,7 +7,7 @@ use super::{Key, Problem, Queue, Verdict, Wait};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hold {
     pub reason: HoldReason,
-    /// Those that the owner may turn out to name. None of them is lifted meanwhile.
+    /// The start-up taints that the owner may turn out to name. None of them is lifted meanwhile.
     pub startup_taints: Taints,
     /// The source's verdict, if it was a gate that put the owner on hold.
     pub deferred: Option<Verdict>,
@@ -29,7 +29,7 @@ pub enum HoldReason {
     /// Its limit or its rollout keeps this node waiting. What the ledger has in full is repaired.
     Queued(Queue),
     DryRun,
-    /// The owners that come before it have used up what all of them share.
+    /// The owners that come before it have used up the room or the work that all of them share.
     LeftOut(Limit),
     /// Its source cannot say who its owners are.
     Unlisted,
@@ -59,7 +59,8 @@ impl HoldReason {
         matches!(self, Self::Input | Self::Chore | Self::NotInFiles)
     }
 
-    /// Whether the hold can end with no one asking for that, and the owner then act otherwise.
+    /// Whether the owner may want something else than the ledger shows, and may get it as soon as
+    /// the hold ends. A hold that a person chose, such as a dry run, hides nothing.
     pub fn hides_a_claim(&self) -> bool {
         !matches!(self, Self::DryRun | Self::NotEnforced | Self::NotInFiles)
     }

@@ -1,10 +1,10 @@
 //! The data that every layer shares.
 //!
-//! A [`Node`] has *keys*: labels, annotations, taints and extended resources. An [`Owner`] is an
-//! object of the cluster that asks for keys.
-//! Its [`Verdict`] says where it stands on this node. If it selects the node,
-//! it has a [`Claim`], with one [`Wish`] for each key. If its claim is not known, or is not to
-//! count yet, it has a [`Hold`] instead. A [`Problem`] is something that a person has to put right.
+//! A [`Node`] has *keys*: labels, annotations, taints, extended resources and conditions. An
+//! [`Owner`] is an object of the cluster that asks for keys. Its [`Verdict`] says where it stands on
+//! this node. If it selects the node, it has a [`Claim`], with one [`Wish`] for each key. If its
+//! claim is not known, or is not to count yet, it has a [`Hold`] instead. A [`Problem`] is something
+//! that a person has to put right.
 
 pub mod bookkeeping;
 mod claim;

@@ -129,7 +129,7 @@ pub struct Owner {
     /// Whether it has a `when`, so that it can select a node and be idle there.
     pub has_condition: bool,
     pub pace: Pace,
-    /// None if it has none, or cannot be read.
+    /// Its limit and its rollout. None if it has neither, or cannot be read.
     pub bounds: Option<Arc<Bounds>>,
     /// The node has only just registered, and is younger than the owner.
     pub finds_node_new: bool,
@@ -139,7 +139,7 @@ pub struct Owner {
 }
 
 impl Owner {
-    /// One of which nothing but the name is known.
+    /// An owner of which nothing but the name is known.
     pub fn unranked(id: OwnerId, verdict: Verdict) -> Self {
         let (rank, revision, orphan, labels_its_nodes, dry_run, pace) = Default::default();
         let (has_condition, bounds, finds_node_new, recurring) = Default::default();

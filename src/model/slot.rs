@@ -107,7 +107,7 @@ pub struct Rollout {
     pub closed: Option<Queue>,
     pub at_once: Option<Quota>,
     pub soak: Duration,
-    /// Some only on a holder of a slot.
+    /// What `healthy` says of this node. It is evaluated only while the node holds a slot.
     pub health: Option<Health>,
     /// A digest of the terms that say which nodes get the keys. If an edit leaves it as it was,
     /// a node that loses the keys does so for a reason of its own.
@@ -122,7 +122,7 @@ pub enum Health {
         term: String,
         words: String,
     },
-    /// What it would take to tell.
+    /// With the reason why `healthy` cannot be evaluated.
     Unknown(String),
 }
 

@@ -308,6 +308,6 @@ enum Wakeup {
     Change,
     Time(Duration),
     Settled,
-    /// Nothing: the work is not done.
+    /// Do not wait: the work is not done.
     Again,
 }

@@ -30,7 +30,7 @@ type Endpoint = anyhow::Result<(kube::Client, String)>;
 enum Backend {
     Api(CustomApi),
     Page(Endpoint),
-    /// With the last page that it had, and whether that is still the answer.
+    /// With the last page that was fetched, and whether no fetch has failed since.
     Series(Endpoint, Option<(Page, bool)>),
 }
 
@@ -63,7 +63,8 @@ impl Backend {
         })
     }
 
-    /// What is left to say while it is down: which names are its own. Of the others it says nothing.
+    /// The answer while the endpoint is down: the names that its last page had are unknown. The
+    /// other names are left out, because another endpoint may have them.
     fn remainder(&self) -> Option<Page> {
         let Self::Series(_, Some((page, _))) = self else { return None };
         let own = page.iter().filter(|(_, had)| !had.is_empty());

@@ -27,7 +27,7 @@ const LABEL_BYTES: usize = 64;
 #[derive(Default)]
 struct Kept {
     samples: Vec<Value>,
-    /// Most labels repeat from one sample to the next.
+    /// One copy of each text, because most labels repeat from one sample to the next.
     texts: BTreeSet<Arc<str>>,
     bytes: usize,
     is_too_many: bool,
@@ -54,7 +54,7 @@ impl Kept {
         shared.into()
     }
 
-    /// Some of the samples would read as all of them.
+    /// Drops every sample, because an expression would take the ones that are left for all.
     fn give_up(&mut self) {
         *self = Self { is_too_many: true, ..Self::default() };
     }

@@ -25,7 +25,7 @@ use crate::{
 };
 
 pub struct Objects<'a> {
-    /// Without one, only the kinds in the proposal are known.
+    /// Without a cluster, only the kinds in the proposal are known.
     pub cluster: Option<&'a Cluster>,
     pub proposal: &'a Proposal,
     pub inventories: Inventories<'a>,
@@ -67,9 +67,9 @@ impl<'a> Objects<'a> {
         }
     }
 
-    /// None if it is unknown. That is an error for the owners of a cluster, unless the query
-    /// follows from settings that were `found` there and the server refuses it: a node's word on
-    /// its sources must not make a command fail for all the others.
+    /// None if the answer is unknown. A list of owners that fails is an error, with one exception.
+    /// If the query follows from settings that were `found` in the cluster, the server may refuse
+    /// it: what one node says of its sources must not make a command fail for all the others.
     pub async fn answer(&mut self, query: &Query, found: bool) -> Result<Option<Answer>> {
         let is_excused = |error: &anyhow::Error| {
             found

@@ -23,7 +23,7 @@ pub struct Proposal {
     pub companions: Vec<Value>,
     /// What stands for the cluster's objects where there is no cluster.
     pub saved: Vec<Value>,
-    /// The same for NodeInventory objects, as JSON.
+    /// The NodeInventory objects that stand for the cluster's, as JSON.
     pub inventories: Vec<String>,
     pub deleted: Vec<OwnerName>,
     /// Whether an owner goes if `objects` has others of its kind, but not itself.

@@ -10,7 +10,8 @@ use anyhow::{Context, Result};
 
 #[derive(Debug, PartialEq)]
 pub struct Mount {
-    /// Of the file system itself. The chart and the unit make every mount read-only for the agent.
+    /// Whether the file system itself is read-only. The mount's own flag says nothing, because
+    /// the chart and the unit make every mount read-only for the agent.
     pub is_read_only: bool,
     /// The setting of the unit that has put this mount in place of the host's.
     pub hidden_by: Option<&'static str>,

@@ -15,7 +15,7 @@ use rustix::{
 use super::mounts::{self, Mount};
 use crate::snapshot::checks::{Reading, Room};
 
-/// As in the kernel.
+/// The kernel's own limit on the symbolic links in one path.
 const MOST_LINKS: usize = 40;
 /// Each folder on the way takes a descriptor.
 const MOST_DEPTH: usize = 32;
@@ -33,7 +33,7 @@ pub fn filesystem(root: &Path, path: &Path) -> Result<Reading> {
         walk.hosts_mount(root, if walk.has_arrived { &walk.path } else { &walk.missing })?;
     ensure!(walk.has_arrived, "the host has no {}. Name a path that exists", path.display());
     let found = fs::fstatvfs(walk.end()).context("the file system does not say how full it is")?;
-    // One that has no fixed number, as btrfs has none of inodes, says that it has 0 of 0.
+    // A file system with no fixed total, such as btrfs for its inodes, reports 0 free of 0.
     let percent = |free: u64, all: u64| {
         (u128::from(free) * 100).checked_div(all.into()).map_or(100, |it| it.min(100) as i64)
     };

@@ -55,7 +55,7 @@ pub fn power(root: &Path, processor: &Processor, errors: &mut ReadErrors) -> Res
     Ok(errors.with_absent(fields))
 }
 
-/// Only Intel's idle driver tells.
+/// Whether C-states are on. Only Intel's idle driver tells.
 fn cstates(root: &Path) -> Result<Option<bool>> {
     let driver = attribute(&root.join(SYSTEM).join("cpuidle/current_driver"))?;
     if driver.as_deref() != Some("intel_idle") {
@@ -65,7 +65,7 @@ fn cstates(root: &Path) -> Result<Option<bool>> {
     Ok(number_attribute::<i64>(&deepest)?.map(|state| state > 0))
 }
 
-/// The one that all CPUs have.
+/// The frequency governor, if all CPUs have the same.
 fn governor(root: &Path) -> Result<Option<String>> {
     let mut governors = BTreeSet::new();
     let policies = entries(&root.join(SYSTEM).join("cpufreq"), &root.join(SYSTEM))?;

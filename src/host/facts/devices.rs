@@ -21,7 +21,7 @@ use crate::host::block::SECTOR;
 
 /// Prefixes of the folders in sysfs above a disk over iSCSI, Fibre Channel, Ceph or NVMe-oF.
 const REMOTE: [&str; 4] = ["session", "rport-", "rbd", "nvme-fabrics"];
-/// Such a prefix, and its transport. The first that fits counts, since most disks are also SCSI.
+/// Prefixes of folders in sysfs, with their transports. The first that fits counts, since most disks are also SCSI.
 const TRANSPORTS: [(&str, &str); 7] = [
     ("usb", "usb"),
     ("nvme", "nvme"),

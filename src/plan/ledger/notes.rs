@@ -35,7 +35,7 @@ impl Note {
         self.reason == reason.name
     }
 
-    /// Whether its cause may lie in what only the agent knows.
+    /// Whether it may keep a key from being written for a cause that only the agent knows.
     pub fn may_bar_a_write(&self) -> bool {
         [Reason::KEY_REFUSED, Reason::KEY_GUARDED, Reason::FIGHT]
             .into_iter()
