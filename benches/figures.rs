@@ -56,6 +56,14 @@ pub fn busy(process: u32) -> Result<Duration> {
     threads.sum()
 }
 
+/// The same for this process's children that have ended, to a hundredth of a second.
+pub fn busy_children() -> Result<Duration> {
+    let stat = fs::read_to_string("/proc/self/stat")?;
+    // `cutime` and `cstime` are the 16th and 17th field. The second is the name, in brackets.
+    let fields = stat.rsplit(") ").next().context("no name")?.split(' ').skip(13).take(2);
+    Ok(Duration::from_millis(10 * fields.map(str::parse::<u64>).sum::<Result<u64, _>>()?))
+}
+
 /// What each of its descriptors leads to.
 pub fn descriptors(process: u32) -> Result<Vec<String>> {
     let links = fs::read_dir(format!("/proc/{process}/fd"))?.flatten();

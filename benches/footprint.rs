@@ -5,12 +5,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use testbed::{Agent, ControlPlane, VolumeGroup};
+use testbed::{Agent, ControlPlane, EveryFeature, VolumeGroup};
 
 use crate::{
     figures::{mebibytes, status},
+    nfd::gpu_server,
     scene,
 };
 
@@ -28,67 +29,76 @@ pub fn run() -> Result<()> {
     search(&plane)
 }
 
-/// One agent with 10 policies, and one with every source and 21 owners. The volume group
-/// has no key, and so is not in the ledger.
+/// One agent with 10 plain policies, and one with everything on. Each has a cluster of its own.
 fn idle(plane: &ControlPlane) -> Result<()> {
+    let plain = scene::control_plane()?;
+    for plane in [&plain, plane] {
+        register(plane, "n", "docker:////worker-1")?;
+        for n in 0..10 {
+            plane.api.apply(
+                &include_str!("../examples/fast-storage.yaml")
+                    .replace("storage", &format!("storage-{n}"))
+                    .replace(&format!("pool: storage-{n}"), "pool: storage"),
+            )?;
+        }
+    }
     let exporter = plane.node_exporter()?;
     exporter.export("node_load1 9")?;
-    let host = tempfile::tempdir()?;
-    VolumeGroup::create(&plane.api, "default", "vg1", json!({}))?.arrive(["every-source"])?;
-    let every_source = format!(
-        "{{metrics: {{url: '{}', prefix: node_}}, hostRoot: {host}, stateDir: {host}/state,
-          sources: {{bootc: {{mode: enforce}}, tas: {{mode: enforce}}, nvidia: {{mode: enforce}}, {CLUSTER_API},
-                     lvms: {{mode: enforce, namespace: default}}}}}}",
-        exporter.url,
-        host = host.path().display()
-    );
-    let mut agents = Vec::new();
-    for (node, config) in [("policies", ""), ("every-source", &*every_source)] {
-        register(plane, node, "docker:////worker-1")?;
-        agents.push((node, plane.agent(node, config)?));
+    let (features, host) = (EveryFeature::install(plane)?, gpu_server()?);
+    for file in [EveryFeature::STARTED, "etc/kubernetes/node-feature-discovery/features.d/site"] {
+        let copy = host.path().join(file);
+        fs::create_dir_all(copy.parent().context("no folder")?)?;
+        fs::copy(features.host().join(file), copy)?;
     }
+    VolumeGroup::create(&plane.api, "default", "vg1", json!({}))?.arrive(["n"])?;
     plane.api.apply(include_str!("../examples/bootc-pool.yaml"))?;
     plane.api.apply(include_str!("../examples/nvidia-cluster-policy.yaml"))?;
     plane.api.apply(include_str!("../examples/cluster-api-machine.yaml"))?;
+    plane.api.apply(include_str!("../examples/nfd-rule.yaml"))?;
     for n in 0..7 {
         plane.api.apply(
             &include_str!("../examples/tas-policy.yaml")
                 .replace("overloaded", &format!("load-{n}")),
         )?;
     }
-    for n in 0..10 {
-        plane.api.apply(
-            &include_str!("../examples/fast-storage.yaml")
-                .replace("storage", &format!("storage-{n}"))
-                .replace(&format!("pool: storage-{n}"), "pool: storage"),
-        )?;
-    }
-    for (node, owners) in [("policies", 10), ("every-source", 20)] {
-        plane.api.await_node(node, "has all its owners", |node| owners_of(node) == owners)?;
-    }
+    let everything = format!(
+        "{{metrics: {{url: '{}', prefix: node_}}, hostRoot: {host}, stateDir: {host}/state,
+          inventory: true, nodeStatus: true,
+          sources: {{bootc: {{mode: enforce}}, tas: {{mode: enforce}}, nvidia: {{mode: enforce}}, {CLUSTER_API},
+                     lvms: {{mode: enforce, namespace: default}}, nfd: {{mode: enforce}}, policy: {{checks: true}}}}}}",
+        exporter.url,
+        host = host.path().display()
+    );
+    let agents = [
+        ("plain policies", &plain, plain.agent("n", "")?),
+        ("everything on", plane, plane.agent("n", &everything)?),
+    ];
+    EveryFeature::await_on(&plane.api, "n")?;
     // Let the last writes come back, and the pool get its finalizer.
-    thread::sleep(Duration::from_secs(5));
+    thread::sleep(Duration::from_secs(10));
 
-    let counters = |(node, agent): &(&str, Agent)| -> Result<[usize; 3]> {
+    let counters = |(_, plane, agent): &(&str, &ControlPlane, Agent)| -> Result<[usize; 3]> {
         Ok([
             status(agent.id(), "voluntary_ctxt_switches")?,
-            plane.requests(node)?.len(),
+            plane.requests("n")?.len(),
             agent.log().lines().count(),
         ])
     };
     let before = agents.iter().map(counters).collect::<Result<Vec<_>>>()?;
     thread::sleep(IDLE);
-    for (entry @ (node, agent), before) in agents.iter().zip(before) {
-        let after = counters(entry)?;
+    for (entry @ (what, plane, agent), before) in agents.iter().zip(before) {
+        let (after, node) = (counters(entry)?, plane.api.node("n")?);
         let [wake_ups, requests, lines] = [0, 1, 2].map(|n| after[n] - before[n]);
         println!(
-            "{node}, {} s idle: {:.1} MiB resident, {:.1} MiB anonymous, {} thread, {wake_ups} wake-ups, \
-             {requests} requests, {lines} log lines",
+            "{what}, {} owners, {} s idle: {:.1} MiB resident, {:.1} MiB anonymous, {} thread, \
+             {wake_ups} wake-ups, {requests} requests, {lines} log lines",
+            owners_of(&node),
             IDLE.as_secs(),
             mebibytes(agent.id(), "VmRSS")?,
             mebibytes(agent.id(), "RssAnon")?,
             status(agent.id(), "Threads")?,
         );
+        ensure!(node["metadata"]["labels"]["nodeward.dev/state"] == "ok", "{}", agent.log());
     }
     Ok(())
 }

@@ -54,13 +54,13 @@ enum Benchmark {
     Herd,
     /// The requests and the delay of a limit, among 20 and 1,000 nodes
     Slots,
-    /// One idle agent
+    /// One idle agent, with plain policies and with everything on. It needs UPSTREAM_DIR
     Footprint,
     /// What twenty steady checks add to one agent
     Checks,
     /// One agent with all vendors' NodeFeatureRules. It needs UPSTREAM_DIR
     Nfd,
-    /// Many policies, conditional ones and hostile ones
+    /// Many policies, conditional ones and hostile ones, in the agent and in plan
     Planner,
     /// 2,000 costly policies on a crowded Node
     Flood,

@@ -20,7 +20,7 @@ use crate::{
 const IDLE: Duration = Duration::from_secs(120);
 
 pub fn run() -> Result<()> {
-    let (host, plane, port) = (server()?, scene::control_plane()?, free_port());
+    let (host, plane, port) = (gpu_server()?, scene::control_plane()?, free_port());
     plane.install("nfd")?;
     let objects = Vec::from_iter(nfd_rule_files(&["rules"], false)?.into_values().flatten());
     let mut rules = 0;
@@ -84,7 +84,7 @@ pub fn run() -> Result<()> {
 }
 
 /// A recorded host, with as many kernel options and PCI devices as a real one has.
-fn server() -> Result<TempDir> {
+pub fn gpu_server() -> Result<TempDir> {
     let hosts = nfd_recordings("hosts.jsonl")?;
     let mut host =
         hosts.into_iter().find(|it| it["name"] == "h100-tdx").context("set UPSTREAM_DIR")?;

@@ -1,13 +1,13 @@
-//! One agent under many policies, conditional ones and hostile ones.
+//! One agent, and `plan`, under many policies, conditional ones and hostile ones.
 
-use std::{thread::sleep, time::Duration};
+use std::{fs, process::Command, thread::sleep, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use testbed::{Agent, ControlPlane, free_port, hostile, sample, until};
 
 use crate::{
-    figures::{Samples, mebibytes},
+    figures::{Samples, busy_children, mebibytes},
     scene::{self, POLICIES, Stopwatch, in_parallel, policy},
 };
 
@@ -39,6 +39,7 @@ pub fn run() -> Result<()> {
         policy
     });
     passes("100 conditional policies", &Vec::from_iter(conditional))?;
+    plan_command()?;
     hostile()
 }
 
@@ -72,7 +73,7 @@ pub fn status_changes(plane: &ControlPlane, port: u16) -> Result<Samples> {
         times.add((read("plan_seconds_sum")? - sum) * 1000.0);
     }
     let passes = read("plan_seconds_count")? - first;
-    anyhow::ensure!(passes == CHANGES.into(), "{passes} passes for {CHANGES} changes");
+    ensure!(passes == f64::from(CHANGES), "{passes} passes for {CHANGES} changes");
     Ok(times)
 }
 
@@ -80,7 +81,7 @@ pub fn status_changes(plane: &ControlPlane, port: u16) -> Result<Samples> {
 fn passes(what: &str, policies: &[Value]) -> Result<()> {
     let (agent, port, plane, _root) = start(policies)?;
     let labels = plane.api.node("n")?["metadata"]["labels"].to_string();
-    anyhow::ensure!(labels.matches(scene::PREFIX).count() == policies.len(), "{}", agent.log());
+    ensure!(labels.matches(scene::PREFIX).count() == policies.len(), "{}", agent.log());
     let times = status_changes(&plane, port)?;
     let (stopwatch, mut edits) = (Stopwatch::new(&plane.api)?, Samples::default());
     for value in (0..15).map(|n| format!("v{n}")) {
@@ -93,6 +94,31 @@ fn passes(what: &str, policies: &[Value]) -> Result<()> {
         mebibytes(agent.id(), "VmRSS")?,
         mebibytes(agent.id(), "RssAnon")?,
     );
+    Ok(())
+}
+
+/// The processor time of `plan` with no cluster, for ten Nodes that every policy selects.
+fn plan_command() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let write = |name: &str, items: Vec<Value>| {
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
+        fs::write(folder.path().join(name), list.to_string())
+    };
+    write("nodes.json", (0..10).map(|n| scene::node(&format!("n{n}"), "selected")).collect())?;
+    for count in [1000, 10_000] {
+        write("policies.json", (0..count).map(|n| policy(&format!("p{n}"), "yes")).collect())?;
+        let mut times = Samples::default();
+        for _ in 0..5 {
+            let before = busy_children()?;
+            let output = Command::new(scene::shipped()?)
+                .args("plan -f policies.json --nodes nodes.json --config /dev/null".split(' '))
+                .current_dir(&folder)
+                .output()?;
+            ensure!(output.status.code() == Some(2), "{}", String::from_utf8_lossy(&output.stderr));
+            times.add((busy_children()? - before).as_secs_f64());
+        }
+        println!("plan with {count} policies: {times:.2} s of processor time");
+    }
     Ok(())
 }
 
