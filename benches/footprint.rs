@@ -38,6 +38,7 @@ fn idle(plane: &ControlPlane) -> Result<()> {
             plane.api.apply(
                 &include_str!("../examples/fast-storage.yaml")
                     .replace("storage", &format!("storage-{n}"))
+                    .replace("runbook", &format!("runbook-{n}"))
                     .replace(&format!("pool: storage-{n}"), "pool: storage"),
             )?;
         }
