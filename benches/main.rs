@@ -42,6 +42,9 @@ struct Options {
     /// The size of the publisher's fleet
     #[arg(long, value_name = "NODES", default_value = "5000")]
     publisher_nodes: usize,
+    /// How many events soak sends
+    #[arg(long, default_value = "100000")]
+    events: usize,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -70,14 +73,14 @@ enum Benchmark {
     Publisher,
     /// How soon an agent is current after a fault
     Recovery,
-    /// 100,000 events through one agent
+    /// Many events through one agent that uses every feature
     Soak,
     /// An LVMVolumeGroup while 1,000 nodes come and go
     Churn,
 }
 
 fn main() -> Result<()> {
-    let Options { benchmarks, nodes, turns, mixes, publisher_nodes } = Options::parse();
+    let Options { benchmarks, nodes, turns, mixes, publisher_nodes, events } = Options::parse();
     let mixes = if mixes.is_empty() { mixes::Mix::value_variants() } else { &mixes };
     for benchmark in if benchmarks.is_empty() { Benchmark::value_variants() } else { &benchmarks } {
         println!("\n## {benchmark:?}");
@@ -96,7 +99,7 @@ fn main() -> Result<()> {
             Benchmark::Commands => commands::run(),
             Benchmark::Publisher => publisher::run(publisher_nodes),
             Benchmark::Recovery => recovery::run(),
-            Benchmark::Soak => soak::run(),
+            Benchmark::Soak => soak::run(events),
             Benchmark::Churn => churn::run(),
         }?;
     }
