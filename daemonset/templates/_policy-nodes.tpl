@@ -1,7 +1,10 @@
-{{/* CEL for whether `key` matches one of these globs. The schema allows no other special character. */}}
+{{/*
+CEL for whether `key` matches one of these globs. The schema allows no other special character. Each
+dot is in brackets, because the match condition is made by cutting every `variables.` from the rules.
+*/}}
 {{- define "nodeward.admission.globs" -}}
 {{- if . -}}
-key.matches('(?i)^({{ join "|" . | replace "." "[.]" | replace "?" "." | replace "*" ".*" }})$')
+key.matches('(?i)^({{ join "|" . | replace "." "[.]" | replace "?" "(.)" | replace "*" "(.*)" }})$')
 {{- else -}}
 false
 {{- end }}

@@ -28,7 +28,7 @@ impl Shared {
         cluster.install("lvms").unwrap();
         // The LVMS namespace does not exist yet.
         cluster.release(&format!(
-            "{{systemd: {{enrolledHosts: true}}, config: {{guard: {{deny: [secure.example.com/*, '*nodeward.dev/*']}},
+            "{{systemd: {{enrolledHosts: true}}, config: {{guard: {{deny: [secure.example.com/*, '*nodeward.dev/*', 'a.io/variables*']}},
                sources: {{bootc: {{mode: enforce}}, lvms: {{mode: enforce, namespace: lvms, sweep: {sweep}}}}}}}}}"
         ));
         cluster.api.namespace("lvms").unwrap();
@@ -189,6 +189,8 @@ fn a_guarded_key_is_refused_with_its_name_and_the_cure() {
         ("kubernetes.io/hostname", Value::Null, "which Kubernetes reserves"),
         ("node-role.kubernetes.io/control-plane", json!(""), "which Kubernetes reserves"),
         ("secure.example.com/pci", json!("true"), "which config.guard.deny"),
+        // The chart cuts this word from the rules, to make their match condition.
+        ("a.io/variables-1", json!("true"), "which config.guard.deny"),
     ] {
         SHARED.refuses(OWN, meta("labels", json!({key: value})), &format!("{key}, {cure}"));
     }
