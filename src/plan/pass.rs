@@ -189,9 +189,10 @@ impl Pass<'_> {
                 return plan(&Situation { may_lift: false, ..*self.situation });
             }
             let old = &memory.ledger;
-            is_status_only =
-                !(closes && status_patch::put_off_status(&mut desired, &edits, node, old));
-            if is_status_only {
+            let closes_first =
+                closes && status_patch::put_off_status(&mut desired, &edits, node, old);
+            if !closes_first {
+                is_status_only = true;
                 status_patch::keep_clocks(&mut gated, &desired.ledger, &memory);
                 status_patch::keep_status(&mut desired, &edits, node, old, &gated, fights);
             }

@@ -35,19 +35,30 @@ pub fn put_off_status(desired: &mut DesiredNode, edits: &Edits, node: &Node, old
     let (mut ledger, mut keys) = (desired.ledger.with_records_of(old, waits), desired.keys.clone());
     for key in edits.keys().filter(|key| waits(key)) {
         put(&mut keys, key, node.get(key));
-        // An owner sweeps only as it comes to the node, which it does with this patch.
-        if let Some((Action::Sweep(_), _)) = desired.causes.get(key) {
-            for (_, entry) in ledger.owners.iter_mut().filter(|(id, _)| old.is_due_from(id, key)) {
-                entry.due.insert(key.clone());
-            }
-        }
     }
+    keep_sweeps_due(&mut ledger, old, desired, waits);
     let Some(text) = room::render(&ledger, &keys) else { return false };
     if edits.contains_key(&bookkeeping::ledger()) {
         put(&mut keys, &bookkeeping::ledger(), text.as_deref());
     }
     (desired.keys, desired.ledger) = (keys, ledger);
     true
+}
+
+/// Notes in `ledger` the sweeps of `desired` whose key `waits` for the second patch. An owner
+/// sweeps only as it comes to the node, which it does with the first.
+fn keep_sweeps_due(
+    ledger: &mut Ledger,
+    old: &Ledger,
+    desired: &DesiredNode,
+    waits: impl Fn(&Key) -> bool,
+) {
+    let sweeps = desired.causes.iter().filter(|(_, cause)| matches!(cause.0, Action::Sweep(_)));
+    for (key, _) in sweeps.filter(|(key, _)| waits(key)) {
+        for (_, entry) in ledger.owners.iter_mut().filter(|(id, _)| old.is_due_from(id, key)) {
+            entry.due.insert(key.clone());
+        }
+    }
 }
 
 /// An owner that `desired` changes keeps its clock until the second write. A timer that only the
@@ -79,6 +90,8 @@ pub fn keep_status(
         let left = claim.sweeps.iter().chain(claim.keys.keys().filter(|it| node.get(it).is_some()));
         entry.due.extend(left.filter(|key| !is_of_status(key)).cloned());
     }
+    // If the pass has built again, the claims above are of a Node that is already swept.
+    keep_sweeps_due(&mut ledger, old, desired, |key| !is_of_status(key));
     let mut keys = node.keys.clone();
     for (key, value) in edits {
         // An owner label comes with the owner's first key, and goes with its last.

@@ -135,6 +135,20 @@ fn a_policy_that_closes_the_node_as_it_comes_still_sweeps_a_resource() {
 }
 
 #[test]
+fn a_sweep_outlasts_a_first_patch_of_the_status_also_in_a_pass_that_builds_again() {
+    let mut fixture = booted("metadata: {labels: {k: '', old: ''}}");
+    fixture.config.node_status = true;
+    let spec = "{nodeSelector: {matchLabels: {old: ''}}, existing: Adopt, labels: {KEY: ours}}";
+    fixture.pass(&[policy("q", &spec.replace("KEY", "old"))]);
+    // It lets go of the label that it selects on, which only the second build sees.
+    let edited = policy("q", &spec.replace("KEY", "new"));
+    let adopter = "{allNodes: true, when: has(node.metadata.labels.up), existing: Adopt,
+        labels: {k: ''}, conditions: [{type: Up, reason: Up}]}";
+    let patches = patches(&mut fixture, &[policy("p", adopter), edited]);
+    assert_eq!(patches, ["set Up", "sweep k, release old"]);
+}
+
+#[test]
 fn a_policy_that_is_made_again_does_not_close_a_node_that_has_opened_without_it() {
     let objects =
         [gate("up", "everyBoot: true", ""), gate("slow", "everyBoot: true", "spread: 1h")];
