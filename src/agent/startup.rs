@@ -25,7 +25,7 @@ pub struct Startup {
     kubelet_ready: Option<Instant>,
     waiting_since: Option<Instant>,
     is_reported: bool,
-    /// Whether a start-up taint waits while an owner rests on a report from before this boot.
+    /// Whether an owner rests on a report from before this boot.
     doubts_a_report: bool,
 }
 
@@ -50,14 +50,15 @@ impl Startup {
 
     /// Until when a start-up taint waits for the kubelet to correct an old report, if one does.
     pub fn kubelet_wait(&self) -> Option<Instant> {
-        let end = self.kubelet_ready.filter(|_| self.doubts_a_report)? + KUBELET_START;
+        let is_awaited = self.doubts_a_report && self.waiting_since.is_some();
+        let end = self.kubelet_ready.filter(|_| is_awaited)? + KUBELET_START;
         (runtime::now() < end).then_some(end)
     }
 
     /// Notes what waits. Returns the problem to announce, once, of a node that has waited too long.
     pub fn follow_taints(&mut self, plan: &Plan, now: Instant) -> Option<Problem> {
         let is_provisional = |owner: &Owner| owner.claim().is_some_and(|claim| claim.provisional);
-        self.doubts_a_report = !plan.waiting.is_empty() && plan.owners.all().any(is_provisional);
+        self.doubts_a_report = plan.owners.all().any(is_provisional);
         let Some((taint, cause)) = plan.waiting.first_key_value() else {
             (self.waiting_since, self.is_reported) = (None, false);
             return None;
@@ -81,11 +82,12 @@ impl Startup {
         (!has_event).then(|| Problem::new(None, Reason::TAINT_STUCK, Some(taint), message))
     }
 
-    /// When to plan again, while a start-up taint waits.
+    /// When to plan again, while a start-up taint waits or a report is in doubt.
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        let matters = self.doubts_a_report || self.waiting_since.is_some();
         let ends = [
-            Some(self.waiting_since? + STUCK_AFTER),
-            self.kubelet_ready.map(|it| it + KUBELET_START),
+            self.waiting_since.map(|it| it + STUCK_AFTER),
+            self.kubelet_ready.filter(|_| matters).map(|it| it + KUBELET_START),
         ];
         ends.into_iter().flatten().filter(|&end| now < end).min()
     }

@@ -47,8 +47,6 @@ impl Boot {
 
     /// The same for a pod, which may also have become Ready on an earlier Node of this name.
     pub fn pods_count_from(&self, node: &Node, ledger: &Ledger) -> Option<Timestamp> {
-        let registered = node.other.metadata.get("creationTimestamp");
-        let registered = registered.and_then(|time| time.as_str()?.parse().ok());
-        self.reports_count_from(ledger).max(registered.filter(|_| self.kubelet_is_starting))
+        self.reports_count_from(ledger).max(node.created().filter(|_| self.kubelet_is_starting))
     }
 }
