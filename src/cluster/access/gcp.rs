@@ -9,19 +9,19 @@ use tokio::{process::Command, time::timeout};
 
 use super::{exec_plugin::LONGEST_RUN, kubeconfig::AuthProvider};
 
-/// A saved token with less time than this left is not used.
+/// A token with less time than this left is replaced, because the host's clock may be behind.
 const MARGIN: Duration = Duration::from_mins(1);
 
-/// The token, and when it expires. A failure has no words, because the output may be a credential.
+/// The token, and when to replace it. A failure has no words, because the output may be a credential.
 pub async fn token(provider: &AuthProvider) -> Option<(String, Option<Timestamp>)> {
     let settings = provider.settings();
     let setting = |name: &str| settings.get(name).map(String::as_str);
     if let Some(token) = setting("id-token") {
         return Some((token.into(), None));
     }
-    let expiry = setting("expiry").and_then(|time| time.parse().ok());
+    let expiry = setting("expiry").and_then(end_of_use);
     if let Some(token) = setting("access-token")
-        && expiry.is_some_and(|expiry| Timestamp::now() + MARGIN < expiry)
+        && expiry.is_some_and(|expiry| Timestamp::now() < expiry)
     {
         return Some((token.into(), expiry));
     }
@@ -35,10 +35,14 @@ pub async fn token(provider: &AuthProvider) -> Option<(String, Option<Timestamp>
     let Some(token_path) = setting("token-key") else { return Some((text, None)) };
     let json = text.parse().ok()?;
     let expiry = match setting("expiry-key") {
-        Some(path) => Some(text_at(&json, path)?.parse().ok()?),
+        Some(path) => Some(end_of_use(text_at(&json, path)?)?),
         None => None,
     };
     Some((text_at(&json, token_path)?.into(), expiry))
+}
+
+fn end_of_use(expiry: &str) -> Option<Timestamp> {
+    expiry.parse::<Timestamp>().ok()?.saturating_sub(MARGIN).ok()
 }
 
 /// `path` is a JSONPath of names and indexes, such as `{.credential.access_token}`.
