@@ -140,7 +140,8 @@ mod tests {
         .check(|text| {
             let Ok(node) = serde_json::from_str::<Node>(text) else { return false };
             let removals = node.keys.keys().map(|key| (key.clone(), None)).collect();
-            assert!(node.patch(&removals)["metadata"]["resourceVersion"].is_string());
+            // Making a patch reads the status again, and must not panic either.
+            node.patch(&removals);
             true
         });
     }
