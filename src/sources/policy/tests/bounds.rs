@@ -354,7 +354,7 @@ fn a_node_with_no_room_for_the_keys_needs_no_slot() {
     for bound in ["limit: {nodes: 1}", "rollout: {atOnce: 1}"] {
         for standing in [Standing::Outside, admitted(1)] {
             let (mut fixture, objects) = (node(""), p(1, &format!("labels: {{k: v}}, {bound}")));
-            fixture.write(Key::annotation("a"), Some(&"x".repeat(256 * 1024 - 200)));
+            fixture.write(Key::annotation("a"), Some(&"x".repeat(256 * 1024 - 150)));
             stand(&mut fixture, standing);
             let plan = fixture.pass(&objects);
             assert_eq!((reasons(&plan), needs(&plan)), (vec!["NoRoom"], vec![]), "{bound}");
