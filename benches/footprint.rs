@@ -75,8 +75,8 @@ fn idle(plane: &ControlPlane) -> Result<()> {
         ("everything on", plane, plane.agent("n", &everything)?),
     ];
     EveryFeature::await_on(&plane.api, "n")?;
-    // Let the last writes come back, and the pool get its finalizer.
-    thread::sleep(Duration::from_secs(10));
+    // The start is over once the agent has listed its slots a second time, after 70 s.
+    thread::sleep(Duration::from_secs(75));
 
     let counters = |(_, plane, agent): &(&str, &ControlPlane, Agent)| -> Result<[usize; 3]> {
         Ok([
