@@ -48,18 +48,14 @@ fn add_reads(rule: &Rule, wanted: &mut Wanted) {
         let feature = term.feature.to_lowercase();
         // A template sees all of a device that matches. Of the kernel's many options it sees only the hits.
         let is_whole = rule.has_template() && feature != "kernel.config";
-        let listed = match &term.match_name {
-            None => Some(&[][..]),
-            Some(names) => {
-                Some(&names.values[..]).filter(|it| names.op == Operator::In && !it.is_empty())
-            }
-        };
-        match listed.filter(|_| !is_whole) {
-            None => wanted.add(&feature),
-            Some(listed) => {
-                let named = term.match_expressions.iter().flat_map(BTreeMap::keys);
-                wanted.add_elements(&feature, named.chain(listed));
-            }
+        let by_name = term.match_name.as_ref();
+        let is_open_ended = by_name.is_some_and(|it| it.op != Operator::In || it.values.is_empty());
+        if is_whole || is_open_ended {
+            wanted.add(&feature);
+        } else {
+            let named = term.match_expressions.iter().flat_map(BTreeMap::keys);
+            let listed = by_name.into_iter().flat_map(|it| &it.values);
+            wanted.add_elements(&feature, named.chain(listed));
         }
     }
     for (key, value) in outputs::of(rule, &rule.labels) {
