@@ -74,6 +74,9 @@ fn idle(plane: &ControlPlane) -> Result<()> {
         ("plain policies", &plain, plain.agent("n", "")?),
         ("everything on", plane, plane.agent("n", &everything)?),
     ];
+    for (plane, owners) in [(&plain, 10), (plane, 23)] {
+        plane.api.await_node("n", "has all its owners", |node| owners_of(node) == owners)?;
+    }
     EveryFeature::await_on(&plane.api, "n")?;
     // The start is over once the agent has listed its slots a second time, after 70 s.
     thread::sleep(Duration::from_secs(75));
