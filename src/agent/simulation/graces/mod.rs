@@ -19,13 +19,15 @@ const SEEDS: u64 = 5;
 
 /// Plays a scene once for each seed, beside an agent of the Node `a` that has these `sources`.
 fn play(sources: Value, scene: impl AsyncFn(&Server)) {
-    with_an_agent(sources, async |server, agent| {
-        tokio::select! {
-            biased;
-            () = scene(server) => {}
-            result = agent.run() => panic!("{result:?}"),
-        }
-    });
+    with_an_agent(sources, async |server, agent| run_during(agent, scene(server)).await);
+}
+
+async fn run_during(agent: Agent<'_>, scene: impl Future<Output = ()>) {
+    tokio::select! {
+        biased;
+        () = scene => {}
+        result = agent.run() => panic!("{result:?}"),
+    }
 }
 
 /// The same for a scene that starts the agent itself.

@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    assert_between, play,
+    assert_between, play, run_during,
     server::{NODES, PODS, POLICIES, Server, State},
     with_an_agent,
 };
+use crate::model::bookkeeping::LEDGER;
 
 const MINUTE: Duration = Duration::from_mins(1);
 
@@ -66,6 +67,33 @@ fn a_pod_that_stayed_ready_counts_once_the_kubelet_has_been_ready_for_a_minute()
         server.state().patch(NODES, "a", &json!({"status": ready("True")}));
         let reported = Instant::now();
         assert_between(server.until("it is open", is_open).await - reported, MINUTE, MINUTE);
+    });
+}
+
+/// No taint waits here, so nothing but the end of that minute gives the agent cause for a pass.
+#[test]
+fn a_reboot_leaves_the_ledger_after_the_kubelets_minute_even_if_someone_removed_the_taint() {
+    with_an_agent(json!({"policy": {"pods": true}}), async |server, mut agent| {
+        close_on_an_old_pod(server);
+        let every_boot = json!([{"key": "boot", "effect": "NoSchedule", "everyBoot": true}]);
+        server.state().patch(POLICIES, "gate", &json!({"spec": {"startupTaints": every_boot}}));
+        let entry = json!({"uid": "gate", "generation": 1, "bootId": "new", "rebootedFrom": "old"});
+        let ledger = json!({"version": 1, "owners": {"NodePolicy.nodeward.dev/gate": entry}});
+        let metadata = json!({"annotations": {LEDGER: ledger.to_string()}});
+        let node = json!({"metadata": metadata, "spec": {"taints": null}, "status": ready("True")});
+        server.state().patch(NODES, "a", &node);
+        agent.snapshot.boot.id = Some("new".into());
+
+        run_during(agent, async {
+            let is_over = |state: &State| {
+                assert!(is_open(state));
+                !state.get(NODES, "a").unwrap().to_string().contains("rebootedFrom")
+            };
+            let start = Instant::now();
+            let over = server.until("the reboot is over", is_over).await;
+            assert_between(over - start, MINUTE, MINUTE);
+        })
+        .await;
     });
 }
 
