@@ -1,4 +1,4 @@
-//! The checker, `eval` and the terms of a false `when`, as `docs/guides/expressions.md` shows them.
+//! The checker, `eval` and the terms of a false `when`, as `docs/reference/cel.md` shows them.
 
 use serde_json::{Value, json};
 
@@ -9,7 +9,7 @@ use crate::{
     support::*,
 };
 
-const GUIDE: &str = include_str!("../../docs/guides/expressions.md");
+const GUIDE: &str = include_str!("../../docs/reference/cel.md");
 const FACTS: &str = include_str!("../fixtures/reports/facts.json");
 
 fn with_when(name: &str, when: &str) -> Value {

@@ -1,4 +1,4 @@
-//! The recipes of `docs/guides/health.md` and `docs/reference/checks.md`, each in its scene.
+//! The recipes for health of `docs/guides/recipes.md` and `docs/reference/checks.md`, each in its scene.
 
 use std::{
     fs::{self, File},
@@ -24,7 +24,7 @@ use crate::{
 };
 
 const PAGES: &str = concat!(
-    include_str!("../../docs/guides/health.md"),
+    include_str!("../../docs/guides/recipes.md"),
     include_str!("../../docs/reference/checks.md")
 );
 

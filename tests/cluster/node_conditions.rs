@@ -34,7 +34,7 @@ fn the_recipe_reports_a_sick_node_within_its_limit_and_leaves_no_trace() {
     let raid =
         |state: &str| write(host.path(), "etc/nodeward/facts.d/raid", &format!("raid={state}\n"));
     let config = format!("{{nodeStatus: true, hostRoot: {}}}", host.path().display());
-    let page = include_str!("../../docs/reference/node-conditions.md");
+    let page = include_str!("../../docs/reference/resources-and-conditions.md");
     let mut policy = yaml(&blocks_in(page, "yaml")[0]);
     cluster.api.try_create(&policy).unwrap();
     (policy["spec"]["setAfter"], policy["spec"]["clearAfter"]) = (json!("0s"), json!("0s"));

@@ -11,7 +11,7 @@ const DONGLE: &str = "example.com/dongle";
 /// The policy of this name in the docs.
 fn documented(name: &str) -> Value {
     let pages = concat!(
-        include_str!("../../docs/reference/resources.md"),
+        include_str!("../../docs/reference/resources-and-conditions.md"),
         include_str!("../../docs/reference/when.md")
     );
     let blocks = pages.split("```yaml").skip(1).map(|rest| yaml(rest.split("```").next().unwrap()));

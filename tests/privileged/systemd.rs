@@ -10,7 +10,7 @@ use crate::support::*;
 
 pub const NODE: &str = "edge-1";
 const PKI: &str = "/var/lib/kubelet/pki";
-const JOURNAL: &str = include_str!("../../docs/guides/journal.md");
+const JOURNAL: &str = include_str!("../../docs/guides/monitoring.md");
 
 /// The files that the Containerfile adds, in `layer`.
 pub fn layer(target: &[&str]) -> TempDir {
