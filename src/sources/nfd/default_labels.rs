@@ -152,7 +152,6 @@ impl Options {
     pub fn want_for_labels(&self, wanted: &mut Wanted) {
         for Family { feature, .. } in self.families() {
             match *feature {
-                "kernel.config" => wanted.add_elements(feature, &self.kernel.config_opts),
                 "network.device" => {
                     wanted.add_elements(feature, ["sriov_numvfs", "sriov_totalvfs"])
                 }
@@ -333,7 +332,7 @@ impl Feature<'_> {
     }
 
     fn get(&self, element: &str) -> Option<&str> {
-        Some(self.features.attributes.get(self.name)?.get(element)?)
+        self.features.attributes_of(self.name)?.get(element)
     }
 
     /// Whether some instance has an `element` that passes `test`.
@@ -342,8 +341,8 @@ impl Feature<'_> {
     }
 
     fn elements(&self, keep: impl Fn(&str) -> bool) -> Vec<(String, String)> {
-        let all = self.features.attributes.get(self.name).into_iter().flatten();
-        all.filter(|(name, _)| keep(name)).map(|(name, it)| (name.clone(), it.clone())).collect()
+        let all = self.features.attributes_of(self.name).into_iter().flat_map(|it| it.iter());
+        all.filter(|(name, _)| keep(name)).map(|(name, it)| (name.into(), it.into())).collect()
     }
 
     fn when_true(&self, element: &str) -> Vec<(String, String)> {

@@ -317,7 +317,7 @@ impl Run<'_> {
             self.result.undecided.insert(self.owner.clone());
             return None;
         }
-        self.known.features.attributes.get(feature)?.get(element).cloned()
+        self.known.features.attributes_of(feature)?.get(element).map(String::from)
     }
 
     fn report(&mut self, reason: Reason, key: Option<&Key>, message: String) {

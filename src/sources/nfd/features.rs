@@ -4,6 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, de::IgnoredAny};
 
+use crate::snapshot::facts::Fact;
+
+pub const KERNEL_CONFIG: &str = "kernel.config";
+
 /// Names and their values: an attribute feature, or one instance of a feature such as a device.
 pub type Attributes = BTreeMap<String, String>;
 
@@ -15,11 +19,54 @@ pub struct Features {
     pub flags: BTreeMap<String, BTreeSet<String>>,
     pub attributes: BTreeMap<String, Attributes>,
     pub instances: BTreeMap<String, Vec<Attributes>>,
+    /// The host's elements of [`KERNEL_CONFIG`], which are shared because a copy would take over a
+    /// megabyte. An element in `attributes` overrides one here.
+    pub kernel_config: Option<Fact>,
+}
+
+/// The elements of one attribute feature, wherever they are kept.
+#[derive(Clone, Copy)]
+pub struct AttributeView<'a> {
+    own: Option<&'a Attributes>,
+    shared: Option<&'a Fact>,
+}
+
+impl<'a> AttributeView<'a> {
+    pub fn get(self, name: &str) -> Option<&'a str> {
+        let own = self.own.and_then(|own| own.get(name));
+        own.map(String::as_str).or_else(|| self.shared?.text(name))
+    }
+
+    /// In order of name.
+    pub fn iter(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let is_overridden = move |name: &str| self.own.is_some_and(|own| own.contains_key(name));
+        let shared = self.shared.into_iter().flat_map(Fact::texts);
+        let mut shared = shared.filter(move |(name, _)| !is_overridden(name)).peekable();
+        let own = self.own.into_iter().flatten();
+        let mut own = own.map(|(name, value)| (name.as_str(), value.as_str())).peekable();
+        std::iter::from_fn(move || {
+            let first = own.next_if(|own| shared.peek().is_none_or(|shared| own.0 < shared.0));
+            first.or_else(|| shared.next())
+        })
+    }
 }
 
 impl Features {
+    /// None if `feature` is absent, or has only flags or instances.
+    pub fn attributes_of(&self, feature: &str) -> Option<AttributeView<'_>> {
+        let own = self.attributes.get(feature);
+        let shared = self.kernel_config.as_ref().filter(|_| feature == KERNEL_CONFIG);
+        (own.is_some() || shared.is_some()).then_some(AttributeView { own, shared })
+    }
+
     /// Flags unite, the attributes of `later` win, and its instances come last.
     pub fn merge(&mut self, later: Self) {
+        if let Some(options) = later.kernel_config {
+            if let Some(earlier) = self.attributes.get_mut(KERNEL_CONFIG) {
+                earlier.retain(|name, _| options.text(name).is_none());
+            }
+            self.kernel_config = Some(options);
+        }
         for (feature, flags) in later.flags {
             self.flags.entry(feature).or_default().extend(flags);
         }
@@ -58,6 +105,7 @@ impl From<Written> for Features {
             instances: elements(written.instances, |instances| {
                 instances.into_iter().map(|it| it.attributes.unwrap_or_default()).collect()
             }),
+            kernel_config: None,
         }
     }
 }
@@ -88,4 +136,22 @@ fn a_later_object_adds_flags_and_instances_and_overrides_attributes() {
     let expected = features(json!({"x": {}, "y": {}}), json!({"k": "2", "l": "1"}), &["2", "1"]);
     assert_eq!(merged, expected);
     assert!(merged.flags["a.empty"].is_empty());
+}
+
+#[test]
+fn the_hosts_kernel_options_override_an_earlier_objects_and_give_way_to_a_later_ones() {
+    let object = |elements: serde_json::Value| -> Features {
+        let features = serde_json::json!({"attributes": {KERNEL_CONFIG: {"elements": elements}}});
+        serde_json::from_value(features).unwrap()
+    };
+    let options = crate::snapshot::TextMap::new(vec![("B", "host"), ("D", "host"), ("E", "host")]);
+    let mut merged = object(serde_json::json!({"A": "before", "B": "before", "C": "before"}));
+    merged.merge(Features { kernel_config: Some(options.into()), ..Features::default() });
+    merged.merge(object(serde_json::json!({"D": "after", "F": "after"})));
+
+    let view = merged.attributes_of(KERNEL_CONFIG).unwrap();
+    let shown = Vec::from_iter(view.iter().map(|(name, value)| format!("{name}={value}")));
+    assert_eq!(shown.join(" "), "A=before B=host C=before D=after E=host F=after");
+    assert!(view.iter().all(|(name, value)| view.get(name) == Some(value)));
+    assert!(merged.attributes_of("kernel.version").is_none());
 }

@@ -46,11 +46,10 @@ pub fn wanted(settings: &Nfd, snapshot: &Snapshot) -> Wanted {
 fn add_reads(rule: &Rule, wanted: &mut Wanted) {
     for term in rule.terms() {
         let feature = term.feature.to_lowercase();
-        // A template sees all of a device that matches. Of the kernel's many options it sees only the hits.
-        let is_whole = rule.has_template() && feature != "kernel.config";
         let by_name = term.match_name.as_ref();
         let is_open_ended = by_name.is_some_and(|it| it.op != Operator::In || it.values.is_empty());
-        if is_whole || is_open_ended {
+        // A template sees all of a device that matches.
+        if rule.has_template() || is_open_ended {
             wanted.add(&feature);
         } else {
             let named = term.match_expressions.iter().flat_map(BTreeMap::keys);

@@ -6,7 +6,7 @@ use super::{
     api::{Operator, Term},
     error::Error,
     expression::{Element, Matcher},
-    features::{Attributes, Features},
+    features::{AttributeView, Attributes, Features},
 };
 use crate::{expr::Budget, model::excerpt};
 
@@ -21,14 +21,14 @@ pub enum Hit<'a> {
 /// One feature, in each of the shapes that it has.
 pub struct Feature<'a> {
     flags: Option<&'a BTreeSet<String>>,
-    attributes: Option<&'a Attributes>,
+    attributes: Option<AttributeView<'a>>,
     instances: Option<&'a Vec<Attributes>>,
 }
 
 impl<'a> Feature<'a> {
     /// None if the node does not have it.
     pub fn of(features: &'a Features, name: &str) -> Option<Self> {
-        let (flags, attributes) = (features.flags.get(name), features.attributes.get(name));
+        let (flags, attributes) = (features.flags.get(name), features.attributes_of(name));
         let instances = features.instances.get(name);
         let exists = flags.is_some() || attributes.is_some() || instances.is_some();
         exists.then_some(Self { flags, attributes, instances })
@@ -81,7 +81,11 @@ impl<'a> Feature<'a> {
                 )
             });
             let as_attribute = self.attributes.map(|all| {
-                (element(all, name), Hit::Attribute(name, all.get(name).map_or("", String::as_str)))
+                let value = all.get(name);
+                (
+                    value.map_or(Element::Missing, Element::Value),
+                    Hit::Attribute(name, value.unwrap_or("")),
+                )
             });
             let (mut any, mut every) = (false, true);
             for (element, hit) in as_flag.into_iter().chain(as_attribute) {
@@ -95,8 +99,8 @@ impl<'a> Feature<'a> {
     }
 
     fn named(&self, matcher: &Matcher<'_>, budget: &mut Budget) -> Result<Vec<Hit<'a>>, Error> {
-        let flags = self.flags.into_iter().flatten().map(|name| (name, Hit::Flag(name)));
-        let attributes = self.attributes.into_iter().flatten();
+        let flags = self.flags.into_iter().flatten().map(|name| (&**name, Hit::Flag(name)));
+        let attributes = self.attributes.into_iter().flat_map(AttributeView::iter);
         let mut hits = Vec::new();
         for (name, hit) in
             flags.chain(attributes.map(|(name, it)| (name, Hit::Attribute(name, it))))
@@ -142,7 +146,7 @@ impl<'a> Feature<'a> {
         match alone.unwrap_or(&matchers) {
             [] => format!("{name} is empty"),
             [(element, matcher)] if self.instances.is_none() => {
-                let found = match self.attributes.and_then(|all| all.get(*element)) {
+                let found = match self.attributes.and_then(|all| all.get(element)) {
                     Some(value) => format!("is {}", excerpt(value)),
                     None if self.flags.is_some_and(|all| all.contains(*element)) => "exists".into(),
                     None => "does not exist".into(),
@@ -170,8 +174,8 @@ fn element<'a>(attributes: &'a Attributes, name: &str) -> Element<'a> {
     attributes.get(name).map_or(Element::Missing, |value| Element::Value(value))
 }
 
-/// NFD tries a term's expressions in random order, so that one which misses only sometimes hides
-/// one that errs. Here it always does.
+/// Whether all of `matchers` pass `test`. NFD tries them in random order, so there a miss hides an
+/// error only sometimes. Here a miss always hides it.
 fn all<'a>(
     matchers: &[(&'a str, Matcher<'_>)],
     mut test: impl FnMut(&'a str, &Matcher<'_>) -> Result<bool, Error>,

@@ -11,7 +11,7 @@ use crate::{
         Snapshot,
         facts::{ABSENT, DMI_FILES, Fact, Part, Part::*, UNCERTAIN},
     },
-    sources::nfd::features::{Attributes, Features},
+    sources::nfd::features::{Attributes, Features, KERNEL_CONFIG},
 };
 
 type Conversion = fn(&Reading<'_>) -> Option<Found>;
@@ -35,7 +35,7 @@ pub const FEATURES: &[(&str, &[Part], Conversion)] = &[
         Some(without(found, "false").into())
     }),
     ("cpu.topology", &[CpuTopology], topology),
-    ("kernel.config", &[KernelConfig], kernel_config),
+    (KERNEL_CONFIG, &[KernelConfig], kernel_config),
     ("kernel.enabledmodule", &[Modules, BuiltinModules], enabled_modules),
     ("kernel.kvm", &[Kvm], |it| Some(enabled(it.value(Kvm)?.as_bool()?).into())),
     ("kernel.loadedmodule", &[Modules], |it| {
@@ -89,6 +89,7 @@ pub enum Found {
     Attributes(Attributes),
     FlagsAndAttributes(BTreeSet<String>, Attributes),
     Instances(Vec<Attributes>),
+    KernelOptions(Fact),
 }
 
 impl Found {
@@ -98,6 +99,7 @@ impl Found {
             Self::Flags(it) => _ = features.flags.insert(name.into(), it),
             Self::Attributes(it) => _ = features.attributes.insert(name.into(), it),
             Self::Instances(it) => _ = features.instances.insert(name.into(), it),
+            Self::KernelOptions(it) => features.kernel_config = Some(it),
             Self::FlagsAndAttributes(flags, attributes) => {
                 Self::Flags(flags).add_to(features, name);
                 Self::Attributes(attributes).add_to(features, name);
@@ -117,7 +119,7 @@ impl From<Attributes> for Found {
 }
 
 impl Reading<'_> {
-    /// Of a part whose keys are not fixed, and which has them all.
+    /// A part that maps names to strings, unless some of its names may be missing.
     fn whole(&self, part: Part) -> Option<&Fact> {
         self.snapshot.host(part).filter(|fact| fact.is_sure_of(None))
     }
@@ -244,13 +246,7 @@ fn topology(reading: &Reading<'_>) -> Option<Found> {
 
 fn kernel_config(reading: &Reading<'_>) -> Option<Found> {
     let config = reading.whole(KernelConfig)?;
-    let options = match reading.elements {
-        Elements::All => attributes(config.texts()),
-        Elements::Named(names) => {
-            attributes(names.iter().filter_map(|name| Some((name.as_str(), config.text(name)?))))
-        }
-    };
-    Some(Found::from(options).unless(config.texts().next().is_none()))
+    Some(Found::KernelOptions(config.clone()).unless(config.texts().next().is_none()))
 }
 
 fn enabled_modules(reading: &Reading<'_>) -> Option<Found> {

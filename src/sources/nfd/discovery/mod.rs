@@ -28,13 +28,12 @@ enum Elements {
 }
 
 impl Wanted {
-    /// With every element. For `kernel.config` that takes over a megabyte, so name the elements
-    /// wherever they are known.
+    /// With every element.
     pub fn add(&mut self, feature: &str) {
         self.0.extend(known(feature).map(|feature| (feature, Elements::All)));
     }
 
-    /// The feature will have at least those of these elements that the host has.
+    /// With only these elements, so that a fault in any other field of a device does no harm.
     pub fn add_elements<T: AsRef<str>>(
         &mut self,
         feature: &str,

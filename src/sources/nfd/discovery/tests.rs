@@ -64,6 +64,11 @@ fn found(snapshot: &Snapshot, node_name: &str, wanted: Wanted) -> Discovery {
     discover(&Context { node_name, host_root, metrics, snapshot }, &wanted)
 }
 
+/// Null if there are none.
+fn attributes(features: &Features, feature: &str) -> Value {
+    features.attributes_of(feature).map_or(Value::Null, |it| it.iter().collect())
+}
+
 /// Only what the default labels ask for is read.
 fn labels(root: &Path, options: Value) -> BTreeMap<String, String> {
     let options: Options = serde_json::from_value(options).unwrap();
@@ -92,11 +97,7 @@ fn every_recorded_host_has_its_features_and_default_labels() {
         let theirs: Features = serde_json::from_value(case["features"].clone()).unwrap();
         for (feature, ..) in FEATURES {
             let of = |it: &Features| {
-                json!([
-                    it.flags.get(*feature),
-                    it.attributes.get(*feature),
-                    it.instances.get(*feature)
-                ])
+                json!([it.flags.get(*feature), attributes(it, feature), it.instances.get(*feature)])
             };
             assert_eq!(of(&ours.features), of(&theirs), "{name}: {feature}");
         }
@@ -219,7 +220,7 @@ fn the_options_choose_the_default_labels() {
 #[test]
 fn features_that_no_default_label_shows_are_there_for_rules() {
     let ours = found(&read(server().path(), &everything()), "n1", everything());
-    let Features { flags, attributes, instances } = &ours.features;
+    let Features { flags, instances, .. } = &ours.features;
     assert_eq!(json!(flags["kernel.enabledmodule"]), json!(["ib_uverbs", "rdma_ucm", "rng-core"]));
     for (feature, expected) in [
         ("cpu.security", json!({"sev.enabled": "true", "sev.asids": "500"})),
@@ -231,7 +232,7 @@ fn features_that_no_default_label_shows_are_there_for_rules() {
         ("system.name", json!({"nodename": "n1"})),
         ("system.dmiid", Value::Null),
     ] {
-        assert_eq!(json!(attributes.get(feature)), expected, "{feature}");
+        assert_eq!(attributes(&ours.features, feature), expected, "{feature}");
     }
     assert_eq!(json!(instances["network.virtual"]), json!([{"name": "lo", "mtu": "65536"}]));
     let usb = |class| json!({"class": class, "vendor": "046d", "device": "085e", "serial": "A1"});
@@ -273,23 +274,11 @@ fn a_copy_without_serial_numbers_serves_all_that_does_not_read_them() {
 }
 
 #[test]
-fn only_the_options_that_are_read_are_converted() {
+fn only_the_parts_that_are_wanted_are_read_and_one_without_an_answer_is_unknown() {
     let mut wanted = Wanted::default();
-    wanted.add_elements("kernel.config", ["HZ", "PREEMPT"]);
+    wanted.add("kernel.config");
     wanted.add("vendor.card");
     assert_eq!(wanted.parts(), [Part::KernelConfig].into());
-    let mut snapshot = read(server().path(), &wanted);
-    let first = found(&snapshot, "n", wanted.clone());
-    assert_eq!(json!(first.features.attributes), json!({"kernel.config": {"HZ": "250"}}));
-
-    snapshot.set(input(Part::KernelConfig), Some(Answer::Host(json!({"HZ": "100"}).into())));
-    assert_eq!(
-        found(&snapshot, "n", wanted.clone()).features.attributes["kernel.config"]["HZ"],
-        "100"
-    );
-    snapshot.retain(|_| false);
-    assert_eq!(
-        found(&snapshot, "n", wanted).unknown["kernel.config"],
-        Unknown::Unanswered(Part::KernelConfig)
-    );
+    let unknown = found(&Snapshot::default(), "n", wanted).unknown;
+    assert_eq!(unknown, [("kernel.config", Unknown::Unanswered(Part::KernelConfig))].into());
 }

@@ -7,7 +7,10 @@ use crate::{
     host::facts,
     model::{Effect, Key, settings::SourceMode},
     plan::Plan,
-    snapshot::facts::{FEATURES_DIR, Part},
+    snapshot::{
+        TextMap,
+        facts::{FEATURES_DIR, Part},
+    },
     sources::{
         Source,
         fixture::{Fixture, object, reasons, terminating, with},
@@ -96,7 +99,7 @@ fn a_kernel_option_is_found_by_its_name_in_a_list_or_by_a_pattern() {
         ["{op: In, value: [B, X]}", "{op: InRegexp, value: [B]}", "{op: NotIn, value: [A, C]}"]
     {
         let mut agent = agent("{}");
-        let options = crate::snapshot::TextMap::new(vec![("A", "y"), ("B", "y"), ("C", "y")]);
+        let options = TextMap::new(vec![("A", "y"), ("B", "y"), ("C", "y")]);
         agent.host.insert(Part::KernelConfig, options.into());
         let rule = format!(
             "[{{name: r, labelsTemplate: '{{{{range .kernel.config}}}}has-{{{{.Name}}}}=1{{{{end}}}}',
@@ -105,6 +108,23 @@ fn a_kernel_option_is_found_by_its_name_in_a_list_or_by_a_pattern() {
         agent.pass(&[rules("a", &rule)]);
         assert_eq!(keys(&agent), "has-B=1", "{names}");
     }
+}
+
+#[test]
+fn a_search_of_the_kernels_options_copies_none_of_them() {
+    let rule = "[{labels: {found: a}, matchFeatures: [
+        {feature: kernel.config, matchName: {op: InRegexp, value: ['^OPTION_7$']}}]}]";
+    let peak_bytes = |count: usize| {
+        let (mut agent, objects) = (agent("{}"), [rules("a", rule)]);
+        let names = Vec::from_iter((0..count).map(|n| format!("OPTION_{n}")));
+        let options = TextMap::new(names.iter().map(|name| (&**name, "y")).collect());
+        agent.host.insert(Part::KernelConfig, options.into());
+        let peak = allocation_counter::measure(|| drop(agent.pass(&objects))).bytes_max;
+        assert_eq!(keys(&agent), "found=a");
+        peak
+    };
+    let (few, many) = (peak_bytes(10), peak_bytes(10_000));
+    assert!(many < few + 10_000, "{few} and {many}");
 }
 
 #[test]
