@@ -3,35 +3,35 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     io,
-    os::fd::AsFd,
+    mem::MaybeUninit,
     path::{Path, PathBuf},
     time::Instant,
 };
 
-use nix::{
-    errno::Errno,
-    sys::inotify::{AddWatchFlags as Mask, InitFlags, Inotify, InotifyEvent, WatchDescriptor},
+use rustix::{
+    fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags},
+    io::Errno,
 };
 use tokio::net::unix::pipe::Receiver;
 
 use crate::host::paths::locate;
 
-const NAMES: Mask = Mask::IN_CREATE.union(Mask::IN_DELETE).union(Mask::IN_MOVE);
-/// With `IN_EXCL_UNLINK`, which nix does not name, writes to a replaced file make no event.
-const WRITES: Mask = Mask::IN_MODIFY
-    .union(Mask::IN_CLOSE_WRITE)
-    .union(Mask::from_bits_retain(nix::libc::IN_EXCL_UNLINK));
+const NAMES: WatchFlags = WatchFlags::CREATE.union(WatchFlags::DELETE).union(WatchFlags::MOVE);
+/// With `EXCL_UNLINK`, writes to a file that has been replaced make no event.
+const WRITES: WatchFlags =
+    WatchFlags::MODIFY.union(WatchFlags::CLOSE_WRITE).union(WatchFlags::EXCL_UNLINK);
 
+/// Each takes one inotify instance, of which a user has 128 by default.
 pub struct FolderWatch {
-    inotify: Inotify,
-    /// The same queue, as a pipe, because an `AsyncFd` cannot be made without `unsafe`.
-    readiness: Receiver,
+    /// The instance. tokio takes it as a pipe, because an `AsyncFd` cannot be made without `unsafe`.
+    queue: Receiver,
     root: PathBuf,
     path: PathBuf,
     /// Tells by a file's name that its reader skips it.
     is_ignored: fn(&str) -> bool,
-    /// For each folder above `path`, the one entry in it that matters. None for `path` itself.
-    watches: BTreeMap<WatchDescriptor, Option<PathBuf>>,
+    /// By watch descriptor: for each folder above `path`, the one entry in it that matters, and
+    /// None for `path` itself.
+    watches: BTreeMap<i32, Option<PathBuf>>,
     /// The files that have been changed and not yet closed, and since when.
     pub unfinished: BTreeMap<String, Instant>,
 }
@@ -49,11 +49,9 @@ pub struct Changes {
 impl FolderWatch {
     /// It watches nothing before [`Self::renew`].
     pub fn new(root: &Path, path: &Path, is_ignored: fn(&str) -> bool) -> io::Result<Self> {
-        let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
-        let queue = inotify.as_fd().try_clone_to_owned()?;
+        let instance = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC)?;
         Ok(Self {
-            inotify,
-            readiness: Receiver::from_owned_fd_unchecked(queue)?,
+            queue: Receiver::from_owned_fd_unchecked(instance)?,
             root: root.into(),
             path: path.into(),
             is_ignored,
@@ -68,17 +66,17 @@ impl FolderWatch {
         for next in self.path.iter().map(Path::new).map(Some).chain([None]) {
             // The reader of the folder meets the same error, and reports it.
             let Ok(folder) = locate(&self.root, &place) else { break };
-            let writes = if next.is_none() { WRITES } else { Mask::empty() };
-            match self.inotify.add_watch(&folder, NAMES | Mask::IN_ATTRIB | writes) {
+            let writes = if next.is_none() { WRITES } else { WatchFlags::empty() };
+            match inotify::add_watch(&self.queue, &folder, NAMES | WatchFlags::ATTRIB | writes) {
                 Ok(watch) => watches.insert(watch, next.map(Path::to_owned)),
-                Err(Errno::ENOENT) => break,
+                Err(Errno::NOENT) => break,
                 Err(error) => return Err(error.into()),
             };
             place.extend(next);
         }
         for (old, _) in self.watches.iter().filter(|(old, _)| !watches.contains_key(old)) {
             // The kernel has already removed the watch of a deleted folder.
-            let _ = self.inotify.rm_watch(*old);
+            let _ = inotify::remove_watch(&self.queue, *old);
             self.unfinished.clear();
         }
         self.watches = watches;
@@ -87,9 +85,9 @@ impl FolderWatch {
 
     pub async fn changed(&mut self) {
         // It fails only when the runtime ends.
-        while self.readiness.readable().await.is_ok() {
+        while self.queue.readable().await.is_ok() {
             // This tells tokio that the queue is empty, as it is about to be.
-            let _ = self.readiness.try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into()));
+            let _ = self.queue.try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into()));
             if self.drain() != Changes::default() {
                 break;
             }
@@ -98,36 +96,34 @@ impl FolderWatch {
 
     /// What has happened since the last call.
     pub fn drain(&mut self) -> Changes {
-        let mut changes = Changes::default();
-        while let Ok(events) = self.inotify.read_events() {
-            events.into_iter().for_each(|event| self.note(event, &mut changes));
-        }
-        changes
-    }
-
-    fn note(&mut self, InotifyEvent { wd, mask, name, .. }: InotifyEvent, changes: &mut Changes) {
-        if mask.contains(Mask::IN_Q_OVERFLOW) {
-            self.unfinished.clear();
-            changes.everything = true;
-        }
-        let Some(next) = self.watches.get(&wd) else { return };
-        let name = name.unwrap_or_default().to_string_lossy().into_owned();
-        match next {
-            // The folder itself, or the link that the kubelet swaps to update a volume.
-            _ if name.is_empty() || name == "..data" => changes.everything = true,
-            Some(next) => changes.everything |= next == Path::new(&name),
-            None if (self.is_ignored)(&name) => {}
-            None => {
-                if mask.contains(Mask::IN_MODIFY) {
-                    self.unfinished.entry(name.clone()).or_insert_with(Instant::now);
-                } else if !mask.contains(Mask::IN_ATTRIB) {
-                    self.unfinished.remove(&name);
+        let (mut changes, mut buffer) = (Changes::default(), [MaybeUninit::uninit(); 4096]);
+        let mut events = inotify::Reader::new(&self.queue, &mut buffer);
+        while let Ok(event) = events.next() {
+            let (flags, name) = (event.events(), event.file_name().unwrap_or_default());
+            if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
+                self.unfinished.clear();
+                changes.everything = true;
+            }
+            let Some(next) = self.watches.get(&event.wd()) else { continue };
+            let name = name.to_string_lossy().into_owned();
+            match next {
+                // The folder itself, or the link that the kubelet swaps to update a volume.
+                _ if name.is_empty() || name == "..data" => changes.everything = true,
+                Some(next) => changes.everything |= next == Path::new(&name),
+                None if (self.is_ignored)(&name) => {}
+                None => {
+                    if flags.contains(ReadFlags::MODIFY) {
+                        self.unfinished.entry(name.clone()).or_insert_with(Instant::now);
+                    } else if !flags.contains(ReadFlags::ATTRIB) {
+                        self.unfinished.remove(&name);
+                    }
+                    match flags.contains(ReadFlags::MOVED_TO) {
+                        true => changes.replaced.insert(name),
+                        false => changes.edited.insert(name),
+                    };
                 }
-                match mask.contains(Mask::IN_MOVED_TO) {
-                    true => changes.replaced.insert(name),
-                    false => changes.edited.insert(name),
-                };
             }
         }
+        changes
     }
 }
