@@ -14,14 +14,14 @@ use super::{
     workload::Share,
 };
 use crate::{
-    expr::{BYTES_A_STEP, Budget, Expression, Inputs},
+    expr::{BYTES_A_STEP, Budget, Expression, Inputs, STEPS},
     model::{Health, OwnerId},
 };
 
 pub const FIELD: &str = "rollout.healthy";
-/// Of the term in the ledger.
+/// The most bytes of a term that go in the ledger.
 const LONGEST_TERM: usize = 200;
-/// The first round of a pass may show other inputs than the last.
+/// How many results are cached. The first round of a pass may show other inputs than the last.
 const REMEMBERED: usize = 2;
 
 pub struct Healthy {
@@ -33,7 +33,7 @@ pub struct Healthy {
 
 struct Compiled {
     expression: Expression,
-    /// Each with the steps that it took.
+    /// The cached results, each with its inputs and the steps that it took.
     known: Vec<(Inputs, Health, usize)>,
 }
 
@@ -84,11 +84,20 @@ impl Healthy {
             }
         };
         let found = known.iter().position(|(then, ..)| *then == inputs).map(|n| known.remove(n));
-        let (inputs, health, steps) = found.unwrap_or_else(|| {
-            let mut budget = Budget::of(share.steps());
-            let health = evaluate(expression, &inputs, &mut budget);
-            (inputs, health, budget.spent())
-        });
+        let (inputs, health, steps) = match found {
+            Some(cached) => cached,
+            None => {
+                let allowed = share.steps();
+                let mut budget = Budget::of(allowed);
+                let health = evaluate(expression, &inputs, &mut budget);
+                // Other policies have taken its steps, so the result says nothing of these inputs.
+                if budget.spent() >= allowed && allowed < STEPS {
+                    share.take_steps(allowed);
+                    return overload();
+                }
+                (inputs, health, budget.spent())
+            }
+        };
         share.take_steps(steps);
         known.truncate(REMEMBERED - 1);
         known.insert(0, (inputs, health.clone(), steps));

@@ -1,8 +1,11 @@
 //! Policies that together want more memory or steps than a pass has.
 
+use std::sync::Arc;
+
 use super::*;
 use crate::{
-    model::{Limit, annotation_bytes},
+    model::{Health, Limit, Standing, annotation_bytes},
+    snapshot::slots::Standings,
     sources::fixture::{reasons, with},
 };
 
@@ -55,6 +58,21 @@ fn a_costly_policy_that_the_node_follows_is_not_displaced_by_newcomers() {
         }
         fixture.pass(&policies);
         assert_eq!(fixture.label("k"), expected);
+    }
+}
+
+#[test]
+fn a_holder_whose_steps_other_policies_have_taken_is_not_called_unhealthy() {
+    let healthy = format!("!'{}'.matches('(?:a?){{100}}!')", "a".repeat(500));
+    let holder = with_spec("p", json!({"rollout": {"atOnce": 1, "healthy": healthy}}));
+    let starved = Health::Unknown("the policies of this node cost too much".into());
+    for (others, expected) in [(24, starved), (0, Health::Good)] {
+        let mut fixture = Fixture::new(Policies::default(), NODE);
+        fixture.chore_results =
+            vec![Arc::new(Standings { otherwise: Standing::Holds, ..Standings::default() })];
+        let plan = fixture.pass(&Vec::from_iter((0..others).map(costly).chain([holder.clone()])));
+        let health = plan.owners.all().find_map(|it| it.rollout()?.health.clone());
+        assert_eq!(health, Some(expected));
     }
 }
 
