@@ -13,8 +13,7 @@ use super::{Enabled, Source};
 use crate::{
     config::Config,
     model::{Key, Node, bookkeeping},
-    plan,
-    plan::{Memory, Plan, Purpose, Situation},
+    plan::{self, Memory, Plan, Purpose, Situation},
     snapshot::{
         Answer, Boot, ChoreResult, Input, Meta, Query, Snapshot, checks,
         facts::{Fact, Part},
@@ -122,6 +121,16 @@ impl<S: Source> Fixture<S> {
     pub fn after(&mut self, time: Duration, objects: &[Value]) -> Plan {
         self.now += time;
         self.carry_on(objects)
+    }
+
+    /// What `explain` would be told of the key `name`, after a pass with these objects.
+    pub fn why_unclaimed(&self, objects: &[Value], name: &str) -> Vec<String> {
+        let Self { source, node, config, memory, now, .. } = self;
+        let (snapshot, guard) = (self.answer(objects), config.full_guard());
+        let context = config.context("n", &snapshot);
+        let listers = [Enabled { name: "", source, observe: false }.lister(context)];
+        let situation = Situation::new(node, &listers, &guard, memory, *now, Purpose::Write);
+        situation.inspect(|view| source.why_unclaimed(&context, view, name))
     }
 
     fn plan(&self, sources: &[Enabled<'_>], snapshot: &Snapshot) -> Plan {

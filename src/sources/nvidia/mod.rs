@@ -2,6 +2,8 @@
 //! labels that the operator's DaemonSets select on, and no other node has.
 
 mod api;
+mod detect;
+mod dra;
 mod labels;
 #[cfg(test)]
 mod tests;
@@ -11,17 +13,18 @@ use std::{sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use self::{
-    api::{ClusterPolicy, GpuCluster, Pod, Spec},
+    api::{ClusterPolicy, GpuCluster, Spec},
+    detect::{Detect, gpu_label, gpu_labels},
     labels::{DRA_DRIVER, Operands, deploy, key},
 };
 use super::{Context, Source};
 use crate::{
     model::{
-        Claim, Key, Kind, Mode, Node, Owner, OwnerId, Problem, Reason, Taints, Verdict, Wish,
-        settings::{SourceMode, choices},
+        Claim, Key, Kind, Mode, Owner, OwnerId, Problem, Reason, Taints, Verdict, Wish,
+        settings::SourceMode,
     },
     plan::{Ledger, Listing, NodeView, Prospect, Read, Report, Scope},
-    snapshot::{Input, Query, Resource, Watched, facts::Part},
+    snapshot::{Input, Query, Resource, Snapshot, Watched, facts::Part},
 };
 
 const ALL_DISABLED: &str = "all-disabled";
@@ -29,8 +32,6 @@ const ALL_DISABLED: &str = "all-disabled";
 /// for that would stop the node's GPU pods, and forget which of them a user had turned off.
 const LABEL_GRACE: Duration = Duration::from_mins(5);
 const TWO_SINGLETONS: Reason = Reason::fleet_wide("TwoSingletons");
-const PODS_UNKNOWN: Reason = Reason::local("PodsUnknown");
-const DEVICES_IN_USE: Reason = Reason::local("DevicesInUse");
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -38,17 +39,6 @@ pub struct Nvidia {
     pub mode: SourceMode,
     pub detect: Detect,
 }
-
-/// How a node knows that it has a GPU.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Detect {
-    #[default]
-    Labels,
-    Pci,
-}
-
-choices!(Detect);
 
 /// A terminating one still counts: its finalizer needs the operands while it drains.
 enum Singleton<'a> {
@@ -66,22 +56,25 @@ impl Source for Nvidia {
     fn inputs(&self, context: &Context<'_>) -> Vec<Input> {
         let mut inputs =
             vec![Query::all::<ClusterPolicy>().into(), Query::all::<GpuCluster>().into()];
-        inputs.extend(
-            (self.detect == Detect::Pci).then(|| Input::Host(context.host_root.into(), Part::Pci)),
-        );
+        let facts = self.facts(context.snapshot).into_iter();
+        inputs.extend(facts.map(|part| Input::Host(context.host_root.into(), part)));
         let at_stake = context.node().is_some_and(|node| {
             let owners_of =
                 |key: &Key| Ledger::of(node).owners_of(key).into_iter().cloned().collect();
-            let gpu = self.has_gpu(context, |label| node.get(label));
-            drops_dra_driver(context, node, gpu, owners_of)
+            let gpu = self.detect.has_gpu(context, |label| node.get(label));
+            dra::drops_driver(context, node, gpu, owners_of)
         });
-        inputs.extend(at_stake.then(|| pods(context).into()));
+        inputs.extend(at_stake.then(|| dra::pods(context).into()));
         inputs
+    }
+
+    fn facts(&self, _: &Snapshot) -> Vec<Part> {
+        Vec::from_iter((self.detect == Detect::Pci).then_some(Part::Pci))
     }
 
     fn report(&self, context: &Context<'_>, view: &NodeView<'_>) -> Report {
         let Some(singleton) = singleton(context) else { return Report::unlisted(Taints::NONE) };
-        let Some(gpu) = self.has_gpu(context, |label| detected(view, label)) else {
+        let Some(gpu) = self.detect.has_gpu(context, |label| gpu_label(view, label)) else {
             return undetected(context, singleton);
         };
         let mut listing = match singleton {
@@ -102,8 +95,8 @@ impl Source for Nvidia {
         if self.has_lost_its_label(view) {
             listing.owners.iter_mut().for_each(|owner| owner.pace.grace = LABEL_GRACE);
         }
-        if drops_dra_driver(context, view.node(), Some(gpu), |key| view.owners_of(key))
-            && let Some(problem) = devices_in_use(context)
+        if dra::drops_driver(context, view.node(), Some(gpu), |key| view.owners_of(key))
+            && let Some(problem) = dra::devices_in_use(context)
         {
             listing.pins.entry(deploy(DRA_DRIVER)).or_insert(Some(problem));
         }
@@ -124,9 +117,12 @@ impl Source for Nvidia {
     fn why_unclaimed(&self, context: &Context<'_>, view: &NodeView<'_>, name: &str) -> Vec<String> {
         let ours =
             name.starts_with("nvidia.com/gpu.") && view.node().get(&Key::label(name)).is_none();
-        let why = match (singleton(context), self.has_gpu(context, |label| detected(view, label))) {
+        let why = match (
+            singleton(context),
+            self.detect.has_gpu(context, |label| gpu_label(view, label)),
+        ) {
             (Some(Singleton::None), _) => "There is neither a ClusterPolicy nor a GPUCluster.",
-            (_, Some(false)) => "No label of Node Feature Discovery says that the node has a GPU.",
+            (_, Some(false)) => self.detect.why_no_gpu(),
             (_, None) => "Only the node's agent can tell whether it has a GPU.",
             _ => {
                 "The singleton's spec and the node's workload label decide which operands are due."
@@ -141,55 +137,10 @@ impl Nvidia {
     fn has_lost_its_label(&self, view: &NodeView<'_>) -> bool {
         let (node, present) = (view.node(), key("gpu.present"));
         self.detect == Detect::Labels
-            && gpu_labels().iter().all(|label| detected(view, label).is_none())
+            && gpu_labels().iter().all(|label| gpu_label(view, label).is_none())
             && node.get(&present) == Some("true")
             && view.owners_of(&present).iter().any(is_singleton)
     }
-
-    fn has_gpu<'a>(
-        &self,
-        context: &Context<'_>,
-        label: impl Fn(&Key) -> Option<&'a str>,
-    ) -> Option<bool> {
-        match self.detect {
-            Detect::Labels => Some(gpu_labels().iter().any(|it| label(it) == Some("true"))),
-            Detect::Pci => {
-                let devices = context.snapshot.host(Part::Pci)?.value.as_array()?;
-                let any = |answer| devices.iter().any(|device| is_gpu(device) == answer);
-                if any(Some(true)) { Some(true) } else { (!any(None)).then_some(false) }
-            }
-        }
-    }
-}
-
-/// Whether this source would take the DRA driver off a GPU node, which is when pods matter.
-fn drops_dra_driver(
-    context: &Context<'_>,
-    node: &Node,
-    gpu: Option<bool>,
-    owners_of: impl Fn(&Key) -> Vec<OwnerId>,
-) -> bool {
-    let label = deploy(DRA_DRIVER);
-    gpu == Some(true)
-        && node.get(&label).is_some()
-        && match singleton(context) {
-            Some(Singleton::ClusterPolicy(_, Ok(_))) => true,
-            Some(Singleton::None) => owners_of(&label).iter().any(is_singleton),
-            _ => false,
-        }
-}
-
-/// One of [`gpu_labels`]. What the nfd source claims counts at once, so both share one write, and
-/// a label that it is about to repair is never missed.
-fn detected<'a>(view: &NodeView<'a>, label: &Key) -> Option<&'a str> {
-    let is_nfd = |owner: &OwnerId| owner.kind().ends_with(".nfd.k8s-sigs.io");
-    view.claimed(label, is_nfd).or(view.node().get(label))
-}
-
-/// Those by which Node Feature Discovery says that there is a GPU.
-fn gpu_labels() -> [Key; 3] {
-    ["10de", "0300_10de", "0302_10de"]
-        .map(|device| Key::label(&format!("feature.node.kubernetes.io/pci-{device}.present")))
 }
 
 /// The report while the host's PCI devices do not say whether there is a GPU.
@@ -206,16 +157,6 @@ fn undetected(context: &Context<'_>, singleton: Singleton<'_>) -> Report {
     Report::Listed(held(owners, true, Reason::HOST_UNREADABLE, cause))
 }
 
-/// None if that depends on a field of the PCI device that could not be read.
-fn is_gpu(device: &serde_json::Value) -> Option<bool> {
-    let is_nvidia = device["vendor"].as_str().map(|vendor| vendor == "10de");
-    let is_display = device["class"].as_str().map(|class| matches!(class, "0300" | "0302"));
-    match (is_nvidia, is_display) {
-        (Some(false), _) | (_, Some(false)) => Some(false),
-        _ => is_nvidia.and(is_display),
-    }
-}
-
 fn is_singleton(owner: &OwnerId) -> bool {
     owner.kind().ends_with(".nvidia.com")
 }
@@ -224,24 +165,21 @@ fn singleton<'a>(context: &Context<'a>) -> Option<Singleton<'a>> {
     let policies = context.snapshot.all::<ClusterPolicy>()?;
     let policy =
         policies.iter().min_by_key(|policy| (policy.meta.creation_timestamp, &policy.meta.name));
-    let policy = policy
-        .map(|p| (super::owner(&ClusterPolicy::RESOURCE, p.meta, Verdict::Unselected), p.body));
     let clusters = context.snapshot.all::<GpuCluster>()?;
     let cluster = clusters.iter().find(|cluster| &*cluster.meta.name == "gpu-cluster");
-    Some(
-        match (
-            policy,
-            cluster.map(|c| super::owner(&GpuCluster::RESOURCE, c.meta, Verdict::Unselected)),
-        ) {
-            (None, None) => Singleton::None,
-            (Some((owner, body)), None) => Singleton::ClusterPolicy(owner, body),
-            (None, Some(owner)) => Singleton::GpuCluster(owner),
-            (Some((policy, _)), Some(cluster)) => Singleton::Both(Box::new([policy, cluster])),
-        },
-    )
+    let owner = |resource, meta| super::owner(&resource, meta, Verdict::Unselected);
+    let policy = policy.map(|it| (owner(ClusterPolicy::RESOURCE, it.meta), it.body));
+    let cluster = cluster.map(|it| owner(GpuCluster::RESOURCE, it.meta));
+    Some(match (policy, cluster) {
+        (None, None) => Singleton::None,
+        (Some((policy, body)), None) => Singleton::ClusterPolicy(policy, body),
+        (None, Some(cluster)) => Singleton::GpuCluster(cluster),
+        (Some((policy, _)), Some(cluster)) => Singleton::Both(Box::new([policy, cluster])),
+    })
 }
 
-/// `spec` is none for a GPUCluster.
+/// The singleton's claim on a node of which it is known whether it has a GPU. `spec` is none for a
+/// GPUCluster.
 fn labelled(mut owner: Owner, gpu: bool, spec: Option<&Spec>, view: &NodeView<'_>) -> Listing {
     let node = view.node();
     let mut claim = Claim::default();
@@ -300,29 +238,4 @@ fn held(
         pins: keys.map(|key| (key, None)).collect(),
         ..Listing::default()
     }
-}
-
-fn pods(context: &Context<'_>) -> Query {
-    Query::all::<Pod>().with_field("spec.nodeName", context.node_name)
-}
-
-/// Why the DRA driver may not leave this node yet: without it, pods with claims never finish.
-fn devices_in_use(context: &Context<'_>) -> Option<Problem> {
-    let (reason, cause) = match context.snapshot.objects::<Pod>(pods(context)) {
-        None => {
-            let cause = "this node's pods, which may have resource claims, cannot be read. \
-                         Let the agent list and watch pods";
-            (PODS_UNKNOWN, cause.to_owned())
-        }
-        Some(pods) => {
-            let pod = pods.iter().find(|pod| {
-                pod.body.map_or(true, |body| body.needs_dra(pod.meta.is_terminating()))
-            })?;
-            let pod = Pod::RESOURCE.owner(pod.meta);
-            (DEVICES_IN_USE, format!("{pod} has resource claims. Let it finish, or delete it"))
-        }
-    };
-    let label = deploy(DRA_DRIVER);
-    let message = format!("The {label} is no longer due, but stays while {cause}.");
-    Some(Problem::new(None, reason, Some(&label), message))
 }

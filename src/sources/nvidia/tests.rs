@@ -123,7 +123,7 @@ fn a_node_without_a_gpu_loses_its_operands_and_is_otherwise_never_written() {
 }
 
 #[test]
-fn mig() {
+fn a_mig_capable_gpu_gets_the_manager_and_a_first_configuration() {
     // The policy and the labels, then the mig-manager label and mig.config.
     for (spec, labels, manager, config) in [
         (MIG, "gpu.product=NVIDIA-H100-PCIe", Some("true"), Some("all-disabled")),
@@ -235,7 +235,7 @@ fn the_dra_driver_stays_while_a_pod_with_claims_may_need_it() {
 }
 
 #[test]
-fn detection() {
+fn a_gpu_is_found_by_its_label_or_by_its_pci_device() {
     for (device, gpu) in [
         ("10de", true),
         ("0300_10de", true),
@@ -267,6 +267,18 @@ fn detection() {
         fixture.host = pci.map(|pci| (Part::Pci, pci.into())).into_iter().collect();
         fixture.pass(&[policy("{}")]);
         assert_eq!(fixture.label("nvidia.com/gpu.present"), expected, "{device:?}");
+    }
+}
+
+#[test]
+fn explain_names_the_evidence_by_which_there_is_no_gpu() {
+    for (detect, words) in [(Detect::Labels, "No label of"), (Detect::Pci, "PCI devices")] {
+        let (mut fixture, objects) = (node(false, ""), [policy("{}")]);
+        fixture.source.detect = detect;
+        fixture.host.insert(Part::Pci, serde_json::json!([]).into());
+        fixture.pass(&objects);
+        let why = fixture.why_unclaimed(&objects, "nvidia.com/gpu.present").concat();
+        assert!(why.contains(words), "{why}");
     }
 }
 
