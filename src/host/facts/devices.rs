@@ -2,18 +2,15 @@
 //! such as a volume from the network or a virtual function's interface, is left out. A device is
 //! left out only on evidence: one that cannot be read stays, with as much as is known of it.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{
     files::{
-        attribute, entries, flag, found, is_present, name, number, number_or, optional, parsed,
-        text,
+        attribute, entries, flag, found, is_present, name, number, number_or, parsed, text,
+        text_or_empty,
     },
     read_errors::ReadErrors,
 };
@@ -21,7 +18,8 @@ use crate::host::block::SECTOR;
 
 /// Prefixes of the folders in sysfs above a disk over iSCSI, Fibre Channel, Ceph or NVMe-oF.
 const REMOTE: [&str; 4] = ["session", "rport-", "rbd", "nvme-fabrics"];
-/// Prefixes of folders in sysfs, with their transports. The first that fits counts, since most disks are also SCSI.
+/// Prefixes of folders in sysfs, with their transports. The first that fits counts, since most
+/// disks are also SCSI.
 const TRANSPORTS: [(&str, &str); 7] = [
     ("usb", "usb"),
     ("nvme", "nvme"),
@@ -34,7 +32,7 @@ const TRANSPORTS: [(&str, &str); 7] = [
 
 pub fn pci(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
     let devices = entries(&root.join("sys/bus/pci/devices"), &root.join("sys/bus"))?;
-    Ok(each(devices, errors, |device, errors| {
+    Ok(errors.each_device(devices, |device, errors| {
         let id = |file| {
             let path = device.join(file);
             is_present(&path)?.then(|| pci_id(&path, 4)).transpose()
@@ -72,7 +70,7 @@ fn pci_id(path: &Path, digits: usize) -> Result<String> {
 
 pub fn disks(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
     let disks = entries(&root.join("sys/block"), &root.join("sys/class"))?;
-    Ok(each(disks, errors, |disk, errors| {
+    Ok(errors.each_device(disks, |disk, errors| {
         let (name, device) = (name(disk), disk.join("device"));
         // Optical and floppy drives, and the boot areas of an eMMC.
         let is_other = name.starts_with("sr") || name.starts_with("fd") || name.contains("boot");
@@ -92,7 +90,7 @@ pub fn disks(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
         let transport = TRANSPORTS.iter().find(|(start, _)| is_under(start)).map_or("", |t| t.1);
         // Every SCSI and NVMe disk has a model, and most others have none.
         let may_lack_model = ancestors.is_some() && !is_under("target") && !is_under("nvme");
-        let read_model = if may_lack_model { optional } else { text };
+        let read_model = if may_lack_model { text_or_empty } else { text };
         Some(json!({
             "name": name.replace('!', "/"),
             "sizeBytes": sectors.map(|sectors| sectors.saturating_mul(SECTOR)),
@@ -127,7 +125,7 @@ fn disk_ancestors(root: &Path, device: &Path) -> Result<Vec<String>> {
 
 pub fn nics(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
     let nics = entries(&root.join("sys/class/net"), &root.join("sys/class"))?;
-    Ok(each(nics, errors, |nic, errors| {
+    Ok(errors.each_device(nics, |nic, errors| {
         let device = nic.join("device");
         if errors.criterion(is_present(&device)) == Some(false) {
             return None;
@@ -154,22 +152,6 @@ fn nearest_pci_device(root: &Path, ancestors: Vec<String>) -> Result<String> {
         }
     }
     Ok(String::new())
-}
-
-/// The list of the devices at `paths`. `read` gives nothing for one that does not belong in it.
-pub fn each(
-    paths: Vec<PathBuf>,
-    errors: &mut ReadErrors,
-    read: impl Fn(&Path, &mut ReadErrors) -> Option<Value>,
-) -> Value {
-    let read = |path: &PathBuf| {
-        let mut own = ReadErrors::default();
-        let device = read(path, &mut own)?;
-        // One that was unplugged while it was read is simply gone.
-        let is_gone = matches!(path.try_exists(), Ok(false));
-        (!is_gone).then(|| errors.add_device(device, own))
-    };
-    paths.iter().filter_map(read).collect()
 }
 
 fn driver(device: &Path) -> Result<String> {

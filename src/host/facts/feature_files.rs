@@ -23,7 +23,8 @@ use crate::{
 };
 
 const MOST_FILE_KIB: u64 = 64;
-/// Stands for the content of a larger file, which counts as empty.
+/// Why a larger file has no content. Such a file is ignored, as in Node Feature Discovery, while any
+/// other error makes the whole folder unknown.
 const TOO_LARGE: &str = "it is larger than 64 KiB";
 const MOST_FILES: usize = 256;
 const MOST_KIB: usize = 512;
@@ -69,7 +70,7 @@ fn read(root: &Path, path: &Path) -> io::Result<Option<Vec<u8>>> {
 
 /// Also gives the time until the next entry expires.
 pub fn merge(files: &Files, folder: &Path, now: Timestamp) -> (Fact, Option<Duration>) {
-    let (mut all, mut ignored) = (Content::default(), None);
+    let (mut all, mut ignored) = (Parsed::default(), None);
     let unknown = |cause: String| {
         let message = format!("{cause}, so the keys that depend on that folder stay as they are.");
         let problem = Problem::new(None, HOST_UNREADABLE, None, message);
@@ -90,10 +91,10 @@ pub fn merge(files: &Files, folder: &Path, now: Timestamp) -> (Fact, Option<Dura
                 continue;
             }
         };
-        let content = parse(&String::from_utf8_lossy(bytes), now);
-        all.features.extend(content.features);
-        all.labels.extend(content.labels);
-        all.next_expiry = all.next_expiry.into_iter().chain(content.next_expiry).min();
+        let parsed = parse(&String::from_utf8_lossy(bytes), now);
+        all.features.extend(parsed.features);
+        all.labels.extend(parsed.labels);
+        all.next_expiry = all.next_expiry.into_iter().chain(parsed.next_expiry).min();
         if all.features.len().max(all.labels.len()) > MOST_ENTRIES {
             return unknown(format!("{} has more than {MOST_ENTRIES} entries", folder.display()));
         }
@@ -107,14 +108,14 @@ pub fn merge(files: &Files, folder: &Path, now: Timestamp) -> (Fact, Option<Dura
 }
 
 #[derive(Default)]
-struct Content {
+struct Parsed {
     features: Entries,
     labels: Entries,
     next_expiry: Option<Timestamp>,
 }
 
-fn parse(file: &str, now: Timestamp) -> Content {
-    let mut content = Content::default();
+fn parse(file: &str, now: Timestamp) -> Parsed {
+    let mut parsed = Parsed::default();
     let (mut expiry, mut no_feature, mut no_label) = (None, false, false);
     for line in file.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim) {
         let (key, value) = line.split_once('=').unwrap_or((line, "true"));
@@ -125,9 +126,9 @@ fn parse(file: &str, now: Timestamp) -> Content {
             _ if line.is_empty() || line.starts_with('#') => {}
             _ if expiry.is_some_and(|expiry| expiry < now) => {}
             _ => {
-                content.next_expiry = content.next_expiry.into_iter().chain(expiry).min();
+                parsed.next_expiry = parsed.next_expiry.into_iter().chain(expiry).min();
                 for (entries, is_kept_out) in
-                    [(&mut content.features, &mut no_feature), (&mut content.labels, &mut no_label)]
+                    [(&mut parsed.features, &mut no_feature), (&mut parsed.labels, &mut no_label)]
                 {
                     match std::mem::take(is_kept_out) {
                         true => entries.remove(key),
@@ -137,7 +138,7 @@ fn parse(file: &str, now: Timestamp) -> Content {
             }
         }
     }
-    content
+    parsed
 }
 
 /// RFC 3339, and none of the other forms that jiff takes: Node Feature Discovery ignores those.

@@ -36,7 +36,7 @@ pub fn is_present(path: &Path) -> Result<bool> {
 }
 
 /// Empty if there is no such file.
-pub fn optional(path: &Path) -> Result<String> {
+pub fn text_or_empty(path: &Path) -> Result<String> {
     if is_present(path)? { text(path) } else { Ok(String::new()) }
 }
 

@@ -74,7 +74,7 @@ fn first_of(root: &Path, patterns: &[&str]) -> Result<Option<Vec<u8>>> {
     fault.map_or_else(|| ensure_whole_host(root).map(|()| None), Err)
 }
 
-/// Also those that are still loading, or being removed.
+/// The loaded modules, including those that are still loading or are being removed.
 pub fn modules(root: &Path) -> Result<Value> {
     ensure_visible(&root.join("proc/sys"))?;
     // A kernel without support for modules has no such file.

@@ -51,7 +51,7 @@ pub type Files = BTreeMap<String, Result<Content, String>>;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Content {
     pub bytes: Vec<u8>,
-    /// Only for a file that gives its facts a lifetime.
+    /// When it was written, if it gives its facts a lifetime. A file from before this boot has the epoch.
     modified: Option<SystemTime>,
 }
 
@@ -196,7 +196,8 @@ pub fn merge(files: &Files, now: SystemTime) -> (Fact, Option<Duration>) {
     (Fact::new(Value::from_iter(facts), problems), lasts)
 }
 
-/// A fault never quotes the line, which may be from a file that was not meant to be here.
+/// The fact in a line, if it has one. An error never quotes the line, which may be from a file
+/// that was not meant to be here.
 fn parse(line: &[u8]) -> Result<Option<(&str, &str)>, &'static str> {
     let line = str::from_utf8(line).map_err(|_| "it is not UTF-8. Save the file as UTF-8")?.trim();
     // Checked before comments are skipped, or a file with CR line ends could read as one comment.

@@ -6,7 +6,6 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{
-    devices::each,
     files::{attribute, ensure_visible, entries, name, number},
     read_errors::ReadErrors,
 };
@@ -23,7 +22,7 @@ pub fn huge_pages(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
     };
     let mut pools = entries(&root.join("sys/kernel/mm/hugepages"), &root.join("sys/class"))?;
     pools.sort_by_key(|pool| size(pool));
-    Ok(each(pools, errors, |pool, errors| {
+    Ok(errors.each_device(pools, |pool, errors| {
         Some(json!({
             "sizeBytes": size(pool)?,
             "count": errors.field(number::<u64>(&pool.join("nr_hugepages"))),
@@ -42,7 +41,7 @@ pub fn swap(root: &Path) -> Result<Value> {
 /// All that is on their bus: modules, regions, namespaces and the devices made of those.
 pub fn nvdimms(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
     let devices = entries(&root.join("sys/bus/nd/devices"), &root.join("sys/bus"))?;
-    Ok(each(devices, errors, |device, errors| {
+    Ok(errors.each_device(devices, |device, errors| {
         let fields = json!({
             "name": name(device),
             "type": errors.optional("type", attribute(&device.join("devtype"))),

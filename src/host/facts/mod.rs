@@ -79,7 +79,7 @@ pub fn read(part: Part, root: &Path, features_dir: &Path) -> Result<Fact> {
     Ok(fact)
 }
 
-/// Its ID is read once, because a process does not outlast its boot.
+/// The present boot. It is read once, because a process does not outlast its boot.
 pub fn boot(root: &Path) -> Boot {
     let id = system::boot_id(root).ok().and_then(|id| id.as_str().map(str::to_owned));
     Boot {

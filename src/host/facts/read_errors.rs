@@ -1,5 +1,7 @@
 //! Lets a reader go on past an attribute that it cannot read, and keeps the reason.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
 use serde_json::Value;
 
@@ -47,13 +49,27 @@ impl ReadErrors {
         self.field(result)
     }
 
-    /// Takes over the errors of one `device` of a list, and marks it if it may not belong there.
-    pub fn add_device(&mut self, mut device: Value, errors: Self) -> Value {
-        if errors.is_uncertain {
-            device[UNCERTAIN] = true.into();
-        }
-        self.causes.extend(errors.causes);
-        without_nulls(device)
+    /// The list of the devices at `paths`. `read` gives nothing for one that does not belong in it.
+    /// One that may not belong is marked as uncertain.
+    pub fn each_device(
+        &mut self,
+        paths: Vec<PathBuf>,
+        read: impl Fn(&Path, &mut Self) -> Option<Value>,
+    ) -> Value {
+        let read = |path: &PathBuf| {
+            let mut own = Self::default();
+            let mut device = read(path, &mut own)?;
+            // One that was unplugged while it was read is simply gone.
+            if matches!(path.try_exists(), Ok(false)) {
+                return None;
+            }
+            if own.is_uncertain {
+                device[UNCERTAIN] = true.into();
+            }
+            self.causes.extend(own.causes);
+            Some(without_nulls(device))
+        };
+        paths.iter().filter_map(read).collect()
     }
 
     /// It has one problem at most, or a fault that all devices share would fill the log.

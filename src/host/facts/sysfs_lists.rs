@@ -7,7 +7,6 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{
-    devices::each,
     files::{attribute, entries, is_present, name, number_attribute, text},
     read_errors::ReadErrors,
 };
@@ -26,7 +25,7 @@ pub fn buses(root: &Path) -> Result<Value> {
 
 pub fn usb(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
     let devices = entries(&root.join("sys/bus/usb/devices"), &root.join("sys/bus"))?;
-    Ok(each(devices, errors, |device, errors| {
+    Ok(errors.each_device(devices, |device, errors| {
         // The bus lists each device's interfaces too, which have no such file.
         if errors.criterion(is_present(&device.join("idProduct"))) == Some(false) {
             return None;
@@ -50,7 +49,7 @@ fn interface_classes(device: &Path) -> Result<Vec<String>> {
 
 pub fn block_devices(root: &Path, errors: &mut ReadErrors) -> Result<Value> {
     let devices = entries(&root.join("sys/block"), &root.join("sys/class"))?;
-    Ok(each(devices, errors, |device, errors| {
+    Ok(errors.each_device(devices, |device, errors| {
         let queue = device.join("queue");
         let flag = |file| Ok(number_attribute::<u8>(&queue.join(file))?.map(|it| it != 0));
         let fields = json!({
@@ -68,9 +67,9 @@ pub fn interfaces(root: &Path, backing: Backing, errors: &mut ReadErrors) -> Res
     let mut interfaces = entries(&root.join("sys/class/net"), &root.join("sys/class"))?;
     // The bonding driver keeps a file of its own among them.
     interfaces.retain(|path| name(path) != "bonding_masters");
-    Ok(each(interfaces, errors, |interface, errors| {
+    Ok(errors.each_device(interfaces, |interface, errors| {
         let has_device = errors.criterion(is_present(&interface.join("device")));
-        if has_device == Some(backing == Backing::None) {
+        if has_device.is_some_and(|has_device| has_device != (backing == Backing::Device)) {
             return None;
         }
         let number = |file| number_attribute::<i64>(&interface.join(file));

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{
-    files::{attribute, bounded, ensure_visible, field, found, optional, text},
+    files::{attribute, bounded, ensure_visible, field, found, text, text_or_empty},
     read_errors::ReadErrors,
 };
 use crate::snapshot::facts::DMI_FILES;
@@ -15,7 +15,7 @@ const OS_RELEASE_KIB: u64 = 64;
 
 pub fn kernel(root: &Path) -> Result<Value> {
     // A kernel without support for modules has no such file.
-    let modules = optional(&root.join("proc/modules"))?;
+    let modules = text_or_empty(&root.join("proc/modules"))?;
     let live = modules.lines().filter(|line| line.contains(" Live "));
     Ok(json!({
         "release": text(&root.join("proc/sys/kernel/osrelease"))?,

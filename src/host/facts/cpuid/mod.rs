@@ -35,7 +35,7 @@ pub struct Processor {
 const UNKNOWN_VENDOR: &str = "VendorUnknown";
 
 impl Processor {
-    /// By the CPUID instruction. It is empty where there is none.
+    /// The one that runs this, by the CPUID instruction. On other architectures it is empty.
     pub fn this() -> Self {
         #[cfg(target_arch = "x86_64")]
         return x86::this();
