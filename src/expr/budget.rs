@@ -2,7 +2,8 @@
 
 use super::error::Fault;
 
-/// A step stands for some tens of nanoseconds, and for about [`BYTES_A_STEP`] of memory.
+/// The budget of one policy. A step stands for some tens of nanoseconds, and for about
+/// [`BYTES_A_STEP`] of memory.
 pub const STEPS: usize = 250_000;
 pub const BYTES_A_STEP: usize = 16;
 /// The steps for one more value in a list, with room for the list to grow.

@@ -11,6 +11,7 @@ pub struct Meter {
 }
 
 impl Meter {
+    /// Whether the last [`Self::run`] gave None.
     pub fn has_refused(&self) -> bool {
         self.last.is_none() && self.spent > 0
     }

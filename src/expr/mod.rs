@@ -47,7 +47,8 @@ pub use self::{
 use self::{error::Failure, tree::Node, value::Val};
 
 pub const MOST_BYTES: usize = 2048;
-/// Of a result that is shown. The largest input that people look at, a host's devices, fits.
+/// The longest result that is shown whole. A host's devices, the largest input that people look at,
+/// fit.
 const MOST_SHOWN_BYTES: usize = 256 << 10;
 const MOST_LEVELS: usize = 32;
 const MOST_NESTED_LOOPS: usize = 2;

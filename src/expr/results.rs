@@ -18,7 +18,7 @@ impl Expression {
         self.spell(&result, VALUE, budget).map(Some)
     }
 
-    /// The text may still be no quantity.
+    /// The caller must still check that the text is a quantity.
     pub fn amount(&self, inputs: &Inputs, budget: &mut Budget) -> Result<Option<String>, Error> {
         match present(self.evaluate(inputs, budget)?) {
             None => Ok(None),
@@ -38,18 +38,11 @@ impl Expression {
         let mut members = Vec::new();
         let mut add = |name: &Val, value: Option<&Val>| {
             budget.spend(2 * ITEM).map_err(|fault| self.blame(fault))?;
-            let mut part = |part: &Val, what: &str, wanted: &str| {
-                let known = part.clone().known().map_err(|fault| self.blame(fault))?;
-                let spelt = present(known).map(|it| {
-                    let why = || format!("each {what} must be {wanted}, not {}", it.kind()).into();
-                    let text =
-                        Some(&it).filter(|it| what == "value" || !matches!(it, Val::Bool(_)));
-                    text.and_then(|it| spelt(it, budget)).unwrap_or_else(|| Err(why()))
-                });
-                spelt.transpose().map_err(|fault| self.blame(fault))
+            let name = self.member_part(name, false, budget)?;
+            let value = match value {
+                Some(value) => self.member_part(value, true, budget)?,
+                None => Some(PRESENT.into()),
             };
-            let name = part(name, "name", NAME)?;
-            let value = value.map_or(Ok(Some(PRESENT.into())), |it| part(it, "value", VALUE))?;
             members.extend(name.zip(value));
             Ok(())
         };
@@ -62,6 +55,24 @@ impl Expression {
             Some(other) => return Err(self.unwanted(other, LABEL_SET)),
         }
         Ok(members)
+    }
+
+    /// The name or the value of one member. Only a value may be a bool.
+    fn member_part(
+        &self,
+        part: &Val,
+        is_value: bool,
+        budget: &mut Budget,
+    ) -> Result<Option<String>, Error> {
+        let known = part.clone().known().map_err(|fault| self.blame(fault))?;
+        let Some(part) = present(known) else { return Ok(None) };
+        match spelt(&part, budget).filter(|_| is_value || !matches!(part, Val::Bool(_))) {
+            Some(text) => text.map(Some).map_err(|fault| self.blame(fault)),
+            None => {
+                let (what, wanted) = if is_value { ("value", VALUE) } else { ("name", NAME) };
+                Err(self.error(format!("each {what} must be {wanted}, not {}", part.kind())))
+            }
+        }
     }
 
     fn spell(&self, result: &Val, wanted: &str, budget: &mut Budget) -> Result<String, Error> {

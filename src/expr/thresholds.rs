@@ -4,10 +4,10 @@
 use super::{
     Budget, Input, Inputs, Path, eval, paths,
     tree::{Kind, Node},
-    value::Val,
 };
 
-/// A value is either below a threshold or not.
+/// Each use of `input`, with its thresholds if it is only compared with a constant. The result can
+/// change only where a value passes from below a threshold to at or above it.
 pub fn of(root: &Node, input: Input, budget: &mut Budget) -> Vec<(Path, Option<Vec<f64>>)> {
     let (mut uses, mut pending) = (Vec::new(), vec![root]);
     while let Some(node) = pending.pop() {
@@ -26,7 +26,7 @@ fn comparison(node: &Node, input: Input, budget: &mut Budget) -> Option<(Path, V
     let Kind::Call(function, operands) = &node.kind else { return None };
     let [left, right] = &**operands else { return None };
     // Whether the result changes as the left operand reaches the right one, and as it passes it.
-    let (at, past) = match function.name().trim_matches('_') {
+    let (at, past) = match function.symbol() {
         "<" | ">=" => (true, false),
         ">" | "<=" => (false, true),
         "==" | "!=" => (true, true),
@@ -46,10 +46,5 @@ fn constant(node: &Node, budget: &mut Budget) -> Option<f64> {
         !matches!(node.kind, Kind::Input(_) | Kind::Variable(_))
             && node.children().into_iter().all(is_closed)
     }
-    match is_closed(node).then(|| eval::evaluate(node, &Inputs::default(), budget, None))?.ok()? {
-        Val::Int(number) => Some(number as f64),
-        Val::Uint(number) => Some(number as f64),
-        Val::Double(number) => Some(number),
-        _ => None,
-    }
+    is_closed(node).then(|| eval::evaluate(node, &Inputs::default(), budget, None))?.ok()?.double()
 }

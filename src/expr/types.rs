@@ -135,7 +135,7 @@ impl Type {
         self.kinds() & !kinds == 0
     }
 
-    /// Not looking inside it.
+    /// The type of `value`, with `Any` for whatever is inside it.
     pub(super) fn of(value: &Val) -> Self {
         match value {
             Val::Null => Self::Null,

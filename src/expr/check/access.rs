@@ -14,8 +14,8 @@ impl<'a> Checker<'a> {
         let [container, key] = operands.each_ref().map(|operand| self.type_of(operand));
         let (how, container) = match (how, container) {
             (Access::In, Type::List(item)) => {
-                self.mind_match(node, (&operands[1], &key), &item);
-                self.mind_spelling(&operands[0], &key);
+                self.lint_match(node, (&operands[1], &key), &item);
+                self.lint_spelling(&operands[0], &key);
                 return Type::Bool;
             }
             (Access::In, other) if !other.may_be(MAP) => {
@@ -63,7 +63,7 @@ impl<'a> Checker<'a> {
                 Err(format!("the keys are strings, and this is of type {key_type}"))
             }
             Type::Map(types) => {
-                self.mind_spelling(key, &types[0]);
+                self.lint_spelling(key, &types[0]);
                 Ok(types[1].clone())
             }
             Type::Object(fields) => {

@@ -8,7 +8,7 @@ use crate::expr::{
 
 impl<'a> Checker<'a> {
     pub(super) fn comprehension(&mut self, it: &'a Loop) -> Type {
-        let before = self.restless;
+        let before = self.volatile;
         let range = match it.fold {
             Fold::OptMap | Fold::OptFlatMap => self.expect(&it.range, OPTIONAL, "optional"),
             Fold::SortBy => self.expect(&it.range, LIST, "list"),
@@ -26,8 +26,8 @@ impl<'a> Checker<'a> {
             (false, false) => vec![value.clone()],
         };
         let outer = self.variables.len();
-        let (restless, texts) = (self.restless, self.texts(&it.range));
-        let variable = |of_type| Variable { of_type, restless, texts: texts.clone() };
+        let (volatile, texts) = (self.volatile, self.texts(&it.range));
+        let variable = |of_type| Variable { of_type, volatile, texts: texts.clone() };
         self.variables.extend(variables.into_iter().map(variable));
         // Items that have a steady field stay in their list while their other fields change.
         let has_steady_items =
@@ -36,7 +36,7 @@ impl<'a> Checker<'a> {
             || it.fold == Fold::Collect && has_steady_items
         {
             // The range shows in the result only through the variable.
-            self.restless = before;
+            self.volatile = before;
         }
         it.filter.iter().for_each(|filter| self.test(filter));
         let result = match it.fold {

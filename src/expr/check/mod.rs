@@ -4,7 +4,7 @@
 //! but hardly as it was meant to, is a warning. Whatever cannot be told has the type `Any`.
 
 mod access;
-mod constants;
+mod lints;
 mod loops;
 pub(super) mod signatures;
 
@@ -20,7 +20,7 @@ use super::{
     value::Val,
 };
 
-/// Of each of errors and warnings, for one expression.
+/// The most errors for one expression, and the most warnings.
 const MOST_FINDINGS: usize = 10;
 
 /// What each use takes, for messages.
@@ -34,7 +34,7 @@ pub(super) const NAME: &str = "string or int";
 pub struct Shapes {
     pub types: [Type; Input::ALL.len()],
     /// Whether what lies at a path keeps changing.
-    pub is_restless: fn(&Path) -> bool,
+    pub is_volatile: fn(&Path) -> bool,
     /// The fields that stay the same in something that keeps changing, as a sample's labels do.
     pub steady_fields: &'static [&'static str],
 }
@@ -66,9 +66,9 @@ pub(super) fn check(
     budget: &mut Budget,
     observe: &mut dyn FnMut(&Node, &Type),
 ) -> Findings {
-    let (variables, restless, expected, errors, warnings) = Default::default();
+    let (variables, volatile, expected, errors, warnings) = Default::default();
     let mut checker =
-        Checker { shapes, budget, observe, variables, restless, expected, errors, warnings };
+        Checker { shapes, budget, observe, variables, volatile, expected, errors, warnings };
     checker.note_expected(&expression.root);
     checker.result(&expression.root, purpose);
     for (key, why) in std::mem::take(&mut checker.expected.selections) {
@@ -89,7 +89,7 @@ struct Checker<'a> {
     observe: &'a mut dyn FnMut(&Node, &Type),
     variables: Vec<Variable<'a>>,
     /// The input that makes the value in hand keep changing.
-    restless: Option<&'a Node>,
+    volatile: Option<&'a Node>,
     expected: Expected<'a>,
     errors: Vec<Failure>,
     warnings: Vec<Failure>,
@@ -98,7 +98,7 @@ struct Checker<'a> {
 struct Variable<'a> {
     of_type: Type,
     /// The input that makes it keep changing.
-    restless: Option<&'a Node>,
+    volatile: Option<&'a Node>,
     /// The string literals that it may be, or that are its items.
     texts: Vec<&'a Node>,
 }
@@ -108,10 +108,10 @@ struct Variable<'a> {
 struct Expected<'a> {
     /// The fields that it tests for with `has()`, `in` or `?`.
     fields: BTreeSet<&'a str>,
-    /// Why each of those that is unknown is so.
+    /// The message for each of those tested fields that its type does not have.
     unknown_fields: BTreeSet<String>,
-    /// Selections of unknown fields that have such a name. Each is an error unless its field is one
-    /// of those, and the test may come after it.
+    /// Plain selections of an unknown field whose name is tested somewhere, each with its message.
+    /// One is an error unless that message is in `unknown_fields`, which is known only at the end.
     selections: Vec<(&'a Node, String)>,
     /// The strings that it gives to `orValue()`.
     fallbacks: BTreeSet<&'a str>,
@@ -150,7 +150,7 @@ impl<'a> Checker<'a> {
         let unmet = demands.into_iter().find(|(_, found, kinds, _)| !found.may_be(*kinds));
         if let Some((what, found, _, wanted)) = unmet {
             self.reject(root, format!("{what} must be {wanted}, not {found}"));
-        } else if let Some(input) = self.restless.filter(|_| purpose != Use::Test) {
+        } else if let Some(input) = self.volatile.filter(|_| purpose != Use::Test) {
             let message = "this value keeps changing, and each new one is a write of the Node; \
                 compare it with a threshold";
             self.warn(input, message.into());
@@ -158,15 +158,15 @@ impl<'a> Checker<'a> {
     }
 
     fn type_of(&mut self, node: &'a Node) -> Type {
-        let before = self.restless;
+        let before = self.volatile;
         let found = self.infer(node);
         // However often its operands change, a bool has only two values.
         if found.must_be(BOOL) || self.selects_a_steady_field(node) {
-            self.restless = before;
+            self.volatile = before;
         } else if before.is_none()
-            && paths::path(node).is_some_and(|path| (self.shapes.is_restless)(&path))
+            && paths::path(node).is_some_and(|path| (self.shapes.is_volatile)(&path))
         {
-            self.restless = Some(node);
+            self.volatile = Some(node);
         }
         (self.observe)(node, &found);
         found
@@ -184,7 +184,7 @@ impl<'a> Checker<'a> {
             Kind::Literal(value) => Type::of(value),
             Kind::Input(input) => self.shapes.types[*input as usize].clone(),
             Kind::Variable(place) => {
-                self.restless = self.restless.or(self.variables[*place].restless);
+                self.volatile = self.volatile.or(self.variables[*place].volatile);
                 self.variables[*place].of_type.clone()
             }
             Kind::Access(how, operands) => self.access(node, *how, operands),
@@ -219,10 +219,10 @@ impl<'a> Checker<'a> {
             }
             Kind::Loop(it) => self.comprehension(it),
             Kind::Bind(operands) => {
-                let before = self.restless.take();
+                let before = self.volatile.take();
                 let (of_type, texts) = (self.type_of(&operands[0]), self.texts(&operands[0]));
-                let restless = std::mem::replace(&mut self.restless, before);
-                self.variables.push(Variable { of_type, restless, texts });
+                let volatile = std::mem::replace(&mut self.volatile, before);
+                self.variables.push(Variable { of_type, volatile, texts });
                 let result = self.type_of(&operands[1]);
                 self.variables.pop();
                 result
@@ -248,7 +248,7 @@ impl<'a> Checker<'a> {
         {
             return self.reject(node, why);
         }
-        self.mind_constants(node, function, arguments, &types);
+        self.lint_call(node, function, arguments, &types);
         result
     }
 

@@ -1,10 +1,11 @@
-//! What each operator and function takes and gives. A test holds every row against the library.
+//! What each operator and function takes and gives. A test checks every row against the library.
 
 use cel::common::ast::operators as op;
 
 use crate::expr::types::{Kinds, Type, kinds::*};
 
-/// The names that share it, its longest list of arguments with the receiver first, and its result.
+/// The functions that share it, their longest list of arguments with the receiver first, and the
+/// type of their result.
 type Signature = (&'static [&'static str], &'static [Kinds], fn(&[Type]) -> Type);
 
 pub const ORDER: &[&str] = &[op::LESS, op::LESS_EQUALS, op::GREATER, op::GREATER_EQUALS];

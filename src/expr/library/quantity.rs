@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{Function, global, method, operators::overflow};
+use super::{Function, global, method, operators::overflow, strings};
 use crate::{
     expr::{
         budget::{Budget, ITEM},
@@ -53,7 +53,7 @@ fn parse_argument<'a>(
     arguments: &'a [Val],
     budget: &mut Budget,
 ) -> Result<(&'a str, Option<Quantity>), Fault> {
-    let [Val::String(text)] = arguments else { return Err(Fault::Mismatch) };
+    let text = strings::only(arguments)?;
     budget.spend(PARSE_COST + text.len() / 4)?;
     let nanos = text.parse::<model::Quantity>().ok().and_then(|exact| exact.to_nanos());
     Ok((text, nanos.map(Quantity)))

@@ -31,7 +31,7 @@ pub fn shapes() -> Shapes {
         ("local", by_name()),
     ]);
     let types = [node, by_name(), texts(), Type::Any, host, texts(), Type::Any, Type::Any];
-    Shapes { types, is_restless: |_| false, steady_fields: &[] }
+    Shapes { types, is_volatile: |_| false, steady_fields: &[] }
 }
 
 /// Values of every type, some at an edge.

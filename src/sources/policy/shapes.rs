@@ -16,7 +16,7 @@ use crate::{
 
 pub static SHAPES: LazyLock<Shapes> = LazyLock::new(|| Shapes {
     types: Input::ALL.map(type_of_input),
-    is_restless,
+    is_volatile,
     steady_fields: &["labels"],
 });
 
@@ -91,7 +91,7 @@ fn put(object: &mut Type, path: &'static str, field: Option<Type>) {
     }
 }
 
-fn is_restless(Path { input, keys }: &Path) -> bool {
+fn is_volatile(Path { input, keys }: &Path) -> bool {
     match (input, &keys[..]) {
         (Input::Metrics | Input::Series | Input::ReadyDaemonSets, _) => true,
         (Input::Checks, [_, field]) => Room::AMOUNTS.contains(&field.as_str()),

@@ -1,4 +1,4 @@
-//! Calls that work, but can never find a match or do not compare as they seem to.
+//! Warns of calls that work, but can never find a match or do not compare as they seem to.
 
 use cel::common::ast::operators::{EQUALS, NOT_EQUALS};
 
@@ -10,11 +10,11 @@ use crate::expr::{
     types::{Type, kinds::*},
 };
 
-/// For holding one string against a spelling.
+/// The steps for checking how one string is spelt.
 const RESPELLING: usize = 10;
 
 impl<'a> Checker<'a> {
-    pub(super) fn mind_constants(
+    pub(super) fn lint_call(
         &mut self,
         call: &Node,
         function: &Function,
@@ -34,22 +34,22 @@ impl<'a> Checker<'a> {
         let ([left, right], [left_type, right_type]) = (arguments, types) else { return };
         match function.name() {
             EQUALS | NOT_EQUALS => {
-                self.mind_match(call, (right, right_type), left_type);
-                self.mind_spelling(left, right_type);
+                self.lint_match(call, (right, right_type), left_type);
+                self.lint_spelling(left, right_type);
             }
             "indexOf" | "lastIndexOf" if left_type.must_be(LIST) => {
-                self.mind_match(call, (right, right_type), &left_type.inner());
+                self.lint_match(call, (right, right_type), &left_type.inner());
             }
             name if name.starts_with("sets.") => {
-                self.mind_spelling(left, &right_type.inner());
-                self.mind_spelling(right, &left_type.inner());
+                self.lint_spelling(left, &right_type.inner());
+                self.lint_spelling(right, &left_type.inner());
             }
-            name if ORDER.contains(&name) => self.mind_order(call, arguments),
+            name if ORDER.contains(&name) => self.lint_order(call, arguments),
             _ => {}
         }
     }
 
-    fn mind_order(&mut self, operator: &Node, operands: &[Node]) {
+    fn lint_order(&mut self, operator: &Node, operands: &[Node]) {
         // A date is the one number that sorts rightly as text.
         let is_a_number = |text: &&str| {
             text.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit())
@@ -65,7 +65,7 @@ impl<'a> Checker<'a> {
     }
 
     /// `operator` looks for the value of `sought` among values of the type `among`.
-    pub(super) fn mind_match(&mut self, operator: &Node, sought: (&'a Node, &Type), among: &Type) {
+    pub(super) fn lint_match(&mut self, operator: &Node, sought: (&'a Node, &Type), among: &Type) {
         let (node, own) = sought;
         // Numbers compare across their types, and an object may be null.
         let alike = [NUMBER, MAP | NULL].into_iter().filter(|kinds| own.may_be(*kinds));
@@ -74,7 +74,7 @@ impl<'a> Checker<'a> {
             let hint = if has_optional { "; give the optional a value with orValue()" } else { "" };
             self.warn(operator, format!("values of type {among} and {own} are never equal{hint}"));
         } else {
-            self.mind_spelling(node, among);
+            self.lint_spelling(node, among);
         }
     }
 
@@ -89,7 +89,7 @@ impl<'a> Checker<'a> {
         nodes
     }
 
-    pub(super) fn mind_spelling(&mut self, node: &'a Node, among: &Type) {
+    pub(super) fn lint_spelling(&mut self, node: &'a Node, among: &Type) {
         let Type::String(Some(spelling)) = among else { return };
         for node in self.texts(node) {
             let text = node.literal_string().unwrap_or_default();
