@@ -1,4 +1,4 @@
-//! The checker refuses nothing that works. `sources/policy/tests/checks.rs` has what it finds.
+//! The checker refuses nothing that works. `sources/policy/tests/types.rs` has what it finds.
 
 use std::{collections::BTreeMap, ptr};
 

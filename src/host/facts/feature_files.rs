@@ -23,8 +23,8 @@ use crate::{
 };
 
 const MOST_FILE_KIB: u64 = 64;
-/// Why a larger file has no content. Such a file is ignored, as in Node Feature Discovery, while any
-/// other error makes the whole folder unknown.
+/// Why a larger file has no content. Such a file is ignored, as in Node Feature Discovery, while
+/// any other error makes the whole folder unknown.
 const TOO_LARGE: &str = "it is larger than 64 KiB";
 const MOST_FILES: usize = 256;
 const MOST_KIB: usize = 512;

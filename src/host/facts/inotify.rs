@@ -23,7 +23,7 @@ const WRITES: WatchFlags =
 
 /// Each takes one inotify instance, of which a user has 128 by default.
 pub struct FolderWatch {
-    /// The instance. tokio takes it as a pipe, because an `AsyncFd` cannot be made without `unsafe`.
+    /// The instance, as a pipe, because an `AsyncFd` cannot be made without `unsafe`.
     queue: Receiver,
     root: PathBuf,
     path: PathBuf,

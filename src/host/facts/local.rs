@@ -51,7 +51,8 @@ pub type Files = BTreeMap<String, Result<Content, String>>;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Content {
     pub bytes: Vec<u8>,
-    /// When it was written, if it gives its facts a lifetime. A file from before this boot has the epoch.
+    /// When it was written, if it gives its facts a lifetime. A file from before this boot counts
+    /// as written in 1970.
     modified: Option<SystemTime>,
 }
 

@@ -145,7 +145,8 @@ impl Bootc {
         let label = Key::label(MANAGED);
         let mut pools = context.snapshot.all::<Pool>()?;
         pools.sort_by_key(|pool| (pool.meta.creation_timestamp, &pool.meta.name));
-        let mut owners: Vec<Owner> = pools.iter().map(|pool| self.bystander(pool)).collect();
+        let mut owners: Vec<Owner> =
+            pools.iter().map(|pool| self.unselecting_owner(pool)).collect();
         let selects = |&i: &usize| {
             pools[i].body.is_ok_and(|pool| pool.spec.node_selector.selects(view, &owners[i].id))
         };
@@ -180,7 +181,7 @@ impl Bootc {
     }
 
     /// The pool as an owner, if it neither selects the node nor controls its BootcNode.
-    fn bystander(&self, pool: &Object<'_, Pool>) -> Owner {
+    fn unselecting_owner(&self, pool: &Object<'_, Pool>) -> Owner {
         let mut owner = super::owner(&Pool::RESOURCE, pool.meta, Verdict::Deleted);
         owner.labels_its_nodes = self.hold_deletion || finalizer::is_on(pool.meta);
         if is_live(pool) {
@@ -196,7 +197,8 @@ fn is_live(pool: &Object<'_, Pool>) -> bool {
 }
 
 /// The place in `pools` of the live one that controls this node's BootcNode, if there is one.
-/// A terminating pool does not count: it and its BootcNodes would wait on each other.
+/// A terminating pool does not count: it and its BootcNodes would wait on each other. The outer
+/// `None` means that the BootcNode is unknown.
 fn controller(context: &Context<'_>, pools: &[Object<'_, Pool>]) -> Option<Option<usize>> {
     if !pools.iter().any(is_live) {
         return Some(None);
@@ -216,6 +218,7 @@ fn claims(label: &Key, value: &str, problems: Vec<Problem>) -> Verdict {
     Verdict::Claims(Arc::new(claim))
 }
 
+/// Claims the value that the Node has now, and still reports a pool that cannot be read.
 fn keeps(pool: &Owner, label: &Key, value: &str) -> Verdict {
     let problems = match pool.verdict.hold_reason() {
         Some(HoldReason::Problem { problem, .. }) => vec![problem.clone()],

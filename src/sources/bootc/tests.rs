@@ -42,7 +42,7 @@ fn holders(fixture: &Fixture<Bootc>) -> Vec<String> {
 }
 
 #[test]
-fn membership() {
+fn a_node_has_the_label_while_a_pool_selects_it_or_may_be_draining_it() {
     let edited = "metadata: {labels: {role: worker, bootc.dev/managed: 'true'}}";
     /// The Node and the objects, then the label, its holder and the problems.
     type Case<'a> = (&'a str, &'a [Value], Option<&'a str>, &'a str, &'a str);

@@ -35,9 +35,11 @@ pub struct Finder<'a> {
     pub queries: Vec<Query>,
 }
 
-/// An object that has the provider ID, or that cannot be read and may have it.
+/// How the search among one kind of object stands.
 enum Lead<'a, T> {
+    /// It has the provider ID, or it cannot be read and may have it.
     Confirmed(Object<'a, T>),
+    /// A query has no answer yet.
     Pending,
     None,
 }
@@ -146,7 +148,8 @@ impl<'a> Finder<'a> {
         object.map(|object| &object.status).map_err(|why| why.filter(|_| !meta.is_terminating()))
     }
 
-    /// Stays with an object that is being watched, also through a break, or else tries the `noted` name.
+    /// Stays with the object that is being watched, also while that watch is broken. Without
+    /// one, it tries the name that is `noted` in the Node's annotations.
     fn follow<T: Watched + Sought>(&mut self, noted: Option<&str>) -> Lead<'a, T> {
         let mut watched = self.snapshot.watched_names::<T>();
         let watched = watched.find(|name| !matches!(self.lead::<T>(name), Lead::None));

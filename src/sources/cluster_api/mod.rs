@@ -89,7 +89,8 @@ impl Source for ClusterApi {
     }
 
     fn scopes<'a>(&'a self, _: Context<'a>) -> Vec<Scope<'a>> {
-        let (lifted, claims) = (self.lifted(), |key: &Key, is_absent| {
+        let lifted = self.lifted();
+        let claims = |key: &Key, is_absent| {
             let is_copied = match key.kind() {
                 Kind::Label => self.copies_label(key.name()),
                 Kind::Annotation => self.copies_annotation(key.name()),
@@ -97,7 +98,7 @@ impl Source for ClusterApi {
                 Kind::Taint(_) => is_absent,
             };
             (is_copied || key.name().starts_with(&upstream(""))).then_some(Prospect::Anything)
-        });
+        };
         vec![Scope {
             names: Box::new(move |taint| lifted.contains(taint)),
             claims: Box::new(claims),
@@ -195,6 +196,7 @@ impl ClusterApi {
     }
 }
 
+/// The key called `name` under Cluster API's own prefix.
 fn upstream(name: &str) -> String {
     format!("cluster.x-k8s.io/{name}")
 }

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-/// A shell pattern over the host's device paths. No wildcard matches a `/`.
+/// A shell pattern over the host's device paths. No wildcard matches a `/`, except that a part `**`
+/// matches any folders.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct DeviceGlob(glob::Pattern);

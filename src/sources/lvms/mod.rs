@@ -150,7 +150,7 @@ impl Lvms {
     fn markers(&self, context: &Context<'_>) -> Option<Markers> {
         let groups = context.snapshot.objects::<VolumeGroup>(self.query())?;
         let live = || groups.iter().map(|group| group.meta).filter(|meta| !meta.is_terminating());
-        // One that cannot be parsed exists all the same.
+        // A Node that cannot be parsed exists all the same.
         let exists = context.snapshot.named::<Node>(context.node_name).map(|it| it.is_some());
         let request = |meta: &Meta, group: &VolumeGroup| {
             let (node, spec) = (context.node()?, group.spec.as_ref().ok()?);

@@ -24,7 +24,7 @@ use crate::{
 };
 
 pub const RULE_FAILED: Reason = Reason::local("RuleFailed");
-/// Of one rule, as of one policy. Its vars are counted apart.
+/// The most keys of one rule, as of one policy. It may have as many vars again.
 pub const MOST_KEYS: usize = 256;
 const MOST_ANNOTATION_BYTES: usize = 16 << 10;
 /// The steps that no other rule can take from a rule. They are enough for an ordinary one.
@@ -48,7 +48,7 @@ pub struct Given {
     pub value: String,
     /// Such as `rule "gpu" of NodeFeatureRule/vendor`.
     pub origin: Arc<str>,
-    /// Later ones win.
+    /// Its place in the order in which keys were given. Later ones win.
     turn: usize,
 }
 
@@ -64,7 +64,7 @@ pub struct Evaluation {
     pub lacks_facts: bool,
     /// The objects of which some result is unknown for want of a feature. The owner stands for any.
     pub undecided: BTreeSet<OwnerId>,
-    /// Keys that may be missing or wrong, each with the turn of whoever could not give it.
+    /// The keys that a rule or a feature might have given had it been known, each with its turn.
     gaps: BTreeMap<Kind, NameMap<usize>>,
     /// The turn of the last object that cannot be read. It may give any key.
     unread_turn: Option<usize>,
@@ -96,7 +96,7 @@ impl Evaluation {
             let id = RuleList::RESOURCE.owner(object.meta);
             match object.body {
                 Ok(list) => list.rules.iter().for_each(|rule| run.apply(&id, rule, listener)),
-                Err(why) => run.lack(&id, why),
+                Err(why) => run.note_unreadable(&id, why),
             }
         }
         run.finish()
@@ -135,7 +135,7 @@ impl Run<'_> {
                     self.known.features.merge(body.features.clone());
                     self.give(origin_of(meta).into(), outputs::keys(Kind::Label, &body.labels));
                 }
-                Err(why) => self.lack(&NodeFeature::RESOURCE.owner(meta), why),
+                Err(why) => self.note_unreadable(&NodeFeature::RESOURCE.owner(meta), why),
             },
         }
     }
@@ -157,7 +157,7 @@ impl Run<'_> {
         if unknown_labels.contains(&Names::ALL) {
             self.result.undecided.insert(self.owner.clone());
         }
-        // The gaps come first, so that they put no label in doubt that could be read.
+        // The gaps get the earlier turn, so that a label which could be read is not held.
         self.turn += 1;
         unknown_labels.into_iter().for_each(|names| self.leave_gap(Kind::Label, names));
         self.turn += 1;
@@ -170,7 +170,7 @@ impl Run<'_> {
         }
     }
 
-    fn lack(&mut self, object: &OwnerId, why: &str) {
+    fn note_unreadable(&mut self, object: &OwnerId, why: &str) {
         self.turn += 1;
         self.result.unread_turn = Some(self.turn);
         // NFD may well read it, so no rule may count on what it has not given.
@@ -195,14 +195,15 @@ impl Run<'_> {
         }
         listener(&origin, rule, &outcome, &self.known);
 
-        if let Outcome::Undecided(_, Uncertainty::Unreadable) = outcome {
-            self.result.undecided.insert(object.clone());
-        }
-
-        let (mut references, mut doubt) = (Texts::new(), None);
+        let mut references = Texts::new();
         match outcome {
             Outcome::Missed(_) => {}
-            Outcome::Undecided(_, why) => doubt = Some(why),
+            Outcome::Undecided(_, why) => {
+                if why == Uncertainty::Unreadable {
+                    self.result.undecided.insert(object.clone());
+                }
+                self.doubt(rule, why);
+            }
             Outcome::Failed(error) => return self.fail(&origin, rule, &error),
             Outcome::Matched { labels, vars, uncertain } => {
                 uncertain.into_iter().for_each(|why| self.doubt(rule, why));
@@ -210,7 +211,6 @@ impl Run<'_> {
                 references.extend(labels.into_iter().chain(vars));
             }
         }
-        doubt.into_iter().for_each(|why| self.doubt(rule, why));
         self.known.features.attributes.entry(MATCHED.into()).or_default().extend(references);
     }
 

@@ -15,7 +15,7 @@ use crate::{
     model::{Effect, Key, Kind, spelling::suggest},
     plan::Guard,
     snapshot::{self, Watched},
-    sources::{policy::validate::Validation, schema::check::Flaw},
+    sources::schema::check::{Flaw, Validation},
 };
 
 pub fn is_meant(object: &Value) -> bool {

@@ -32,6 +32,7 @@ struct RolloutTerms {
     at_once: Option<u32>,
     healthy: Option<Healthy>,
     soak: Duration,
+    /// A digest of the fields that decide which nodes have the keys.
     selection: Arc<str>,
 }
 

@@ -2,7 +2,10 @@
 
 use std::{cell::RefCell, collections::BTreeSet};
 
-use super::{checks::Used, inputs::Gap};
+use super::{
+    checks::Used,
+    inputs::{Gap, INPUT_DISABLED},
+};
 use crate::{
     expr::Value,
     model::Reason,
@@ -47,7 +50,7 @@ impl<'a> CheckDemand<'a> {
     pub fn answer(&self, used: &[Used]) -> Result<Value, Gap> {
         if !self.is_enabled {
             let why = "it reads checks. Set sources.policy.checks in the agent's configuration";
-            return Err(Gap::Unusable(Reason::fleet_wide("InputDisabled"), why.into()));
+            return Err(Gap::Unusable(INPUT_DISABLED, why.into()));
         }
         if !used.iter().all(|it| self.admitted.borrow().contains(&it.check)) {
             let why = format!(

@@ -9,12 +9,13 @@ use super::{
     check_demand::{self, CHECK_UNKNOWN},
     checks::Used,
     condition::compile,
+    label_sets,
     parse::Policy,
     place::Place,
 };
 use crate::{
     expr::{Budget, Input, Inputs, Value},
-    model::OwnerId,
+    model::{Key, OwnerId},
     plan::NodeView,
     snapshot::{
         Object, Watched,
@@ -58,7 +59,7 @@ pub fn all(context: &Context<'_>, view: &NodeView<'_>, key: Option<&str>) -> Vec
         let (id, place) = (Policy::RESOURCE.owner(meta), Place::new(&meta.name, context.node_name));
         let names = |key: &str| {
             policy.keys.iter().any(|row| row.name == key)
-                || policy.label_sets.iter().any(|set| key.starts_with(&set.prefix))
+                || label_sets::may_give(&policy.label_sets, &Key::label(key))
         };
         let mut used = Vec::from_iter(body.all_reads().flat_map(|reads| &reads.checks));
         if used.is_empty()

@@ -55,7 +55,7 @@ impl Computed {
         self.values.keys()
     }
 
-    /// About what the part of `claim` takes in memory whose size the policy's text does not tell.
+    /// About how much memory the computed annotations, messages and label sets in `claim` take.
     pub fn bytes_in(&self, claim: &Claim) -> usize {
         let bytes = |wish: &Wish| wish.value().map_or(0, str::len);
         let annotations =
@@ -100,17 +100,17 @@ impl Computed {
                 let report = Report::parse(fixed.value().unwrap_or_default());
                 Report { message: &shortened(text), ..report }.to_string()
             } else {
-                for_a_message(key.canonical(&text))
+                excerpt_if_too_long(key.canonical(&text))
             };
             Arc::make_mut(claim).keys.insert(key.clone(), Wish::Set { value, mode });
         }
         for (n, (prefix, expression)) in self.sets.iter().enumerate() {
             let failed = |error| Failure { field: set_field(n), error };
             for (name, value) in expression.members(inputs, budget).map_err(failed)? {
-                let key = Key::label(&format!("{prefix}{}", for_a_message(name)));
+                let key = Key::label(&format!("{prefix}{}", excerpt_if_too_long(name)));
                 let Claim { keys, startup_taints, .. } = Arc::make_mut(claim);
                 // A key that the policy names counts before a set's, and a set before a later one.
-                keys.entry(key).or_insert(Wish::Set { value: for_a_message(value), mode });
+                keys.entry(key).or_insert(Wish::Set { value: excerpt_if_too_long(value), mode });
                 if keys.len() + startup_taints.len() > MOST_KEYS {
                     return Err(failed(too_much(expression, &format!("{MOST_KEYS} keys"))));
                 }
@@ -143,6 +143,6 @@ fn too_much(expression: &Expression, limit: &str) -> Error {
 
 /// A text that is far too long is kept only for the guard to report. Its excerpt ends in dots, so
 /// that is invalid too, and is never written.
-fn for_a_message(text: String) -> String {
+fn excerpt_if_too_long(text: String) -> String {
     if text.len() > TOO_LONG { excerpt(&text) } else { text }
 }

@@ -1,14 +1,10 @@
 //! A policy's expressions, and the claim that they come to on one node.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{api::LabelSet, computed::Computed, reads::host_parts};
 use crate::{
-    expr,
-    expr::{Budget, Error, Expression, Input, Inputs, Path, STEPS, Term, Type, Use},
+    expr::{self, Budget, Error, Expression, Input, Inputs, Path, STEPS, Term, Type, Use},
     model::{Claim, Key, Mode, excerpt},
     snapshot::{facts::Part, inventory, metrics},
     sources::schema::check::Flaw,
@@ -19,9 +15,10 @@ pub const REMEMBERED: usize = 4;
 /// A cached result of up to this many computed bytes may stay beside a smaller one.
 const SMALL_RESULT: usize = 2048;
 
-/// In one sentence.
+/// The most terms that one sentence names.
 const MOST_TERMS: usize = 5;
 
+/// All the expressions of one policy that decide its keys: `when`, and those of computed keys.
 pub struct Condition {
     when: Option<Expression>,
     pub computed: Computed,
@@ -63,11 +60,11 @@ impl Condition {
         if !flaws.is_empty() {
             return Err(flaws);
         }
-        let paths = when
-            .iter()
-            .chain(computed.expressions().map(|(_, it, _)| it))
-            .flat_map(Expression::paths);
-        let paths = BTreeSet::from_iter(paths).into_iter().cloned().collect();
+        let all = when.iter().chain(computed.expressions().map(|(_, it, _)| it));
+        let mut paths = Vec::from_iter(all.flat_map(Expression::paths).cloned());
+        paths.sort();
+        paths.dedup();
+        paths.shrink_to_fit();
         Ok(Self {
             when,
             computed,
@@ -106,7 +103,8 @@ impl Condition {
         mode: Mode,
         steps: usize,
     ) -> Evaluation {
-        // To use up the whole budget of a policy is a failure like any other.
+        // Running out of a reduced budget gives no decision. Running out of a policy's whole budget
+        // is the policy's own failure.
         let cut = |(decision, spent): Evaluation| match spent >= steps && steps < STEPS {
             true => (None, steps),
             false => (decision, spent),
@@ -119,7 +117,7 @@ impl Condition {
             cut((Some(self.evaluate(inputs, fixed, mode, &mut budget)), budget.spent()))
         });
         known.truncate(REMEMBERED - 1);
-        // A policy is charged for its present result, so no larger one may stay in its name.
+        // A policy pays only for the memory of its present result, so no larger one stays cached.
         let bytes = |(decision, _): &Evaluation| match decision {
             Some(Ok(Some(claim))) => self.computed.bytes_in(claim),
             _ => 0,

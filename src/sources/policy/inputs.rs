@@ -28,11 +28,13 @@ use crate::{
     sources::Context,
 };
 
+pub const INPUT_DISABLED: Reason = Reason::fleet_wide("InputDisabled");
+
 /// Why a policy cannot be evaluated.
 pub enum Gap {
     /// This input has no answer now. Its feed says why.
     Unanswered(String),
-    /// It stays so until someone acts on the words.
+    /// A problem that lasts until someone acts, with its cause and its cure.
     Unusable(Reason, String),
     /// The policies before it have used up what all of them share.
     Overload,
@@ -189,7 +191,7 @@ impl<'a, 'v> Demand<'a, 'v> {
         if !self.may_read_pods {
             let why =
                 "it reads readyDaemonSets. Set sources.policy.pods in the agent's configuration";
-            return Err(Gap::Unusable(Reason::fleet_wide("InputDisabled"), why.into()));
+            return Err(Gap::Unusable(INPUT_DISABLED, why.into()));
         }
         let both = self.daemon_sets.get_or_init(|| {
             let since =
@@ -233,7 +235,7 @@ impl<'a, 'v> Demand<'a, 'v> {
                 Samples::Unknown => return Err(Gap::Unanswered(format!("the series of {name}"))),
                 _ if !settings.has_endpoint() => {
                     let why = "it reads series. Set metrics.url or metrics.urls in the agent's configuration";
-                    return Err(Gap::Unusable(Reason::fleet_wide("InputDisabled"), why.into()));
+                    return Err(Gap::Unusable(INPUT_DISABLED, why.into()));
                 }
                 Samples::TooMany => {
                     let why = format!(

@@ -40,7 +40,7 @@ static OMITTED: LazyLock<Value> = LazyLock::new(|| {
     }))
 });
 
-/// What is read of one map.
+/// The paths that are read below one map. An empty path reads all of it.
 #[derive(Clone)]
 struct Reach<'a>(Vec<&'a [String]>);
 
@@ -91,7 +91,7 @@ pub struct Reader<'a> {
     pub hidden: &'a BTreeSet<Key>,
     /// About what its input takes in memory that it shares with no other.
     pub bytes: usize,
-    /// Past this the input is of no use, and is not made with care.
+    /// Past this the policy is left out, so no more copies are made for it.
     pub most_bytes: usize,
 }
 

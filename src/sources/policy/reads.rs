@@ -80,7 +80,7 @@ impl Reads {
         }
     }
 
-    pub fn of_the_nodes_keys<'a>(&self) -> impl Iterator<Item = Read<'a>> {
+    pub fn node_keys<'a>(&self) -> impl Iterator<Item = Read<'a>> {
         let keys = self.keys.iter().cloned().map(Read::Key);
         keys.chain(self.kinds.iter().copied().map(Read::Every))
     }

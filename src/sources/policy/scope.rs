@@ -32,7 +32,7 @@ pub fn of(policy: &Policy) -> Scope<'_> {
     };
     let reads = || {
         let selector = policy.selector.iter().flat_map(Selector::requirements);
-        selector.chain(policy.body.iter().flat_map(|body| body.reads.of_the_nodes_keys())).collect()
+        selector.chain(policy.body.iter().flat_map(|body| body.reads.node_keys())).collect()
     };
     let kinds = policy.keys.iter().map(|row| row.kind);
     let has_more = policy.may_have_more_keys || !policy.label_sets.is_empty();

@@ -21,7 +21,7 @@ use crate::{
     plan::Guard,
     snapshot::Watched,
     sources::{
-        schema::check::{Flaw, check, items, members},
+        schema::check::{Flaw, Validation, check, items, members},
         selector::Operator,
     },
 };
@@ -58,15 +58,6 @@ static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     schema["required"] = json!(["apiVersion", "kind", "metadata", "spec"]);
     schema
 });
-
-#[derive(Default)]
-pub struct Validation {
-    pub errors: Vec<Flaw>,
-    /// What the server accepts, and an agent with this guard would refuse.
-    pub guarded: Vec<Flaw>,
-    /// What both accept, but what does nothing, or hardly what was meant.
-    pub warnings: Vec<Flaw>,
-}
 
 /// Whether the object is meant as a NodePolicy. A mistyped kind or version must not get it skipped.
 pub fn is_meant(object: &Value) -> bool {

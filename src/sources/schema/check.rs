@@ -21,6 +21,16 @@ impl Flaw {
     }
 }
 
+/// What `nodeward validate` finds in one object.
+#[derive(Default)]
+pub struct Validation {
+    pub errors: Vec<Flaw>,
+    /// What the server accepts, and an agent with this guard would refuse.
+    pub guarded: Vec<Flaw>,
+    /// What both accept, but what does nothing, or hardly what was meant.
+    pub warnings: Vec<Flaw>,
+}
+
 /// The path, name and value of each member of the map at `field`. Anything but a map has none.
 pub fn members<'a>(
     map: &'a Value,

@@ -120,7 +120,7 @@ mod tests {
     }
 
     #[test]
-    fn meaning() {
+    fn a_node_is_selected_if_it_meets_every_requirement() {
         let label = |key: &Key| match key.name() {
             "a" => Some("1"),
             "empty" => Some(""),
@@ -147,7 +147,7 @@ mod tests {
     }
 
     #[test]
-    fn validity() {
+    fn an_invalid_selector_is_refused_with_its_cause() {
         for (yaml, expected) in [
             ("matchLabels: {'a b': c}", "\"a b\" is no label key"),
             ("matchLabels: {a: 'b c'}", "\"b c\" is no label value"),

@@ -64,12 +64,19 @@ impl Requirement {
         self.accepts(label(&self.key))
     }
 
+    /// `found` is the node's value of the label, if it has one.
     fn accepts(&self, found: Option<&str>) -> bool {
-        let candidate = match self.operator {
-            Operator::In | Operator::NotIn => found.filter(|found| self.lists(found)),
-            _ => self.values().next(),
-        };
-        self.operator.matches(found, candidate.into_iter())
+        let is_listed = || found.is_some_and(|found| self.lists(found));
+        let compare =
+            || Some(found?.parse::<i64>().ok()?.cmp(&self.values().next()?.parse().ok()?));
+        match self.operator {
+            Operator::In => is_listed(),
+            Operator::NotIn => !is_listed(),
+            Operator::Exists => found.is_some(),
+            Operator::DoesNotExist => found.is_none(),
+            Operator::Gt => compare() == Some(Ordering::Greater),
+            Operator::Lt => compare() == Some(Ordering::Less),
+        }
     }
 
     /// A binary search, because every round asks every selector, and the values have no limit.
@@ -99,19 +106,6 @@ impl Operator {
             _ => return Ok(()),
         };
         Err(format!("{self:?} on {name} {why}"))
-    }
-
-    /// `found` is the node's value, if it has one.
-    fn matches<'v>(self, found: Option<&str>, mut values: impl Iterator<Item = &'v str>) -> bool {
-        let compare = |to: Option<&str>| Some(found?.parse::<i64>().ok()?.cmp(&to?.parse().ok()?));
-        match self {
-            Self::In => found.is_some_and(|found| values.any(|value| value == found)),
-            Self::NotIn => !Self::In.matches(found, values),
-            Self::Exists => found.is_some(),
-            Self::DoesNotExist => found.is_none(),
-            Self::Gt => compare(values.next()) == Some(Ordering::Greater),
-            Self::Lt => compare(values.next()) == Some(Ordering::Less),
-        }
     }
 }
 

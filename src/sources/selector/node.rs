@@ -13,8 +13,9 @@ pub struct NodeSelector(Vec<Result<Term, String>>);
 #[derive(Debug)]
 struct Term {
     on_labels: Vec<Requirement>,
-    /// From `matchFields`, whose only field is the Node's name.
-    on_name: Vec<(Operator, String)>,
+    /// From `matchFields`, whose only field is the Node's name: each name, and whether the Node
+    /// must have it or must not.
+    on_name: Vec<(String, bool)>,
 }
 
 impl NodeSelector {
@@ -33,9 +34,7 @@ impl NodeSelector {
         let selects = |Term { on_labels, on_name }: &Term| {
             !(on_labels.is_empty() && on_name.is_empty())
                 && on_labels.iter().all(|requirement| requirement.is_met(&label))
-                && on_name
-                    .iter()
-                    .all(|(operator, it)| operator.matches(Some(name), [&**it].into_iter()))
+                && on_name.iter().all(|(given, is_wanted)| (given == name) == *is_wanted)
         };
         if self.0.iter().flatten().any(selects) {
             return Ok(true);
@@ -90,10 +89,10 @@ fn on_label(Expression { key, operator, values }: Expression) -> Result<Requirem
     Requirement::new(&key, operator, values)
 }
 
-fn on_name(field: Expression) -> Result<(Operator, String), String> {
+fn on_name(field: Expression) -> Result<(String, bool), String> {
     match (field.key.as_str(), field.operator.as_str(), &field.values[..]) {
-        ("metadata.name", "In", [name]) => Ok((Operator::In, name.clone())),
-        ("metadata.name", "NotIn", [name]) => Ok((Operator::NotIn, name.clone())),
+        ("metadata.name", "In", [name]) => Ok((name.clone(), true)),
+        ("metadata.name", "NotIn", [name]) => Ok((name.clone(), false)),
         _ => Err("matchFields takes metadata.name, In or NotIn, and one value".into()),
     }
 }
@@ -114,7 +113,7 @@ mod tests {
     }
 
     #[test]
-    fn requirements() {
+    fn a_requirement_is_met_unmet_or_invalid_as_for_the_scheduler() {
         for (key, operator, values, expected) in [
             ("zone", "In", "[b, a]", Ok(true)),
             ("rack", "In", "['']", Ok(false)),

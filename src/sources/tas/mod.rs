@@ -150,7 +150,8 @@ fn values<'a>(
     policy: &Object<'a, Policy>,
     fetched: &BTreeSet<&str>,
 ) -> Result<(&'a Policy, Values<'a>), Verdict> {
-    // What is wrong with the policy is wrong on every node, and worth no write on each.
+    // Only an ambiguous metric is particular to this node. Any other fault is the same on every
+    // node, and is not worth a write of each.
     let unknown = |reason, cause: String| {
         let message = format!("The labels of {id} stay as they are, because {cause}.");
         let problem = Problem::new(Some(id), reason, None, message);
@@ -216,8 +217,8 @@ fn stale(name: &str, deschedules: bool, node: &Node) -> Leftovers {
     let own = (deschedules && node.get(&own).is_some_and(is_upstreams)).then_some(own);
     let prefix = format!("{PREFIX}{name}/");
     let prefixed = node.keys.range(Key::label(&prefix)..).map(|(key, _)| key);
-    let prefixed = prefixed
-        .take_while(|key| **key == Key::label(key.name()) && key.name().starts_with(&prefix));
+    let prefixed =
+        prefixed.take_while(|key| key.kind() == Kind::Label && key.name().starts_with(&prefix));
     let why = format!("no violated rule of TASPolicy {name} gives it");
     prefixed.cloned().chain(own).map(|key| (key, why.clone())).collect()
 }

@@ -57,7 +57,7 @@ fn elsewhere(policy: Value) -> Value {
 const ALL_OF: &str = "logicalOperator: allOf,";
 
 #[test]
-fn violation() {
+fn rules_are_compared_exactly_and_joined_by_their_logical_operator() {
     for (logic, rules, metrics, violated) in [
         ("", "a > 1", "a=1500m", true),
         ("", "a > 1", "a=1", false),
@@ -128,7 +128,7 @@ fn only_upstreams_values_are_ours_and_only_under_deschedule() {
 }
 
 #[test]
-fn labeling() {
+fn violated_rules_give_their_labels_and_the_most_extreme_metric_wins_a_shared_one() {
     for (logic, rules, metrics, expected, problems) in [
         ("", "a > 1 x=1 y=, b > 1 z=1", "a=2 b=0", "x=1 y=\"\"", &[][..]),
         ("", "a > 1 x=a, b > 1 x=b", "a=2 b=2500m", "x=b", &[]),

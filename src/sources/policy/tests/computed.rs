@@ -11,11 +11,6 @@ fn fixture() -> Fixture<Policies> {
     fixture
 }
 
-fn everywhere(name: &str, mut spec: Value) -> Value {
-    spec["allNodes"] = json!(true);
-    policy(name, &spec.to_string())
-}
-
 fn set(from: &str) -> Value {
     everywhere("p", json!({"labelSets": [{"prefix": "a/", "from": from}]}))
 }

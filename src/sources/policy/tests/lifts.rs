@@ -1,10 +1,8 @@
+//! What a lift waits for after a deletion or a reboot.
+
 use super::*;
 
 const NAMES_IT: &str = "startupTaints: [{key: boot, effect: NoSchedule}]";
-
-fn is_closed(fixture: &Fixture<Policies>) -> bool {
-    fixture.node.get(&Key::taint("boot", Effect::NoSchedule)).is_some()
-}
 
 #[test]
 fn a_lift_waits_out_the_deletion_of_a_link_or_a_gate_that_the_ledger_never_had() {

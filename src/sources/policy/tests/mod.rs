@@ -1,15 +1,15 @@
 mod bounds;
 mod checks;
 mod computed;
-mod conditions;
 mod doubt;
 mod handover;
-mod health;
 mod lifts;
 mod mutations;
 mod node_conditions;
 mod recurrence;
 mod timers;
+mod types;
+mod when;
 mod workload;
 
 use std::time::Duration;
@@ -31,6 +31,12 @@ const GAP: Duration = Duration::from_secs(10);
 
 fn policy(name: &str, spec: &str) -> Value {
     object("NodePolicy", name, spec)
+}
+
+/// A policy for all nodes.
+fn everywhere(name: &str, mut spec: Value) -> Value {
+    spec["allNodes"] = json!(true);
+    policy(name, &spec.to_string())
 }
 
 fn boot() -> Key {

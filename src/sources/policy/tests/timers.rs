@@ -1,3 +1,5 @@
+//! `setAfter`, `clearAfter`, `spread` and `percent`.
+
 use super::*;
 use crate::{
     model::bookkeeping,

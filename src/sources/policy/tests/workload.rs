@@ -9,23 +9,16 @@ use crate::{
     sources::fixture::{reasons, with},
 };
 
-fn with_spec(name: &str, spec: Value) -> Value {
-    let mut policy = policy(name, "{}");
-    policy["spec"] = spec;
-    policy["spec"]["allNodes"] = json!(true);
-    policy
-}
-
 /// It takes a whole budget of steps, and fails.
 fn costly(n: usize) -> Value {
     let when = format!("'{}'.matches('(?:a?){{300}}!')", "a".repeat(1500));
-    with_spec(&format!("costly{n}"), json!({"when": when}))
+    everywhere(&format!("costly{n}"), json!({"when": when}))
 }
 
 /// Its regular expressions take about 3 MiB.
 fn bulky(n: usize) -> Value {
     let when = "false && ".to_owned() + &["''.matches('(a){150}')"; 30].join(" && ");
-    with_spec(&format!("bulky{n}"), json!({"when": when}))
+    everywhere(&format!("bulky{n}"), json!({"when": when}))
 }
 
 #[test]
@@ -47,7 +40,7 @@ fn an_ordinary_policy_is_never_starved_and_the_rest_share_one_problem() {
 #[test]
 fn a_costly_policy_that_the_node_follows_is_not_displaced_by_newcomers() {
     let when = format!("!'{}'.matches('(?:a?){{100}}!')", "a".repeat(500));
-    let old = with_spec("old", json!({"when": when, "labels": {"k": "v"}}));
+    let old = everywhere("old", json!({"when": when, "labels": {"k": "v"}}));
     let newcomers = (0..24).map(|n| with(costly(n), "spec/priority", "9"));
     let policies = Vec::from_iter(newcomers.chain([old.clone()]));
     for (is_followed, expected) in [(true, Some("v")), (false, None)] {
@@ -64,7 +57,7 @@ fn a_costly_policy_that_the_node_follows_is_not_displaced_by_newcomers() {
 #[test]
 fn a_holder_whose_steps_other_policies_have_taken_is_not_called_unhealthy() {
     let healthy = format!("!'{}'.matches('(?:a?){{100}}!')", "a".repeat(500));
-    let holder = with_spec("p", json!({"rollout": {"atOnce": 1, "healthy": healthy}}));
+    let holder = everywhere("p", json!({"rollout": {"atOnce": 1, "healthy": healthy}}));
     let starved = Health::Unknown("the policies of this node cost too much".into());
     for (others, expected) in [(24, starved), (0, Health::Good)] {
         let mut fixture = Fixture::new(Policies::default(), NODE);
@@ -82,7 +75,7 @@ fn a_start_up_taint_comes_back_only_with_room_for_its_record() {
         let taint =
             |k| json!({"key": format!("t{n}-{k}"), "effect": "NoSchedule", "continuous": true});
         let taints = Value::from_iter((0..20).map(taint));
-        with_spec(&format!("p{n}"), json!({"when": "false", "startupTaints": taints}))
+        everywhere(&format!("p{n}"), json!({"when": "false", "startupTaints": taints}))
     };
     let (mut fixture, policies) = (Fixture::new(Policies::default(), NODE), [0, 1, 2, 3].map(gate));
     fixture.write(Key::annotation("filler"), Some(&"x".repeat(254 * 1024)));

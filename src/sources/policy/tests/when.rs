@@ -1,4 +1,4 @@
-use serde_json::json;
+//! What `when` and `labelsFrom` see, and what becomes of a policy whose input is unknown.
 
 use super::*;
 use crate::{
@@ -198,8 +198,6 @@ fn a_continuous_taint_comes_back_and_goes_only_when_all_who_name_it_are_satisfie
     };
     let (mut fixture, both) =
         (Fixture::new(Policies::default(), NODE), [gate("a", true), gate("b", false)]);
-    let is_on =
-        |fixture: &Fixture<_>| fixture.node.get(&Key::taint("boot", Effect::NoSchedule)).is_some();
     for (a, b, on) in [
         (false, false, true),
         (true, false, true),
@@ -216,7 +214,7 @@ fn a_continuous_taint_comes_back_and_goes_only_when_all_who_name_it_are_satisfie
         assert_eq!(fixture.pass(&both).problems, []);
         let state = if on { "waiting" } else { "ok" };
         assert_eq!(
-            (is_on(&fixture), fixture.label("nodeward.dev/state")),
+            (is_closed(&fixture), fixture.label("nodeward.dev/state")),
             (on, Some(state)),
             "{a} {b}"
         );
