@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::{assets, control_plane::output};
+use crate::{assets, command::output};
 
 /// The status and the message that `script` gives for `object`.
 pub fn argo_cd_health(script: &str, object: &Value) -> Result<(String, String)> {

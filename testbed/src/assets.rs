@@ -4,10 +4,12 @@ use std::{
     env,
     fs::{self, File},
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::Command,
 };
 
 use anyhow::{Context, Result, ensure};
+
+use crate::command::run;
 
 const KUBERNETES: &str = "1.34.3";
 const ETCD: &str = "3.4.16";
@@ -119,7 +121,7 @@ fn conda(name: &str, packages: &[String]) -> Result<PathBuf> {
     })
 }
 
-/// conda-forge has none.
+/// Prometheus' node exporter. It comes from Debian, because conda-forge has none.
 pub fn node_exporter() -> Result<PathBuf> {
     const PACKAGE: &str = "prometheus-node-exporter";
     if let Some(path) = ["node_exporter", PACKAGE].iter().find_map(|name| which::which(name).ok()) {
@@ -208,16 +210,4 @@ pub fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<P
         File::create(done)?;
     }
     Ok(folder)
-}
-
-pub fn run(command: &mut Command) -> Result<()> {
-    let program = command.get_program().display().to_string();
-    let output =
-        command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {program}"))?;
-    ensure!(
-        output.status.success(),
-        "{program} failed: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    Ok(())
 }

@@ -91,7 +91,7 @@ impl ControlPlane {
         Ok(requests.iter().filter(|request| request.node == node).cloned().collect())
     }
 
-    /// Those of all agents from this place in the log on, which is moved to its end.
+    /// The requests of all agents since this place in the log. It moves `place` to the log's end.
     pub fn requests_since(&self, place: &mut u64) -> Result<Vec<Request>> {
         *place = self.audit.view.lock().unwrap().start.max(*place);
         Ok(parse(&self.read_log(place)?))
@@ -112,7 +112,7 @@ impl ControlPlane {
         Ok(())
     }
 
-    /// The entries from this place on, which is moved past them.
+    /// The entries since this place in the log. It moves `place` past them.
     fn read_log(&self, place: &mut u64) -> Result<String> {
         // An entry is written just after its answer, so send one more and wait for that.
         let fence = format!("fence-{}", fastrand::u64(..));
@@ -139,6 +139,12 @@ impl ControlPlane {
     /// How often `node`'s agents have tried to write a Node.
     pub fn node_writes(&self, node: &str) -> Result<usize> {
         Ok(self.requests(node)?.iter().filter(|r| r.is_write() && r.resource == "nodes").count())
+    }
+
+    /// How many of those attempts the server has accepted.
+    pub fn accepted_node_writes(&self, node: &str) -> Result<usize> {
+        let is_one = |it: &&Request| it.is_write() && it.resource == "nodes" && it.code == 200;
+        Ok(self.requests(node)?.iter().filter(is_one).count())
     }
 }
 

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result};
 
 use crate::{
-    control_plane::output,
+    command::output,
     isolation::{require, script},
     sandbox::Process,
     until,

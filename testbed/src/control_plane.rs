@@ -2,9 +2,8 @@
 
 use std::{
     fs,
-    io::Write,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::Command,
     sync::{
         Mutex,
         atomic::{AtomicBool, Ordering},
@@ -19,6 +18,7 @@ use crate::{
     Api,
     assets::{self, Assets},
     audit,
+    command::{output, run},
     etcd::Etcd,
     identity::Authority,
     isolation::is_inside,
@@ -91,7 +91,7 @@ impl ControlPlane {
     /// [`crate::isolated`]. There is no kube-proxy, so the server itself takes that address and port.
     pub fn behind_service(nodeward: &Path) -> Result<Self> {
         ensure!(is_inside(), "this would change the machine's network; call testbed::isolated");
-        assets::run(Command::new("ip").args(["address", "add", SERVICE_ADDRESS, "dev", "lo"]))?;
+        run(Command::new("ip").args(["address", "add", SERVICE_ADDRESS, "dev", "lo"]))?;
         Self::listening(nodeward, "0.0.0.0", 443)
     }
 
@@ -320,13 +320,4 @@ pub(crate) fn kubeconfig(
 
 fn secret() -> Result<String> {
     Ok(fs::read_to_string("/proc/sys/kernel/random/uuid")?.trim().to_owned())
-}
-
-pub(crate) fn output(command: &mut Command, input: &str) -> Result<String> {
-    let mut child =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    child.stdin.take().context("no pipe")?.write_all(input.as_bytes())?;
-    let output = child.wait_with_output()?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
-    Ok(String::from_utf8(output.stdout)?)
 }

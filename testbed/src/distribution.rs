@@ -6,13 +6,12 @@ use anyhow::Result;
 
 use crate::{
     assets,
+    command::run,
     isolation::{confined, require},
 };
 
 /// Its root folder. Call this before [`crate::isolated`]: the first call downloads.
 pub fn other_distribution() -> Result<PathBuf> {
     require(&["mmdebstrap", "setpriv", "unshare"])?;
-    assets::cached("other-distribution", |folder| {
-        assets::run(confined("bootstrap-debian").arg(folder))
-    })
+    assets::cached("other-distribution", |folder| run(confined("bootstrap-debian").arg(folder)))
 }

@@ -12,7 +12,8 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::{
-    Api, ControlPlane, assets,
+    Api, ControlPlane,
+    command::run,
     sandbox::{Process, Sandbox, free_port},
 };
 
@@ -117,7 +118,7 @@ impl ControlPlane {
         let (etcd, backup) = (self.etcd.lock().unwrap(), self.sandbox.path("backup"));
         self.note_backup();
         etcd.process.signal(Signal::SIGSTOP)?;
-        let copied = assets::run(Command::new("cp").arg("-a").args([&etcd.data, &backup]));
+        let copied = run(Command::new("cp").arg("-a").args([&etcd.data, &backup]));
         etcd.process.signal(Signal::SIGCONT).and(copied).map(|()| backup)
     }
 

@@ -7,7 +7,11 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Api, ControlPlane, Reply, Server, build_host, until};
+use crate::{
+    Api, ControlPlane, Reply, Server, build_host,
+    node::{condition, has_taint},
+    until,
+};
 
 const OWNERS: &str = include_str!("every_feature.yaml");
 const BOOT_ID: &str = "proc/sys/kernel/random/boot_id";
@@ -46,7 +50,7 @@ impl EveryFeature {
         api.apply(&OWNERS.replace("PORT", &self.daemon.port.to_string()))
     }
 
-    /// Those that are still there.
+    /// Deletes those of the owners that still exist.
     pub fn delete_owners(&self, api: &Api) -> Result<()> {
         for owner in serde_saphyr::from_multiple::<Value>(OWNERS)? {
             let path = Api::path(&owner)?;
@@ -75,7 +79,7 @@ impl EveryFeature {
         self.host.path()
     }
 
-    /// The host's agents must have ended.
+    /// Gives the host a new boot, in which it has not yet started. Its agents must have ended.
     pub fn reboot(&self) -> Result<()> {
         fs::remove_file(self.host().join(Self::STARTED))?;
         Ok(fs::write(self.host().join(BOOT_ID), fastrand::u64(..).to_string())?)
@@ -83,19 +87,16 @@ impl EveryFeature {
 
     /// Whether the Node has all that the owners give, and is open.
     pub fn are_on(node: &Value) -> bool {
-        let has = |list: &Value, field: &str, name: &str| {
-            list.as_array().into_iter().flatten().any(|it| it[field] == name)
-        };
         let labels = &node["metadata"]["labels"];
         labels["example.com/rack"] == "r1"
             && labels["example.com/checked"] == "true"
             && node["status"]["capacity"]["example.com/dongle"] == "2"
-            && has(&node["status"]["conditions"], "reason", "ChecksPass")
-            && !has(&node["spec"]["taints"], "key", Self::GATE)
+            && condition(node, "Checked")["reason"] == "ChecksPass"
+            && !has_taint(node, Self::GATE)
     }
 
-    /// Waits until that is so, and the node has its inventory and no slot but the limit's. Returns
-    /// what tells whether either of those has been written since.
+    /// Waits until [`Self::are_on`] is true, and the node has its inventory and no slot but the
+    /// limit's. Returns the resource versions of those two.
     pub fn await_on(api: &Api, node: &str) -> Result<Value> {
         let uid =
             api.await_node(node, "has every feature's keys", Self::are_on)?["metadata"]["uid"]

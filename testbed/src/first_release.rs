@@ -3,7 +3,6 @@
 use std::{
     env,
     fs::{self, File},
-    io::{self, Write},
     path::{Path, PathBuf},
     process::Command,
     thread,
@@ -11,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::assets::{self, run};
+use crate::{assets, command::run, note};
 
 const COMMIT: &str = "47f16a008dc04f8fa9497555a9e0d4d78973e289";
 /// With a value in this variable, a checkout that lacks the commit fails the tests.
@@ -34,8 +33,7 @@ impl FirstRelease {
             }
             let test = thread::current().name().filter(|name| *name != "main").map(str::to_owned);
             let test = test.unwrap_or_else(|| "A test across releases".into());
-            // The harness would hide what `eprintln!` prints in a test that passes.
-            writeln!(io::stderr(), "\n{test} is LEFT OUT: it {need}.")?;
+            note(&format!("{test} is LEFT OUT: it {need}."));
             return Ok(None);
         }
         let name = format!("release-{COMMIT:.7}");
@@ -50,7 +48,7 @@ impl FirstRelease {
         lock.lock()?;
         let binary = self.folder.join("nodeward");
         if !binary.exists() {
-            writeln!(io::stderr(), "\nBuilding commit {COMMIT:.7} once, as {}", binary.display())?;
+            note(&format!("building commit {COMMIT:.7} once, as {}", binary.display()));
             let scratch = self.folder.join("build");
             let built = build(&scratch).and_then(|built| Ok(fs::rename(built, &binary)?));
             let removed = fs::remove_dir_all(scratch);

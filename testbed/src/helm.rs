@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 
-use crate::{ControlPlane, assets, control_plane::output, sandbox::Sandbox, until};
+use crate::{ControlPlane, assets, command::output, sandbox::Sandbox, until};
 
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../daemonset");
 /// As in `install.yaml`, with the values on standard input.

@@ -7,8 +7,6 @@ use flate2::{Compression, write::GzEncoder};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::upstream;
-
 /// `host` is like a line of Node Feature Discovery's `hosts.jsonl`. It may have `files` and `gzip`,
 /// from a path to its text; `links`, from a path to its target; and `dirs`, a list of paths.
 pub fn build_host(host: &Value) -> Result<TempDir> {
@@ -37,21 +35,4 @@ pub fn build_host(host: &Value) -> Result<TempDir> {
         symlink(target, place(path)?).with_context(|| path.clone())?;
     }
     Ok(root)
-}
-
-/// The lines of one of Node Feature Discovery's recordings, such as `cases.jsonl`. There are none
-/// without `UPSTREAM_DIR`.
-pub fn nfd_recordings(file: &str) -> Result<Vec<Value>> {
-    let Some(path) = upstream().map(|folder| folder.join("nfd").join(file)) else {
-        eprintln!("note: Node Feature Discovery's recordings are run only with UPSTREAM_DIR");
-        return Ok(Vec::new());
-    };
-    let text = fs::read_to_string(&path).with_context(|| path.display().to_string())?;
-    text.lines().map(|line| Ok(line.parse()?)).collect()
-}
-
-/// Builds the host of this name in `hosts.jsonl`.
-pub fn recorded_host(name: &str) -> Result<TempDir> {
-    let host = nfd_recordings("hosts.jsonl")?.into_iter().find(|host| host["name"] == name);
-    build_host(&host.with_context(|| format!("no host {name} is recorded"))?)
 }

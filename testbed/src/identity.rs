@@ -9,7 +9,7 @@ use rcgen::{
 };
 use serde_json::json;
 
-use crate::{ControlPlane, control_plane::output, sandbox::Sandbox};
+use crate::{ControlPlane, command::output, sandbox::Sandbox};
 
 /// Signs client certificates, for the API server and the kubelets alike.
 pub(crate) struct Authority {

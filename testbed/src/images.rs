@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use crate::{
     assets,
+    command::run,
     isolation::{confined, is_inside, require},
 };
 
@@ -31,7 +32,7 @@ impl Images {
             let lock = File::create(folder.join("lock"))?;
             lock.lock()?;
             let mut command = confined("build-images");
-            assets::run(command.arg(source).arg(&folder).arg(tag).args(prebuilt))?;
+            run(command.arg(source).arg(&folder).arg(tag).args(prebuilt))?;
             *built = true;
         }
         Ok(Self(folder))

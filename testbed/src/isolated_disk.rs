@@ -9,7 +9,12 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
-use crate::{HiddenFile, assets::run, control_plane::output, isolation::is_inside, until};
+use crate::{
+    HiddenFile,
+    command::{output, run},
+    isolation::is_inside,
+    until,
+};
 
 /// The kernel detaches it when this handle closes, however the test ends.
 pub struct IsolatedDisk {

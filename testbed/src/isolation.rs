@@ -42,7 +42,7 @@ pub fn isolated(body: impl FnOnce()) -> Result<()> {
     let [out, errors] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
     // A name that matches no test would succeed too.
     ensure!(output.status.success() && out.contains(PASSED), "{out}\n{errors}");
-    // Its own count would be taken for the run's.
+    // The inner run's count of tests would be taken for that of the whole run.
     out.lines().filter(|line| !line.starts_with("test result")).for_each(|line| println!("{line}"));
     Ok(())
 }

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::{
     ControlPlane, assets,
-    control_plane::output,
+    command::output,
     isolation::{is_inside, require, script},
     sandbox::{Process, free_port},
     until,

@@ -8,6 +8,7 @@ mod argo_cd;
 mod assets;
 mod audit;
 mod booted;
+mod command;
 mod control_plane;
 mod controllers;
 mod crds;
@@ -26,6 +27,8 @@ mod images;
 mod isolated_disk;
 mod isolation;
 mod kubelet;
+pub mod must;
+pub mod node;
 mod observer;
 mod pool;
 mod prometheus;
@@ -34,8 +37,11 @@ mod publisher;
 mod reset;
 mod sandbox;
 mod server;
+mod upstream;
 mod volume_group;
 mod wait;
+
+use std::io::{self, Write};
 
 pub use self::{
     agent::Agent,
@@ -46,7 +52,7 @@ pub use self::{
     booted::Booted,
     control_plane::ControlPlane,
     controllers::Controllers,
-    crds::{files, minimal_crd, nfd_rule_files, upstream, upstream_texts},
+    crds::minimal_crd,
     distribution::other_distribution,
     every_feature::EveryFeature,
     exporter::Exporter,
@@ -54,7 +60,7 @@ pub use self::{
     forwarder::{Forwarder, Handshake},
     helm::{CHART, Helm, helm, render_chart},
     hidden_file::HiddenFile,
-    host_tree::{build_host, nfd_recordings, recorded_host},
+    host_tree::build_host,
     images::Images,
     isolated_disk::IsolatedDisk,
     isolation::{isolated, require},
@@ -66,6 +72,12 @@ pub use self::{
     publisher::PUBLISHER,
     sandbox::free_port,
     server::{Reply, Server},
+    upstream::{files, nfd_recordings, nfd_rule_files, recorded_host, upstream, upstream_texts},
     volume_group::{NOT_READY, VolumeGroup},
     wait::{Interrupted, catch_interrupts, pause, until},
 };
+
+/// Tells the person who runs the tests. The harness hides what `eprintln!` prints in one that passes.
+pub fn note(text: &str) {
+    let _ = writeln!(io::stderr(), "\nnote: {text}");
+}

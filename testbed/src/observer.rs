@@ -29,7 +29,8 @@ pub struct History {
 }
 
 impl Api {
-    /// Hands `see` each event from now on, as a line of JSON. Metadata alone costs the server less.
+    /// Hands `see` each event from now on, as a line of JSON. Unless `whole` is set, an event has
+    /// only the Node's metadata, which costs the server less.
     pub fn observe(
         &self,
         whole: bool,
@@ -73,7 +74,8 @@ impl Api {
 }
 
 impl History {
-    /// Every version of the Node up to its present one, which must be among them.
+    /// Every version of the Node up to its present one. The Node must have been written since
+    /// the recording began.
     pub fn of(&self, name: &str) -> Result<Vec<Value>> {
         let present = self.api.node(name)?["metadata"]["resourceVersion"].take();
         let mut versions = Vec::new();

@@ -4,7 +4,6 @@
 //! ends with the test. Before the next test gets the control plane, `reset` undoes what was stored.
 
 use std::{
-    io::{self, Write},
     mem,
     ops::Deref,
     path::Path,
@@ -14,7 +13,7 @@ use std::{
 
 use anyhow::Result;
 
-use crate::{ControlPlane, pause, reset::Baseline, sandbox::Sandbox};
+use crate::{ControlPlane, note, pause, reset::Baseline, sandbox::Sandbox};
 
 /// It grows to as many control planes as are in use at once. They end when this process does.
 pub struct Pool {
@@ -48,10 +47,7 @@ impl Pool {
             if let Some(used) = self.take_idle() {
                 match used.plane.reset(&used.baseline) {
                     Ok(()) => return Ok(Borrowed { pool: self, reusable: Some(used) }),
-                    // The test runner would hide what `eprintln!` writes.
-                    Err(why) => {
-                        writeln!(io::stderr(), "note: a control plane is replaced: {why:#}")?
-                    }
+                    Err(why) => note(&format!("a control plane is replaced: {why:#}")),
                 }
                 continue;
             }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     ControlPlane, assets,
-    control_plane::output,
+    command::output,
     sandbox::{Process, free_port},
     until,
 };

@@ -50,8 +50,8 @@ type Rule = Box<dyn FnMut(&str, &str) -> Option<Fault> + Send>;
 struct Shared {
     rule: Mutex<Option<Rule>>,
     faults: AtomicUsize,
-    /// Tells the open connections to go silent (true) or to close.
-    fate: watch::Sender<bool>,
+    /// Each value that is sent reaches the open connections: true silences them, false closes them.
+    silence: watch::Sender<bool>,
 }
 
 pub struct Proxy {
@@ -92,15 +92,15 @@ impl Proxy {
 
     /// Closes the connections that are open.
     pub fn cut(&self) {
-        self.shared.fate.send_replace(false);
+        self.shared.silence.send_replace(false);
     }
 
     /// The connections that are open stay so, and never say another word. New ones work.
     pub fn silence(&self) {
-        self.shared.fate.send_replace(true);
+        self.shared.silence.send_replace(true);
     }
 
-    /// How many it has served.
+    /// How many faults it has injected.
     pub fn faults(&self) -> usize {
         self.shared.faults.load(Ordering::Relaxed)
     }
@@ -117,7 +117,7 @@ async fn accept(listener: TcpListener, tls: TlsAcceptor, upstream: Api, shared: 
     while let Ok((stream, _)) = listener.accept().await {
         let (tls, upstream, shared) = (tls.clone(), upstream.clone(), shared.clone());
         tokio::spawn(async move {
-            let mut fate = shared.fate.subscribe();
+            let mut silence = shared.silence.subscribe();
             stream.set_nodelay(true)?;
             let stream = TokioIo::new(tls.accept(stream).await?);
             let service = service_fn(|request| forward(request, upstream.clone(), shared.clone()));
@@ -125,7 +125,7 @@ async fn accept(listener: TcpListener, tls: TlsAcceptor, upstream: Api, shared: 
                 http2::Builder::new(TokioExecutor::new()).serve_connection(stream, service);
             tokio::select! {
                 _ = &mut connection => {}
-                _ = fate.changed() => drop(fate.wait_for(|&is_silent| !is_silent).await),
+                _ = silence.changed() => drop(silence.wait_for(|&is_silent| !is_silent).await),
             }
             anyhow::Ok(())
         });

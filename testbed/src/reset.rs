@@ -94,7 +94,7 @@ impl ControlPlane {
         {
             self.await_admission()?;
         }
-        // These are the probes of the wait for the authorizer.
+        // The wait for the authorizer has made roles and bindings of its own.
         self.delete_from_etcd(&self.added_since(baseline)?)?;
         for version in versions.difference(&baseline.api_versions) {
             let path = format!("/apis/{version}");
@@ -176,9 +176,9 @@ impl ControlPlane {
         Ok(())
     }
 
-    /// The same for admission policies. The API server loads what it has of them once a second, so
-    /// it can be enforcing half of a chart's. The probe matches only its own random name, and may
-    /// stay loaded into the next test.
+    /// Waits until every earlier change of the admission policies is in force, by adding one as a
+    /// probe. The API server loads them once a second, so it can be enforcing half of a chart's.
+    /// The probe matches only its own random name, and may stay loaded into the next test.
     pub fn await_admission(&self) -> Result<()> {
         let (name, version) = (probe_name(), "admissionregistration.k8s.io/v1");
         let rule = json!({

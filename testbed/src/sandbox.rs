@@ -21,7 +21,8 @@ use nix::{
 use tempfile::TempDir;
 
 pub struct Sandbox {
-    /// It leads the group and waits for its input to close, which not even SIGKILL prevents.
+    /// A shell that leads the group. It removes the folder and kills the group once its input
+    /// closes, which happens even if this process gets SIGKILL.
     janitor: Child,
     folder: TempDir,
     files: AtomicUsize,

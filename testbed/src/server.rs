@@ -63,7 +63,7 @@ impl Server {
     }
 }
 
-/// A new one for 127.0.0.1, and its certificate in PEM.
+/// The TLS settings of a server on 127.0.0.1, and its new certificate in PEM.
 pub(crate) fn identity() -> Result<(ServerConfig, String)> {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
     let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());

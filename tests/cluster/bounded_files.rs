@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command};
 
-use crate::{commands::Ran, support::*};
+use crate::support::*;
 
 const POLICY: &str = "{apiVersion: nodeward.dev/v1alpha1, kind: NodePolicy, metadata: {name: p},
     spec: {allNodes: true, labels: {k: v}}}";

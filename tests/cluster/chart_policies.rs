@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::{CHART, Helm};
 
-use crate::{release::*, support::*};
+use crate::support::*;
 
 const NODE: &str = "worker-1";
 /// Helm or YAML would alter each part of this, if it were rendered carelessly.
@@ -56,7 +56,7 @@ fn follows_the_values(cluster: &Cluster, helm: &Helm) -> Value {
     release(helm, &json!({"main": first, "123": sets("{removed: a}")})).unwrap();
     let uid = stored(cluster, "main").unwrap()["metadata"]["uid"].take();
     let credentials = cluster.credentials(Identity::Enrolled, NODE);
-    let _agent = cluster.spawn_agent_as(&credentials, NODE, "", &[]).unwrap();
+    let _agent = cluster.spawn_as(&credentials, NODE, "", &[]);
     let node = await_labels("{stays: 'on', edited: '1.10', dropped: '', removed: a}");
     assert_eq!(node["metadata"]["annotations"]["text"], TEXT);
 

@@ -4,19 +4,15 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::{commands::Ran, lvms::setting, support::*};
+use crate::{lvms::with_volume_group, support::*};
 
 const HOLDS: &str = "sources: {policy: {holdDeletion: true}}";
 const SPEC: &str = "{allNodes: true, existing: Replace, labels: {k: ours}, annotations: {note: x},
     taints: [{key: t, effect: NoSchedule}], startupTaints: [{key: boot, effect: NoSchedule}]}";
 
 fn finalizers(cluster: &Cluster, policy: &str) -> usize {
-    let policy = cluster.api.get(&format!("{POLICIES}/{policy}")).unwrap();
+    let policy = cluster.stored_policy(policy);
     policy["metadata"]["finalizers"].as_array().map_or(0, Vec::len)
-}
-
-fn once(cluster: &Cluster, node: &str, config: &str) {
-    assert_eq!(cluster.spawn(node, config, &["--once"]).exit_code(), Some(0));
 }
 
 #[test]
@@ -26,7 +22,7 @@ fn it_waits_for_agents_to_stop_and_then_leaves_the_nodes_as_they_were() {
     let b = cluster.register("b", "{other: x}", "[]");
     cluster.patch_node("b", json!({"spec": {"taints": [{"key": "boot", "effect": "NoSchedule"}]}}));
     cluster.policy("p", SPEC);
-    once(&cluster, "b", HOLDS);
+    cluster.run_once("b", HOLDS);
     let agent = cluster.run("a", HOLDS);
     let (managed, history) = (["a", "b"].map(|n| keys(&cluster.node(n))), cluster.api.history());
 
@@ -66,7 +62,7 @@ fn orphans_stay_and_what_cannot_be_taken_back_keeps_its_ledger() {
     cluster.policy("g", "{nodeSelector: {matchLabels: {name: guarded}}, labels: {k8s.io/g: v}}");
     for node in ["damaged", "guarded", "orphan", "paused", "plain"] {
         cluster.register(node, &format!("{{name: {node}}}"), "[]");
-        once(&cluster, node, &format!("{{guard: {{allow: ['k8s.io/*']}}, {HOLDS}}}"));
+        cluster.run_once(node, &format!("{{guard: {{allow: ['k8s.io/*']}}, {HOLDS}}}"));
     }
     cluster.set_annotation("paused", "nodeward.dev/paused", Some(""));
     cluster.set_annotation("damaged", LEDGER, Some("{"));
@@ -99,7 +95,7 @@ fn a_run_that_is_killed_is_finished_by_the_next_and_a_deletion_ends() {
     let cluster = Cluster::new();
     let before = cluster.register("a", "{k: theirs}", "[]");
     cluster.policy("p", SPEC);
-    once(&cluster, "a", HOLDS);
+    cluster.run_once("a", HOLDS);
     cluster.delete_policy("p");
     let mut first = cluster.command("cleanup a").stderr(Stdio::null()).spawn().unwrap();
     until("it is probed", || keys(&cluster.node("a")).to_string().contains("/probe-"));
@@ -112,7 +108,7 @@ fn a_run_that_is_killed_is_finished_by_the_next_and_a_deletion_ends() {
 
 #[test]
 fn departed_takes_only_what_stays_absent_for_the_grace() {
-    let (cluster, _, group) = setting();
+    let (cluster, _, group) = with_volume_group();
     cluster.register("live", "{}", "[]");
     group.arrive(["gone", "live", "returns"]).unwrap();
     let command = |words| {
@@ -134,4 +130,24 @@ fn departed_takes_only_what_stays_absent_for_the_grace() {
     let report = Ran::from(sweep.wait_with_output().unwrap()).ok().json();
     assert_eq!(report["departed"][0]["nodes"], json!(["gone"]));
     assert_eq!([group.markers().unwrap(), group.finalizers().unwrap()], [["live", "returns"]; 2]);
+}
+
+#[test]
+fn a_probe_that_something_else_removes_is_no_running_agent() {
+    let cluster = Cluster::new();
+    let before = cluster.register("a", "{}", "[]");
+    cluster.policy("p", "{allNodes: true, labels: {k: v}}");
+    cluster.run("a", "").stop();
+    let probe = || {
+        let labels = cluster.node("a")["metadata"]["labels"].take();
+        labels.as_object().unwrap().keys().find(|key| key.contains("/probe-")).cloned()
+    };
+    std::thread::scope(|scope| {
+        let cleanup = scope.spawn(|| cluster.nodeward("cleanup --all"));
+        until("the Node is probed", || probe().is_some());
+        cluster.set_label("a", &probe().unwrap(), None);
+        cleanup.join().unwrap().ok().says("Cleaned 1 node");
+    });
+    cluster.await_keys("a", &before);
+    cluster.nodeward("cleanup --all").ok().says("Nothing to clean.");
 }

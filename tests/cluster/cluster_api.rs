@@ -195,10 +195,7 @@ fn both_api_versions_work_for_machines_and_pools() {
             ["always", "once"]
         );
         cluster.patch_node("machine", json!({"spec": {"taints": null}}));
-        cluster
-            .api
-            .await_node("machine", "has one taint back", |node| taints(node) == ["always"])
-            .unwrap();
+        cluster.await_taints("machine", &["always"]);
         assert_eq!(taints(&cluster.await_label("pool", ROLE, Some("pool"))), [""; 0]);
         waiting.says("no Machine of cluster pooled has the provider ID cloud:///pooled");
         assert_eq!(cluster.writes("pooled"), 0);

@@ -1,4 +1,4 @@
-//! The README's first command.
+//! The program behind `scripts/demo`, and what the README shows of its output.
 
 use std::{
     fs::{self, File},

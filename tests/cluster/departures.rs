@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use crate::{
-    lvms::{await_markers, setting},
+    lvms::{await_markers, with_volume_group},
     support::*,
 };
 
@@ -26,7 +26,7 @@ fn await_checks(cluster: &Cluster, node: &str, code: u64, more: usize) {
 
 #[test]
 fn one_survivor_clears_a_nearly_full_object_and_leaves_live_nodes() {
-    let (cluster, host, group) = setting();
+    let (cluster, host, group) = with_volume_group();
     let departed: Vec<_> = (0..700).map(|n| format!("ip-10-0-{n:03}.ec2.internal")).collect();
     let live = ["a", "ip-10-0-350.agentless"];
     live.iter().for_each(|node| drop(cluster.register(node, "{}", "[]")));
@@ -60,7 +60,7 @@ fn one_survivor_clears_a_nearly_full_object_and_leaves_live_nodes() {
 
 #[test]
 fn with_nothing_stale_a_sweep_takes_two_requests() {
-    let (cluster, host, group) = setting();
+    let (cluster, host, group) = with_volume_group();
     let nodes: Vec<_> =
         ["a".into()].into_iter().chain((0..30).map(|n| format!("n{n:02}"))).collect();
     nodes.iter().for_each(|node| drop(cluster.register(node, "{}", "[]")));
@@ -75,7 +75,7 @@ fn with_nothing_stale_a_sweep_takes_two_requests() {
 
 #[test]
 fn a_terminating_object_finishes_and_other_finalizers_stay() {
-    let (cluster, host, group) = setting();
+    let (cluster, host, group) = with_volume_group();
     cluster.register("a", "{}", "[]");
     group.patch(json!({"metadata": {"finalizers": ["example.com/theirs"]}})).unwrap();
     group.arrive(["marked", "unmarked"]).unwrap();
@@ -95,7 +95,7 @@ fn a_terminating_object_finishes_and_other_finalizers_stay() {
 
 #[test]
 fn without_sweep_an_agent_removes_only_its_own_after_the_grace() {
-    let (cluster, host, group) = setting();
+    let (cluster, host, group) = with_volume_group();
     cluster.register("a", "{}", "[]");
     group.arrive(["a", "gone"]).unwrap();
     let _agent =
@@ -113,7 +113,7 @@ fn without_sweep_an_agent_removes_only_its_own_after_the_grace() {
 
 #[test]
 fn a_node_that_returns_within_the_grace_keeps_its_marker() {
-    let (cluster, host, group) = setting();
+    let (cluster, host, group) = with_volume_group();
     cluster.register("a", "{}", "[]");
     group.arrive(["a", "b-gone", "c-returns"]).unwrap();
     let _agent = cluster.run("a", &host.config("sweepInterval: 1s, departedGrace: 5s"));
@@ -127,7 +127,7 @@ fn a_node_that_returns_within_the_grace_keeps_its_marker() {
 #[test]
 fn a_403_and_an_outage_are_no_absence_and_start_every_grace_again() {
     const GRACE: Duration = Duration::from_secs(5);
-    let (cluster, host, group) = setting();
+    let (cluster, host, group) = with_volume_group();
     cluster.register("a", "{}", "[]");
     let all = ["a", "gone-1", "gone-2", "gone-3", "gone-4"];
     group.mark(all).unwrap();
@@ -156,7 +156,7 @@ fn a_403_and_an_outage_are_no_absence_and_start_every_grace_again() {
 
 #[test]
 fn a_refused_removal_is_one_problem_however_often_it_is_tried() {
-    let (cluster, host, group) = setting();
+    let (cluster, host, group) = with_volume_group();
     cluster.register("a", "{}", "[]");
     group.mark(["a", "gone"]).unwrap();
     cluster.revoke("patch", "lvm.topolvm.io", "lvmvolumegroups");
@@ -168,7 +168,7 @@ fn a_refused_removal_is_one_problem_however_often_it_is_tried() {
 
 #[test]
 fn a_check_that_gets_no_answer_is_no_absence() {
-    let (cluster, host, group) = setting();
+    let (cluster, host, group) = with_volume_group();
     cluster.register("a", "{}", "[]");
     group.mark(["a", "gone"]).unwrap();
     let mut agent = cluster.run("a", &host.config("sweepInterval: 1s, departedGrace: 5s"));

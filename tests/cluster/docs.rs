@@ -9,7 +9,7 @@ use regex_lite::Regex;
 use serde_json::{Value, json};
 use testbed::files;
 
-use crate::{release::render, support::*};
+use crate::support::*;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -39,11 +39,6 @@ fn blocks(language: &str) -> Vec<String> {
         &texts.filter(|text| text != TUTORIAL && !text.starts_with(GITOPS)).collect::<String>(),
         language,
     )
-}
-
-pub fn blocks_in(text: &str, language: &str) -> Vec<String> {
-    let fence = format!("```{language}\n");
-    text.split(&fence).skip(1).map(|rest| rest.split_once("```").unwrap().0.to_owned()).collect()
 }
 
 /// Labels that the first object selects. Later ones may select on what it sets.
@@ -102,7 +97,7 @@ fn every_manifest_and_configuration_works() {
             // Each of these needs a scene of its own, and has one among the tests of the recipes.
             let name = objects[0]["metadata"]["name"].as_str().unwrap();
             let scenes = concat!(
-                include_str!("conditions.rs"),
+                include_str!("conditional_policies.rs"),
                 include_str!("gates/recipes.rs"),
                 include_str!("health.rs"),
                 include_str!("resources.rs"),
@@ -233,7 +228,7 @@ fn the_walk_through_the_planner_ends_in_the_patch_and_the_ledger_that_it_shows()
     let cluster = Cluster::new();
     cluster.register("n", "{disk: nvme}", "[{key: example.com/storage, effect: NoSchedule}]");
     cluster.kubectl(&["apply", "-f", "-"], &blocks_in(page, "yaml")[0]).unwrap();
-    assert_eq!(cluster.spawn("n", "", &["--once"]).exit_code(), Some(0));
+    cluster.run_once("n", "");
     assert_eq!(cluster.writes("n"), 1);
 
     let node = cluster.node("n");

@@ -3,7 +3,7 @@
 use serde_json::json;
 use testbed::Api;
 
-use crate::{release::*, support::*};
+use crate::support::*;
 
 /// The nodes that have a role, and those that have a binding.
 fn granted(cluster: &Cluster) -> [Vec<String>; 2] {

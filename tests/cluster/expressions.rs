@@ -2,12 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    commands::{Ran, offline},
-    conditions::write,
-    inventory::inventory_of,
-    support::*,
-};
+use crate::{inventory::inventory_of, support::*};
 
 const GUIDE: &str = include_str!("../../docs/reference/cel.md");
 const FACTS: &str = include_str!("../fixtures/reports/facts.json");

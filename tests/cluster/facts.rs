@@ -4,11 +4,7 @@ use std::{collections::BTreeSet, fs, os::unix::fs::symlink, process::Command};
 
 use serde_json::{Value, json};
 
-use crate::{
-    commands::{Ran, offline},
-    conditions::write,
-    support::{Cluster, NODEWARD},
-};
+use crate::support::*;
 
 /// How many members `host` has.
 const PARTS: usize = 32;
@@ -18,10 +14,7 @@ fn facts(links: &[&str], files: &[(&str, &str)], args: &[&str]) -> Ran {
     let folder = tempfile::tempdir().unwrap();
     let at = |path: &str| folder.path().join(path);
     links.iter().for_each(|name| symlink(format!("/{name}"), at(name)).unwrap());
-    for (path, text) in files {
-        fs::create_dir_all(at(path).parent().unwrap()).unwrap();
-        fs::write(at(path), text).unwrap();
-    }
+    files.iter().for_each(|(path, text)| write(folder.path(), path, text));
     fs::write(at("config.yaml"), json!({"hostRoot": folder.path()}).to_string()).unwrap();
     let mut command = Command::new(NODEWARD);
     command.env_clear().arg("facts").arg("--config").arg(at("config.yaml")).args(args);

@@ -1,11 +1,11 @@
-//! What cannot be read is never taken for a deletion.
+//! An API server that fails or refuses. What cannot be read is never taken for a deletion.
 
 use serde_json::json;
 use testbed::{EveryFeature, Fault};
 
-use crate::{fault_scene::*, support::*};
+use crate::support::{fault_scene::*, *};
 
-/// In `recovery` it would start so late that the whole run would wait for it.
+/// It belongs in `recovery`, but that module starts late, and this test waits for most of a minute.
 #[test]
 fn a_connection_that_goes_silent_is_given_up() {
     let mut scene = Scene::new();

@@ -6,7 +6,7 @@ use std::fs;
 use serde_json::{Value, json};
 use testbed::EveryFeature;
 
-use crate::{gates::Host, inventory::inventory_of, release::objects, support::*};
+use crate::{inventory::inventory_of, support::*};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
@@ -70,9 +70,7 @@ fn saved_facts_are_read() {
         ("nodes", node),
         ("facts", &*fixture("reports/facts.json")),
     ];
-    crate::commands::offline("plan -f p.json --nodes nodes --facts facts", &files)
-        .exits(2)
-        .says("+ label k=centos");
+    offline("plan -f p.json --nodes nodes --facts facts", &files).exits(2).says("+ label k=centos");
 }
 
 #[test]

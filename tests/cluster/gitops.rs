@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use serde_json::json;
 use testbed::{Api, PUBLISHER, argo_cd_health};
 
-use crate::{docs::walk_through, release::*, support::*};
+use crate::{docs::walk_through, support::*};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const CHECK: &str = "resource.customizations.health.nodeward.dev_NodePolicy";
@@ -17,7 +17,7 @@ fn the_guide_prints_what_it_shows_and_turning_the_publisher_off_leaves_no_status
     let _agents = ["node-a", "node-b"].map(|node| {
         cluster.register(node, "{example.com/pool: web}", "[]");
         let credentials = cluster.credentials(Identity::Pod, node);
-        cluster.spawn_agent_as(&credentials, node, &config, &[]).unwrap()
+        cluster.spawn_as(&credentials, node, &config, &[])
     });
     let early = cluster.policy("early", "{allNodes: true}");
     assert_eq!(early["status"], json!({"observedGeneration": -1}));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::{release::*, support::*};
+use crate::support::*;
 
 const SEED: u64 = 12;
 const KEYS_OF_A_KIND: usize = 80;
@@ -135,7 +135,7 @@ fn the_admission_policy_allows_exactly_the_keys_that_the_agent_writes() {
             // As the administrator, so that only its own guard holds it back.
             spec["allNodes"] = json!(true);
             cluster.api.create(&policy("keys", spec)).unwrap();
-            let mut run = Running(cluster.spawn_agent_as(&cluster.kubeconfig, &name, &config, &["--once"]).unwrap());
+            let mut run = cluster.spawn_as(&cluster.kubeconfig, &name, &config, &["--once"]);
             assert_eq!(run.exit_code(), Some(0));
             cluster.delete_policy("keys");
 

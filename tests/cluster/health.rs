@@ -15,13 +15,7 @@ use std::{
 use serde_json::{Value, json};
 use testbed::{Reply, Server, free_port, sample};
 
-use crate::{
-    commands::Ran,
-    conditions::write,
-    docs::blocks_in,
-    release::{objects, render},
-    support::*,
-};
+use crate::support::*;
 
 const PAGES: &str = concat!(
     include_str!("../../docs/guides/recipes.md"),
@@ -48,8 +42,9 @@ fn apply(cluster: &Cluster, name: &str, addresses: Option<(&str, u16)>) {
     cluster.apply(&policy);
 }
 
+/// Waits for taints of these names, with any prefix and in any order.
 #[track_caller]
-fn await_taints(cluster: &Cluster, expected: &[&str]) -> Value {
+fn await_taint_names(cluster: &Cluster, expected: &[&str]) -> Value {
     let has = |node: &Value| {
         let mut keys =
             Vec::from_iter(taints(node).iter().map(|key| key.rsplit('/').next().unwrap()));
@@ -99,25 +94,25 @@ fn series_taint_for_a_unit_a_disk_and_one_gpu_and_each_endpoint_fails_alone() {
         exporter.url, gpus.port
     );
     let mut agent = cluster.run("a", &config);
-    await_taints(&cluster, &[]);
+    await_taint_names(&cluster, &[]);
 
     export("failed", "4e9");
     *heat.lock().unwrap() = Some(91);
-    let node = await_taints(&cluster, &["failed-unit", "full-disk", "hot-gpu"]);
+    let node = await_taint_names(&cluster, &["failed-unit", "full-disk", "hot-gpu"]);
     assert_eq!(node["metadata"]["annotations"]["example.com/hot-gpus"], "5");
     cluster.nodeward("status").ok();
 
     *heat.lock().unwrap() = None;
     agent.says(&format!("Cannot read this node's metrics from http://127.0.0.1:{}/", gpus.port));
     export("active", "4e9");
-    await_taints(&cluster, &["full-disk", "hot-gpu"]);
+    await_taint_names(&cluster, &["full-disk", "hot-gpu"]);
     // A new agent cannot know which names the broken endpoint has.
     agent.stop();
     let _agent = cluster.spawn("a", &config, &[]);
     export("active", "9e10");
-    await_taints(&cluster, &["hot-gpu"]);
+    await_taint_names(&cluster, &["hot-gpu"]);
     *heat.lock().unwrap() = Some(60);
-    await_taints(&cluster, &[]);
+    await_taint_names(&cluster, &[]);
 }
 
 #[test]
@@ -146,7 +141,7 @@ fn checks_open_a_gate_and_follow_a_file_and_steady_ones_cost_nothing() {
     let mut agent = cluster.run("a", &config);
     agent.says("/healthz fails with status 503.");
     cluster.await_label("a", "example.com/cache", Some("ready"));
-    await_taints(&cluster, &["proxy"]);
+    await_taint_names(&cluster, &["proxy"]);
     let explain = |node_name: &str| -> Ran {
         let mut command = cluster.command("explain a");
         command
@@ -163,7 +158,7 @@ fn checks_open_a_gate_and_follow_a_file_and_steady_ones_cost_nothing() {
 
     status.store(200, Relaxed);
     write(host.path(), "run/reboot-required", "");
-    let node = await_taints(&cluster, &["reboot-required"]);
+    let node = await_taint_names(&cluster, &["reboot-required"]);
     assert_eq!(node["spec"]["taints"][0]["effect"], "PreferNoSchedule");
     agent
         .says("/healthz passes with status 200.")
@@ -194,7 +189,7 @@ fn checks_open_a_gate_and_follow_a_file_and_steady_ones_cost_nothing() {
     let node = cluster.await_problems("a", &["CheckUnknown", "CheckUnknown"]);
     assert_eq!(taints(&node), ["example.com/reboot-required"]);
     fs::remove_file(host.path().join("proc")).unwrap();
-    await_taints(&cluster, &[]);
+    await_taint_names(&cluster, &[]);
 }
 
 #[test]
@@ -215,35 +210,16 @@ fn a_scripts_fact_counts_until_its_lifetime_is_over() {
     check("no");
     apply(&cluster, "clock-adrift", None);
     let mut agent = cluster.run("a", &format!("hostRoot: {root}"));
-    await_taints(&cluster, &["clock-adrift"]);
+    await_taint_names(&cluster, &["clock-adrift"]);
 
     let file = File::options().append(true).open(host.path().join("etc/nodeward/facts.d/clock"));
     file.unwrap().set_modified(SystemTime::now() - Duration::from_secs(299)).unwrap();
     agent.says("was not written within its lifetime of 5m");
     assert_eq!(taints(&cluster.await_problems("a", &["HostUnreadable"])).len(), 1);
     check("yes");
-    assert_eq!(label(&await_taints(&cluster, &[]), STATE), Some("ok"));
+    assert_eq!(label(&await_taint_names(&cluster, &[]), STATE), Some("ok"));
 
     agent.stop();
     write(host.path(), "proc/stat", &format!("btime {}\n", jiff::Timestamp::now().as_second() + 1));
     cluster.spawn("a", &format!("hostRoot: {root}"), &[]).says("and in this boot");
-}
-
-#[test]
-fn the_chart_mounts_each_folder_for_checks_once_and_only_while_they_are_on() {
-    let mounts = |is_on: bool, paths: &str| {
-        let values = format!(
-            "{{config: {{sources: {{policy: {{checks: {is_on}}}}}}}, facts: {{enabled: true}}, checks: {{hostPaths: {paths}}}}}"
-        );
-        let set = render(&values)?.into_iter().find(|it| it["kind"] == "DaemonSet").unwrap();
-        let all =
-            set["spec"]["template"]["spec"]["containers"][0]["volumeMounts"].as_array().unwrap();
-        let own = all.iter().filter(|it| it["name"].as_str().unwrap().starts_with("check-"));
-        anyhow::Ok(Value::from_iter(own.map(|it| json!([it["mountPath"], it["readOnly"]]))))
-    };
-    assert_eq!(mounts(true, "[/sys, /run]").unwrap(), json!([["/host/run", true]]));
-    assert_eq!(mounts(false, "[/run]").unwrap(), json!([]));
-    for refused in ["[/]", "[/etc]", "[/run/..]", "[run]"] {
-        assert!(mounts(true, refused).is_err(), "{refused}");
-    }
 }

@@ -98,10 +98,10 @@ fn a_held_policy_is_deleted_through_single_runs_too() {
     let before = cluster.register("a", "{}", "[]");
     cluster.policy("p", "{allNodes: true, labels: {k: v}}");
     let path = format!("{POLICIES}/p");
-    assert_eq!(cluster.spawn("a", HOLD_POLICIES, &["--once"]).exit_code(), Some(0));
+    cluster.run_once("a", HOLD_POLICIES);
     cluster.delete_policy("p");
     assert!(cluster.api.find(&path).unwrap().is_some());
-    assert_eq!(cluster.spawn("a", HOLD_POLICIES, &["--once"]).exit_code(), Some(0));
+    cluster.run_once("a", HOLD_POLICIES);
     assert_eq!((cluster.api.find(&path).unwrap(), keys(&cluster.node("a"))), (None, before));
 }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 use testbed::{Api, VolumeGroup};
 
-use crate::{release::*, support::*};
+use crate::support::*;
 
 #[test]
 fn every_source_works_on_what_the_chart_grants() {
@@ -36,7 +36,7 @@ fn every_source_works_on_what_the_chart_grants() {
         let mut config = yaml(&config);
         config["stateDir"] = json!(state.path().join(node));
         let config = config.to_string();
-        let mut agent = Running(cluster.spawn_agent_as(&credentials, node, &config, &[]).unwrap());
+        let mut agent = cluster.spawn_as(&credentials, node, &config, &[]);
         agent.says("and its owners.");
         agent
     });
@@ -71,7 +71,7 @@ fn every_source_works_on_what_the_chart_grants() {
             cluster.await_label(node, key, Some(value));
         }
         let left = ["node.kubernetes.io/not-ready", "example.com/storage"];
-        cluster.api.await_node(node, "is open", |node| taints(node) == left).unwrap();
+        cluster.await_taints(node, &left);
         let record = state.path().join(node).join("lvms").join(&group.uid).join("record.json");
         until("the marker is recorded", || record.exists());
         group.unmark(node).unwrap();
@@ -98,6 +98,6 @@ fn every_source_works_on_what_the_chart_grants() {
     cluster.register("plain", "{}", "[]");
     cluster.policy("plain", "{allNodes: true, labels: {example.com/a: b}}");
     let kubelet = cluster.kubelet_kubeconfig("plain").unwrap();
-    let _agent = cluster.spawn_agent_as(&kubelet, "plain", "", &[]).unwrap();
+    let _agent = cluster.spawn_as(&kubelet, "plain", "", &[]);
     cluster.await_label("plain", "example.com/a", Some("b"));
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use testbed::{CHART, FirstRelease};
 
-use crate::{docs::blocks_in, release::*, support::*};
+use crate::support::*;
 
 const DAEMONSET: &str = "/apis/apps/v1/namespaces/nodeward/daemonsets/nodeward";
 
@@ -166,7 +166,7 @@ fn the_chart_installs_as_a_dependency_and_follows_its_condition_and_tags() {
         let values = format!("agents: {{{enabled} policies: {{a: {{allNodes: true}}}}}}\n{values}");
         helm.release(site, &[], &values).expect(&values);
         assert_eq!(cluster.api.find(agents).unwrap().is_some(), installed, "{values}");
-        cluster.api.get(&format!("{POLICIES}/a")).unwrap();
+        cluster.stored_policy("a");
     }
     assert!(
         render("enabled: false").unwrap_err().to_string().contains("condition: nodeward.enabled")

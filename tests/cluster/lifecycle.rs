@@ -100,7 +100,7 @@ fn a_restart_a_status_update_and_a_policy_for_others_write_nothing() {
 
 #[test]
 fn a_heartbeat_makes_no_pass() {
-    let (cluster, (port, config)) = (Cluster::new(), crate::monitoring::listening());
+    let (cluster, (port, config)) = (Cluster::new(), listening());
     cluster.register("a", "{}", "[]");
     let report = |status: &str, second: u8| {
         let time = format!("2026-01-01T00:00:{second:02}Z");
@@ -148,8 +148,7 @@ fn every_order_of_agent_node_crd_and_owner_gives_the_same_result() {
             }
         }
         let result = cluster.await_label(&node, STATE, Some("ok"));
-        let uid =
-            cluster.api.get(&format!("{POLICIES}/fast-storage")).unwrap()["metadata"]["uid"].take();
+        let uid = cluster.stored_policy("fast-storage")["metadata"]["uid"].take();
         results.push(keys(&result).to_string().replace(uid.as_str().unwrap(), "UID"));
         assert_eq!(taints(&result), ["example.com/storage"], "{order}");
         assert_eq!(cluster.writes(&node), 1, "{order}");
@@ -223,7 +222,7 @@ fn no_version_of_a_node_lacks_both_its_start_up_taint_and_its_keys() {
         cluster.set_label(node, "second", None);
     }
     for node in &nodes {
-        cluster.api.await_node(node, "has lost its taint", |node| taints(node).is_empty()).unwrap();
+        cluster.await_taints(node, &[]);
         let versions: Vec<Value> = history.of(node).unwrap();
         assert_eq!(taints(&versions[0]), ["boot"]);
         for version in versions {
@@ -253,4 +252,28 @@ fn more_policies_than_fit_a_page_share_one_write() {
     let _agent = cluster.run("a", "");
     assert_eq!(labels(&cluster.node("a")).as_object().unwrap().len(), 260);
     assert_eq!(cluster.writes("a"), 1);
+}
+
+#[test]
+fn replacing_an_orphan_policy_ends_alike_whether_or_not_an_agent_saw_the_deletion() {
+    for (existing, value) in [("Keep", "old"), ("Replace", "new")] {
+        let cluster = Cluster::new();
+        let spec = |value| {
+            format!(
+                "{{allNodes: true, deletionPolicy: Orphan, existing: {existing}, labels: {{k: {value}}}}}"
+            )
+        };
+        ["up", "down"].iter().for_each(|node| drop(cluster.register(node, "{}", "[]")));
+        cluster.policy("p", &spec("old"));
+        let _up = cluster.run("up", "");
+        cluster.run("down", "").stop();
+
+        cluster.delete_policy("p");
+        cluster.await_label("up", STATE, None);
+        cluster.policy("p", &spec("new"));
+        cluster.run("down", "").stop();
+        let down = cluster.node("down");
+        assert_eq!(label(&down, "k"), Some(value));
+        cluster.await_keys("up", &keys(&down));
+    }
 }

@@ -11,9 +11,9 @@ use crate::support::*;
 const WIPE: &str = "deviceSelector: {paths: [/dev/a], forceWipeDevicesAndDestroyAllData: true}";
 
 /// A host with no disks, and a `stateDir`.
-pub struct Host(TempDir);
+pub struct LvmsHost(TempDir);
 
-impl Host {
+impl LvmsHost {
     pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
@@ -31,11 +31,12 @@ impl Host {
     }
 }
 
-pub fn setting() -> (Cluster, Host, VolumeGroup) {
+/// A cluster with one LVMVolumeGroup that asks for a wipe, and a host for its agent.
+pub fn with_volume_group() -> (Cluster, LvmsHost, VolumeGroup) {
     let cluster = Cluster::new();
     cluster.install("lvms").unwrap();
     let group = VolumeGroup::create(&cluster.api, "default", "vg1", yaml(WIPE)).unwrap();
-    (cluster, Host::new(), group)
+    (cluster, LvmsHost::new(), group)
 }
 
 pub fn await_markers(group: &VolumeGroup, expected: &[&str]) {
@@ -46,17 +47,13 @@ fn register(cluster: &Cluster, node: &str) {
     cluster.register(node, "{}", &format!("[{{key: {NOT_READY}, effect: NoSchedule}}]"));
 }
 
-fn await_lift(cluster: &Cluster, node: &str) {
-    cluster.api.await_node(node, "is ready", |node| taints(node).is_empty()).unwrap();
-}
-
 #[test]
 fn a_marker_that_was_seen_comes_back_also_after_a_restart_and_a_new_registration() {
-    let (cluster, host, group) = setting();
+    let (cluster, host, group) = with_volume_group();
     register(&cluster, "a");
     group.arrive(["a", "b"]).unwrap();
     let mut agent = cluster.run("a", &host.config(""));
-    await_lift(&cluster, "a");
+    cluster.await_taints("a", &[]);
     until("it is recorded", || host.record(&group).exists());
     let writes = || cluster.requests("a").unwrap().into_iter().filter(|r| r.is_write()).count();
     assert_eq!(writes(), 1);
@@ -74,14 +71,14 @@ fn a_marker_that_was_seen_comes_back_also_after_a_restart_and_a_new_registration
     agent.says("Node/a does not exist.");
     assert_eq!(group.markers().unwrap(), ["b"]);
     register(&cluster, "a");
-    await_lift(&cluster, "a");
+    cluster.await_taints("a", &[]);
     let requests = cluster.requests("a").unwrap().into_iter().filter(|r| r.is_write()).skip(2);
     assert_eq!(Vec::from_iter(requests.map(|r| r.resource)), ["lvmvolumegroups", "nodes"]);
 }
 
 #[test]
 fn a_marker_is_kept_on_a_paused_node_and_on_one_that_is_no_longer_selected() {
-    let (cluster, host, group) = setting();
+    let (cluster, host, group) = with_volume_group();
     register(&cluster, "a");
     group.arrive(["a"]).unwrap();
     let mut agent = cluster.run("a", &host.config(""));
@@ -98,7 +95,7 @@ fn a_marker_is_kept_on_a_paused_node_and_on_one_that_is_no_longer_selected() {
 
 #[test]
 fn a_record_does_not_mark_an_object_that_is_created_anew() {
-    let (cluster, host, old) = setting();
+    let (cluster, host, old) = with_volume_group();
     cluster.register("a", "{}", "[]");
     old.mark(["a"]).unwrap();
     let mut agent = cluster.run("a", &host.config(""));
@@ -112,7 +109,7 @@ fn a_record_does_not_mark_an_object_that_is_created_anew() {
 
 #[test]
 fn a_marker_is_kept_without_a_usable_state_dir_and_a_damaged_record_is_set_aside() {
-    let (cluster, host, group) = setting();
+    let (cluster, host, group) = with_volume_group();
     cluster.register("a", "{}", "[]");
     group.mark(["a"]).unwrap();
     let state = host.0.path().join("state");
@@ -128,14 +125,14 @@ fn a_marker_is_kept_without_a_usable_state_dir_and_a_damaged_record_is_set_aside
     fs::remove_file(state).unwrap();
     fs::create_dir_all(record.parent().unwrap()).unwrap();
     fs::write(&record, "{").unwrap();
-    assert_eq!(cluster.spawn("a", &host.config(""), &["--once"]).exit_code(), Some(0));
+    cluster.run_once("a", &host.config(""));
     assert_eq!(yaml(&fs::read_to_string(&record).unwrap())["state"], "seen");
     assert_eq!(fs::read_to_string(record.with_extension("damaged")).unwrap(), "{");
 }
 
 #[test]
 fn a_name_that_no_marker_can_hold_is_a_problem() {
-    let (cluster, host, _group) = setting();
+    let (cluster, host, _group) = with_volume_group();
     let name = "n".repeat(64);
     register(&cluster, &name);
     let _agent = cluster.run(&name, &host.config(""));
@@ -144,7 +141,7 @@ fn a_name_that_no_marker_can_hold_is_a_problem() {
 
 #[test]
 fn a_dry_run_keeps_no_record_and_puts_nothing_back() {
-    let (cluster, host, group) = setting();
+    let (cluster, host, group) = with_volume_group();
     register(&cluster, "a");
     group.mark(["a"]).unwrap();
     let mut agent = cluster.spawn("a", &host.config(""), &["--dry-run"]);
@@ -157,7 +154,7 @@ fn a_dry_run_keeps_no_record_and_puts_nothing_back() {
 
 #[test]
 fn a_marker_is_put_back_once_while_the_watch_cannot_show_it() {
-    let (cluster, host, group) = setting();
+    let (cluster, host, group) = with_volume_group();
     register(&cluster, "a");
     group.mark(["a"]).unwrap();
     cluster.revoke("patch", "lvm.topolvm.io", "lvmvolumegroups");

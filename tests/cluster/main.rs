@@ -1,4 +1,5 @@
-//! The built binary against a real API server. Each test has a control plane to itself.
+//! The built binary against a real API server. Each test has a control plane to itself, but for
+//! those of [`admission`]. [`support`] has what the modules share.
 //!
 //! Tests start in the order of their names. One that mostly waits belongs in a module that comes
 //! early, where other tests use the processors meanwhile.
@@ -13,8 +14,7 @@ mod chart_policies;
 mod cleanup;
 mod cluster_api;
 mod command_line;
-mod commands;
-mod conditions;
+mod conditional_policies;
 mod crd;
 mod demo;
 mod departures;
@@ -24,7 +24,6 @@ mod every_source;
 mod explain;
 mod expressions;
 mod facts;
-mod fault_scene;
 mod faults;
 mod formats;
 mod gates;
@@ -37,7 +36,7 @@ mod installers;
 mod intel_tas;
 mod inventory;
 mod kubeconfigs;
-mod kubelet;
+mod kubelet_credentials;
 mod lifecycle;
 mod lvms;
 mod modes;
@@ -53,13 +52,14 @@ mod pool;
 mod publisher;
 mod recovery;
 mod refusals;
-mod release;
 mod resources;
 mod room;
+mod scrapes;
 mod slots;
 mod slow_peers;
 mod status;
 mod support;
 mod unknown_keys;
 mod unparsable_node;
+mod unstable_values;
 mod validate;

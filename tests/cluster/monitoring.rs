@@ -7,9 +7,10 @@ use std::{
     net::{TcpListener, TcpStream},
 };
 
-use testbed::{free_port, http_get, promtool, sample};
+use serde_json::Value;
+use testbed::{http_get, promtool, sample};
 
-use crate::{release::render, support::*};
+use crate::support::*;
 
 const BOOT: &str = "[{key: boot, effect: NoSchedule}]";
 
@@ -22,38 +23,32 @@ pub fn named(text: &str) -> BTreeSet<&str> {
     words.filter(|word| word.starts_with("nodeward_")).collect()
 }
 
-pub fn listening() -> (u16, String) {
-    let port = free_port();
-    (port, format!("listen: 127.0.0.1:{port}"))
-}
-
 #[test]
 fn an_outage_fails_readiness_and_never_liveness() {
     let (cluster, (port, config)) = (Cluster::new(), listening());
-    let probes = || ["/healthz", "/readyz"].map(|path| http_get(port, path).unwrap().0);
     let mut agent = cluster.spawn("a", &config, &[]);
     agent.says("Waiting for it to register");
-    assert_eq!(probes(), [200, 503]);
+    assert_eq!(probes(port), [200, 503]);
     cluster.register("a", "{}", "[]");
-    until("it is ready", || probes() == [200, 200]);
+    until("it is ready", || probes(port) == [200, 200]);
 
     cluster.kill_apiserver();
     until("both watches have failed", || {
         let health = |source| sample(port, &format!("source_healthy{{source=\"{source}\"}}"));
         ["node", "policy"].map(|source| health(source).unwrap()) == [Some(0.0); 2]
     });
-    assert_eq!(probes(), [200, 503]);
+    assert_eq!(probes(port), [200, 503]);
     assert!(http_get(port, "/readyz").unwrap().1.contains("cannot read"));
     assert_eq!(sample(port, r#"active_problems{reason="Unreachable"}"#).unwrap(), Some(1.0));
     cluster.start_apiserver().unwrap();
-    until("it is ready again", || probes() == [200, 200]);
+    until("it is ready again", || probes(port) == [200, 200]);
     assert!(!http_get(port, "/metrics").unwrap().1.contains("active_problems{"));
 
     // Clients that hang or talk nonsense cost the next one nothing.
     let mut idlers =
         Vec::from_iter((0..20).map(|_| TcpStream::connect(("127.0.0.1", port)).unwrap()));
     let _ = idlers[0].write_all(&[b'x'; 100_000]);
-    assert_eq!((probes(), http_get(port, "/other").unwrap().0), ([200, 200], 404));
+    assert_eq!((probes(port), http_get(port, "/other").unwrap().0), ([200, 200], 404));
 
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut second = cluster.spawn("a", &format!("listen: {}", taken.local_addr().unwrap()), &[]);
@@ -126,9 +121,8 @@ fn a_problem_of_the_node_makes_one_event_up_to_a_rate() {
     cluster.policy("p", "{allNodes: true, labels: {k: ours, kubernetes.io/guarded: v}}");
     let events =
         || cluster.requests("a").unwrap().iter().filter(|r| r.resource == "events").count();
-    let once = || assert_eq!(cluster.spawn("a", "", &["--once"]).exit_code(), Some(0));
     for _restart in 0..2 {
-        once();
+        cluster.run_once("a", "");
         assert_eq!(events(), 1);
     }
     let description = cluster.kubectl(&["describe", "node", "a"], "").unwrap();
@@ -138,6 +132,51 @@ fn a_problem_of_the_node_makes_one_event_up_to_a_rate() {
     (0..15).for_each(|n| {
         drop(cluster.policy(&format!("q{n}"), "{allNodes: true, labels: {k: ours}}"))
     });
-    once();
+    cluster.run_once("a", "");
     assert_eq!(events(), 11);
+}
+
+#[test]
+fn an_agent_that_cannot_write_is_not_ready_until_it_can() {
+    let (cluster, (port, config)) = (Cluster::new(), listening());
+    cluster.register("a", "{}", "[]");
+    let mut agent = cluster.run("a", &config);
+    cluster.revoke("patch", "", "nodes");
+    assert_eq!(probes(port), [200, 200]);
+    cluster.policy("p", "{allNodes: true, labels: {k: v}}");
+    agent.says("Cannot write Node/a");
+    until("it is not ready", || probes(port) == [200, 503]);
+    assert!(http_get(port, "/readyz").unwrap().1.contains("cannot write Node/a"));
+    cluster.grant_agents().unwrap();
+    until("it is ready", || probes(port) == [200, 200]);
+    assert_eq!(label(&cluster.node("a"), "k"), Some("v"));
+}
+
+#[test]
+fn a_taint_that_when_sets_or_clears_makes_an_event_but_only_so_many() {
+    let cluster = Cluster::new();
+    cluster.register("a", "{}", "[]");
+    cluster.policy("always", "{allNodes: true, taints: [{key: always, effect: NoSchedule}]}");
+    let when = "when: \"'sick' in node.metadata.labels\", clearAfter: 0s";
+    cluster.policy(
+        "p",
+        &format!("{{allNodes: true, {when}, taints: [{{key: sick, effect: NoSchedule}}]}}"),
+    );
+    let agent = cluster.run("a", "");
+    for is_sick in [true, false].repeat(7) {
+        cluster.set_label("a", "sick", is_sick.then_some(""));
+        until("the taint follows", || taints(&cluster.node("a")).contains(&"sick") == is_sick);
+    }
+    let events = || cluster.api.get("/api/v1/namespaces/default/events").unwrap()["items"].take();
+    let count = |reason: &str| {
+        events().as_array().unwrap().iter().filter(|it| it["reason"] == reason).count()
+    };
+    until("ten Events are there", || count("TaintSet") + count("TaintCleared") >= 10);
+    agent.stop();
+    assert_eq!([count("TaintSet"), count("TaintCleared")], [5, 5]);
+    let says = |it: &Value| {
+        it["message"].as_str().unwrap().contains("taint sick")
+            && it["involvedObject"]["name"] == "a"
+    };
+    assert!(events().as_array().unwrap().iter().all(says), "{}", events());
 }

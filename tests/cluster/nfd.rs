@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use testbed::{build_host, nfd_recordings, nfd_rule_files, recorded_host};
 
-use crate::{commands::offline, release::*, support::*};
+use crate::support::*;
 
 const RULES: &str = include_str!("../../examples/nfd-rule.yaml");
 const PRESENT: &str = "feature.node.kubernetes.io/pci-0302_10de.present";
@@ -59,7 +59,7 @@ fn on_the_chart_a_bare_gpu_node_gets_all_labels_in_one_write_and_the_commands_kn
         config["hostRoot"] = json!(host.path());
         let (credentials, before) =
             (cluster.credentials(Identity::Pod, node), cluster.writes(node));
-        let agent = cluster.spawn_agent_as(&credentials, node, &config.to_string(), &[]).unwrap();
+        let agent = cluster.spawn_as(&credentials, node, &config.to_string(), &[]);
         cluster.await_label(node, STATE, Some("ok"));
         cluster.await_inventory(node, |_| true);
         assert_eq!(cluster.writes(node) - before, 1);
@@ -157,7 +157,7 @@ fn a_takeover_is_previewed_and_no_version_of_the_node_lacks_a_label() {
     assert_eq!((observer.times_said("example.com/gpus"), cluster.writes("n")), (0, 0));
     observer.stop();
     for mode in ["enforce", "enforce", "disabled"] {
-        assert_eq!(cluster.spawn("n", &config(mode), &["--once"]).exit_code(), Some(0));
+        cluster.run_once("n", &config(mode));
         assert_eq!((label(&cluster.node("n"), "example.com/old"), cluster.writes("n")), (None, 1));
     }
     for version in history.of("n").unwrap() {
@@ -217,7 +217,7 @@ fn each_recorded_node_gets_what_nfd_gave_it() {
             "sources": {"nfd": {"mode": "enforce", "taints": true, "worker": case["workerConfig"]["sources"]}},
         });
         cluster.register(name, "{}", "[]");
-        assert_eq!(cluster.spawn(name, &config.to_string(), &["--once"]).exit_code(), Some(0));
+        cluster.run_once(name, &config.to_string());
         let (node, theirs) = (cluster.node(name), &case["node"]);
         let (metadata, capacity) = (&node["metadata"], &node["status"]["capacity"]);
         assert_eq!(

@@ -4,14 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 
-use crate::{conditions::write, docs::blocks_in, release::node_path, support::*};
+use crate::support::*;
 
 const POLICY: &str = "storage-failed";
-
-fn condition(node: &Value, kind: &str) -> Value {
-    let mut all = node["status"]["conditions"].as_array().into_iter().flatten();
-    all.find(|it| it["type"] == kind).cloned().unwrap_or_default()
-}
 
 #[track_caller]
 fn await_status(cluster: &Cluster, node: &str, status: Option<&str>) -> Value {
@@ -91,7 +86,7 @@ fn the_recipe_reports_a_sick_node_within_its_limit_and_leaves_no_trace() {
 
     agent.stop();
     cluster.delete_policy(POLICY);
-    assert_eq!(cluster.spawn(sick, &config, &["--once"]).exit_code(), Some(0));
+    cluster.run_once(sick, &config);
     cluster.nodeward("cleanup --all").ok();
     for node in nodes.map(|node| cluster.node(node)) {
         assert_eq!((&node["status"]["conditions"], label(&node, STATE)), (&json!([ready]), None));

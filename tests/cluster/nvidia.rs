@@ -1,6 +1,6 @@
 //! GPU labels. The source's own tests have every case; these show it on the real CRDs.
 
-use std::{fs, io::Write};
+use std::fs;
 
 use serde_json::{Value, json};
 
@@ -158,12 +158,7 @@ fn pci_detection_needs_no_labels_and_holds_while_sysfs_is_out_of_sight() {
 #[test]
 fn every_recording_of_the_real_operator_agrees() {
     let Some(upstream) = testbed::upstream() else {
-        // Not through the test runner, which would hide it.
-        return writeln!(
-            std::io::stderr(),
-            "note: NVIDIA's recordings are run only with UPSTREAM_DIR"
-        )
-        .unwrap();
+        return testbed::note("NVIDIA's recordings are run only with UPSTREAM_DIR");
     };
     let cluster = with_nvidia();
     let samples: Vec<_> =

@@ -5,7 +5,7 @@ use std::thread;
 use serde_json::{Value, json};
 use testbed::{Api, EveryFeature};
 
-use crate::{fault_scene::*, support::*};
+use crate::support::{fault_scene::*, *};
 
 /// The server records no field managers on an object that began with no fields.
 const TRACKED: &str = "{pool: a}";

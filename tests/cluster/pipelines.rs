@@ -1,8 +1,8 @@
 //! What the commands tell a person or a pipeline, and the flags by which a pipeline chooses.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{commands::offline, support::*};
+use crate::support::*;
 
 fn set_ready(cluster: &Cluster, node: &str, status: &str) {
     cluster.set_status(
@@ -155,53 +155,4 @@ fn kubectls_habits_work() {
     }
     assert_eq!(offline("version", &[]).ok().out, offline("--version", &[]).ok().out);
     assert_eq!(offline("completion zsh", &[]).ok().out, offline("completions zsh", &[]).ok().out);
-}
-
-#[test]
-fn a_taint_that_when_sets_or_clears_makes_an_event_but_only_so_many() {
-    let cluster = Cluster::new();
-    cluster.register("a", "{}", "[]");
-    cluster.policy("always", "{allNodes: true, taints: [{key: always, effect: NoSchedule}]}");
-    let when = "when: \"'sick' in node.metadata.labels\", clearAfter: 0s";
-    cluster.policy(
-        "p",
-        &format!("{{allNodes: true, {when}, taints: [{{key: sick, effect: NoSchedule}}]}}"),
-    );
-    let agent = cluster.run("a", "");
-    for is_sick in [true, false].repeat(7) {
-        cluster.set_label("a", "sick", is_sick.then_some(""));
-        until("the taint follows", || taints(&cluster.node("a")).contains(&"sick") == is_sick);
-    }
-    let events = || cluster.api.get("/api/v1/namespaces/default/events").unwrap()["items"].take();
-    let count = |reason: &str| {
-        events().as_array().unwrap().iter().filter(|it| it["reason"] == reason).count()
-    };
-    until("ten Events are there", || count("TaintSet") + count("TaintCleared") >= 10);
-    agent.stop();
-    assert_eq!([count("TaintSet"), count("TaintCleared")], [5, 5]);
-    let says = |it: &Value| {
-        it["message"].as_str().unwrap().contains("taint sick")
-            && it["involvedObject"]["name"] == "a"
-    };
-    assert!(events().as_array().unwrap().iter().all(says), "{}", events());
-}
-
-#[test]
-fn a_probe_that_something_else_removes_is_no_running_agent() {
-    let cluster = Cluster::new();
-    let before = cluster.register("a", "{}", "[]");
-    cluster.policy("p", "{allNodes: true, labels: {k: v}}");
-    cluster.run("a", "").stop();
-    let probe = || {
-        let labels = cluster.node("a")["metadata"]["labels"].take();
-        labels.as_object().unwrap().keys().find(|key| key.contains("/probe-")).cloned()
-    };
-    std::thread::scope(|scope| {
-        let cleanup = scope.spawn(|| cluster.nodeward("cleanup --all"));
-        until("the Node is probed", || probe().is_some());
-        cluster.set_label("a", &probe().unwrap(), None);
-        cleanup.join().unwrap().ok().says("Cleaned 1 node");
-    });
-    cluster.await_keys("a", &before);
-    cluster.nodeward("cleanup --all").ok().says("Nothing to clean.");
 }

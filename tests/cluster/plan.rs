@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::{commands::offline, support::*};
+use crate::support::*;
 
 /// By node and key, the value before and after.
 type Changes = BTreeMap<(String, String), [Value; 2]>;

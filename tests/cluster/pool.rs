@@ -1,11 +1,11 @@
-//! What every other test relies on: a control plane that is used again shows nothing of its past.
+//! The testbed's pool. Every other test relies on a reused control plane showing nothing of its past.
 
 use std::{path::Path, thread};
 
 use serde_json::json;
 use testbed::{Api, ControlPlane, Pool};
 
-use crate::{release::denial, support::*};
+use crate::support::*;
 
 const KINDS: &str = "nodes,namespaces,crds,apiservices,clusterroles,clusterrolebindings,roles,\
     secrets,serviceaccounts,flowschemas,validatingadmissionpolicies";

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 use testbed::{EveryFeature, Fault};
 
-use crate::{fault_scene::*, support::*};
+use crate::support::{fault_scene::*, *};
 
 #[test]
 fn a_server_that_sheds_load_is_left_alone_for_as_long_as_it_asks() {
@@ -80,7 +80,7 @@ fn a_rotated_token_is_used_at_once() {
     rotate();
     let kubeconfig = cluster.kubeconfig_of(json!({"tokenFile": file.path()})).unwrap();
     let config = features.config().to_string();
-    let agent = Running(cluster.spawn_agent_as(&kubeconfig, "a", &config, &[]).unwrap());
+    let agent = cluster.spawn_as(&kubeconfig, "a", &config, &[]);
     EveryFeature::await_on(&cluster.api, "a").unwrap();
 
     // That ends the old token, once the server's cache of it has expired.

@@ -4,7 +4,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use testbed::{Reply, Server};
 
-use crate::{fault_scene::*, support::*};
+use crate::support::{fault_scene::*, *};
 
 /// Refuses two labels with words that name neither.
 const ADMISSION: &str = "

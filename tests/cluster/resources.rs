@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::Api;
 
-use crate::{commands::Ran, inventory::chart::unconfigured, release::*, support::*};
+use crate::support::*;
 
 const ON: &str = "nodeStatus: true";
 const DONGLE: &str = "example.com/dongle";
@@ -184,14 +184,12 @@ fn the_chart_lets_either_identity_write_resources_and_conditions_and_no_other_st
             (meta("finalizers", json!(["example.com/a"])), "metadata.finalizers"),
         ] {
             let why = denial(&agent, &own, patch);
-            assert!(why.as_ref().is_some_and(|why| why.contains(words)), "{words}: {why:?}");
+            assert_refused(why, words);
         }
     }
 
     let credentials = cluster.credentials(Identity::Pod, "own");
-    let command =
-        cluster.agent_command_of(NODEWARD.as_ref(), &credentials, "own", &config, &["--once"]);
-    assert_eq!(Running(cluster.launch(&mut command.unwrap()).unwrap()).exit_code(), Some(0));
+    assert_eq!(cluster.spawn_as(&credentials, "own", &config, &["--once"]).exit_code(), Some(0));
     let node = await_capacity(&cluster, "own", DONGLE, Some("2"));
     assert_eq!(node["status"]["conditions"][1]["type"], "Hot");
     // The commands learn of the setting from the chart.

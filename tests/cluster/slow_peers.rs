@@ -14,7 +14,7 @@ use nix::{
     unistd::Pid,
 };
 use serde_json::{Map, json};
-use testbed::{free_port, http_get, sample};
+use testbed::{http_get, sample};
 
 use crate::support::*;
 
@@ -53,9 +53,9 @@ fn relabel(cluster: &Cluster, value: usize) {
 
 #[test]
 fn a_log_that_no_one_reads_costs_only_lines_and_those_are_counted() {
-    let (cluster, port) = (Cluster::new(), free_port());
+    let (cluster, (port, config)) = (Cluster::new(), listening());
     cluster.register("a", "{}", "[]");
-    let (mut agent, log) = Piped::start(&cluster, &format!("listen: 127.0.0.1:{port}"), &[]);
+    let (mut agent, log) = Piped::start(&cluster, &config, &[]);
     let dropped = || sample(port, r#"log_lines_dropped_total{sink="stderr"}"#).unwrap().unwrap();
     let overflow = (0..30).find(|&value| {
         relabel(&cluster, value);
@@ -89,9 +89,9 @@ fn an_exit_waits_for_a_reader_that_comes_late() {
 
 #[test]
 fn idle_and_slow_clients_make_way_for_a_probe() {
-    let (cluster, port) = (Cluster::new(), free_port());
+    let (cluster, (port, config)) = (Cluster::new(), listening());
     cluster.register("a", "{}", "[]");
-    let agent = cluster.run("a", &format!("listen: 127.0.0.1:{port}"));
+    let agent = cluster.run("a", &config);
     let descriptors = || fs::read_dir(format!("/proc/{}/fd", agent.0.id())).unwrap().count();
     let at_rest = descriptors();
     for _round in 0..10 {

@@ -8,10 +8,7 @@ use std::{
 
 use serde_json::json;
 
-use crate::{
-    commands::{Ran, offline},
-    support::*,
-};
+use crate::support::*;
 
 #[test]
 fn each_node_is_current_pending_waiting_or_has_a_problem() {
@@ -65,7 +62,7 @@ fn where_only_the_agent_can_evaluate_a_policy_its_ledger_is_checked_against_the_
     let root = tempfile::tempdir().unwrap();
     std::os::unix::fs::symlink("/proc", root.path().join("proc")).unwrap();
     let config = format!("hostRoot: {}", root.path().display());
-    assert_eq!(cluster.spawn("a", &config, &["--once"]).exit_code(), Some(0));
+    cluster.run_once("a", &config);
     cluster.nodeward("status").ok();
     cluster.set_label("a", "k", None);
     cluster.nodeward("status").exits(2).says("its agent has yet to repair label k");

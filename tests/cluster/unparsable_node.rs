@@ -1,21 +1,20 @@
 //! A Node that exists, but that this release cannot parse. A real server makes none, so a proxy
 //! turns one label's value into a number.
 
-use testbed::{Fault, free_port, http_get, sample};
+use testbed::{Fault, http_get, sample};
 
-use crate::{commands::offline, support::*};
+use crate::support::*;
 
 const GARBLE: Fault = Fault::Garble(r#""odd":"yes""#, r#""odd":12345"#);
 const SAID: &str = "Node/a cannot be parsed: metadata.labels.odd: invalid type";
 
 #[test]
 fn the_agent_says_so_and_is_not_ready_until_its_node_parses_again() {
-    let (cluster, port) = (Cluster::new(), free_port());
+    let (cluster, (port, config)) = (Cluster::new(), listening());
     cluster.register("a", "{}", "[]");
     let proxy = cluster.proxy("a").unwrap();
     proxy.inject(|_, _| Some(GARBLE));
-    let config = format!("listen: 127.0.0.1:{port}");
-    let mut agent = Running(cluster.spawn_agent_as(&proxy.kubeconfig, "a", &config, &[]).unwrap());
+    let mut agent = cluster.spawn_as(&proxy.kubeconfig, "a", &config, &[]);
     agent.says("and its owners.");
 
     cluster.set_label("a", "odd", Some("yes"));
@@ -39,7 +38,7 @@ fn every_command_names_it_and_cleanup_still_cleans_the_others() {
     let clean = cluster.register("b", "{}", "[]");
     cluster.policy("p", "{allNodes: true, labels: {k: v}}");
     for node in ["a", "b"] {
-        assert_eq!(cluster.spawn(node, "", &["--once"]).exit_code(), Some(0));
+        cluster.run_once(node, "");
     }
     let proxy = cluster.proxy("a").unwrap();
     proxy.inject(|_, _| Some(GARBLE));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::{commands::offline, support::*};
+use crate::support::*;
 
 const CLEAN: &str = "apiVersion: nodeward.dev/v1alpha1\nkind: NodePolicy\nmetadata:\n  name: p\n\
                      spec:\n  allNodes: true\n  labels:\n    k: v\n";

@@ -8,10 +8,11 @@ use std::{
 
 use nix::sys::signal::Signal;
 use serde_json::json;
+use testbed::must::until;
 
 use crate::{
     disk::{self, Disk, sh},
-    scene::{Scene, until},
+    scene::Scene,
 };
 
 crate::tests![

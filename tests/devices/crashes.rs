@@ -6,10 +6,11 @@ use std::{
 };
 
 use serde_json::json;
+use testbed::must::until;
 
 use crate::{
     disk::{self, Disk, sh},
-    scene::{Scene, until},
+    scene::Scene,
 };
 
 crate::tests![

@@ -2,7 +2,8 @@
 
 use std::{
     fs::{self, File},
-    process::Command,
+    io::{BufRead, BufReader},
+    process::{Child, Command, Stdio},
     sync::{LazyLock, Mutex},
 };
 
@@ -23,11 +24,34 @@ pub fn sh(script: &str) -> String {
     String::from_utf8(output.stdout).unwrap().trim().to_owned()
 }
 
-pub fn shell(script: &str) -> Command {
+fn shell(script: &str) -> Command {
     let mut command = Command::new("/bin/sh");
     // LVM then reads and writes nothing in /etc.
     command.args(["-ec", script]).envs(TOOLS.clone()).env("LVM_SYSTEM_DIR", "");
     command
+}
+
+/// A shell script that uses a disk. It prints a line once it does, and goes on until its input is
+/// closed, which dropping this does.
+pub struct User(Child);
+
+impl User {
+    pub fn start(script: &str) -> Self {
+        let mut child = shell(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let line = BufReader::new(child.stdout.take().unwrap()).lines().next();
+        assert!(line.is_some(), "{script}");
+        Self(child)
+    }
+
+    pub fn id(&self) -> u32 {
+        self.0.id()
+    }
+}
+
+impl Drop for User {
+    fn drop(&mut self) {
+        let _ = self.0.wait();
+    }
 }
 
 /// An attached loop device.
@@ -135,7 +159,7 @@ pub fn read(device: &str) -> String {
     sh(&format!("mount -o ro {device} {place}; cat {place}/data; umount {place}"))
 }
 
-/// One as upstream makes it.
+/// Makes a volume group with the tag that upstream gives its own.
 pub fn make_volume_group(name: &str, device: &str) {
     lvm(&format!("vgcreate --addtag @lvms {name} {device}"), device);
 }

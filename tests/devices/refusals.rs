@@ -1,30 +1,26 @@
 //! What the agent refuses by its own checks, before wipefs is asked to erase anything.
 
-use std::{
-    fs,
-    io::{BufRead, BufReader},
-    os::unix::fs::symlink,
-    process::Stdio,
-};
+use std::{fs, os::unix::fs::symlink};
 
 use serde_json::json;
+use testbed::must::until;
 
 use crate::{
-    disk::{self, Disk, sh, shell},
-    scene::{Scene, until},
+    disk::{self, Disk, User, sh},
+    scene::Scene,
 };
 
 crate::tests![
     a_disk_that_is_mounted_in_another_namespace_is_wiped_only_once_it_is_free,
-    a_disk_with_a_holder,
-    a_disk_that_is_read_only_missing_not_allowed_or_no_disk,
+    a_disk_with_a_holder_is_refused,
+    a_disk_that_is_read_only_missing_not_allowed_or_no_disk_is_refused,
     a_link_cannot_borrow_another_path_s_permission,
-    a_member_of_another_live_group,
+    a_member_of_another_live_group_is_refused,
     a_group_of_the_same_name_is_neither_wiped_nor_adopted_until_it_has_upstream_s_tag,
-    a_volume_whose_group_cannot_be_read,
-    a_disk_that_is_swapped_under_the_agent,
-    a_state_dir_that_is_full_read_only_or_damaged,
-    a_marker_that_would_not_fit,
+    a_volume_whose_group_cannot_be_read_is_refused,
+    a_disk_that_is_swapped_under_the_agent_is_refused,
+    a_state_dir_that_is_full_read_only_or_damaged_stops_a_wipe,
+    a_marker_that_would_not_fit_stops_a_wipe,
     a_wipe_that_leaves_a_signature_earns_no_marker,
 ];
 
@@ -44,9 +40,8 @@ pub fn refuses(scene: &Scene, path: &str, allow: &[&str], reason: &str, words: &
 fn a_disk_that_is_mounted_in_another_namespace_is_wiped_only_once_it_is_free(scene: &Scene) {
     let disk = scene.plug(Disk::partitioned());
     let (partition, place) = (disk.partition(), scene.path("dev/disk"));
-    let script = format!("unshare -m sh -ec 'mount {partition} {place:?}; echo on; read -r _'");
-    let mut user = shell(&script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    assert_eq!(BufReader::new(user.stdout.take().unwrap()).lines().next().unwrap().unwrap(), "on");
+    let user =
+        User::start(&format!("unshare -m sh -ec 'mount {partition} {place:?}; echo; read _'"));
     for path in [&disk.path, &partition] {
         refuses(scene, path, &[path], "DeviceBusy", &format!("{path} is in use"));
     }
@@ -54,13 +49,13 @@ fn a_disk_that_is_mounted_in_another_namespace_is_wiped_only_once_it_is_free(sce
     scene.group("vg1", &[&disk.path], &[]);
     let mut agent = scene.spawn(&[&disk.path], &[]);
     agent.await_log("is in use").unwrap();
-    user.wait().unwrap();
+    drop(user);
     until("the node is ready", || scene.is_ready());
     assert_eq!((&*disk.content(), scene.problems()), ("", vec![]));
 }
 
 /// The kernel may lack device-mapper, so the holder is laid over sysfs.
-fn a_disk_with_a_holder(scene: &Scene) {
+fn a_disk_with_a_holder_is_refused(scene: &Scene) {
     let disk = scene.plug(Disk::partitioned());
     let holders = disk.partition().replace("/dev", "/sys/class/block") + "/holders";
     sh(&format!("mount -t tmpfs tmpfs {holders}; touch {holders}/dm-0"));
@@ -69,7 +64,7 @@ fn a_disk_with_a_holder(scene: &Scene) {
     sh(&format!("umount {holders}"));
 }
 
-fn a_disk_that_is_read_only_missing_not_allowed_or_no_disk(scene: &Scene) {
+fn a_disk_that_is_read_only_missing_not_allowed_or_no_disk_is_refused(scene: &Scene) {
     let mut disk = scene.plug(Disk::ext4());
     refuses(scene, &disk.path, &[], "DeviceNotAllowed", "matches nothing in wipe.allow");
     refuses(scene, "/dev/absent", &["/dev/absent"], "DeviceMissing", "/dev/absent is not there");
@@ -90,7 +85,7 @@ fn a_link_cannot_borrow_another_path_s_permission(scene: &Scene) {
     assert_eq!(disk.content(), "");
 }
 
-fn a_member_of_another_live_group(scene: &Scene) {
+fn a_member_of_another_live_group_is_refused(scene: &Scene) {
     let disk = scene.plug(Disk::blank());
     disk::make_volume_group("vg2", &disk.path);
     scene.group("vg2", &[], &[]);
@@ -120,7 +115,7 @@ fn a_group_of_the_same_name_is_neither_wiped_nor_adopted_until_it_has_upstream_s
     assert_eq!((scene.is_marked(&group), scene.is_ready(), scene.erasures()), (true, true, 0));
 }
 
-fn a_volume_whose_group_cannot_be_read(scene: &Scene) {
+fn a_volume_whose_group_cannot_be_read_is_refused(scene: &Scene) {
     let disk = scene.plug(Disk::blank());
     disk::make_volume_group("vg1", &disk.path);
     // The label stays, and the metadata after it goes.
@@ -128,7 +123,7 @@ fn a_volume_whose_group_cannot_be_read(scene: &Scene) {
     refuses(scene, &disk.path, &[&disk.path], "DeviceUnreadable", "cannot be probed");
 }
 
-fn a_disk_that_is_swapped_under_the_agent(scene: &Scene) {
+fn a_disk_that_is_swapped_under_the_agent_is_refused(scene: &Scene) {
     let (sibling, mut disk) = (scene.plug(Disk::ext4()), scene.plug(Disk::ext4()));
     let (first, second) = (sibling.path.clone(), disk.path.clone());
     let group = scene.group("vg1", &[&first, &second], &[]);
@@ -151,7 +146,7 @@ fn a_disk_that_is_swapped_under_the_agent(scene: &Scene) {
     assert_eq!((scene.is_marked(&group), scene.erasures()), (true, 2));
 }
 
-fn a_state_dir_that_is_full_read_only_or_damaged(scene: &Scene) {
+fn a_state_dir_that_is_full_read_only_or_damaged_stops_a_wipe(scene: &Scene) {
     let (disk, state) = (scene.plug(Disk::ext4()), scene.path("state"));
     for (setup, words) in [
         (format!("mount -t tmpfs -o ro tmpfs {state:?}"), "Read-only file system"),
@@ -178,7 +173,7 @@ fn a_state_dir_that_is_full_read_only_or_damaged(scene: &Scene) {
     }
 }
 
-fn a_marker_that_would_not_fit(scene: &Scene) {
+fn a_marker_that_would_not_fit_stops_a_wipe(scene: &Scene) {
     let disk = scene.plug(Disk::ext4());
     let group = scene.group("vg1", &[&disk.path], &[]);
     group.patch(json!({"metadata": {"annotations": {"a": "x".repeat(256 * 1024 - 10)}}})).unwrap();

@@ -9,7 +9,7 @@ use std::{
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use testbed::{Agent, ControlPlane, NOT_READY, VolumeGroup};
+use testbed::{Agent, ControlPlane, NOT_READY, VolumeGroup, must::until, node::ledger};
 
 use crate::disk::{Disk, TOOLS, sh};
 
@@ -18,11 +18,6 @@ pub struct Scene {
     /// Of the Node and the namespace.
     pub name: String,
     root: TempDir,
-}
-
-#[track_caller]
-pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
-    testbed::until(what, || Ok(condition())).unwrap();
 }
 
 impl Scene {
@@ -170,8 +165,9 @@ impl Scene {
         self.node()["spec"]["taints"].is_null()
     }
 
+    /// The reasons in the ledger.
     pub fn problems(&self) -> Vec<String> {
-        let notes = self.annotation("nodeward.dev/ledger")["problems"].take();
+        let notes = ledger(&self.node())["problems"].take();
         let notes = notes.as_array().into_iter().flatten();
         notes.map(|note| note["reason"].as_str().unwrap().to_owned()).collect()
     }

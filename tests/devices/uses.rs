@@ -2,22 +2,20 @@
 
 use std::{
     fs::{self, File},
-    io::{BufRead, BufReader},
     os::unix::fs::symlink,
     path::Path,
-    process::{Child, Stdio},
 };
 
 use nix::{
     fcntl::{FcntlArg, fcntl},
     libc,
 };
-use testbed::HiddenFile;
+use testbed::{HiddenFile, must::until};
 
 use crate::{
-    disk::{self, Disk, Loop, sh, shell},
+    disk::{self, Disk, Loop, User, sh},
     refusals::refuses,
-    scene::{Scene, until},
+    scene::Scene,
 };
 
 crate::tests![
@@ -36,26 +34,8 @@ crate::tests![
     a_disk_that_is_mounted_through_another_path_is_busy,
 ];
 
-/// A shell script that has printed a line, and goes on until its input is closed.
-struct User(Child);
-
-impl User {
-    fn start(script: &str) -> Self {
-        let mut child = shell(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let line = BufReader::new(child.stdout.take().unwrap()).lines().next();
-        assert!(line.is_some(), "{script}");
-        Self(child)
-    }
-}
-
-impl Drop for User {
-    fn drop(&mut self) {
-        let _ = self.0.wait();
-    }
-}
-
 #[track_caller]
-fn is_busy(scene: &Scene, path: &str, words: &str) {
+fn refuses_as_busy(scene: &Scene, path: &str, words: &str) {
     refuses(scene, path, &[path], "DeviceBusy", words);
 }
 
@@ -78,7 +58,11 @@ fn raw_volume(scene: &Scene, device: &str) -> Loop {
 fn a_kubelet_s_raw_block_volume_is_wiped_only_once_it_is_released(scene: &Scene) {
     let disk = scene.plug(Disk::ext4());
     let volume = raw_volume(scene, &disk.path);
-    is_busy(scene, &disk.path, &format!("{} backs the loop device {}", disk.path, volume.path));
+    refuses_as_busy(
+        scene,
+        &disk.path,
+        &format!("{} backs the loop device {}", disk.path, volume.path),
+    );
 
     scene.group("vg1", &[&disk.path], &[]);
     let mut agent = scene.spawn(&[&disk.path], &[]);
@@ -93,7 +77,11 @@ fn a_loop_device_is_seen_whatever_has_become_of_its_file_s_name(scene: &Scene) {
     // The node goes with its mount namespace, so only the content tells what is behind the loop.
     for options in ["", "--offset 1024", "--sizelimit 1M"] {
         let _volume = attach(scene, &format!("cp -a {} volume", disk.path), options);
-        is_busy(scene, &disk.path, &format!("looks as if {} backs the loop device", disk.path));
+        refuses_as_busy(
+            scene,
+            &disk.path,
+            &format!("looks as if {} backs the loop device", disk.path),
+        );
     }
 
     // The name means something only in a container, and the loop's size no longer fits the disk.
@@ -102,11 +90,11 @@ fn a_loop_device_is_seen_whatever_has_become_of_its_file_s_name(scene: &Scene) {
         "exec unshare -m sh -c 'mount -t tmpfs tmpfs {folder:?}; cp -a {} {folder:?}/volume; echo; read _'",
         disk.path
     ));
-    let enter = format!("nsenter --mount --target {}", container.0.id());
+    let enter = format!("nsenter --mount --target {}", container.id());
     let volume = Loop::attach(&format!("{enter} losetup --find --show {folder:?}/volume"));
     scene.show(&volume.path);
     disk.grow();
-    is_busy(scene, &disk.path, "kubelet/volume");
+    refuses_as_busy(scene, &disk.path, "kubelet/volume");
 }
 
 fn a_used_partition_keeps_its_disk_and_a_used_disk_its_partitions(scene: &Scene) {
@@ -114,10 +102,10 @@ fn a_used_partition_keeps_its_disk_and_a_used_disk_its_partitions(scene: &Scene)
     let partition = disk.partition();
     for (used, listed) in [(&partition, &disk.path), (&disk.path, &partition)] {
         let volume = raw_volume(scene, used);
-        is_busy(scene, listed, &format!("{used} backs the loop device"));
+        refuses_as_busy(scene, listed, &format!("{used} backs the loop device"));
         drop(volume);
         let _user = User::start(&format!("exec 3<{used}; echo; read _"));
-        is_busy(scene, listed, &format!("has {used} open"));
+        refuses_as_busy(scene, listed, &format!("has {used} open"));
     }
 }
 
@@ -178,7 +166,7 @@ fn a_lock_shows_a_user_whose_process_is_out_of_sight(scene: &Scene) {
         let file = File::open(scene.node_of(used)).unwrap();
         lock(&file);
         let _file = HiddenFile::new(file).unwrap();
-        is_busy(scene, listed, &format!("a program has locked {used}"));
+        refuses_as_busy(scene, listed, &format!("a program has locked {used}"));
     }
 }
 
@@ -212,8 +200,8 @@ fn a_disk_that_a_container_has_open_under_another_name_is_busy(scene: &Scene) {
          exec 3<xvda; rm xvda; printf \"db) S 1\\nforged\" >/proc/$$/comm; echo; read _'",
         disk.path
     ));
-    let words = format!(r#"process {} ("db) S 1\nforged") has {} open"#, user.0.id(), disk.path);
-    is_busy(scene, &disk.path, &words);
+    let words = format!(r#"process {} ("db) S 1\nforged") has {} open"#, user.id(), disk.path);
+    refuses_as_busy(scene, &disk.path, &words);
 }
 
 fn a_disk_that_is_only_mapped_is_busy(scene: &Scene) {
@@ -224,7 +212,7 @@ fn a_disk_that_is_only_mapped_is_busy(scene: &Scene) {
          close F; $| = 1; print \"\\n\"; <STDIN>' {}",
         disk.path
     ));
-    is_busy(scene, &disk.path, &format!("has {} mapped", disk.path));
+    refuses_as_busy(scene, &disk.path, &format!("has {} mapped", disk.path));
 }
 
 fn a_disk_that_is_opened_during_the_last_check_is_kept(scene: &Scene) {
@@ -261,7 +249,7 @@ fn a_disk_whose_pass_through_device_is_open_is_busy(scene: &Scene) {
     write(&generic.join("dev"), "1:7");
     fs::create_dir_all(generic.join(disk.path.replace("/dev", "device/block"))).unwrap();
     let _user = User::start("exec 3</dev/full; echo; read _");
-    is_busy(scene, &disk.path, "has /dev/sg3 open");
+    refuses_as_busy(scene, &disk.path, "has /dev/sg3 open");
 }
 
 /// The kernel may lack these features, so their files are written as it would show them.
@@ -282,7 +270,7 @@ fn a_disk_that_the_kernel_exports_or_resumes_from_is_busy(scene: &Scene) {
     ] {
         let file = scene.path("sys").join(file);
         write(&file, text);
-        is_busy(scene, &disk.path, words);
+        refuses_as_busy(scene, &disk.path, words);
         write(&file, "");
     }
     scene.group("vg1", &[&disk.path], &[]);
@@ -298,5 +286,5 @@ fn a_disk_that_is_mounted_through_another_path_is_busy(scene: &Scene) {
         "exec unshare -m sh -c 'mount -o ro {} {place:?}; echo; read _'",
         other.path
     ));
-    is_busy(scene, &disk.path, &format!("{}, which is another path to it", other.path));
+    refuses_as_busy(scene, &disk.path, &format!("{}, which is another path to it", other.path));
 }

@@ -3,16 +3,16 @@
 use std::{fs, os::unix::fs::symlink};
 
 use serde_json::{Value, json};
-use testbed::VolumeGroup;
+use testbed::{VolumeGroup, must::until};
 
 use crate::{
     disk::{self, Disk, sh},
-    scene::{Scene, until},
+    scene::Scene,
 };
 
 crate::tests![
     a_plain_disk_is_wiped_exactly_once,
-    tables_volumes_links_and_optional_paths,
+    tables_volumes_and_links_are_wiped_and_unusable_optional_paths_are_skipped,
     only_absent_optional_paths_earn_no_marker_and_lift_the_taint,
     a_member_of_the_volume_group_is_adopted_whatever_else_is_listed,
     the_documented_steps_undo_a_wipe,
@@ -47,7 +47,7 @@ fn a_plain_disk_is_wiped_exactly_once(scene: &Scene) {
     assert_eq!((&*disk::read(&disk.path), &*later.content(), scene.erasures()), ("new", "ext4", 1));
 }
 
-fn tables_volumes_links_and_optional_paths(scene: &Scene) {
+fn tables_volumes_and_links_are_wiped_and_unusable_optional_paths_are_skipped(scene: &Scene) {
     let [table, shared] = [(); 2].map(|()| scene.plug(Disk::partitioned()));
     let [volume, blank] = [(); 2].map(|()| scene.plug(Disk::blank()));
     let forbidden = scene.plug(Disk::ext4());

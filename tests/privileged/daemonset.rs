@@ -26,7 +26,7 @@ impl Cluster {
     }
 
     fn facts(&self, pod: &str) -> Value {
-        self.run(&format!("exec {pod} -- nodeward facts")).parse().unwrap()
+        self.run_kubectl(&format!("exec {pod} -- nodeward facts")).parse().unwrap()
     }
 
     fn writes(&self) -> [usize; 2] {
@@ -161,14 +161,14 @@ fn the_chart_opens_tainted_nodes_upgrades_in_silence_and_uninstalls_cleanly() {
         let kinds = "clusterroles,clusterrolebindings,validatingadmissionpolicies,\
             validatingadmissionpolicybindings,flowschemas,prioritylevelconfigurations,crds";
         assert_eq!(
-            cluster.run(&format!("get {kinds} -l app.kubernetes.io/name=nodeward -o name")).trim(),
+            cluster.run_kubectl(&format!("get {kinds} -l app.kubernetes.io/name=nodeward -o name")).trim(),
             "customresourcedefinition.apiextensions.k8s.io/nodepolicies.nodeward.dev"
         );
         assert!(api.get(POLICY).unwrap()["metadata"]["deletionTimestamp"].is_null());
 
         // The policy's finalizer would keep the CRD, if the cleanup left it.
         cluster.shell(Path::new(ROOT), "nodeward cleanup --all").unwrap();
-        cluster.run("delete crd nodepolicies.nodeward.dev --timeout=60s");
+        cluster.run_kubectl("delete crd nodepolicies.nodeward.dev --timeout=60s");
         registered.iter_mut().for_each(|([.., spec], _)| *spec = json!({}));
         assert_eq!(NODES.map(|node| cluster.keys(node)), registered);
     })

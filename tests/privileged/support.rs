@@ -8,6 +8,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
+pub use testbed::must::until;
 use testbed::{ControlPlane, Controllers, Images};
 
 pub const NODEWARD: &str = env!("CARGO_BIN_EXE_nodeward");
@@ -23,11 +24,6 @@ pub fn shipped() -> PathBuf {
 pub fn images() -> Images {
     let prebuilt = env::var_os("TESTBED_QUICK").map(|_| shipped());
     Images::build(Path::new(ROOT), env!("CARGO_PKG_VERSION"), prebuilt.as_deref()).unwrap()
-}
-
-#[track_caller]
-pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
-    testbed::until(what, || Ok(condition())).unwrap();
 }
 
 /// What a command prints, which must succeed.
@@ -81,7 +77,7 @@ impl Cluster {
 
     /// Runs kubectl with these words, in the agents' namespace.
     #[track_caller]
-    pub fn run(&self, words: &str) -> String {
+    pub fn run_kubectl(&self, words: &str) -> String {
         let args: Vec<_> = ["--namespace=nodeward"].into_iter().chain(words.split(' ')).collect();
         self.kubectl(&args, "").unwrap()
     }
@@ -98,13 +94,14 @@ impl Cluster {
             "image": {"pullPolicy": "Never"},
             "daemonSet": {"minReadySeconds": 0},
             // The kubelets of one test share a network, where only one pod can have the port.
-            "monitoring": {"port": if self.run("get nodes -o name").lines().count() > 1 { 0 } else { 9712 }},
+            "monitoring": {"port": if self.run_kubectl("get nodes -o name").lines().count() > 1 { 0 } else { 9712 }},
             "config": config,
             "facts": facts,
         });
         self.install_chart(&values.to_string()).unwrap();
-        self.run("rollout status daemonset/nodeward --timeout=90s");
-        let pods: Vec<_> = self.run("get pods -o name").lines().map(str::to_owned).collect();
+        self.run_kubectl("rollout status daemonset/nodeward --timeout=90s");
+        let pods: Vec<_> =
+            self.run_kubectl("get pods -o name").lines().map(str::to_owned).collect();
         pods.iter().for_each(|pod| self.await_log(pod, "and its owners."));
         pods
     }

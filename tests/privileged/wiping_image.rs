@@ -72,13 +72,14 @@ fn the_wiping_image_wipes_a_disk_once_and_adopts_one_that_is_in_its_group() {
 
         // Only the record on the host can now tell a new pod that the wipe is done.
         let data = format(&used.path);
-        cluster.run("delete daemonset/nodeward --cascade=foreground");
+        cluster.run_kubectl("delete daemonset/nodeward --cascade=foreground");
         fresh.unmark(NODE).unwrap();
         await_marker(&release(&[&used.path]), &fresh);
         assert_eq!(signatures(&used.path), data);
 
         let pod = release(&[]);
-        let image = cluster.run(&format!("get {pod} -o jsonpath={{.spec.containers[0].image}}"));
+        let image =
+            cluster.run_kubectl(&format!("get {pod} -o jsonpath={{.spec.containers[0].image}}"));
         assert!(!image.ends_with("-wiping"), "{image}");
         let theirs = volume_group(&cluster, "theirs", &used.path);
         theirs.mark([NODE]).unwrap();

@@ -16,7 +16,7 @@ fn an_every_boot_taint_returns_once_for_each_boot_and_not_for_a_restart() {
         let agent = cluster.run("a", &host.config());
         assert_eq!(taints(&cluster.await_label("a", STATE, Some("waiting"))), ["boot"]);
         cluster.daemon("cni", Some(host.now));
-        cluster.await_taints(&[]);
+        cluster.await_taints("a", &[]);
         agent.stop();
         let writes = cluster.writes("a");
         assert_eq!((cluster.settle(&host).len(), cluster.writes("a")), (0, writes));
@@ -46,7 +46,7 @@ fn a_continuous_taint_returns_at_a_boot_without_waiting_for_clear_after() {
     let _agent = cluster.run("a", &host.config());
     assert_eq!(taints(&cluster.node("a")), ["boot"]);
     cluster.daemon("cni", Some(host.now));
-    cluster.await_taints(&[]);
+    cluster.await_taints("a", &[]);
     assert_eq!(cluster.writes("a"), 3);
 }
 
@@ -65,7 +65,7 @@ fn a_status_from_before_the_boot_lifts_nothing() {
     let _agent = cluster.run("a", &host.config());
     assert_eq!(taints(&cluster.node("a")), ["boot"]);
     host.report(&cluster, "{}");
-    cluster.await_taints(&[]);
+    cluster.await_taints("a", &[]);
 }
 
 #[test]
@@ -76,13 +76,13 @@ fn a_pod_that_was_ready_on_an_earlier_node_of_this_name_lifts_nothing() {
     let _agent = cluster.run("a", &host.config());
     let ready = Timestamp::now();
     cluster.daemon("cni", Some(ready));
-    cluster.await_taints(&[]);
+    cluster.await_taints("a", &[]);
 
     until("the cluster's clock has moved on", || Timestamp::now().as_second() > ready.as_second());
     cluster.register_again(BOOT);
     assert_eq!(taints(&cluster.await_wait_for(&gate)), ["boot"]);
     cluster.daemon("cni", Some(host.now));
-    cluster.await_taints(&[]);
+    cluster.await_taints("a", &[]);
 }
 
 #[test]
@@ -100,5 +100,5 @@ fn a_taint_returns_with_its_value_so_that_its_daemon_still_tolerates_it() {
     cluster.api.delete("/api/v1/namespaces/kube-system/pods/cni").unwrap();
     let expected = "[{key: given, value: starting, effect: NoSchedule},
         {key: had, value: pending, effect: NoSchedule}]";
-    assert_eq!(cluster.await_taints(&["given", "had"])["spec"]["taints"], yaml(expected));
+    assert_eq!(cluster.await_taints("a", &["given", "had"])["spec"]["taints"], yaml(expected));
 }

@@ -3,7 +3,6 @@
 use testbed::Api;
 
 use super::*;
-use crate::release::Identity;
 
 const DISKS: &str = "allNodes: true, when: \"'disks.example.com' in csiDrivers\"";
 const CSI_NODES: &str = "/apis/storage.k8s.io/v1/csinodes";
@@ -27,12 +26,12 @@ fn a_gate_waits_for_a_driver_to_register_on_this_very_node() {
     cluster.register_drivers("a", &["files.example.com"]);
     assert_eq!(taints(&cluster.await_label("a", "drivers", Some("1"))), ["boot"]);
     cluster.register_drivers("a", &["files.example.com", "disks.example.com"]);
-    cluster.await_taints(&[]);
+    cluster.await_taints("a", &[]);
 
     cluster.register_again(BOOT);
     assert_eq!(taints(&cluster.await_label("a", "drivers", Some("0"))), ["boot"]);
     cluster.register_drivers("a", &["disks.example.com"]);
-    cluster.await_taints(&[]);
+    cluster.await_taints("a", &[]);
     assert!(requests().iter().all(|request| request.name == "a"));
 }
 
@@ -41,7 +40,6 @@ fn the_chart_shows_csi_nodes_to_pods_and_enrolled_hosts_once_it_shows_them_pods(
     let cluster = Cluster::bare();
     let hosts = "systemd: {enrolledHosts: true, unenrolledHosts: true}";
     let config = cluster.release(&format!("{{{hosts}}}"));
-    until("NodePolicies are served", || cluster.api.find(POLICIES).unwrap().is_some());
     cluster.gate("p", DISKS);
     let nodes = [("a", Identity::Pod), ("b", Identity::Enrolled)];
     let _agents = nodes.map(|(node, identity)| {
@@ -49,7 +47,7 @@ fn the_chart_shows_csi_nodes_to_pods_and_enrolled_hosts_once_it_shows_them_pods(
         cluster.register_drivers(node, &["disks.example.com"]);
         cluster.connect(identity, node);
         let credentials = cluster.credentials(identity, node);
-        let mut agent = Running(cluster.spawn_agent_as(&credentials, node, &config, &[]).unwrap());
+        let mut agent = cluster.spawn_as(&credentials, node, &config, &[]);
         agent.says("Cannot watch CSINode").says("Grant the agent that permission");
         assert_eq!(taints(&cluster.await_label(node, STATE, Some("waiting"))), ["boot"]);
         agent

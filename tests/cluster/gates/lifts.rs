@@ -22,7 +22,7 @@ fn a_label_that_is_two_seconds_late_still_brings_in_its_gate() {
     agent.says("waits for NodePolicy/late");
     assert_eq!(taints(&cluster.await_wait_for(&gate)), ["boot"]);
     cluster.set_label("a", "open", Some(""));
-    cluster.await_taints(&[]);
+    cluster.await_taints("a", &[]);
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn a_gate_at_the_end_of_a_backlog_is_seen_before_the_lift() {
     agent.0.while_stopped(backlog).unwrap();
     assert_eq!(taints(&cluster.await_wait_for(&gate)), ["boot"]);
     cluster.set_label("a", "open", Some(""));
-    cluster.await_taints(&[]);
+    cluster.await_taints("a", &[]);
 }
 
 #[test]
@@ -54,12 +54,12 @@ fn replacing_a_gate_opens_no_node_and_deleting_it_does_after_ten_seconds() {
     let _agent = cluster.run("a", "");
     let new = cluster.kubectl(&["replace", "--force", "-f", "-"], &file);
     assert!(new.unwrap().contains("replaced"));
-    let gate = cluster.api.get(&format!("{POLICIES}/gate")).unwrap();
+    let gate = cluster.stored_policy("gate");
     assert_eq!(taints(&cluster.await_wait_for(&gate)), ["boot"]);
 
     let deleted = Instant::now();
     cluster.delete_policy("gate");
-    assert_eq!(label(&cluster.await_taints(&[]), STATE), Some("ok"));
+    assert_eq!(label(&cluster.await_taints("a", &[]), STATE), Some("ok"));
     assert!(deleted.elapsed().as_secs() >= 10);
 }
 
@@ -98,5 +98,5 @@ fn while_that_read_fails_the_taint_stays_and_the_keys_are_written() {
     assert_eq!((taints(&node), label(&node, STATE)), (vec!["boot"], Some("waiting")));
     agent.says("so no start-up taint goes");
     cluster.grant_agents().unwrap();
-    cluster.await_taints(&[]);
+    cluster.await_taints("a", &[]);
 }

@@ -8,65 +8,13 @@ mod recipes;
 mod stuck;
 mod takeovers;
 
-use std::path::Path;
-
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use crate::{conditions::write, support::*};
+use crate::support::*;
 
 const BOOT: &str = "[{key: boot, effect: NoSchedule}]";
 const CNI: &str = "when: \"'kube-system/cni' in readyDaemonSets\"";
-
-/// A `hostRoot` that shows nothing but its boot.
-pub struct Host {
-    folder: TempDir,
-    boots: u8,
-    /// Later than this boot, and than any Node that the test registers.
-    now: Timestamp,
-}
-
-impl Host {
-    pub fn new() -> Self {
-        let now = Timestamp::now() + SignedDuration::from_hours(1);
-        let host = Self { folder: tempfile::tempdir().unwrap(), boots: 0, now };
-        host.show_boot();
-        host
-    }
-
-    /// Its agent must have ended.
-    pub fn reboot(&mut self) {
-        self.boots += 1;
-        self.now += SignedDuration::from_hours(24);
-        self.show_boot();
-    }
-
-    pub fn root(&self) -> &Path {
-        self.folder.path()
-    }
-
-    pub fn config(&self) -> String {
-        json!({"hostRoot": self.root(), "sources": {"policy": {"pods": true}}}).to_string()
-    }
-
-    fn show_boot(&self) {
-        let booted = self.now - SignedDuration::from_hours(2);
-        write(self.root(), "proc/sys/kernel/random/boot_id", &format!("boot-{}\n", self.boots));
-        write(self.root(), "proc/stat", &format!("cpu 0\nbtime {}\n", booted.as_second()));
-    }
-
-    /// The kubelet reports Ready in this boot, with these allocatable resources.
-    fn report(&self, cluster: &Cluster, allocatable: &str) {
-        let ready = json!({"type": "Ready", "status": "True", "lastHeartbeatTime": self.now});
-        let status = json!({
-            "nodeInfo": {"bootID": format!("boot-{}", self.boots)},
-            "conditions": [ready],
-            "allocatable": yaml(allocatable),
-        });
-        cluster.api.patch("/api/v1/nodes/a/status", &json!({"status": status})).unwrap();
-    }
-}
 
 /// Each of these is about the Node `a`.
 impl Cluster {
@@ -77,12 +25,6 @@ impl Cluster {
 
     fn set_taints(&self, taints: &str) {
         self.patch_node("a", json!({"spec": {"taints": yaml(taints)}}));
-    }
-
-    #[track_caller]
-    fn await_taints(&self, expected: &[&str]) -> Value {
-        let has_them = |node: &Value| taints(node) == expected;
-        self.api.await_node("a", &format!("has the taints {expected:?}"), has_them).unwrap()
     }
 
     /// Returns the Node once its ledger says that a taint waits for this very policy.

@@ -1,7 +1,6 @@
 //! The recipes of `docs/guides/recipes.md` for a node's start, each in its scene.
 
 use super::*;
-use crate::conditions::recipe;
 
 const NONE: [&str; 0] = [];
 
@@ -33,7 +32,7 @@ fn a_gpu_node_opens_when_its_network_its_storage_and_its_gpus_are_there_in_each_
     let _agent = cluster.run("a", &host.config());
     assert_eq!(taints(&cluster.node("a")), [TAINT]);
     host.report(&cluster, "{nvidia.com/gpu: '8'}");
-    assert_eq!(label(&cluster.await_taints(&[]), STATE), Some("ok"));
+    assert_eq!(label(&cluster.await_taints("a", &[]), STATE), Some("ok"));
 }
 
 #[test]
@@ -65,7 +64,7 @@ fn karpenters_start_up_taint_goes_once_karpenter_has_registered_the_node() {
 
     let metadata = json!({"labels": {"karpenter.sh/registered": "true"}});
     cluster.patch_node("a", json!({"metadata": metadata, "spec": {"taints": [startup]}}));
-    assert_eq!(label(&cluster.await_taints(&[]), STATE), Some("ok"));
+    assert_eq!(label(&cluster.await_taints("a", &[]), STATE), Some("ok"));
 }
 
 #[test]
@@ -78,8 +77,8 @@ fn the_autoscalers_taints_need_no_change_of_the_guard() {
     let _agent = cluster.run("a", &host.config());
     assert_eq!(taints(&cluster.node("a")), [STARTING]);
     cluster.daemon("cilium", Some(host.now));
-    cluster.await_taints(&[]);
+    cluster.await_taints("a", &[]);
     let status = json!({"conditions": [{"type": "ReadonlyFilesystem", "status": "True"}]});
     cluster.api.patch("/api/v1/nodes/a/status", &json!({"status": status})).unwrap();
-    assert_eq!(label(&cluster.await_taints(&[AILING]), STATE), Some("ok"));
+    assert_eq!(label(&cluster.await_taints("a", &[AILING]), STATE), Some("ok"));
 }

@@ -52,7 +52,7 @@ fn a_taint_with_another_effect_than_the_policy_names_is_a_problem() {
 
     let _agent = cluster.run("a", "");
     cluster.policy("p", "{allNodes: true, startupTaints: [{key: boot, effect: NoExecute}]}");
-    assert_eq!(label(&cluster.await_taints(&[]), STATE), Some("ok"));
+    assert_eq!(label(&cluster.await_taints("a", &[]), STATE), Some("ok"));
 }
 
 #[test]

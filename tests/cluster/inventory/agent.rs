@@ -1,3 +1,5 @@
+//! The agent keeps its own NodeInventory current.
+
 use testbed::{free_port, http_get, sample};
 
 use super::*;
@@ -78,7 +80,7 @@ fn a_restart_a_dry_run_and_once_write_nothing_and_no_secret_is_published() {
     let mut dry = cluster.spawn("dry", &config, &["--dry-run"]);
     dry.says("and its owners.");
     let _others = [cluster.run("restarted", &config), cluster.run("off", "")];
-    assert_eq!(cluster.spawn("once", &config, &["--once"]).exit_code(), Some(0));
+    cluster.run_once("once", &config);
     // Two writes of an agent that started later take about as long as the others' first could.
     let _witness = cluster.run("witness", &config);
     for _ in 0..2 {

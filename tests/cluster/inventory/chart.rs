@@ -1,15 +1,6 @@
-use super::*;
-use crate::{
-    commands::{Ran, offline},
-    release::*,
-};
+//! What the chart lets an agent do to inventories, and how the commands find the chart's settings.
 
-/// With no `--config`, as an administrator or `--as` someone.
-pub fn unconfigured(cluster: &Cluster, words: &str) -> Ran {
-    let mut command = cluster.command_for(NODEWARD.as_ref());
-    command.env("KUBECONFIG", &cluster.kubeconfig).args(words.split(' '));
-    command.output().unwrap().into()
-}
+use super::*;
 
 #[test]
 fn each_identity_publishes_its_own_inventory_and_no_other() {
@@ -20,7 +11,7 @@ fn each_identity_publishes_its_own_inventory_and_no_other() {
         cluster.register(nodes[n], "{}", "[]");
         let api = cluster.connect(Identity::BOTH[n], nodes[n]);
         let credentials = cluster.credentials(Identity::BOTH[n], nodes[n]);
-        (api, cluster.spawn_agent_as(&credentials, nodes[n], &config, &[]).unwrap())
+        (api, cluster.spawn_as(&credentials, nodes[n], &config, &[]))
     });
     cluster.register("other", "{}", "[]");
     let other = inventory_of(&cluster.node("other"));
@@ -50,7 +41,7 @@ fn each_identity_publishes_its_own_inventory_and_no_other() {
             (owned_by(&blocking), "its one owner"),
             (replace(nodes[n], json!({"finalizers": ["a.example/b"]})), "or finalizers"),
         ] {
-            assert!(why.as_ref().is_some_and(|why| why.contains(words)), "{words}: {why:?}");
+            assert_refused(why, words);
         }
     }
     cluster.release("systemd: {enrolledHosts: true}");
@@ -74,11 +65,7 @@ fn the_commands_find_the_charts_configuration_if_they_may_read_it() {
     }
     cluster.nodeward("plan").says("KeyGuarded");
 
-    let role = ["create", "clusterrole", "viewer", "--verb=list", "--resource=nodes,nodepolicies"];
-    cluster.kubectl(&role, "").unwrap();
-    let binding =
-        ["create", "clusterrolebinding", "viewer", "--clusterrole=viewer", "--user=viewer"];
-    cluster.kubectl(&binding, "").unwrap();
+    cluster.grant_viewer("nodes,nodepolicies");
     until("the viewer may plan", || unconfigured(&cluster, "plan --as viewer").code == Some(2));
     let ran = unconfigured(&cluster, "plan --as viewer").says("KeyGuarded").says("This assumes");
     assert!(

@@ -1,9 +1,11 @@
+//! What `plan`, `facts` and `status` make of inventories.
+
 use std::process::Stdio;
 
-use super::{chart::unconfigured, *};
-use crate::commands::{Ran, offline};
+use super::*;
 
-/// `gpu` has the fixture, `plain` another host and the default guard, and the others none to use.
+/// The inventory of `gpu` is the fixture, and that of `plain` has no GPU and the default guard.
+/// `none` has no inventory, and `reborn` has that of an earlier Node.
 fn fleet() -> Cluster {
     let cluster = Cluster::new();
     cluster.install_inventories();
@@ -107,11 +109,7 @@ fn a_forged_inventory_costs_no_other_node_its_answer() {
     }
     cluster
         .policy("gpu", &format!("{{allNodes: true, when: \"{HAS_GPU}\", labels: {{gpu: 'yes'}}}}"));
-    let kinds = "--resource=nodes,nodepolicies,nodeinventories";
-    cluster.kubectl(&["create", "clusterrole", "viewer", "--verb=list", kinds], "").unwrap();
-    let binding =
-        ["create", "clusterrolebinding", "viewer", "--clusterrole=viewer", "--user=viewer"];
-    cluster.kubectl(&binding, "").unwrap();
+    cluster.grant_viewer("nodes,nodepolicies,nodeinventories");
     until("the viewer may look", || cluster.nodeward("facts gpu --as viewer").code == Some(0));
     let ran = unconfigured(&cluster, "plan --as viewer")
         .exits(2)
@@ -129,7 +127,7 @@ fn a_wait_notices_a_changed_inventory() {
     cluster.policy("p", "{nodeSelector: {matchLabels: {name: gpu}}, when: \"host.local.rack == 'r1'\", labels: {a: b}}");
     let (host, config) = host();
     write(host.path(), SITE, "rack=r1");
-    assert_eq!(cluster.spawn("gpu", &config.to_string(), &["--once"]).exit_code(), Some(0));
+    cluster.run_once("gpu", &config.to_string());
     cluster.nodeward("explain gpu a").ok().says("Pending: ");
 
     let mut waiting = cluster.command("status p --wait --timeout 30s");

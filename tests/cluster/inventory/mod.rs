@@ -1,13 +1,13 @@
 //! NodeInventories: the agent that keeps one, the chart that confines it, and the commands.
 
 mod agent;
-pub mod chart;
+mod chart;
 mod commands;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{conditions::write, support::*};
+use crate::support::*;
 
 pub const INVENTORIES: &str = "/apis/nodeward.dev/v1alpha1/nodeinventories";
 const FIXTURE: &str = include_str!("../../fixtures/nodeinventory-v1alpha1.yaml");
@@ -60,6 +60,15 @@ impl Cluster {
             found.as_ref().is_some_and(&wanted)
         });
         found.unwrap()
+    }
+
+    /// Lets the user `viewer` list these resources, and no others. That takes effect with a delay.
+    fn grant_viewer(&self, resources: &str) {
+        let resources = format!("--resource={resources}");
+        self.kubectl(&["create", "clusterrole", "viewer", "--verb=list", &resources], "").unwrap();
+        let binding =
+            ["create", "clusterrolebinding", "viewer", "--clusterrole=viewer", "--user=viewer"];
+        self.kubectl(&binding, "").unwrap();
     }
 
     fn inventory_writes(&self, node: &str) -> usize {

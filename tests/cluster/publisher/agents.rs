@@ -3,7 +3,6 @@
 use testbed::sample;
 
 use super::*;
-use crate::monitoring::listening;
 
 #[test]
 fn a_status_write_makes_no_pass_and_delays_no_lift_and_no_finalizer() {
@@ -18,7 +17,7 @@ fn a_status_write_makes_no_pass_and_delays_no_lift_and_no_finalizer() {
     (0..30).for_each(|n| cluster.set_status(&policy, json!({"observedGeneration": n})));
     // The lift waits until the snapshot has the last of those versions.
     cluster.patch_node("a", json!({"spec": {"taints": yaml(boot)}}));
-    cluster.api.await_node("a", "is open", |node| taints(node).is_empty()).unwrap();
+    cluster.await_taints("a", &[]);
     assert!(passes() - before < 10.0, "{} passes", passes() - before);
     let lists = cluster.requests("a").unwrap().into_iter().filter(|it| it.verb == "list");
     assert_eq!(lists.filter(|it| it.resource == "nodes").count(), 1);

@@ -3,7 +3,6 @@
 use testbed::{Fault, Proxy, http_get};
 
 use super::*;
-use crate::monitoring::listening;
 
 fn behind_proxy(cluster: &Cluster) -> Proxy {
     cluster.grant_publisher();

@@ -33,10 +33,6 @@ impl Cluster {
         publisher
     }
 
-    pub fn stored_policy(&self, name: &str) -> Value {
-        self.api.get(&format!("{POLICIES}/{name}")).unwrap()
-    }
-
     /// Waits for a status of the policy's present generation that is as `wanted`, and returns it.
     #[track_caller]
     fn await_status(&self, name: &str, wanted: impl Fn(&Value) -> bool) -> Value {

@@ -5,7 +5,7 @@ use testbed::{http_get, sample};
 use super::*;
 use crate::{
     inventory::inventory_of,
-    monitoring::{MANUAL, PUBLISHERS_PART, listening, named},
+    monitoring::{MANUAL, PUBLISHERS_PART, named},
 };
 
 #[test]
@@ -106,7 +106,7 @@ fn what_a_policy_reads_of_a_node_is_watched_too() {
     let (cluster, config) = (Cluster::new(), "sources: {policy: {pods: true}}");
     cluster.register("a", "{}", "[]");
     cluster.policy("p", "{allNodes: true, when: size(csiDrivers) > 0, labels: {k: v}}");
-    assert_eq!(cluster.spawn("a", config, &["--once"]).exit_code(), Some(0));
+    cluster.run_once("a", config);
     let _publisher = cluster.publish(config);
     assert_eq!(cluster.await_condition("p", "Ready", "Followed")["nodes"]["matched"], 0);
     cluster.apply(&yaml(

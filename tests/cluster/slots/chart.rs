@@ -1,7 +1,6 @@
 //! Slots with the chart's permissions and admission policy.
 
 use super::*;
-use crate::release::*;
 
 #[test]
 fn each_identity_takes_slots_that_go_with_its_node_and_can_touch_no_other_lease() {
@@ -16,7 +15,7 @@ fn each_identity_takes_slots_that_go_with_its_node_and_can_touch_no_other_lease(
             cluster.connect(identity, node);
             cluster.credentials(identity, node)
         });
-    let agents = [0, 1].map(|n| cluster.spawn_agent_as(&files[n], nodes[n], &config, &[]).unwrap());
+    let agents = [0, 1].map(|n| cluster.spawn_as(&files[n], nodes[n], &config, &[]));
     cluster.await_holders(has_k, 2, 0);
 
     // The policy must hold also where someone grants too much.
@@ -77,7 +76,7 @@ fn each_identity_takes_slots_that_go_with_its_node_and_can_touch_no_other_lease(
                 "not change one",
             ),
         ] {
-            assert!(why.as_ref().is_some_and(|why| why.contains(words)), "{words}: {why:?}");
+            assert_refused(why, words);
         }
     }
 

@@ -3,7 +3,6 @@
 use std::{path::Path, time::Duration};
 
 use super::*;
-use crate::conditions::recipe;
 
 /// Runs the `n`th command of the recipes that names this policy.
 fn follow(cluster: &Cluster, policy: &str, n: usize) {

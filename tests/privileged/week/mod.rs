@@ -9,7 +9,10 @@ use std::sync::{
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use testbed::{Reply, Server, isolated, nfd_rule_files};
+use testbed::{
+    Reply, Server, isolated, nfd_rule_files,
+    node::{STATE, condition, has_taint, label},
+};
 
 use self::team::*;
 use crate::support::*;
@@ -39,14 +42,16 @@ fn from_the_first_node_to_the_uninstall() {
 
 fn monday_nodes_join_behind_a_gate(team: &Team) {
     team.release();
-    team.await_nodes("wait", NODES, |node| state(node) == "waiting");
+    team.await_nodes("wait", NODES, |node| label(node, STATE) == Some("waiting"));
     NODES.iter().for_each(|node| team.kubelet(node).start_network().unwrap());
     team.write(A, "/run/cache-is-warm", "");
-    team.await_nodes("are Ready", NODES, |node| condition(node, "Ready") == "True");
+    team.await_nodes("are Ready", NODES, |node| condition(node, "Ready")["status"] == "True");
     team.await_nodes("are closed", [B, C], |node| has_taint(node, GATE));
 
     [B, C].iter().for_each(|node| team.write(node, "/run/cache-is-warm", ""));
-    team.await_nodes("are open", NODES, |node| !has_taint(node, GATE) && state(node) == "ok");
+    team.await_nodes("are open", NODES, |node| {
+        !has_taint(node, GATE) && label(node, STATE) == Some("ok")
+    });
     team.await_status("gate", "Ready", "Followed");
 }
 
@@ -60,15 +65,15 @@ fn tuesday_vendors_rules_label_them(team: &Team) {
 
     team.await_nodes("offer dongles", [A], |node| node["status"]["allocatable"][DONGLE] == "2");
     team.await_nodes("get a driver", [B], |node| {
-        label(node, "nvidia.com/gpu.deploy.driver") == "true"
+        label(node, "nvidia.com/gpu.deploy.driver") == Some("true")
     });
     if !rules.is_empty() {
         team.await_nodes("can do RDMA", [B], |node| {
-            label(node, "nvidia.com/peermem.capable") == "true"
+            label(node, "nvidia.com/peermem.capable") == Some("true")
         });
     }
     let kernel = "feature.node.kubernetes.io/kernel-version.major";
-    team.await_nodes("have the default labels", NODES, |node| label(node, kernel).is_string());
+    team.await_nodes("have the default labels", NODES, |node| label(node, kernel).is_some());
     team.sh("nodeward status --wait --timeout 1m");
     let with_dongles = "nodeward facts -o name --where 'has(host.featureFiles.labels.dongles)'";
     until("the inventories tell", || team.sh(with_dongles).trim() == format!("node/{A}"));
@@ -80,11 +85,11 @@ fn wednesday_a_bad_rollout_halts_and_is_rolled_back(team: &mut Team) {
         json!({"allNodes": true, "labels": {RUNTIME: version}, "rollout": rollout})
     };
     team.release_policy("runtime", runtime("v1", "100ms"));
-    team.await_nodes("have v1", NODES, |node| label(node, RUNTIME) == "v1");
+    team.await_nodes("have v1", NODES, |node| label(node, RUNTIME) == Some("v1"));
     team.await_holders(NONE);
 
     team.release_policy("runtime", runtime("v2", "1h"));
-    let [canary] = team.await_some("have v2", |node| label(node, RUNTIME) == "v2");
+    let [canary] = team.await_some("have v2", |node| label(node, RUNTIME) == Some("v2"));
     // It hangs. The test plays the node controller, and says that this was five minutes ago.
     team.kubelet(canary).freeze().unwrap();
     let since = Timestamp::now() - SignedDuration::from_mins(5);
@@ -95,11 +100,11 @@ fn wednesday_a_bad_rollout_halts_and_is_rolled_back(team: &mut Team) {
     assert!(team.await_status("runtime", "Stalled", "RolloutHalted").contains(canary));
 
     team.sh("helm rollback nodeward --namespace kube-system");
-    team.await_nodes("have v1 again", NODES, |node| label(node, RUNTIME) == "v1");
+    team.await_nodes("have v1 again", NODES, |node| label(node, RUNTIME) == Some("v1"));
     team.kubelet(canary).thaw().unwrap();
     team.await_holders(NONE);
     team.await_status("runtime", "Ready", "Followed");
-    assert_eq!(team.nodes_that_ever(|node| label(node, RUNTIME) == "v2"), [canary]);
+    assert_eq!(team.nodes_that_ever(|node| label(node, RUNTIME) == Some("v2")), [canary]);
 }
 
 /// Returns the cache, which every node finds on its loopback.
@@ -111,8 +116,10 @@ fn thursday_a_failing_check_quarantines_up_to_its_limit(team: &Team) -> Server {
     team.api
         .apply(&include_str!("quarantine.yaml").replace("PORT", &cache.port.to_string()))
         .unwrap();
-    let is_well = |node: &Value| condition(node, "Sick") == "False" && !has_taint(node, QUARANTINE);
-    let is_sick = |node: &Value| condition(node, "Sick") == "True" && has_taint(node, QUARANTINE);
+    let is_well =
+        |node: &Value| condition(node, "Sick")["status"] == "False" && !has_taint(node, QUARANTINE);
+    let is_sick =
+        |node: &Value| condition(node, "Sick")["status"] == "True" && has_taint(node, QUARANTINE);
     team.await_nodes("are well", NODES, is_well);
 
     answer.store(503, Ordering::Relaxed);
@@ -134,7 +141,9 @@ fn friday_a_node_reboots(team: &mut Team) {
     let (before, slots) = (keys(&team.node(A)), team.slots());
     let others = [B, C].map(|node| team.writes(node));
     team.reboot(A);
-    team.await_nodes("are closed", [A], |node| has_taint(node, GATE) && state(node) == "waiting");
+    team.await_nodes("are closed", [A], |node| {
+        has_taint(node, GATE) && label(node, STATE) == Some("waiting")
+    });
     assert!(keys(&team.node(A)).contains(&format!("taint {GATE}=cold")));
     team.kubelet(A).start_network().unwrap();
     team.write(A, "/run/cache-is-warm", "");
@@ -158,7 +167,7 @@ fn saturday_the_publisher_is_killed_and_no_node_notices(team: &Team) {
     team.sh(
         r#"kubectl patch nodepolicy gate --type merge -p '{"spec": {"labels": {"weekend": ""}}}'"#,
     );
-    team.await_nodes("follow an edit", NODES, |node| label(node, "weekend") == "");
+    team.await_nodes("follow an edit", NODES, |node| label(node, "weekend") == Some(""));
     assert_eq!(team.status("gate"), None);
 
     team.kubelet(host).thaw().unwrap();

@@ -75,13 +75,9 @@ impl Team {
         self.api.node(name).unwrap()
     }
 
-    /// Those by the node's agent that took effect.
+    /// How many writes of its Node by the node's agent took effect.
     pub fn writes(&self, node: &str) -> usize {
-        let requests = self.requests(node).unwrap();
-        requests
-            .iter()
-            .filter(|it| it.is_write() && it.resource == "nodes" && it.code == 200)
-            .count()
+        self.accepted_node_writes(node).unwrap()
     }
 
     pub fn set_condition(&self, node: &str, condition: Value) {
@@ -106,7 +102,11 @@ impl Team {
         nodes: [&str; N],
         test: impl Fn(&Value) -> bool,
     ) {
-        watch(&format!("just {nodes:?} {what}"), || self.nodes_that(&test), |seen| *seen == nodes);
+        await_seen(
+            &format!("just {nodes:?} {what}"),
+            || self.nodes_that(&test),
+            |seen| *seen == nodes,
+        );
     }
 
     /// Waits until just `N` nodes pass the test, whichever they are.
@@ -117,7 +117,7 @@ impl Team {
         test: impl Fn(&Value) -> bool,
     ) -> [&'static str; N] {
         let what = format!("just {N} nodes {what}");
-        watch(&what, || self.nodes_that(&test), |seen| seen.len() == N).try_into().unwrap()
+        await_seen(&what, || self.nodes_that(&test), |seen| seen.len() == N).try_into().unwrap()
     }
 
     /// Each slot's holder and UID, sorted.
@@ -132,7 +132,7 @@ impl Team {
     pub fn await_holders<const N: usize>(&self, nodes: [&str; N]) {
         let are_theirs =
             |slots: &Vec<[String; 2]>| slots.iter().map(|[holder, _]| holder).eq(nodes);
-        watch(&format!("just {nodes:?} hold slots"), || self.slots(), are_theirs);
+        await_seen(&format!("just {nodes:?} hold slots"), || self.slots(), are_theirs);
     }
 
     /// The type, reason and message of the policy's true condition, unless its status is behind.
@@ -151,7 +151,7 @@ impl Team {
         let is_wanted =
             |seen: &Option<[String; 3]>| seen.as_ref().is_some_and(|it| it[..2] == [kind, reason]);
         let [.., message] =
-            watch(&format!("{policy} is {kind}: {reason}"), || self.status(policy), is_wanted)
+            await_seen(&format!("{policy} is {kind}: {reason}"), || self.status(policy), is_wanted)
                 .unwrap();
         message
     }
@@ -161,7 +161,7 @@ impl Team {
         let pods = "/api/v1/namespaces/nodeward/pods?labelSelector=app.kubernetes.io/name%3Dnodeward-publisher";
         let container = |pod: &Value| pod["status"]["containerStatuses"][0].clone();
         let is_running = |pod: &Value| container(pod)["state"]["running"].is_object();
-        let pod = watch("the publisher runs", || self.items(pods).remove(0), is_running);
+        let pod = await_seen("the publisher runs", || self.items(pods).remove(0), is_running);
         let id = text(&container(&pod)["containerID"]).replace("containerd://", "");
         (NODES[place(&text(&pod["spec"]["nodeName"]))], id)
     }
@@ -183,7 +183,7 @@ impl Drop for Team {
 
 /// Looks until what it sees is as wanted, and returns that.
 #[track_caller]
-fn watch<T: Debug>(what: &str, look: impl Fn() -> T, wanted: impl Fn(&T) -> bool) -> T {
+fn await_seen<T: Debug>(what: &str, look: impl Fn() -> T, wanted: impl Fn(&T) -> bool) -> T {
     let mut seen = None;
     let result = testbed::until(what, || Ok(wanted(seen.insert(look()))));
     assert!(result.is_ok(), "timed out waiting until {what}, and last saw {seen:?}");
@@ -200,24 +200,6 @@ fn text(value: &Value) -> String {
 
 fn list(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
-}
-
-pub fn label<'a>(node: &'a Value, key: &str) -> &'a Value {
-    &node["metadata"]["labels"][key]
-}
-
-pub fn state(node: &Value) -> &Value {
-    label(node, "nodeward.dev/state")
-}
-
-pub fn has_taint(node: &Value, key: &str) -> bool {
-    list(&node["spec"]["taints"]).any(|taint| taint["key"] == key)
-}
-
-/// Its status, or nothing.
-pub fn condition(node: &Value, kind: &str) -> String {
-    let found = list(&node["status"]["conditions"]).find(|it| it["type"] == kind);
-    found.map(|it| text(&it["status"])).unwrap_or_default()
 }
 
 /// All of a Node that an agent could change. Annotations, resources and conditions go by their

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use testbed::Api;
 
-use crate::support::*;
+use super::*;
 
 pub const NAMESPACE: &str = "nodeward";
 
@@ -71,4 +71,10 @@ pub fn node_path(name: &str) -> String {
 /// The server's words if it would refuse this patch.
 pub fn denial(api: &Api, path: &str, patch: Value) -> Option<String> {
     api.try_patch(path, &patch).err().map(|error| error.root_cause().to_string())
+}
+
+/// `why` is the server's refusal, which must be there and have these words.
+#[track_caller]
+pub fn assert_refused(why: Option<String>, words: &str) {
+    assert!(why.as_ref().is_some_and(|why| why.contains(words)), "{words}: {why:?}");
 }

@@ -1,24 +1,15 @@
 //! The conditional policies of `docs/guides/recipes.md`, each in its scene.
 
-use std::{fs, path::Path, time::Instant};
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use crate::{docs::blocks_in, release::objects, support::*};
+use crate::support::*;
 
 const BOOTC_STATUS: &str = include_str!("../../src/host/facts/tests/bootc-status.json");
 
-pub fn recipe(name: &str) -> Value {
-    let blocks = blocks_in(include_str!("../../docs/guides/recipes.md"), "yaml");
-    blocks
-        .iter()
-        .flat_map(|block| objects(block))
-        .find(|it| it["metadata"]["name"] == name)
-        .unwrap()
-}
-
-/// With this time in place of the recipe's, which the server must accept too.
-fn hurried(cluster: &Cluster, name: &str, field: &str, time: &str) {
+/// Applies a recipe with this time in `field`. The server must also accept the recipe as it stands.
+fn apply_with_time(cluster: &Cluster, name: &str, field: &str, time: &str) {
     let mut policy = recipe(name);
     // Under another name, as the policy may be there already.
     let mut copy = policy.clone();
@@ -26,20 +17,6 @@ fn hurried(cluster: &Cluster, name: &str, field: &str, time: &str) {
     cluster.api.try_create(&copy).unwrap();
     policy["spec"][field] = json!(time);
     cluster.apply(&policy);
-}
-
-fn await_taints(cluster: &Cluster, expected: &[&str]) {
-    cluster
-        .api
-        .await_node("a", &format!("has {expected:?}"), |node| taints(node) == expected)
-        .unwrap();
-}
-
-pub fn write(root: &Path, path: &str, text: &str) {
-    let (draft, path) = (root.join("draft"), root.join(path));
-    fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::write(&draft, text).unwrap();
-    fs::rename(draft, path).unwrap();
 }
 
 #[test]
@@ -67,11 +44,11 @@ fn a_taint_is_lifted_when_both_daemons_are_ready_and_put_back_when_one_is_not() 
     let _agent = cluster.run("a", "sources: {policy: {pods: true}}");
     assert!(pod_requests().is_empty());
 
-    hurried(&cluster, "daemons-ready", "clearAfter", "200ms");
+    apply_with_time(&cluster, "daemons-ready", "clearAfter", "200ms");
     assert_eq!(taints(&cluster.await_label("a", STATE, Some("waiting"))), [TAINT]);
     for (ready, expected) in [("True", &[][..]), ("False", &[TAINT]), ("True", &[])] {
         pod("ebs-csi-node", "a", ready);
-        await_taints(&cluster, expected);
+        cluster.await_taints("a", expected);
     }
     assert_eq!((cluster.writes("a"), pod_requests().len()), (4, 2));
     assert!(pod_requests().iter().all(|request| request.uri.contains("spec.nodeName%3Da")));
@@ -89,11 +66,11 @@ fn a_taint_follows_a_condition_that_lasts_and_a_restart_causes_no_flap() {
             json!({"type": "KernelDeadlock", "status": status, "lastHeartbeatTime": time});
         cluster.set_status(&node, json!({"conditions": [condition]}));
     };
-    hurried(&cluster, "kernel-deadlock", "setAfter", "1s");
+    apply_with_time(&cluster, "kernel-deadlock", "setAfter", "1s");
     let mut agent = cluster.run("a", "");
     let reported = Instant::now();
     report("True", 0);
-    await_taints(&cluster, &["example.com/kernel-deadlock"]);
+    cluster.await_taints("a", &["example.com/kernel-deadlock"]);
     assert!(reported.elapsed().as_secs() >= 1);
 
     report("True", 1);
@@ -105,8 +82,8 @@ fn a_taint_follows_a_condition_that_lasts_and_a_restart_causes_no_flap() {
     assert_eq!((taints(&cluster.node("a")).len(), cluster.writes("a")), (1, 2));
 
     agent.stop();
-    hurried(&cluster, "kernel-deadlock", "clearAfter", "1s");
-    assert_eq!(cluster.spawn("a", "", &["--once"]).exit_code(), Some(0));
+    apply_with_time(&cluster, "kernel-deadlock", "clearAfter", "1s");
+    cluster.run_once("a", "");
     assert_eq!(taints(&cluster.node("a")), [""; 0]);
 }
 
@@ -143,12 +120,12 @@ fn a_host_labels_itself_from_its_hardware_its_image_and_its_own_files() {
     let expected = "{example.com/nvme-disks: '1', example.com/avx512: 'true', example.com/gpu-vendor: nvidia,
         example.com/kernel: 6.12.9_bpo-amd64, example.com/os-version: '10.1', example.com/rack: r1}";
     assert_eq!((labels(&cluster.node("a")), cluster.writes("a")), (yaml(expected), 1));
-    await_taints(&cluster, &["example.com/update-staged"]);
+    cluster.await_taints("a", &["example.com/update-staged"]);
 
     let mut status: Value = BOOTC_STATUS.parse().unwrap();
     status["status"]["staged"] = Value::Null;
     write(root, "run/nodeward/bootc.json", &status.to_string());
-    await_taints(&cluster, &[]);
+    cluster.await_taints("a", &[]);
 
     let site = |text| write(root, "etc/nodeward/facts.d/site", text);
     site("rack=r2\n");

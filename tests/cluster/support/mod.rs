@@ -1,17 +1,24 @@
 //! Short forms for what most tests do. Everything here panics on an error.
 
-use std::{collections::BTreeMap, ops::Deref};
+mod chart;
+mod commands;
+mod docs;
+pub mod fault_scene;
+mod host;
+
+use std::{ops::Deref, path::Path};
 
 use serde_json::{Value, json};
-use testbed::{Agent, Api, Borrowed, ControlPlane, Pool};
+use testbed::{Agent, Api, Borrowed, ControlPlane, Pool, free_port, http_get, note};
+pub use testbed::{must::until, node::*};
+
+pub use self::{chart::*, commands::*, docs::*, host::*};
 
 pub const NODEWARD: &str = env!("CARGO_BIN_EXE_nodeward");
 pub const BOOTC: &str = "sources: {bootc: {mode: enforce}}";
 pub const MANAGED: &str = "bootc.dev/managed";
 pub const POLICIES: &str = "/apis/nodeward.dev/v1alpha1/nodepolicies";
 pub const POOLS: &str = "/apis/node.bootc.dev/v1alpha1/bootcnodepools";
-pub const STATE: &str = "nodeward.dev/state";
-pub const LEDGER: &str = "nodeward.dev/ledger";
 
 static CONTROL_PLANES: Pool = Pool::new(NODEWARD);
 
@@ -30,12 +37,8 @@ pub fn yaml(text: &str) -> Value {
     serde_saphyr::from_str(text).unwrap()
 }
 
-#[track_caller]
-pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
-    testbed::until(what, || Ok(condition())).unwrap();
-}
-
 impl Cluster {
+    /// Its agents have the permissions of `examples/rbac.yaml`.
     pub fn without_crds() -> Self {
         let cluster = Self::bare();
         cluster.grant_agents().unwrap();
@@ -47,11 +50,12 @@ impl Cluster {
         Self(CONTROL_PLANES.borrow().unwrap())
     }
 
+    /// With those permissions, and the NodePolicy CRD.
     pub fn new() -> Self {
         let mut cluster = Self::without_crds();
         // One server that does not come to serve the CRD must not fail a test that has not begun.
         if let Err(why) = cluster.api.apply(&cluster.crd().unwrap()) {
-            eprintln!("note: a control plane is replaced: {why:#}");
+            note(&format!("a control plane is replaced: {why:#}"));
             cluster.0.discard();
             cluster = Self::without_crds();
             cluster.install_policies();
@@ -83,9 +87,36 @@ impl Cluster {
         Running(self.spawn_agent(node, config, flags).unwrap())
     }
 
+    pub fn spawn_as(&self, kubeconfig: &Path, node: &str, config: &str, flags: &[&str]) -> Running {
+        Running(self.spawn_agent_as(kubeconfig, node, config, flags).unwrap())
+    }
+
+    /// The same with another binary, such as an earlier release's.
+    pub fn spawn_binary(
+        &self,
+        binary: &Path,
+        kubeconfig: &Path,
+        node: &str,
+        config: &str,
+        flags: &[&str],
+    ) -> Running {
+        let command = self.agent_command_of(binary, kubeconfig, node, config, flags);
+        Running(self.launch(&mut command.unwrap()).unwrap())
+    }
+
+    /// Runs an agent with `--once`, which must succeed.
+    #[track_caller]
+    pub fn run_once(&self, node: &str, config: &str) {
+        assert_eq!(self.spawn(node, config, &["--once"]).exit_code(), Some(0));
+    }
+
     /// Creates or edits a NodePolicy.
     pub fn policy(&self, name: &str, spec: &str) -> Value {
         self.api.apply_object(&policy(name, yaml(spec))).unwrap()
+    }
+
+    pub fn stored_policy(&self, name: &str) -> Value {
+        self.api.get(&format!("{POLICIES}/{name}")).unwrap()
     }
 
     pub fn delete_policy(&self, name: &str) {
@@ -146,6 +177,13 @@ impl Cluster {
         self.api.await_node(node, &what, |node| label(node, key) == value).unwrap()
     }
 
+    /// Waits until the Node's taints have just these keys, in this order.
+    #[track_caller]
+    pub fn await_taints(&self, node: &str, expected: &[&str]) -> Value {
+        let what = format!("has the taints {expected:?}");
+        self.api.await_node(node, &what, |node| taints(node) == expected).unwrap()
+    }
+
     /// Waits until the Node has exactly these keys, with no bookkeeping either.
     #[track_caller]
     pub fn await_keys(&self, node: &str, expected: &Value) {
@@ -163,7 +201,7 @@ impl Cluster {
             .unwrap()
     }
 
-    /// Attempts by this node's agents, as the audit log has them.
+    /// How often this node's agents have tried to write a Node, as the audit log has it.
     pub fn writes(&self, node: &str) -> usize {
         self.node_writes(node).unwrap()
     }
@@ -216,40 +254,13 @@ pub fn keys(node: &Value) -> Value {
     json!({"labels": metadata["labels"], "annotations": metadata["annotations"], "spec": node["spec"]})
 }
 
-pub fn label<'a>(node: &'a Value, key: &str) -> Option<&'a str> {
-    node["metadata"]["labels"][key].as_str()
+/// A free port, and the configuration with which an agent listens there.
+pub fn listening() -> (u16, String) {
+    let port = free_port();
+    (port, format!("listen: 127.0.0.1:{port}"))
 }
 
-/// The labels that are not bookkeeping.
-pub fn labels(node: &Value) -> Value {
-    let mut labels: BTreeMap<String, String> =
-        serde_json::from_value(node["metadata"]["labels"].clone()).unwrap_or_default();
-    labels.retain(|key, _| !key.contains("nodeward.dev/"));
-    json!(labels)
-}
-
-/// The keys of the taints, in order.
-pub fn taints(node: &Value) -> Vec<&str> {
-    node["spec"]["taints"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|taint| taint["key"].as_str())
-        .collect()
-}
-
-pub fn ledger(node: &Value) -> Value {
-    serde_json::from_str(node["metadata"]["annotations"][LEDGER].as_str().unwrap_or("null"))
-        .unwrap_or_default()
-}
-
-/// The ledger's problems, as `Reason key`.
-pub fn problems(node: &Value) -> Vec<String> {
-    let describe = |note: &Value| {
-        let parts = [&note["reason"], &note["key"], &note["resource"]]
-            .into_iter()
-            .filter_map(Value::as_str);
-        parts.collect::<Vec<_>>().join(" ")
-    };
-    ledger(node)["problems"].as_array().into_iter().flatten().map(describe).collect()
+/// The answers of the liveness and the readiness probe.
+pub fn probes(port: u16) -> [u16; 2] {
+    ["/healthz", "/readyz"].map(|path| http_get(port, path).unwrap().0)
 }

@@ -1,13 +1,13 @@
 //! Runs a person's command against a test's cluster.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     process::{Command, Output, Stdio},
 };
 
 use serde_json::Value;
 
-use crate::support::*;
+use super::*;
 
 pub struct Ran {
     pub code: Option<i32>,
@@ -71,14 +71,17 @@ impl Ran {
 /// Runs a command that needs no cluster, in a folder that has these files.
 pub fn offline(words: &str, files: &[(&str, &str)]) -> Ran {
     let folder = tempfile::tempdir().unwrap();
-    for (name, text) in files {
-        let path = folder.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text).unwrap();
-    }
+    files.iter().for_each(|(name, text)| write(folder.path(), name, text));
     let mut command = Command::new(NODEWARD);
     command.env_clear().current_dir(&folder).args(words.split(' '));
     command.args((!words.contains("--config")).then_some("--config=/dev/null"));
     command.stdin(File::open(folder.path().join("stdin")).map_or(Stdio::null(), Stdio::from));
+    command.output().unwrap().into()
+}
+
+/// With no `--config`, as an administrator or `--as` someone.
+pub fn unconfigured(cluster: &Cluster, words: &str) -> Ran {
+    let mut command = cluster.command_for(NODEWARD.as_ref());
+    command.env("KUBECONFIG", &cluster.kubeconfig).args(words.split(' '));
     command.output().unwrap().into()
 }

@@ -12,9 +12,9 @@ const PEM: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 const VALUES: &str =
     "{daemonSet: {enabled: false}, systemd: {enrolledHosts: true, unenrolledHosts: true}}";
 
-struct Host(TempDir);
+struct KubeletHost(TempDir);
 
-impl Host {
+impl KubeletHost {
     fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
@@ -64,7 +64,7 @@ fn each_distribution_s_credentials_are_waited_for_and_name_the_node() {
         ("microk8s", "/var/snap/microk8s/current/credentials/kubelet.config"),
     ] {
         cluster.register(node, "{}", "[]");
-        let (host, mut pem) = (Host::new(), cluster.kubelet_certificate(node).unwrap());
+        let (host, mut pem) = (KubeletHost::new(), cluster.kubelet_certificate(node).unwrap());
         if node == "microk8s" {
             let subject = "/O=system:nodes/CN=system:node:microk8s";
             pem = fs::read_to_string(cluster.version_1_certificate(subject, "genrsa").unwrap())
@@ -90,7 +90,7 @@ fn each_distribution_s_credentials_are_waited_for_and_name_the_node() {
 
     // A file at any other place is waited for too, through each stage of being written.
     cluster.register("elsewhere", "{}", "[]");
-    let host = Host::new();
+    let host = KubeletHost::new();
     let mut command = Command::new(NODEWARD);
     command.env_clear().args(["run", "--config=/dev/null"]);
     command.env("NODEWARD_KUBECONFIG", host.0.path().join("kubelet.conf"));
@@ -126,7 +126,7 @@ fn what_a_kubelet_may_not_write_waits_for_a_grant_and_a_new_certificate_is_used(
         "p",
         "{allNodes: true, labels: {k: v, node-role.kubernetes.io/w: ''}, taints: [{key: t, effect: NoSchedule}]}",
     );
-    let host = Host::new();
+    let host = KubeletHost::new();
     host.write_kubeconfig(&cluster, "/etc/kubernetes/kubelet.conf", files(PEM));
     host.write(PEM, &cluster.kubelet_certificate("a").unwrap());
     host.spawn(&cluster, false).says("run `nodeward enroll a`, and set enrolled: true");

@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 use testbed::{EveryFeature, Proxy};
 
-use crate::support::*;
+use super::*;
 
 /// The writes for one [`Scene::want`]: the Node's status, and then the rest.
 pub const CHANGE: usize = 2;
@@ -32,9 +32,8 @@ impl Scene {
         let features = EveryFeature::install(&cluster).unwrap();
         let (before, proxy) = (register(&cluster), cluster.proxy("a").unwrap());
         cluster.policy("p", &wanting(0));
-        let agent =
-            cluster.spawn_agent_as(&proxy.kubeconfig, "a", &features.config().to_string(), &[]);
-        let (agent, versions) = (Running(agent.unwrap()), Value::Null);
+        let agent = cluster.spawn_as(&proxy.kubeconfig, "a", &features.config().to_string(), &[]);
+        let versions = Value::Null;
         let mut scene = Self { agent, proxy, features, cluster, before, versions, first_writes: 0 };
         scene.start_counting();
         scene
@@ -61,7 +60,7 @@ impl Scene {
     /// Starts another agent for `a`, whose configuration is `config`.
     pub fn spawn_with(&self, config: &Value) -> Running {
         let kubeconfig = &self.proxy.kubeconfig;
-        Running(self.cluster.spawn_agent_as(kubeconfig, "a", &config.to_string(), &[]).unwrap())
+        self.cluster.spawn_as(kubeconfig, "a", &config.to_string(), &[])
     }
 
     pub fn spawn(&self) -> Running {
@@ -80,12 +79,9 @@ impl Scene {
         self.agent.says("and its owners.");
     }
 
-    /// Those of the Node that took effect.
+    /// How many writes of the Node took effect since [`Self::start_counting`].
     pub fn writes(&self) -> usize {
-        let requests = self.cluster.requests("a").unwrap();
-        let writes =
-            requests.iter().filter(|it| it.is_write() && it.resource == "nodes" && it.code == 200);
-        writes.count() - self.first_writes
+        self.cluster.accepted_node_writes("a").unwrap() - self.first_writes
     }
 
     /// Waits until no policy has left anything on the Node or beside it.
