@@ -5,8 +5,10 @@ use serde_json::{Value, json};
 
 use super::{
     meaning::{boot_id, heat, is_reported_in, stamp},
-    scene::{NODE, RESOURCE, pick, taint},
-    server::{Kind, State, merge},
+    pick,
+    scene::{NODE, RESOURCE, taint},
+    server::{Kind, State},
+    wire::merge,
 };
 
 /// A boot is known by the server's version at the time. The caller ends the agent.

@@ -39,7 +39,8 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-/// Of a Node's `metadata`, `spec` and capacity, or of what stands for those in a policy.
+/// The values of the keys that policies share. The arguments are what has the labels, what has the
+/// taints, and the resources, in a Node or in a policy.
 fn shared<'a>(
     labels: &'a Value,
     taints: &'a Value,
@@ -53,6 +54,7 @@ fn shared<'a>(
     all.filter_map(|(key, value)| Some((key, value?))).collect()
 }
 
+/// The shared keys that the Node has.
 pub fn on(node: &Value) -> BTreeMap<&'static str, &str> {
     shared(&node["metadata"], &node["spec"], &node["status"]["capacity"])
 }
@@ -61,6 +63,7 @@ pub fn wishes(policy: &Value) -> BTreeMap<&'static str, &str> {
     shared(&policy["spec"], &policy["spec"], &policy["spec"]["resources"])
 }
 
+/// What the agent must never change.
 pub fn foreign(node: &Value) -> (Vec<&Value>, [&Value; 3], [&Value; 2]) {
     let taints = items(&node["spec"]["taints"]).filter(|t| t["key"] != "t" && t["key"] != "boot");
     let labels = ["pool", "up", "foreign"].map(|key| &node["metadata"]["labels"][key]);
@@ -75,6 +78,7 @@ pub fn ledger(node: &Value) -> Value {
         .unwrap()
 }
 
+/// The value of the start-up taint `boot`, if that is on.
 pub fn boot_value(node: &Value) -> Option<&str> {
     let taint = items(&node["spec"]["taints"]).find(|taint| taint["key"] == "boot")?;
     Some(taint["value"].as_str().unwrap_or_default())
@@ -89,6 +93,7 @@ pub fn is_ready(object: &Value) -> bool {
     object["status"]["conditions"][0]["status"] == "True"
 }
 
+/// Whether the condition `Hot` is true, if the Node has it.
 pub fn heat(node: &Value) -> Option<bool> {
     node["status"]["conditions"][1]["status"].as_str().map(|status| status == "True")
 }
@@ -111,7 +116,7 @@ pub fn recurs(policy: &Value, how: &str) -> bool {
     policy["spec"]["startupTaints"][0][how] == true
 }
 
-/// The least wins.
+/// Of two policies that want one key, the one with the lower rank wins.
 pub fn rank(policy: &Value) -> (bool, Option<&str>) {
     (policy["spec"]["priority"] != 1, policy["metadata"]["creationTimestamp"].as_str())
 }

@@ -2,21 +2,25 @@
 //! A seed decides everything: `SCHEDULES=10000` runs more of them, and `SCHEDULE=N` just one.
 //!
 //! [`scene`] and [`kubelet`] act on the [`server`]. The [`witness`] keeps the true history, and
-//! judges each write by [`keys`] and [`startup_taint`], with [`fate`] as its oracle. [`rest`] judges
-//! where the Node ends up. [`fleet`] runs several agents, which share slots.
+//! judges each write by [`keys`] and [`startup_taint`], with the help of the [`oracle`]. [`rest`]
+//! judges where the Node ends up. [`sabotage`] plants faults, to show that each check can fail.
+//!
+//! [`fleet`] runs several agents, which share slots, and [`graces`] times the long waits. Each has a
+//! model server of its own, and all three speak through [`wire`].
 
-mod fate;
+mod agent_view;
 mod fleet;
 mod graces;
-mod hearing;
 mod keys;
 mod kubelet;
 mod meaning;
+mod oracle;
 mod rest;
 mod sabotage;
 mod scene;
 mod server;
 mod startup_taint;
+mod wire;
 mod witness;
 
 use std::{cell::Cell, env, fmt::Debug, panic, sync::Once, time::Duration};
@@ -33,7 +37,8 @@ use self::{
 use super::Agent;
 use crate::{cluster::Cluster, config::Config, runtime::Task, snapshot::Boot};
 
-const QUICK_SHARE: u64 = 100;
+/// How many schedules run unless `SCHEDULES` is set.
+const USUAL_SCHEDULES: u64 = 100;
 /// In how many schedules a planted fault must show.
 const MOST_TRIES: u64 = 1000;
 const STEPS: usize = 40;
@@ -118,6 +123,10 @@ fn run(seed: u64, sabotage: Option<Sabotage>) -> Result<()> {
     in_virtual_time(play(seed, sabotage))
 }
 
+fn pick<T: Clone>(choices: &[T]) -> T {
+    choices[fastrand::usize(..choices.len())].clone()
+}
+
 fn in_virtual_time(schedule: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
@@ -137,10 +146,10 @@ fn in_virtual_time(schedule: impl Future<Output = Result<()>>) -> Result<()> {
     result
 }
 
-/// Runs the schedules that the variables ask for, or else the first `quick_share`.
-fn run_schedules(quick_share: u64, run: impl Fn(u64) -> Result<()>) -> Result<()> {
+/// Runs the schedules that the variables ask for, or else the first `count`.
+fn run_schedules(count: u64, run: impl Fn(u64) -> Result<()>) -> Result<()> {
     let number = |name| env::var(name).ok().map(|text| text.parse::<u64>()).transpose();
-    let (first, usual) = number("SCHEDULE")?.map_or((0, quick_share), |seed| (seed, 1));
+    let (first, usual) = number("SCHEDULE")?.map_or((0, count), |seed| (seed, 1));
     let mut seeds = first..first + number("SCHEDULES")?.unwrap_or(usual);
     seeds.try_for_each(|seed| run(seed).with_context(|| format!("SCHEDULE={seed}")))
 }
@@ -163,7 +172,7 @@ fn assert_caught<F: Copy + Debug>(
 
 #[test]
 fn no_schedule_breaks_a_rule() -> Result<()> {
-    run_schedules(QUICK_SHARE, |seed| run(seed, None))
+    run_schedules(USUAL_SCHEDULES, |seed| run(seed, None))
 }
 
 /// In this schedule, the first of two patches would start a timer that undoes it.

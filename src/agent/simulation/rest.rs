@@ -5,8 +5,8 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
-    fate::ends,
     meaning::*,
+    oracle::ends,
     scene::{LINKS, RESOURCE},
     server::{Kind, State},
     witness::Witness,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{
     meaning::items,
     scene::{BYSTANDER, LINKS},
-    server::merge,
+    wire::merge,
 };
 use crate::model::bookkeeping::LEDGER;
 

@@ -13,8 +13,10 @@ use tokio::time::{Instant, sleep};
 use super::{
     kubelet,
     meaning::stamp,
-    server::{Kind, Server, State, merge},
+    pick,
+    server::{Kind, Server, State},
     startup_taint::GAP,
+    wire::merge,
 };
 
 pub const NODE: &str = "n";
@@ -34,10 +36,6 @@ const CONDITIONS: [&str; 5] = [IS_UP, IS_HOT, IS_HOT_OR_FAILS, HAS_POD, HAS_DRIV
 /// A policy that no gate depends on, and whose timer outlasts the storm.
 pub const BYSTANDER: &str = "z";
 const POLICIES: [&str; 4] = ["p", "q", "r", "s"];
-
-pub fn pick<T: Clone>(choices: &[T]) -> T {
-    choices[fastrand::usize(..choices.len())].clone()
-}
 
 pub fn taint(key: &str, value: &str) -> Value {
     let mut taint = json!({"key": key, "effect": "NoSchedule"});

@@ -10,9 +10,7 @@ use std::{
 };
 
 use futures::stream;
-use http::{Method, Request, Response};
-use http_body_util::{BodyExt, StreamBody, combinators::UnsyncBoxBody};
-use hyper::body::{Bytes, Frame};
+use http::{Method, Request};
 use serde_json::{Value, json};
 use tokio::{
     sync::Notify,
@@ -20,13 +18,13 @@ use tokio::{
 };
 
 use super::{
-    hearing::Hearing,
+    agent_view::AgentView,
     sabotage::Sabotage,
     scene::NODE,
+    wire::{Answer, Query, list_at, merge, reply, reply_with_events, watch_event},
     witness::{Witness, Write},
 };
 
-type Body = UnsyncBoxBody<Bytes, io::Error>;
 pub type Objects = BTreeMap<String, Value>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -68,7 +66,7 @@ pub struct State {
     /// A `watch` channel would wake its waiters in a random order.
     news: Arc<Notify>,
     /// One for each run of the agent.
-    hearings: Vec<Hearing>,
+    views: Vec<AgentView>,
 }
 
 struct Event {
@@ -118,8 +116,7 @@ impl State {
     fn list(&self, kind: Kind, version: usize) -> Value {
         let events = self.events[..version].iter().filter(|event| event.kind == kind);
         let last = BTreeMap::from_iter(events.map(|event| (&event.name, event))).into_values();
-        let items = Vec::from_iter(last.filter(|it| !it.is_deletion).map(|it| &it.object));
-        json!({"metadata": {"resourceVersion": version.to_string()}, "items": items})
+        list_at(version, last.filter(|it| !it.is_deletion).map(|it| it.object.clone()))
     }
 
     fn patch(&mut self, mut patch: Value, run: usize, sent: Instant) -> (u16, Value) {
@@ -135,7 +132,7 @@ impl State {
         }
         let mut new = old.clone();
         merge(&mut new, &patch);
-        self.witness.check(&Write { old: &old, new: &new, agent: &self.hearings[run], sent });
+        self.witness.check(&Write { old: &old, new: &new, agent: &self.views[run], sent });
         if new != old {
             self.store(Kind::Node, NODE, Some(new));
         }
@@ -154,19 +151,6 @@ impl State {
     }
 }
 
-pub fn merge(target: &mut Value, patch: &Value) {
-    let Value::Object(members) = patch else { return *target = patch.clone() };
-    if !target.is_object() {
-        *target = json!({});
-    }
-    for (name, value) in members {
-        match value {
-            Value::Null => drop(target.as_object_mut().and_then(|map| map.remove(name))),
-            _ => merge(&mut target[name], value),
-        }
-    }
-}
-
 #[derive(Clone)]
 pub struct Server(Arc<Mutex<State>>);
 
@@ -182,8 +166,8 @@ impl Server {
     /// For a new run of the agent.
     pub fn client(&self) -> kube::Client {
         let state = &mut *self.state();
-        let (server, run) = (self.clone(), state.hearings.len());
-        state.hearings.push(Hearing::new(state.boot));
+        let (server, run) = (self.clone(), state.views.len());
+        state.views.push(AgentView::new(state.boot));
         // A request that is on its way outlives an agent that crashes.
         let serve = move |request| {
             let caller = Arc::new(());
@@ -202,7 +186,7 @@ impl Server {
 #[derive(Clone)]
 struct Connection {
     server: Server,
-    /// Its place among the hearings.
+    /// Which run of the agent has made it.
     run: usize,
     /// Alive while the agent waits for the answer.
     caller: Weak<()>,
@@ -212,7 +196,7 @@ impl Connection {
     /// The answer to a request that the agent has given up tells it nothing.
     fn tell(&self, state: &mut State, kind: Kind, version: Option<usize>) {
         if self.caller.strong_count() > 0 {
-            state.hearings[self.run].tell(kind, version);
+            state.views[self.run].tell(kind, version);
         }
     }
 
@@ -221,17 +205,14 @@ impl Connection {
         sleep(lag).await;
     }
 
-    async fn answer(self, request: Request<kube::client::Body>) -> io::Result<Response<Body>> {
+    async fn answer(self, request: Request<kube::client::Body>) -> io::Result<Answer> {
         let ((head, body), sent) = (request.into_parts(), Instant::now());
         let body = body.collect_bytes().await.map_err(io::Error::other)?;
         if head.uri.path().ends_with("/leases") {
             // No policy here has slots.
-            let none = http_body_util::Full::from(r#"{"metadata": {}}"#);
-            return Ok(Response::new(none.map_err(io::Error::other).boxed_unsync()));
+            return Ok(reply(200, json!({"metadata": {}})));
         }
-        let (kind, run) = (Kind::at(head.uri.path()), self.run);
-        let query = head.uri.query().unwrap_or_default().split('&');
-        let query: BTreeMap<_, _> = query.filter_map(|pair| pair.split_once('=')).collect();
+        let (kind, query, run) = (Kind::at(head.uri.path()), Query::of(&head.uri), self.run);
         // Only the read before a lift lists metadata.
         let accept = head.headers.get("accept").and_then(|it| it.to_str().ok());
         let is_fresh_read = accept.is_some_and(|it| it.contains("PartialObjectMetadataList"));
@@ -241,7 +222,7 @@ impl Connection {
         let (code, answer) = {
             let mut state = self.server.state();
             let is_forbidden = state.forbidden.contains(&kind);
-            // An honest refusal counts only once it has arrived.
+            // This sabotage sends no 403, so the witness is told here that the input is unknown.
             if is_forbidden && !is_fresh_read && state.sabotage == Some(Sabotage::GuessesInputs) {
                 self.tell(&mut state, kind, None);
             }
@@ -260,21 +241,16 @@ impl Connection {
                     state.patch(patch.into(), run, sent)
                 }
                 Method::POST => (201, json!({})),
-                _ if query.contains_key("watch") => {
-                    let [version, seconds] = ["resourceVersion", "timeoutSeconds"]
-                        .map(|name| query[name].parse().unwrap());
-                    let end = Instant::now() + Duration::from_secs(seconds as u64);
+                _ if query.is_watch() => {
                     if is_forbidden {
-                        return Ok(Response::new(
-                            StreamBody::new(stream::pending()).boxed_unsync(),
-                        ));
+                        return Ok(reply_with_events(stream::pending()));
                     }
-                    self.tell(&mut state, kind, Some(version));
-                    return Ok(Response::new(self.clone().watch(kind, version, end)));
+                    self.tell(&mut state, kind, Some(query.version()));
+                    return Ok(self.clone().watch(kind, query.version(), query.end()));
                 }
                 _ if is_forbidden => (200, state.list(kind, 0)),
                 _ if is_fresh_read && state.sabotage == Some(Sabotage::StaleRead) => {
-                    let known = state.hearings[run].versions(kind, sent).flatten().last();
+                    let known = state.views[run].versions(kind, sent).flatten().last();
                     (200, state.list(kind, known.unwrap_or(0)))
                 }
                 _ => (200, state.list(kind, state.version())),
@@ -282,15 +258,14 @@ impl Connection {
         };
         self.pause(kind).await;
         if is_fresh_read {
-            self.server.state().hearings[run].end_read(sent);
+            self.server.state().views[run].end_read(sent);
         } else if code == 403 {
             self.tell(&mut self.server.state(), kind, None);
         }
         if self.server.state().strikes(10) {
             return Err(io::ErrorKind::ConnectionReset.into());
         }
-        let body = http_body_util::Full::from(answer.to_string()).map_err(io::Error::other);
-        Ok(Response::builder().status(code).body(body.boxed_unsync()).unwrap())
+        Ok(reply(code, answer))
     }
 
     /// The version of the first event of `kind` after `seen`. None if the watch ends first.
@@ -310,7 +285,7 @@ impl Connection {
         }
     }
 
-    fn watch(self, kind: Kind, version: usize, end: Instant) -> Body {
+    fn watch(self, kind: Kind, version: usize, end: Instant) -> Answer {
         let next = move |(this, seen): (Self, usize)| async move {
             let version = this.next_event(kind, seen, end).await?;
             let backlog = this.server.state().backlog.filter(|_| kind == Kind::Policy);
@@ -319,14 +294,13 @@ impl Connection {
             let mut state = this.server.state();
             let event = match state.strikes(10).then(|| fastrand::u8(..3)) {
                 None => {
-                    state.hearings[this.run].tell_event(kind, version);
+                    state.views[this.run].tell_event(kind, version);
                     let Event { object, is_deletion, .. } = &state.events[version - 1];
-                    let verb = if *is_deletion { "DELETED" } else { "MODIFIED" };
-                    Ok(json!({"type": verb, "object": object}))
+                    Ok(watch_event(object, *is_deletion))
                 }
                 Some(0) => return None,
                 Some(fault) => {
-                    state.hearings[this.run].tell(kind, None);
+                    state.views[this.run].tell(kind, None);
                     let expired = json!({"type": "ERROR", "object": {"code": 410}});
                     if fault == 1 {
                         Ok(expired)
@@ -336,9 +310,8 @@ impl Connection {
                 }
             };
             drop(state);
-            let frame = event.map(|event| Frame::data(Bytes::from(format!("{event}\n"))));
-            Some((frame, (this, version)))
+            Some((event, (this, version)))
         };
-        StreamBody::new(stream::unfold((self, version), next)).boxed_unsync()
+        reply_with_events(stream::unfold((self, version), next))
     }
 }

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, time::Duration};
 use serde_json::Value;
 
 use super::{
-    fate::ends,
     meaning::*,
+    oracle::ends,
     scene::LINKS,
     server::Objects,
     witness::{Deletion, Witness, Write},

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
-    hearing::Hearing,
+    agent_view::AgentView,
     meaning::*,
     scene::NODE,
     server::{Kind, Objects},
@@ -47,7 +47,7 @@ pub struct Deletion {
 pub struct Write<'a> {
     pub old: &'a Value,
     pub new: &'a Value,
-    pub agent: &'a Hearing,
+    pub agent: &'a AgentView,
     pub sent: Instant,
 }
 
@@ -140,7 +140,7 @@ impl Witness {
         else {
             return;
         };
-        let Write { old, new, agent: Hearing { boot, .. }, .. } = write;
+        let Write { old, new, agent: AgentView { boot, .. }, .. } = write;
         let shown = serde_json::json!(self.policies_shown(write));
         let truth = serde_json::json!(Vec::from_iter(self.policies_since(version_of(old))));
         let inputs = self.inputs_shown(write, Some(*boot));

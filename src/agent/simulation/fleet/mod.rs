@@ -10,8 +10,8 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use self::server::{Fault, Kind, Server, State};
-use super::{assert_caught, in_virtual_time, run_schedules, server::merge};
+use self::server::{Kind, Sabotage, Server, State};
+use super::{assert_caught, in_virtual_time, pick, run_schedules, wire::merge};
 use crate::{agent::Agent, cluster::Cluster, config::Config, runtime::Task};
 
 const NODES: [&str; 5] = ["a", "b", "c", "d", "e"];
@@ -22,7 +22,7 @@ const ROLLED: &str = "version";
 /// A node with this version is not Ready.
 const BAD: &str = "bad";
 const SOAK: Duration = Duration::from_secs(2);
-const QUICK_SHARE: u64 = 20;
+const USUAL_SCHEDULES: u64 = 20;
 const STEPS: usize = 30;
 /// Longer than any back-off, and than a holder may be unhealthy.
 const REST: Duration = Duration::from_mins(8);
@@ -33,10 +33,6 @@ fn start_agent(server: &Server, node: &'static str) -> Task {
         let config = Config { host_root: "/nonexistent".into(), ..Config::default() };
         let _ = Agent::new(cluster, node, &config, false).run().await;
     }))
-}
-
-fn pick<T: Copy>(choices: &[T]) -> T {
-    choices[fastrand::usize(..choices.len())]
 }
 
 fn register(state: &mut State, name: &str) {
@@ -61,7 +57,7 @@ fn edit(state: &mut State, kind: Kind, name: &str, patch: Value) {
 /// Creates the policy, or edits it.
 fn write_policy(state: &mut State, name: &str, per: Option<&str>) {
     let spec = if name == LIMITED {
-        // The bound of a loose scene comes and goes, so only its end is judged.
+        // In a loose scene the limit comes and goes.
         let limit = (!state.rules.is_loose || fastrand::bool())
             .then(|| json!({"nodes": pick(&[0, 1, 1, 2, 2]), "per": per}));
         json!({"when": "'hot' in node.metadata.labels", "clearAfter": pick(&["0s", "1s"]), "labels": {name: ""}, "limit": limit})
@@ -96,7 +92,8 @@ fn act(state: &mut State, per: Option<&str>) {
                 register(state, node);
             }
         }
-        // One with slots stays, because an agent that starts with none does not look for a late slot.
+        // One policy with slots always stays. An agent that starts with no such policy does not
+        // look for a slot that an earlier run's late request has made.
         9 | 10
             if state.all(Kind::Policy).count() == 2
                 && (policy == LIMITED || !state.rules.is_loose) =>
@@ -107,11 +104,11 @@ fn act(state: &mut State, per: Option<&str>) {
     }
 }
 
-async fn play(seed: u64, fault: Option<Fault>) -> Result<()> {
+async fn play(seed: u64, sabotage: Option<Sabotage>) -> Result<()> {
     fastrand::seed(seed);
-    let server = Server::new(fault);
+    let server = Server::new(sabotage);
     let result = play_on(&server).await;
-    if result.is_err() && fault.is_none() {
+    if result.is_err() && sabotage.is_none() {
         server.state().print_history();
     }
     result
@@ -160,21 +157,21 @@ async fn play_on(server: &Server) -> Result<()> {
 
 #[test]
 fn no_schedule_passes_a_bound_or_loses_a_slot() -> Result<()> {
-    run_schedules(QUICK_SHARE, |seed| in_virtual_time(play(seed, None)))
+    run_schedules(USUAL_SCHEDULES, |seed| in_virtual_time(play(seed, None)))
 }
 
 #[test]
 fn it_catches_planted_faults() {
     let faults = [
-        (Fault::MisreadsLimit, "the limit is passed", 2),
-        (Fault::CountsOnlyItself, "is passed", 1),
-        (Fault::DeletesByName, "without a slot", 86),
-        (Fault::NoFence, "without a slot", 83),
-        (Fault::FindsNoOwnSlot, "leaked", 0),
-        (Fault::DeafWatch, "free while", 0),
-        (Fault::SkipsSoak, "atOnce is passed", 0),
-        (Fault::IgnoresHealth, "atOnce is passed", 2),
-        (Fault::MissesWhen, "took a key away", 1),
+        (Sabotage::MisreadsLimit, "the limit is passed", 2),
+        (Sabotage::CountsOnlyItself, "is passed", 1),
+        (Sabotage::DeletesByName, "without a slot", 86),
+        (Sabotage::NoFence, "without a slot", 83),
+        (Sabotage::FindsNoOwnSlot, "leaked", 0),
+        (Sabotage::DeafWatch, "free while", 0),
+        (Sabotage::SkipsSoak, "atOnce is passed", 0),
+        (Sabotage::IgnoresHealth, "atOnce is passed", 2),
+        (Sabotage::MissesWhen, "took a key away", 1),
     ];
-    assert_caught(&faults, |seed, fault| in_virtual_time(play(seed, fault)));
+    assert_caught(&faults, |seed, sabotage| in_virtual_time(play(seed, sabotage)));
 }

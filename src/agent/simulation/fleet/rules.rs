@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
+use testbed::node::label;
 use tokio::time::Instant;
 
 use super::{
@@ -13,6 +14,8 @@ use super::{
 
 #[derive(Default)]
 pub struct Rules {
+    /// In a loose scene the limit comes and goes, and nodes change their zone. The limit is then
+    /// judged only at rest, and not at each write.
     pub is_loose: bool,
     /// The largest of each bound since the last rest. An agent may still be on any of them.
     most_limited: u64,
@@ -20,17 +23,13 @@ pub struct Rules {
     is_by_zone: bool,
     has_deleted_limited: bool,
     /// By a Node's UID, the version that its agent last gave it, and until when that is on trial.
-    /// A bad one is for ever.
+    /// A bad version's trial never ends.
     versions: BTreeMap<String, (String, Option<Instant>)>,
     breach: Option<String>,
 }
 
 pub fn status(is_ready: bool) -> Value {
     json!({"conditions": [{"type": "Ready", "status": if is_ready { "True" } else { "False" }}]})
-}
-
-fn label<'a>(node: &'a Value, key: &str) -> Option<&'a str> {
-    node["metadata"]["labels"][key].as_str()
 }
 
 fn uid(object: &Value) -> &str {

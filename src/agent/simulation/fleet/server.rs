@@ -10,25 +10,21 @@ use std::{
 };
 
 use futures::stream;
-use http::{Method, Request, Response};
-use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
-use hyper::body::{Bytes, Frame};
+use http::{Method, Request};
 use serde_json::{Value, json};
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, timeout_at},
 };
 
-use super::{
-    merge,
-    rules::{self, Rules},
+use super::rules::{self, Rules};
+use crate::agent::simulation::wire::{
+    Answer, Query, list_at, merge, reply, reply_with_events, watch_event,
 };
-
-type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 /// A planted fault, which makes the real agent act like a faulty one.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fault {
+pub enum Sabotage {
     MisreadsLimit,
     /// Each name is free, and the count after a creation shows no other slot.
     CountsOnlyItself,
@@ -58,7 +54,7 @@ pub struct State {
     /// By agents, other than watches.
     pub requests: usize,
     pub writes: usize,
-    fault: Option<Fault>,
+    sabotage: Option<Sabotage>,
     objects: BTreeMap<(Kind, String), Value>,
     /// Each with whether it is a deletion. An event's version is its place in here, from 1.
     events: Vec<(Kind, Value, bool)>,
@@ -142,11 +138,11 @@ impl State {
 
     fn as_read(&self, mut object: Value) -> Value {
         let (limit, rollout) = (&object["spec"]["limit"], object["spec"]["rollout"].is_object());
-        let patch = match self.fault {
-            Some(Fault::MisreadsLimit) if limit.is_object() => json!({"limit": {"nodes": 3}}),
-            Some(Fault::MissesWhen) if limit["nodes"] == 0 => json!({"when": "false"}),
-            Some(Fault::SkipsSoak) if rollout => json!({"rollout": {"soak": "0s"}}),
-            Some(Fault::IgnoresHealth) if rollout => json!({"rollout": {"healthy": "true"}}),
+        let patch = match self.sabotage {
+            Some(Sabotage::MisreadsLimit) if limit.is_object() => json!({"limit": {"nodes": 3}}),
+            Some(Sabotage::MissesWhen) if limit["nodes"] == 0 => json!({"when": "false"}),
+            Some(Sabotage::SkipsSoak) if rollout => json!({"rollout": {"soak": "0s"}}),
+            Some(Sabotage::IgnoresHealth) if rollout => json!({"rollout": {"healthy": "true"}}),
             _ => return object,
         };
         merge(&mut object["spec"], &patch);
@@ -158,17 +154,16 @@ impl State {
             Vec::from_iter(self.all(selection.kind).filter(|it| selection.has(selection.kind, it)));
         let is_by =
             |key: &str| selection.labels.as_ref().is_some_and(|it| it.contains(&format!("{key}=")));
-        match self.fault {
-            Some(Fault::FindsNoOwnSlot) if is_by("holder") => items.clear(),
-            Some(Fault::CountsOnlyItself) if is_by("semaphore") => {
+        match self.sabotage {
+            Some(Sabotage::FindsNoOwnSlot) if is_by("holder") => items.clear(),
+            Some(Sabotage::CountsOnlyItself) if is_by("semaphore") => {
                 let version =
                     |it: &&Value| it["metadata"]["resourceVersion"].as_str()?.parse::<u64>().ok();
                 items = Vec::from_iter(items.into_iter().max_by_key(version));
             }
             _ => {}
         }
-        let items = Vec::from_iter(items.into_iter().map(|it| self.as_read(it.clone())));
-        json!({"metadata": {"resourceVersion": self.events.len().to_string()}, "items": items})
+        list_at(self.events.len(), items.into_iter().map(|it| self.as_read(it.clone())))
     }
 
     fn write(&mut self, method: &Method, name: &str, mut body: Value) -> (u16, Value) {
@@ -180,7 +175,8 @@ impl State {
                 let (sent, present) =
                     (&body["metadata"]["resourceVersion"], &old["metadata"]["resourceVersion"]);
                 if sent != present
-                    && !(self.fault == Some(Fault::NoFence) && self.fenced.get(name) == Some(sent))
+                    && !(self.sabotage == Some(Sabotage::NoFence)
+                        && self.fenced.get(name) == Some(sent))
                 {
                     return (409, json!({}));
                 }
@@ -196,7 +192,7 @@ impl State {
             Method::POST => {
                 let mut name =
                     body["metadata"]["name"].take().as_str().unwrap_or_default().to_owned();
-                if self.fault == Some(Fault::CountsOnlyItself) {
+                if self.sabotage == Some(Sabotage::CountsOnlyItself) {
                     name += &self.events.len().to_string();
                 }
                 if self.get(Kind::Lease, &name).is_some() {
@@ -208,7 +204,7 @@ impl State {
             _ => {
                 let Some(lease) = self.get(Kind::Lease, name) else { return absent() };
                 let is_another = lease["metadata"]["uid"] != body["preconditions"]["uid"];
-                if is_another && self.fault != Some(Fault::DeletesByName) {
+                if is_another && self.sabotage != Some(Sabotage::DeletesByName) {
                     return (409, json!({}));
                 }
                 self.store(Kind::Lease, name, None);
@@ -227,8 +223,8 @@ impl State {
 pub struct Server(Arc<Mutex<State>>);
 
 impl Server {
-    pub fn new(fault: Option<Fault>) -> Self {
-        Self(Arc::new(Mutex::new(State { fault, ..State::default() })))
+    pub fn new(sabotage: Option<Sabotage>) -> Self {
+        Self(Arc::new(Mutex::new(State { sabotage, ..State::default() })))
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -257,11 +253,10 @@ impl Server {
         sleep(Duration::from_millis(fastrand::u64(1..longest))).await;
     }
 
-    async fn answer(self, request: Request<kube::client::Body>) -> io::Result<Response<Body>> {
+    async fn answer(self, request: Request<kube::client::Body>) -> io::Result<Answer> {
         let (head, body) = request.into_parts();
         let body = body.collect_bytes().await.map_err(io::Error::other)?;
-        let query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
-        let mut query = BTreeMap::from_iter(query.into_owned());
+        let query = Query::of(&head.uri);
         let last = head.uri.path().rsplit('/').next().unwrap_or_default();
         let selection = Selection {
             kind: match last {
@@ -269,21 +264,18 @@ impl Server {
                 "leases" => Kind::Lease,
                 _ => Kind::Node,
             },
-            name: query.remove("fieldSelector").map(|it| it.replace("metadata.name=", "")),
-            labels: query.remove("labelSelector"),
+            name: query.name(),
+            labels: query.label_selector(),
         };
         self.lag().await;
         let (code, answer) = {
             let mut state = self.state();
-            state.requests += usize::from(!query.contains_key("watch"));
+            state.requests += usize::from(!query.is_watch());
             match head.method {
                 _ if state.strikes(15) => (fastrand::choice([429, 500, 503]).unwrap(), json!({})),
                 _ if last == "events" => (201, json!({})),
-                Method::GET if query.contains_key("watch") => {
-                    let [version, seconds] =
-                        ["resourceVersion", "timeoutSeconds"].map(|it| query[it].parse().unwrap());
-                    let end = Instant::now() + Duration::from_secs(seconds as u64);
-                    return Ok(Response::new(self.clone().watch(selection, version, end)));
+                Method::GET if query.is_watch() => {
+                    return Ok(self.clone().watch(selection, query.version(), query.end()));
                 }
                 Method::GET => (200, state.list(&selection)),
                 _ => state.write(&head.method, last, serde_json::from_slice(&body)?),
@@ -293,11 +285,10 @@ impl Server {
         if self.state().strikes(12) {
             return Err(io::ErrorKind::ConnectionReset.into());
         }
-        let body = Full::from(answer.to_string()).map_err(io::Error::other);
-        Ok(Response::builder().status(code).body(body.boxed_unsync()).unwrap())
+        Ok(reply(code, answer))
     }
 
-    /// The version of the next event after `seen`, and its line. None if the watch ends first.
+    /// The version of the next event after `seen`, and that event. None if the watch ends first.
     async fn next_event(
         &self,
         selection: &Selection,
@@ -308,14 +299,13 @@ impl Server {
             let news = {
                 let state = self.state();
                 let is_deaf =
-                    selection.kind == Kind::Lease && state.fault == Some(Fault::DeafWatch);
+                    selection.kind == Kind::Lease && state.sabotage == Some(Sabotage::DeafWatch);
                 let mut events = state.events[seen..].iter().zip(seen + 1..);
                 let next = events.find(|((kind, it, is_gone), _)| {
                     selection.has(*kind, it) && !(is_deaf && *is_gone)
                 });
                 if let Some(((_, object, is_deletion), version)) = next {
-                    let verb = if *is_deletion { "DELETED" } else { "MODIFIED" };
-                    return Some((version, json!({"type": verb, "object": object})));
+                    return Some((version, watch_event(object, *is_deletion)));
                 }
                 state.news.clone()
             };
@@ -323,17 +313,17 @@ impl Server {
         }
     }
 
-    fn watch(self, selection: Selection, version: usize, end: Instant) -> Body {
+    fn watch(self, selection: Selection, version: usize, end: Instant) -> Answer {
         let next = move |(this, selection, seen): (Self, Selection, usize)| async move {
             let (version, event) = this.next_event(&selection, seen, end).await?;
             this.lag().await;
-            let frame = match this.state().strikes(20).then(fastrand::bool) {
-                None => Ok(Frame::data(Bytes::from(format!("{event}\n")))),
+            let event = match this.state().strikes(20).then(fastrand::bool) {
+                None => Ok(event),
                 Some(true) => Err(io::ErrorKind::ConnectionReset.into()),
                 Some(false) => return None,
             };
-            Some((frame, (this, selection, version)))
+            Some((event, (this, selection, version)))
         };
-        StreamBody::new(stream::unfold((self, selection, version), next)).boxed_unsync()
+        reply_with_events(stream::unfold((self, selection, version), next))
     }
 }

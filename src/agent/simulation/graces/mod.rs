@@ -11,6 +11,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use self::server::Server;
+use super::in_virtual_time;
 use crate::{agent::Agent, cluster::Cluster, config::Config};
 
 /// For requests and short random delays.
@@ -40,11 +41,12 @@ fn with_an_agent(sources: Value, scene: impl AsyncFn(&Server, Agent<'_>)) {
         let config: Config = serde_json::from_value(config).unwrap();
         let server = Server::default();
         server.state().register("a");
-        let mut runtime = tokio::runtime::Builder::new_current_thread();
-        runtime.enable_time().start_paused(true).build().unwrap().block_on(async {
+        let played = in_virtual_time(async {
             let cluster = Cluster::over(server.client());
             scene(&server, Agent::new(cluster, "a", &config, false)).await;
+            Ok(())
         });
+        played.unwrap();
     }
 }
 

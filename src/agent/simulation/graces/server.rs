@@ -1,5 +1,5 @@
-//! A model API server that stores any object and records what it is asked. Unlike the one for
-//! random schedules, it has several Nodes and other kinds, and fails only when a test says so.
+//! A model API server that stores any object and records what it is asked. Unlike the two for
+//! random schedules, it has any kind, and fails only when a test says so.
 
 use std::{
     collections::BTreeMap,
@@ -9,16 +9,16 @@ use std::{
 };
 
 use futures::stream;
-use http::{Method, Request, Response};
-use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
-use hyper::body::{Bytes, Frame};
+use http::{Method, Request};
 use serde_json::{Value, json};
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, timeout_at},
 };
 
-use crate::agent::simulation::server::merge;
+use crate::agent::simulation::wire::{
+    Answer, Query, list_at, merge, reply, reply_with_events, watch_event,
+};
 
 pub const NODES: &str = "/api/v1/nodes";
 pub const PODS: &str = "/api/v1/pods";
@@ -28,8 +28,6 @@ pub const GROUPS: &str = "/apis/lvm.topolvm.io/v1alpha1/namespaces/default/lvmvo
 const LATENCY: Duration = Duration::from_millis(10);
 /// In virtual time. Only a failure waits this long.
 const PATIENCE: Duration = Duration::from_hours(2);
-
-type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -73,7 +71,7 @@ impl State {
         metadata["resourceVersion"] = json!((self.events.len() + 1).to_string());
         let is_held = metadata["finalizers"].as_array().is_some_and(|all| !all.is_empty());
         let stays = is_held || metadata["deletionTimestamp"].is_null();
-        let event = json!({"type": if stays { "MODIFIED" } else { "DELETED" }, "object": object});
+        let event = watch_event(&object, !stays);
         self.events.push((place.0.clone(), place.1.clone(), event));
         self.objects.extend(stays.then(|| (place, object.clone())));
         self.news.notify_waiters();
@@ -137,7 +135,7 @@ impl Server {
         Instant::now()
     }
 
-    async fn answer(self, request: Request<kube::client::Body>) -> io::Result<Response<Body>> {
+    async fn answer(self, request: Request<kube::client::Body>) -> io::Result<Answer> {
         let (head, body) = request.into_parts();
         let body = body.collect_bytes().await.map_err(io::Error::other)?;
         sleep(LATENCY).await;
@@ -150,7 +148,7 @@ impl Server {
             return Ok(reply(201, json!({})));
         }
         if [NODES, PODS, POLICIES, GROUPS].contains(&path) {
-            return Ok(self.list_or_watch(path, head.uri.query().unwrap_or_default()));
+            return Ok(self.list_or_watch(path, &Query::of(&head.uri)));
         }
 
         let (collection, name) = path.rsplit_once('/').unwrap();
@@ -171,29 +169,18 @@ impl Server {
         })
     }
 
-    fn list_or_watch(self, collection: &str, query: &str) -> Response<Body> {
-        let query = BTreeMap::from_iter(form_urlencoded::parse(query.as_bytes()).into_owned());
-        let selection = Selection {
-            collection: collection.into(),
-            name: query
-                .get("fieldSelector")
-                .and_then(|it| Some(it.strip_prefix("metadata.name=")?.into())),
-            label: query.get("labelSelector").cloned(),
-        };
-        if query.contains_key("watch") {
-            let end =
-                Instant::now() + Duration::from_secs(query["timeoutSeconds"].parse().unwrap());
-            let version = query["resourceVersion"].parse().unwrap();
-            return Response::new(self.watch(selection, version, end));
+    fn list_or_watch(self, collection: &str, query: &Query) -> Answer {
+        let (name, label) = (query.name(), query.label_selector());
+        let selection = Selection { collection: collection.into(), name, label };
+        if query.is_watch() {
+            return self.watch(selection, query.version(), query.end());
         }
         let state = self.state();
         let selected = state.objects.iter().filter(|((of, name), it)| selection.has(of, name, it));
-        let items = Vec::from_iter(selected.map(|(_, object)| object));
-        let version = state.events.len().to_string();
-        reply(200, json!({"metadata": {"resourceVersion": version}, "items": items}))
+        reply(200, list_at(state.events.len(), selected.map(|(_, object)| object.clone())))
     }
 
-    fn watch(self, selection: Selection, version: usize, end: Instant) -> Body {
+    fn watch(self, selection: Selection, version: usize, end: Instant) -> Answer {
         let next = move |mut seen: usize| {
             let (server, selection) = (self.clone(), selection.clone());
             async move {
@@ -208,16 +195,11 @@ impl Server {
                     };
                     seen += 1;
                     if selection.has(&of, &name, &event["object"]) {
-                        return Some((Ok(Frame::data(Bytes::from(format!("{event}\n")))), seen));
+                        return Some((Ok(event), seen));
                     }
                 }
             }
         };
-        StreamBody::new(stream::unfold(version, next)).boxed_unsync()
+        reply_with_events(stream::unfold(version, next))
     }
-}
-
-fn reply(code: u16, body: Value) -> Response<Body> {
-    let body = Full::from(body.to_string()).map_err(io::Error::other).boxed_unsync();
-    Response::builder().status(code).body(body).unwrap()
 }

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::server::Kind;
 
-pub struct Hearing {
+pub struct AgentView {
     /// The host's boot in which it runs.
     pub boot: usize,
     /// The version up to which it knew each kind, from each time on. None while it had no watch.
@@ -17,7 +17,7 @@ pub struct Hearing {
     reads: Option<(Instant, Instant)>,
 }
 
-impl Hearing {
+impl AgentView {
     pub fn new(boot: usize) -> Self {
         let told = std::array::from_fn(|_| vec![(Instant::now(), None)]);
         Self { boot, told, events: BTreeSet::new(), reads: None }
