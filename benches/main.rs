@@ -4,6 +4,7 @@ mod admission;
 mod checks;
 mod churn;
 mod commands;
+mod convergence;
 mod figures;
 mod fleet;
 mod flood;
@@ -34,7 +35,7 @@ struct Options {
     #[arg(long, value_delimiter = ',', default_value = "1,100,1000")]
     nodes: Vec<usize>,
     /// How many turns the floor and nodeward each take in fleet
-    #[arg(long, default_value = "6")]
+    #[arg(long, default_value = "10")]
     turns: NonZeroUsize,
     /// The sets of policies for flood [default: all]
     #[arg(long, value_delimiter = ',')]
@@ -85,7 +86,7 @@ fn main() -> Result<()> {
     for benchmark in if benchmarks.is_empty() { Benchmark::value_variants() } else { &benchmarks } {
         println!("\n## {benchmark:?}");
         match benchmark {
-            Benchmark::Fleet => fleet::run(&nodes, turns.get()),
+            Benchmark::Fleet => convergence::run(&nodes, turns.get()),
             Benchmark::Admission => admission::run(),
             Benchmark::Herd => {
                 nodes.iter().filter(|&&size| size > 1).try_for_each(|&size| herd::run(size))
