@@ -111,24 +111,8 @@ impl Feeds {
     pub async fn changed(&mut self, snapshot: &mut Snapshot, awaits_versions: bool) {
         let (mut next, mut is_news) = (self.receiver.recv().await, awaits_versions);
         while let Some((tag, update)) = next {
-            is_news |= self.announce(snapshot, tag, &update);
-            self.apply(snapshot, tag, update);
+            is_news |= self.apply(snapshot, tag, update);
             next = if is_news { self.receiver.try_recv().ok() } else { self.receiver.recv().await };
-        }
-    }
-
-    /// Whether `update` calls for a pass. It logs a check that has changed.
-    fn announce(&self, snapshot: &Snapshot, tag: u64, update: &Update) -> bool {
-        match (self.running.get(&tag).map(|running| &running.input), update) {
-            (Some(input @ Input::Check(_, check)), Update::Answer(Answer::Check(reading))) => {
-                let impact = snapshot.impact(input, reading);
-                if impact == Impact::PassAndLog {
-                    log::check(&format!("The check of {} {reading}.", check.target));
-                }
-                impact != Impact::None
-            }
-            (Some(input), Update::Put(object)) => !snapshot.is_a_heartbeat(input, object),
-            _ => !matches!(update, Update::Version(_)),
         }
     }
 
@@ -174,17 +158,25 @@ impl Feeds {
         self.logged.iter().map(|(_, reason)| *reason).chain(facts.map(|problem| problem.id.reason))
     }
 
-    fn apply(&mut self, snapshot: &mut Snapshot, tag: u64, update: Update) {
+    /// Returns whether `update` calls for a pass.
+    fn apply(&mut self, snapshot: &mut Snapshot, tag: u64, update: Update) -> bool {
         let Some(Running { input, health, is_undefined, .. }) = self.running.get_mut(&tag) else {
-            return;
+            return false;
         };
         *is_undefined = matches!(update, Update::Undefined);
-        let mut recovered = None;
+        let (mut recovered, mut is_news) = (None, true);
         match update {
             Update::Put(object) => return snapshot.put(input, object, runtime::now()),
-            Update::Version(meta) => return snapshot.set_version(input, meta),
-            Update::Gone(meta) => return snapshot.remove(input, &meta, runtime::now()),
+            Update::Version(meta) => {
+                snapshot.set_version(input, meta);
+                return false;
+            }
+            Update::Gone(meta) => {
+                snapshot.remove(input, &meta, runtime::now());
+                return true;
+            }
             Update::Answer(answer) => {
+                is_news = announce(snapshot, input, &answer);
                 snapshot.set(input.clone(), Some(answer));
                 if let Health::Failed(outage) = std::mem::replace(health, Health::Current) {
                     recovered = Some((outage, format!("Watching {input} again.")));
@@ -222,5 +214,16 @@ impl Feeds {
         if let Some((_, message)) = recovered.filter(|(outage, _)| !self.logged.contains(outage)) {
             log::status(&message);
         }
+        is_news
     }
+}
+
+/// Whether a new answer calls for a pass. It logs a check that has changed.
+fn announce(snapshot: &Snapshot, input: &Input, answer: &Answer) -> bool {
+    let (Input::Check(_, check), Answer::Check(reading)) = (input, answer) else { return true };
+    let impact = snapshot.impact(input, reading);
+    if impact == Impact::PassAndLog {
+        log::check(&format!("The check of {} {reading}.", check.target));
+    }
+    impact != Impact::None
 }

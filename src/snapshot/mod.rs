@@ -20,7 +20,7 @@ mod text_map;
 
 use std::{
     any::{Any, TypeId},
-    cell::{OnceCell, RefCell},
+    cell::RefCell,
     collections::{BTreeMap, BTreeSet},
     fmt,
     path::PathBuf,
@@ -44,6 +44,7 @@ use self::{
     derived::Derived,
     facts::{Fact, Part},
     metrics::Reading,
+    node_status::StatusCache,
 };
 use crate::{expr, model::Node};
 
@@ -115,8 +116,7 @@ type Request = (&'static str, Input);
 pub struct Snapshot {
     /// Every input that is asked for, with its answer while that is complete and current.
     answers: BTreeMap<Input, Option<Answer>>,
-    /// Made when an expression first reads it, and shared by all until the Node changes.
-    node_status: OnceCell<NodeStatus>,
+    node_status: StatusCache,
     /// The inputs that the last plan needed for the owners that select the node, and those that
     /// the plan that is being made has needed so far.
     requested: BTreeSet<Request>,
@@ -198,18 +198,6 @@ impl Snapshot {
             }
             _ => Impact::PassAndLog,
         }
-    }
-
-    /// Whether `update` is the Node that answers `input`, with nothing new but its heartbeat.
-    pub fn is_a_heartbeat(&self, input: &Input, update: &Stored) -> bool {
-        let Some(Answer::Objects(known)) = self.answer(input) else { return false };
-        let node = |stored| Stored::object::<Node>(stored)?.body.ok();
-        let old = known.get(&update.meta.place()).and_then(node);
-        let boot = self.boot.time.or(self.boot.agent_start);
-        old.zip(node(update)).is_some_and(|(old, new)| {
-            old.equals_but_for_status(new)
-                && self.node_status(old).reads_like(&NodeStatus::of(new), boot)
-        })
     }
 
     /// Ends a plan: the next gathering is for what it has requested. Returns whether any is new.
@@ -331,7 +319,7 @@ impl Snapshot {
 
     /// `node` must be this snapshot's own.
     pub fn node_status(&self, node: &Node) -> &NodeStatus {
-        self.node_status.get_or_init(|| NodeStatus::of(node))
+        self.node_status.get(node)
     }
 
     pub fn chore_result<R: Any>(&self) -> Option<&R> {
@@ -364,17 +352,24 @@ impl Snapshot {
         self.answers.insert(input, answer);
     }
 
-    pub fn put(&mut self, input: &Input, object: Stored, now: Instant) {
-        self.touch(input);
-        if let Some(Some(Answer::Objects(objects))) = self.answers.get_mut(input) {
-            let is_terminating = object.meta.is_terminating();
-            let old = objects.insert(object.meta.place(), object);
-            self.note_deletion(
-                input,
-                old.filter(|it| is_terminating && !it.meta.is_terminating()),
-                now,
-            );
-        }
+    /// Returns false if `object` is the Node, with nothing new but its heartbeat.
+    pub fn put(&mut self, input: &Input, object: Stored, now: Instant) -> bool {
+        self.derived.forget(input);
+        let Some(Some(Answer::Objects(objects))) = self.answers.get_mut(input) else { return true };
+        let place = object.meta.place();
+        let node = |stored| Stored::object::<Node>(stored)?.body.ok();
+        let boot = self.boot.time.or(self.boot.agent_start);
+        let is_a_heartbeat = is_of_nodes(input)
+            && self.node_status.follow(objects.get(&place).and_then(node), node(&object), boot);
+
+        let is_terminating = object.meta.is_terminating();
+        let old = objects.insert(place, object);
+        self.note_deletion(
+            input,
+            old.filter(|it| is_terminating && !it.meta.is_terminating()),
+            now,
+        );
+        !is_a_heartbeat
     }
 
     /// Gives an object its new version, and keeps its body with all that is cached there.
@@ -411,7 +406,7 @@ impl Snapshot {
     fn touch(&mut self, input: &Input) {
         self.derived.forget(input);
         if is_of_nodes(input) {
-            self.node_status.take();
+            self.node_status.forget();
         }
     }
 }

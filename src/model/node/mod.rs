@@ -78,13 +78,21 @@ impl Node {
 
     /// Whether the two differ at most in their version, and in the text of their status.
     pub fn equals_but_for_status(&self, other: &Self) -> bool {
-        let without_those = |node: &Self| Self {
-            resource_version: String::new(),
-            other: OtherFields { status: Box::default(), ..OtherFields::clone(&node.other) }.into(),
-            ..node.clone()
-        };
-        // The keys are what usually differs, and comparing them takes no copy.
-        self.keys == other.keys && without_those(self) == without_those(other)
+        // With every field named, a new one cannot be forgotten here.
+        let Self {
+            uid,
+            resource_version: _,
+            provider_id,
+            keys,
+            other: rest,
+            taints,
+            managers,
+            not_ready,
+        } = self;
+        let OtherFields { metadata, spec, status: _ } = &**rest;
+        (keys, taints, managers) == (&other.keys, &other.taints, &other.managers)
+            && (uid, provider_id, not_ready) == (&other.uid, &other.provider_id, &other.not_ready)
+            && (metadata, spec) == (&other.other.metadata, &other.other.spec)
     }
 
     /// The field manager that last wrote `key`. For a taint, that is whoever last wrote the
