@@ -30,7 +30,7 @@ pub fn taints(keys: &Keys) -> impl Iterator<Item = &Key> {
 
 /// What the taint does to pods that do not tolerate it.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
 pub enum Effect {
     NoSchedule,
@@ -54,7 +54,7 @@ impl Effect {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Label,
     Annotation,
@@ -93,7 +93,7 @@ impl Kind {
 
 /// A key as someone named it. The guard checks its syntax before any write, so that a bad
 /// key can be reported like any other.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Key {
     kind: Kind,

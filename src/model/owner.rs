@@ -16,8 +16,8 @@ pub struct OwnerId(Arc<str>);
 
 impl OwnerId {
     pub fn new(group: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
-        let place = namespace.map(|namespace| format!("{namespace}/")).unwrap_or_default();
-        Self(format!("{kind}.{group}/{place}{name}").into())
+        let (namespace, slash) = namespace.map_or(("", ""), |namespace| (namespace, "/"));
+        Self([kind, ".", group, "/", namespace, slash, name].concat().into())
     }
 
     /// The name of no owner, for looking at the Node from outside them all.
@@ -181,6 +181,11 @@ impl Owner {
 
     pub fn hold(&self) -> Option<&Hold> {
         self.verdict.hold()
+    }
+
+    /// Whether it is held in a way that leaves its entry in the ledger as it is.
+    pub fn is_frozen(&self) -> bool {
+        self.hold().is_some_and(|hold| hold.reason.freezes_entry())
     }
 
     /// Whether it is held because it cannot be read or evaluated.

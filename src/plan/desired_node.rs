@@ -1,6 +1,6 @@
 //! Turns the owners' settled claims into the Node's next keys and ledger.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{
     Situation,
@@ -16,7 +16,7 @@ use super::{
     throttle::Rivals,
 };
 use crate::model::{
-    HoldReason, Key, Keys, Kind, Limit, Mode, OwnerId, Problem, Wish, bookkeeping, put,
+    HoldReason, Key, Keys, Kind, Limit, Mode, Owner, OwnerId, Problem, Wish, bookkeeping, put,
 };
 
 /// Past this many, an owner that is already unsatisfied gets no further problem. Each is a line in
@@ -52,7 +52,7 @@ pub struct Builder<'a> {
     /// Owners with a wish that is not met. Their start-up taints stay.
     pub unsatisfied: BTreeSet<&'a OwnerId>,
     /// The owners whose wish for each key has won.
-    pub winners: BTreeMap<&'a Key, Vec<&'a OwnerId>>,
+    pub winners: HashMap<&'a Key, Vec<&'a OwnerId>>,
 }
 
 impl DesiredNode {
@@ -92,18 +92,22 @@ impl DesiredNode {
 impl<'a> Builder<'a> {
     fn open_entries(&mut self) {
         let gated = self.index.gated;
-        for (id, owner) in &gated.owners {
+        let open = |(id, owner): (&OwnerId, &Owner)| {
             let mut entry = self.old.owners.get(id).map(Entry::without_records).unwrap_or_default();
             entry.orphan = owner.orphan == Some(true);
             if owner.hold().is_none() {
                 entry.follow(owner);
             }
-            if !gated.is_frozen(id) {
+            if owner.claim().is_some() {
+                entry.due.clear();
+            }
+            if !owner.is_frozen() {
                 entry.waiting.clear();
                 entry.limited = false;
             }
-            self.desired.ledger.owners.insert(id.clone(), entry);
-        }
+            (id.clone(), entry)
+        };
+        self.desired.ledger.owners = gated.owners.iter().map(open).collect();
         for (id, claim) in gated.claims() {
             self.unsatisfied.extend((!claim.is_confirmed()).then_some(id));
             claim.problems.iter().for_each(|problem| self.fail(id, problem.clone()));
@@ -221,7 +225,7 @@ impl<'a> Builder<'a> {
 
     /// Notes the keys that an owner gives only at first, and that could not be written yet.
     fn note_initial_keys(&mut self) {
-        for (id, claim) in self.index.gated.claims() {
+        for (id, claim) in self.index.gated.claims().filter(|(_, it)| !it.initial.is_empty()) {
             // One that lost to another owner is not given later, to a node that is in use.
             let lost =
                 |key: &Key| self.winners.get(key).is_some_and(|all| all.iter().any(|&o| o != id));
@@ -288,11 +292,14 @@ impl<'a> Builder<'a> {
             key.kind() == Kind::Label && key.name().starts_with(bookkeeping::OWNER_LABEL_PREFIX)
         });
         let mut labels: BTreeMap<_, _> = present.map(|key| (key.clone(), None)).collect();
+        let has_any = !labels.is_empty();
         for (id, owner) in &self.index.gated.owners {
-            if self.entry(id).owns_keys() {
+            // Most owners have no label, and to name one takes a digest.
+            let may_have_one =
+                if owner.claim().is_some() { owner.labels_its_nodes } else { has_any };
+            if may_have_one && self.entry(id).owns_keys() {
                 let label = bookkeeping::owner_label(id);
-                let wished = owner.labels_its_nodes.then_some("");
-                let value = if owner.claim().is_some() { wished } else { node.get(&label) };
+                let value = if owner.claim().is_some() { Some("") } else { node.get(&label) };
                 labels.insert(label, value);
             }
         }
@@ -306,11 +313,14 @@ impl<'a> Builder<'a> {
     fn close_ledger(self, ailments: &[Ailment]) -> DesiredNode {
         let mut desired = self.desired;
         let gated = self.index.gated;
-        let is_frozen = |id: &OwnerId| gated.is_frozen(id);
-        desired.ledger.owners.retain(|id, entry| {
-            let has_room = gated.limit_on(id) != Some(Limit::Room) || self.old.has_followed(id);
-            has_room
-                && (is_frozen(id) && self.old.owners.get(id) == Some(entry) || !entry.is_blank())
+        let owners = &mut desired.ledger.owners;
+        for (id, _) in gated.left_out().filter(|(_, limit)| *limit == Limit::Room) {
+            if !self.old.has_followed(id) {
+                owners.remove(id);
+            }
+        }
+        owners.retain(|id, entry| {
+            !entry.is_blank() || gated.is_frozen(id) && self.old.owners.get(id) == Some(entry)
         });
         let notes = |problems: &[Problem]| {
             let ids = problems.iter().map(|it| &it.id);

@@ -80,14 +80,18 @@ impl Gated {
 
     /// The limit that keeps this owner, or some of its keys, off the node.
     pub fn limit_on(&self, id: &OwnerId) -> Option<Limit> {
-        match self.owners.get(id)?.verdict.hold_reason() {
+        self.limit_of(self.owners.get(id)?)
+    }
+
+    fn limit_of(&self, owner: &Owner) -> Option<Limit> {
+        match owner.verdict.hold_reason() {
             Some(HoldReason::LeftOut(limit)) => Some(*limit),
-            _ => self.shortages.get(id).filter(|it| it.is_of_ledger).map(|_| Limit::Room),
+            _ => self.shortages.get(&owner.id).filter(|it| it.is_of_ledger).map(|_| Limit::Room),
         }
     }
 
     pub fn left_out(&self) -> impl Iterator<Item = (&OwnerId, Limit)> {
-        self.owners.keys().filter_map(|id| Some((id, self.limit_on(id)?)))
+        self.owners.iter().filter_map(|(id, owner)| Some((id, self.limit_of(owner)?)))
     }
 
     pub fn waits(&self) -> impl Iterator<Item = (&OwnerId, Wait)> {
@@ -131,7 +135,7 @@ impl Gated {
     }
 
     pub(super) fn is_frozen(&self, id: &OwnerId) -> bool {
-        self.owners.get(id).and_then(Owner::hold).is_some_and(|hold| hold.reason.freezes_entry())
+        self.owners.get(id).is_some_and(Owner::is_frozen)
     }
 
     pub(super) fn claims(&self) -> impl Iterator<Item = (&OwnerId, &Claim)> {
@@ -246,7 +250,7 @@ impl Gates<'_> {
             self.slot_gate(gated, owner, entry);
         }
         let returning =
-            recurrence::taints_due(owner, self.ledger, self.node, self.situation.boot_id);
+            recurrence::taints_due(owner, entry, self.ledger, self.node, self.situation.boot_id);
         if !returning.is_empty() {
             gated.returning.insert(owner.id.clone(), returning);
         }

@@ -1,6 +1,6 @@
 //! The owners' claims and the ledger's records, arranged by key.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
 use super::{
     Situation,
@@ -19,8 +19,9 @@ pub struct KeyIndex<'a> {
     pub gated: &'a Gated,
     /// The wishes that the guard turned down.
     pub vetoed: Vec<(&'a OwnerId, &'a Key, &'a Wish, Veto)>,
-    stakes: BTreeMap<&'a Key, Vec<Stake<'a>>>,
-    records: BTreeMap<&'a Key, Recorded<'a>>,
+    /// These two have no order, so that a look costs the same however many keys there are.
+    stakes: HashMap<&'a Key, Vec<Stake<'a>>>,
+    records: HashMap<&'a Key, Recorded<'a>>,
     startup_taints: BTreeSet<&'a Key>,
 }
 
@@ -157,7 +158,8 @@ impl<'a> KeyIndex<'a> {
 
     /// Every key that someone has a stake in, or had.
     pub fn keys(&self) -> BTreeSet<&'a Key> {
-        let known = self.stakes.keys().chain(self.records.keys()).copied();
+        let unstaked = self.records.keys().filter(|key| !self.stakes.contains_key(*key));
+        let known = self.stakes.keys().chain(unstaked).copied();
         known.chain(self.gated.leftovers.keys()).collect()
     }
 

@@ -16,7 +16,7 @@ use super::{
     memory::Memory,
     messages, recurrence, room,
     settle::settle,
-    status_patch,
+    status_patch::{self, Patch},
 };
 use crate::model::{Edits, HoldReason, Key, Keys, Kind, Need, Node, Problem, bookkeeping};
 
@@ -181,21 +181,13 @@ impl Pass<'_> {
         let Self { situation: &Situation { node, now, .. }, mut memory, mut problems, .. } = self;
         let mut edits = edits(node, &desired.keys);
         let is_partial = self.situation.one_patch && status_patch::needs_two(&edits);
-        let mut is_status_only = false;
+        let mut first = None;
         if is_partial {
-            let closes = status_patch::puts_a_taint_back(&desired, node, &gated);
-            if closes && !desired.lifts.made.is_empty() {
-                // A lift belongs in the last patch, so the node is closed until then.
+            if status_patch::must_close_before_lifting(&desired, node, &gated) {
                 return plan(&Situation { may_lift: false, ..*self.situation });
             }
-            let old = &memory.ledger;
-            let closes_first =
-                closes && status_patch::put_off_status(&mut desired, &edits, node, old);
-            if !closes_first {
-                is_status_only = true;
-                status_patch::keep_clocks(&mut gated, &desired.ledger, &memory);
-                status_patch::keep_status(&mut desired, &edits, node, old, &gated, fights);
-            }
+            first =
+                Some(status_patch::cut(&mut desired, &mut gated, &edits, node, &memory, fights));
             edits = self::edits(node, &desired.keys);
         }
         let change = |(key, to): (&Key, &Option<String>)| {
@@ -204,8 +196,10 @@ impl Pass<'_> {
             Some(Change { key: key.clone(), from, to, action, owner })
         };
         let changes: Vec<_> = edits.iter().filter_map(change).collect();
-        let warnings =
-            if is_status_only { Vec::new() } else { taints_left_on(&memory.ledger, &desired) };
+        let warnings = match first {
+            Some(Patch::Status) => Vec::new(),
+            Some(Patch::Rest) | None => taints_left_on(&memory.ledger, &desired),
+        };
         problems.extend(desired.problems.into_iter().chain(desired.remarks));
         let lifts = desired.lifts;
         // Also a taint that is put back for a boot and lifted within this patch, which has no edit.
@@ -308,12 +302,17 @@ fn taints_left_on(old: &Ledger, desired: &DesiredNode) -> Vec<Problem> {
     by_taint.into_iter().map(|(taint, owner)| messages::taint_left_on(owner, taint)).collect()
 }
 
+/// Both sets of keys are sorted, so one walk along them finds every difference.
 fn edits(node: &Node, desired: &Keys) -> Edits {
-    if node.keys == *desired {
-        return Edits::new();
+    let (mut found, mut edits) = (node.keys.iter().peekable(), Edits::new());
+    for (key, value) in desired {
+        while let Some((dropped, _)) = found.next_if(|(it, _)| *it < key) {
+            edits.insert(dropped.clone(), None);
+        }
+        if found.next_if(|(it, _)| *it == key).is_none_or(|(_, old)| old != value) {
+            edits.insert(key.clone(), Some(value.clone()));
+        }
     }
-    let keys = node.keys.keys().chain(desired.keys());
-    keys.filter(|key| node.keys.get(key) != desired.get(key))
-        .map(|key| (key.clone(), desired.get(key).cloned()))
-        .collect()
+    edits.extend(found.map(|(dropped, _)| (dropped.clone(), None)));
+    edits
 }

@@ -12,11 +12,11 @@ use crate::model::{Claim, Key, Keys, Mode, Node, Owner, Recurrence, Wish};
 /// The start-up taints that `owner` wants on now. It has passed the other gates.
 pub fn taints_due(
     owner: &Owner,
+    entry: Option<&Entry>,
     ledger: &Ledger,
     node: &Node,
     boot_id: Option<&str>,
 ) -> BTreeMap<Key, Wish> {
-    let entry = ledger.owners.get(&owner.id);
     let is_idle = owner.claim().is_some_and(|claim| claim.idle);
     let is_starting = is_starting(owner, entry, boot_id);
     let is_new_boot = is_new_boot(entry, boot_id);

@@ -69,8 +69,8 @@ impl<'a> Room<'a> {
     pub fn keep_for_repairs(&mut self, id: &OwnerId, claim: &Claim) {
         let (node, ledger) = (self.node, self.ledger);
         let annotations = claim.keys.iter().filter(|(key, _)| key.kind() == Kind::Annotation);
-        let Some(entry) = ledger.owners.get(id) else { return };
         for (key, wish) in annotations.filter(|(key, wish)| node.get(key) != wish.value()) {
+            let Some(entry) = ledger.owners.get(id) else { return };
             let is_wished = |record: Record| match record {
                 Record::Wanted(_) if node.get(key).is_some() => false,
                 _ => record.wishes(wish.value()),
@@ -93,7 +93,7 @@ impl<'a> Room<'a> {
         returning: Option<&BTreeMap<Key, Wish>>,
     ) -> Option<Shortage> {
         let (node, ledger, id) = (self.node, self.ledger, &owner.id);
-        let entry = ledger.owners.get(id).filter(|_| ledger.has_followed(id));
+        let entry = ledger.owners.get(id).filter(|entry| entry.has_followed());
         let claimed = owner.claim().into_iter().flat_map(|claim| {
             let due = claim.initial.iter().filter(|(key, _)| ledger.is_due_from(id, key));
             claim.keys.iter().chain(due)

@@ -109,7 +109,7 @@ impl Soaks {
 
 /// Whether the Node has this version of the owner, or has nothing of one that does not select it.
 fn has_followed(owner: &Owner, ledger: &Ledger) -> bool {
-    match ledger.owners.get(&owner.id).filter(|_| ledger.has_followed(&owner.id)) {
+    match ledger.owners.get(&owner.id).filter(|entry| entry.has_followed()) {
         Some(entry) => owner.revision.as_ref().is_some_and(|revision| entry.is_of(revision)),
         None => owner.verdict == Verdict::Unselected,
     }

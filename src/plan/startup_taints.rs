@@ -217,6 +217,7 @@ impl<'a> Builder<'a> {
     /// Notes under each owner the taints that are still on, and that it names or may name.
     fn note_waiting(&mut self, named: &Named<'a>) {
         let has_a_state = self.old.state().is_some() || self.index.gated.claims().next().is_some();
+        let has_unnamed = named.values().any(Vec::is_empty);
         for (id, owner) in &self.index.gated.owners {
             let mut taints: Vec<_> = match (owner.claim(), owner.hold()) {
                 (Some(claim), _) => claim.startup_taints.iter().collect(),
@@ -227,8 +228,10 @@ impl<'a> Builder<'a> {
                 _ => Vec::new(),
             };
             // A taint that it put back is a start-up taint for as long as the owner has it.
-            let put_back = self.old.owners.get(id).into_iter().flat_map(|entry| &entry.waiting);
-            taints.extend(put_back.filter(|taint| named.get(taint).is_some_and(Vec::is_empty)));
+            if has_unnamed && let Some(entry) = self.old.owners.get(id) {
+                let is_unnamed = |taint: &&Key| named.get(taint).is_some_and(Vec::is_empty);
+                taints.extend(entry.waiting.iter().filter(is_unnamed));
+            }
             taints.retain(|taint| self.desired.keys.contains_key(taint));
             for &taint in &taints {
                 let waiting = &mut self.desired.lifts.waiting;
@@ -243,10 +246,9 @@ impl<'a> Builder<'a> {
                 }
                 _ => true,
             };
-            if is_worth_a_write {
-                let is_frozen = self.index.gated.is_frozen(id);
+            if is_worth_a_write && (owner.is_frozen() || !taints.is_empty()) {
                 let waiting = &mut self.entry(id).waiting;
-                waiting.retain(|_| !is_frozen);
+                waiting.retain(|_| !owner.is_frozen());
                 waiting.extend(taints.into_iter().cloned());
             }
         }

@@ -20,8 +20,38 @@ pub fn needs_two(edits: &Edits) -> bool {
         && edits.keys().any(|key| !is_of_status(key) && !bookkeeping::contains(key))
 }
 
+/// One of the two patches.
+pub enum Patch {
+    Status,
+    Rest,
+}
+
+/// Whether `desired` has a lift, although its first patch is to close the node. A lift belongs in
+/// the last patch, so the first must then be planned without it.
+pub fn must_close_before_lifting(desired: &DesiredNode, node: &Node, gated: &Gated) -> bool {
+    !desired.lifts.made.is_empty() && puts_a_taint_back(desired, node, gated)
+}
+
+/// Cuts `desired`, which takes these `edits`, down to the patch that goes first, and says which.
+pub fn cut(
+    desired: &mut DesiredNode,
+    gated: &mut Gated,
+    edits: &Edits,
+    node: &Node,
+    memory: &Memory,
+    fights: &ActiveFights,
+) -> Patch {
+    let old = &memory.ledger;
+    if puts_a_taint_back(desired, node, gated) && put_off_status(desired, edits, node, old) {
+        return Patch::Rest;
+    }
+    keep_clocks(gated, &desired.ledger, memory);
+    keep_status(desired, edits, node, old, gated, fights);
+    Patch::Status
+}
+
 /// Whether `desired` puts a start-up taint back, also one that it lifts again at once.
-pub fn puts_a_taint_back(desired: &DesiredNode, node: &Node, gated: &Gated) -> bool {
+fn puts_a_taint_back(desired: &DesiredNode, node: &Node, gated: &Gated) -> bool {
     let recurring = gated.owners.values().flat_map(Owner::recurring_taints);
     recurring.filter(|(taint, _)| node.get(taint).is_none()).any(|(taint, _)| {
         desired.keys.contains_key(taint) || desired.lifts.made.contains_key(taint)
@@ -30,7 +60,7 @@ pub fn puts_a_taint_back(desired: &DesiredNode, node: &Node, gated: &Gated) -> b
 
 /// Takes the `edits` of status keys out of `desired`, which must lift nothing. `old` is the last
 /// ledger. Returns false, and changes nothing, if the rest needs the room of their records.
-pub fn put_off_status(desired: &mut DesiredNode, edits: &Edits, node: &Node, old: &Ledger) -> bool {
+fn put_off_status(desired: &mut DesiredNode, edits: &Edits, node: &Node, old: &Ledger) -> bool {
     let waits = |key: &Key| key.kind().is_of_status() && edits.contains_key(key);
     let (mut ledger, mut keys) = (desired.ledger.with_records_of(old, waits), desired.keys.clone());
     for key in edits.keys().filter(|key| waits(key)) {
@@ -63,7 +93,7 @@ fn keep_sweeps_due(
 
 /// An owner that `desired` changes keeps its clock until the second write. A timer that only the
 /// whole change would start must not hold back its other half, or the first would be undone.
-pub fn keep_clocks(gated: &mut Gated, desired: &Ledger, memory: &Memory) {
+fn keep_clocks(gated: &mut Gated, desired: &Ledger, memory: &Memory) {
     let changes = |id| desired.owners.get(id) != memory.ledger.owners.get(id);
     for (id, last) in memory.clocks.iter().filter(|(id, _)| changes(*id)) {
         gated.clocks.entry(id.clone()).and_modify(|clock| clock.clone_from(last));
@@ -71,7 +101,7 @@ pub fn keep_clocks(gated: &mut Gated, desired: &Ledger, memory: &Memory) {
 }
 
 /// Cuts `desired`, which takes these `edits`, down to its status keys. `old` is the last ledger.
-pub fn keep_status(
+fn keep_status(
     desired: &mut DesiredNode,
     edits: &Edits,
     node: &Node,

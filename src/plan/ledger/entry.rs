@@ -172,6 +172,11 @@ impl Entry {
         (self.uid.as_ref(), self.generation) == (Some(&revision.uid), Some(revision.generation))
     }
 
+    /// An owner that has always been held has an entry too, if a start-up taint waits for it.
+    pub fn has_followed(&self) -> bool {
+        self.uid.is_some() || self.records().next().is_some()
+    }
+
     pub fn owns_keys(&self) -> bool {
         !self.set.is_empty() || self.unknown.stand_in("set")
     }
@@ -190,11 +195,7 @@ impl Entry {
 
     /// Whether there is nothing to remember about the owner.
     pub fn is_blank(&self) -> bool {
-        self.uid.is_none()
-            && !self.limited
-            && self.waiting.is_empty()
-            && self.records().next().is_none()
-            && self.unknown.is_empty()
+        !self.has_followed() && !self.limited && self.waiting.is_empty() && self.unknown.is_empty()
     }
 }
 

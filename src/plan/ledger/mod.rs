@@ -148,10 +148,8 @@ impl Ledger {
         !self.has_followed(owner) || !self.owners[owner].due.is_empty()
     }
 
-    /// An owner that has always been held has an entry too, if a start-up taint waits for it.
     pub fn has_followed(&self, owner: &OwnerId) -> bool {
-        let entry = self.owners.get(owner);
-        entry.is_some_and(|entry| entry.uid.is_some() || entry.records().next().is_some())
+        self.owners.get(owner).is_some_and(Entry::has_followed)
     }
 
     /// Whether this very version of `owner` has set `key` to `value`.
