@@ -28,7 +28,10 @@ app.kubernetes.io/name: nodeward-publisher
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 
-{{/* The helpers down to the image's give "true" or empty. After `helm upgrade --reuse-values`, `slots` and `publisher` may be absent. */}}
+{{/*
+The next five are conditions: each gives "true" or nothing. After `helm upgrade --reuse-values`,
+the values `slots` and `publisher` may be absent.
+*/}}
 {{- define "nodeward.takesSlots" -}}
 {{ if and (dig "enabled" true (.Values.slots | default dict)) (eq .Values.config.sources.policy.mode "enforce") }}true{{ end }}
 {{- end }}

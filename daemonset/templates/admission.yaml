@@ -1,7 +1,8 @@
 {{- /*
-Helm sorts by kind, and would bind the roles before it made the policies. It keeps a List's own
-order, and handles it after the roles. A grant needs both role and binding, so in the order role,
-policy, binding it is the last thing to appear and the first to go.
+No agent may be able to write while an admission policy is missing. Helm sorts by kind, and would
+bind the roles before it made the policies. But it keeps a List's own order, and handles the List
+after the roles. So it creates roles, then policies, then the roles' bindings, and deletes in the
+same order. A grant needs both role and binding, so it is the last thing to appear and the first to go.
 
 Argo CD goes by the sync waves instead. Helm 4 loses the List when it has a post-renderer, and Flux's
 kustomize-controller sorts by kind; docs/guides/security.md says what to do there.

@@ -14,8 +14,7 @@ fn documented(name: &str) -> Value {
         include_str!("../../docs/reference/resources-and-conditions.md"),
         include_str!("../../docs/reference/when.md")
     );
-    let blocks = pages.split("```yaml").skip(1).map(|rest| yaml(rest.split("```").next().unwrap()));
-    blocks.into_iter().find(|it| it["metadata"]["name"] == name).unwrap()
+    example_in(pages, name)
 }
 
 fn status_path(node: &str) -> String {

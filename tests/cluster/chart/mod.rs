@@ -84,7 +84,7 @@ fn every_setting_passes_through_to_the_agent() {
         }
     }
     let manual = include_str!("../../../docs/reference/configuration.md");
-    let mut config = yaml(manual.split("```yaml").nth(1).unwrap().split("```").next().unwrap());
+    let mut config = yaml(&blocks_in(manual, "yaml")[0]);
     let sources = config["sources"].as_object_mut().unwrap();
     sources.values_mut().for_each(|source| source["mode"] = json!("observe"));
     sources["policy"]["checks"] = json!(true);
