@@ -25,7 +25,6 @@ use crate::{
 };
 
 /// Each enabled source has one worker of each type. It is idle until the source asks for its chore.
-/// The inventory's is the agent's own, and no source has a say in it.
 trait Worker {
     /// Called before every pass. Starts and stops tasks, and returns the result for that pass.
     /// Results are kept by type, so an idle worker must return None, or it hides a busy one's.

@@ -7,7 +7,7 @@ use super::{
     slots::SlotKeeper,
 };
 use crate::{
-    snapshot::{ChoreResult, Chores},
+    snapshot::ChoreResult,
     sources::{Context, Enabled, Source},
 };
 
@@ -46,11 +46,12 @@ impl<'a> Workers<'a> {
     }
 
     pub fn sync(&mut self, context: &Context<'_>) -> Vec<ChoreResult> {
-        let own =
-            self.inventory.as_mut().and_then(|it| it.sync(&Chores::default(), context.node()));
-        let mut results = Vec::from_iter(own);
+        if let Some(inventory) = &self.inventory {
+            inventory.sync(context.node());
+        }
         let in_use = self.enforcing.iter().filter_map(|it| it.uses_slots(context.snapshot)).max();
-        results.push(Arc::new(self.slots.sync(context.snapshot, in_use)));
+        let mut results: Vec<ChoreResult> =
+            vec![Arc::new(self.slots.sync(context.snapshot, in_use))];
         for (source, workers) in &mut self.by_source {
             let chores = source.chores(context);
             results.extend(workers.iter_mut().filter_map(|it| it.sync(&chores, context.node())));

@@ -252,16 +252,19 @@ impl Cluster {
         Ok(serde_json::from_str(&in_time(self.text(request)).await?)?)
     }
 
-    /// Replaces a cluster-scoped object, if it still has the `resourceVersion` that `all` has.
-    /// Unlike a merge patch, this can write a null.
-    pub async fn replace(
+    /// Creates a cluster-scoped object, or replaces the one called `existing` if that still has the
+    /// `resourceVersion` in `json`. Unlike a merge patch, this can write a null.
+    pub async fn store(
         &self,
         resource: Resource,
-        name: &str,
-        all: &Value,
+        existing: Option<&str>,
+        json: String,
     ) -> Result<(), Failure> {
         let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
-        let request = collection(resource, None).replace(name, &params, all.to_string().into())?;
+        let request = match existing {
+            Some(name) => collection(resource, None).replace(name, &params, json.into())?,
+            None => collection(resource, None).create(&params, json.into())?,
+        };
         in_time(self.text(request)).await.map(drop)
     }
 

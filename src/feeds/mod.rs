@@ -12,7 +12,10 @@ use tokio::sync::mpsc::Sender;
 pub use self::running::Feeds;
 use crate::{
     model::{Problem, Reason},
-    snapshot::{Answer, Meta, Stored},
+    snapshot::{
+        Answer, Meta, Stored,
+        facts::{Fact, Part},
+    },
 };
 
 pub enum Update {
@@ -49,6 +52,8 @@ impl Outage {
 
 /// Logs a problem as it begins.
 type Report = fn(&Problem);
+/// Gives the form in which a fact is kept from one reading to the next.
+type Pack = fn(Part, Fact) -> Fact;
 
 /// Where a feed sends its updates.
 pub struct Outlet {
@@ -56,6 +61,7 @@ pub struct Outlet {
     pub tag: u64,
     pub updates: Sender<(u64, Update)>,
     pub report: Report,
+    pub pack: Pack,
 }
 
 impl Outlet {

@@ -8,7 +8,7 @@ use std::{
 
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
-use super::{Outage, Outlet, Report, Update, checks, facts, metrics, objects};
+use super::{Outage, Outlet, Pack, Report, Update, checks, facts, metrics, objects};
 use crate::{
     cluster::Cluster,
     model::Reason,
@@ -34,6 +34,7 @@ pub struct Feeds {
     /// The faults that have been logged, and that some feed still has.
     logged: BTreeSet<(String, Reason)>,
     report: Report,
+    pack: Pack,
     sender: Sender<(u64, Update)>,
     receiver: Receiver<(u64, Update)>,
 }
@@ -64,14 +65,19 @@ impl Feeds {
             next_tag: 0,
             logged: BTreeSet::new(),
             report: log::problem,
+            pack: |_, fact| fact,
             sender,
             receiver,
         }
     }
 
     /// For inputs on which no key depends. What goes wrong with them is only a detail in the log.
-    pub fn quiet(cluster: Cluster, features_dir: &Path) -> Self {
-        Self { report: |problem| log::detail(&problem.message), ..Self::new(cluster, features_dir) }
+    pub fn quiet(cluster: Cluster, features_dir: &Path, pack: Pack) -> Self {
+        Self {
+            report: |problem| log::detail(&problem.message),
+            pack,
+            ..Self::new(cluster, features_dir)
+        }
     }
 
     pub fn stop_unasked(&mut self, snapshot: &Snapshot) {
@@ -81,7 +87,8 @@ impl Feeds {
     pub fn start(&mut self, input: Input) {
         self.running.retain(|_, running| running.input != input);
         let (cluster, tag) = (self.cluster.clone(), self.next_tag);
-        let outlet = Outlet { tag, updates: self.sender.clone(), report: self.report };
+        let outlet =
+            Outlet { tag, updates: self.sender.clone(), report: self.report, pack: self.pack };
         let briefly = if self.starting { LOCAL_PATIENCE } else { Duration::ZERO };
         let (task, patience) = match input.clone() {
             Input::Objects(query) => {

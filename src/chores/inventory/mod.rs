@@ -6,22 +6,21 @@ mod pace;
 
 use std::time::Duration;
 
-use serde::Deserialize;
 use serde_json::Value;
 use tokio::{
     sync::watch,
     time::{Instant, sleep_until},
 };
 
-use self::pace::Pace;
-use super::{Worker, Workplace};
+use self::{object::Inventory, pace::Pace};
+use super::Workplace;
 use crate::{
     cluster::{Backoff, Failure, between},
     feeds::Feeds,
     model::{Node, Problem, Reason},
     runtime::Task,
     snapshot::{
-        ChoreResult, Chores, Input, Query, Resource, Snapshot, Watched,
+        Input, Query, Snapshot,
         facts::Part,
         inventory::{self, RESOURCE},
     },
@@ -31,14 +30,6 @@ use crate::{
 /// From a change to its write. Changes come in bursts, and can come to a whole fleet at once.
 const SOON: (Duration, Duration) = (Duration::from_millis(300), Duration::from_millis(1500));
 const NOT_PUBLISHED: Reason = Reason::local("InventoryNotPublished");
-
-/// Whole, so that a write keeps the fields that this release does not know.
-#[derive(Deserialize)]
-struct Published(Value);
-
-impl Watched for Published {
-    const RESOURCE: Resource = RESOURCE;
-}
 
 pub struct InventoryWorker {
     /// None while the Node is unknown or absent.
@@ -51,7 +42,7 @@ impl InventoryWorker {
     pub fn new(workplace: Workplace, agent: Value) -> Self {
         let (node_uid, receiver) = watch::channel(None);
         let job = Job {
-            feeds: Feeds::quiet(workplace.cluster.clone(), &workplace.features_dir),
+            feeds: Feeds::quiet(workplace.cluster.clone(), &workplace.features_dir, object::pack),
             snapshot: Snapshot::default(),
             node_uid: receiver,
             has_warned: false,
@@ -60,13 +51,11 @@ impl InventoryWorker {
         };
         Self { node_uid, _task: Task::spawn(job.run()) }
     }
-}
 
-impl Worker for InventoryWorker {
-    fn sync(&mut self, _: &Chores, node: Option<&Node>) -> Option<ChoreResult> {
+    /// Called before every pass.
+    pub fn sync(&self, node: Option<&Node>) {
         let uid = node.map(|node| node.uid.clone());
         self.node_uid.send_if_modified(|was| std::mem::replace(was, uid.clone()) != uid);
-        None
     }
 }
 
@@ -104,7 +93,8 @@ impl Job {
                 Ok(()) = self.node_uid.changed() => continue,
             }
             write_at = None;
-            match self.write(due.unwrap_or_default()).await {
+            let Some(due) = due else { continue };
+            match self.write(&due).await {
                 Ok(()) => {
                     pace.count(Instant::now());
                     backoff = Backoff::default();
@@ -127,7 +117,7 @@ impl Job {
     }
 
     fn own_input(&self) -> Input {
-        Query::all::<Published>().named(&self.workplace.node_name).into()
+        Query::all::<Inventory>().named(&self.workplace.node_name).into()
     }
 
     fn fact_input(&self, part: Part) -> Input {
@@ -141,26 +131,24 @@ impl Job {
 
     /// What to write, if all is known and the stored inventory differs. It waits for the first
     /// reading of every part, or each restart would write the parts away and back.
-    fn due(&self) -> Option<Value> {
+    fn due(&self) -> Option<Inventory> {
         let Self { snapshot, workplace: Workplace { node_name, .. }, .. } = self;
         let uid = self.node_uid.borrow().clone().filter(|_| !self.feeds.lacks_a_crd())?;
-        let stored = snapshot.named::<Published>(node_name)?;
-        let stored = stored.map(|it| it.body).transpose().ok()?.map(|Published(object)| object);
+        let stored = snapshot.named::<Inventory>(node_name)?;
+        let stored = stored.map(|it| it.body).transpose().ok()?;
         let reading = |part| match snapshot.host(part) {
             None if !snapshot.has_failed(&self.fact_input(part)) => None,
             fact => Some((part, fact)),
         };
         let facts: Vec<_> = self.parts().map(reading).collect::<Option<_>>()?;
-        let wanted = object::wanted(stored, node_name, &uid, &self.agent, &facts);
+        let wanted = Inventory::wanted(stored, node_name, &uid, &self.agent, &facts);
         (Some(&wanted) != stored).then_some(wanted)
     }
 
-    async fn write(&mut self, object: Value) -> Result<(), Failure> {
+    async fn write(&mut self, inventory: &Inventory) -> Result<(), Failure> {
         let Workplace { cluster, node_name, .. } = &self.workplace;
-        match object["metadata"].get("resourceVersion") {
-            Some(_) => cluster.replace(RESOURCE, node_name, &object).await?,
-            None => drop(cluster.create(RESOURCE, None, &object).await?),
-        }
+        let existing = inventory.exists().then_some(node_name.as_str());
+        cluster.store(RESOURCE, existing, inventory.to_json()?).await?;
         log::status(&format!("Published NodeInventory/{node_name}."));
         self.has_warned = false;
         Ok(())

@@ -190,6 +190,7 @@ impl Feed {
     }
 
     async fn publish(&mut self, reading: Result<Fact>) -> Duration {
+        let reading = reading.map(|fact| (self.outlet.pack)(self.part, fact));
         self.send(reading.map_err(|error| format!("{error:#}")), &self.part.cure()).await
     }
 

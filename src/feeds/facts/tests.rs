@@ -23,7 +23,7 @@ struct Running {
 impl Running {
     fn new(host: &Host, part: Part) -> Self {
         let (sender, updates) = mpsc::channel(8);
-        let outlet = Outlet { tag: 0, updates: sender, report: log::problem };
+        let outlet = Outlet { tag: 0, updates: sender, report: log::problem, pack: |_, fact| fact };
         Self {
             updates,
             _task: Task::spawn(follow(host.root().into(), FEATURES.into(), part, outlet)),
@@ -200,7 +200,8 @@ async fn what_lasts_a_boot_is_read_again_until_all_of_it_is_known() {
 #[tokio::test]
 async fn only_a_change_is_sent() {
     let (updates, sent) = tokio::sync::mpsc::channel(8);
-    let (root, outlet) = (PathBuf::new(), Outlet { tag: 0, updates, report: log::problem });
+    let (root, outlet) =
+        (PathBuf::new(), Outlet { tag: 0, updates, report: log::problem, pack: |_, fact| fact });
     let mut feed = Feed::new(root, FEATURES.into(), Part::Os, outlet);
     for (value, all) in
         [(Some(1), 1), (Some(1), 1), (None, 2), (None, 2), (Some(1), 3), (Some(2), 4)]
