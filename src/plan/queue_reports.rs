@@ -41,7 +41,8 @@ pub fn is_frozen(note: &Note, gated: &Gated) -> bool {
     } else if note.has(Reason::SLOT_REFUSED) {
         !is_queued || awaited(owner).is_some_and(|quota| quota.standing != Standing::Full)
     } else {
-        !(is_queued && note.has(Reason::FIGHT))
+        // Only an owner that the agent can read gets as far as a queue.
+        !(is_queued && (note.has(Reason::FIGHT) || note.has(Reason::INVALID_OWNER)))
     }
 }
 

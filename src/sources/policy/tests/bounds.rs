@@ -400,3 +400,13 @@ fn an_edit_of_a_check_is_not_taken_for_the_nodes_own_recovery() {
     });
     assert_ne!(selections[0], selections[1]);
 }
+
+#[test]
+fn a_policy_that_can_be_read_again_has_no_problem_while_it_waits() {
+    let mut fixture = node("");
+    stand(&mut fixture, Standing::Full);
+    fixture.pass(&p(1, "labels: {k: v}, limit: {nodes: 1}, later: true"));
+    assert_eq!(state(&fixture), Some("problem"));
+    fixture.pass(&p(2, "labels: {k: v}, limit: {nodes: 1}"));
+    assert_eq!(state(&fixture), Some("waiting"));
+}
