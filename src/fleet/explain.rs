@@ -187,6 +187,9 @@ fn why_it_does_not_count(at: &Forecast, owner: &OwnerId) -> Option<String> {
     let limit = at.plan.owners.limit_on(owner).map(HoldReason::LeftOut);
     let why = match limit.as_ref().or(at.plan.owners.hold_reason(owner))? {
         HoldReason::DryRun => "has dryRun",
+        HoldReason::Queued(_) if progress::agent_cannot_read(at, owner) => {
+            "the node's agent may be too old to read it (InvalidOwner)"
+        }
         HoldReason::Queued(queue) => &format!("waits {queue}"),
         HoldReason::LeftOut(Limit::Room) => "the Node has no room for all its keys (NoRoom)",
         HoldReason::LeftOut(Limit::Work) => "the owners before it cost too much (Overload)",

@@ -87,11 +87,18 @@ pub fn cause<'a>(at: &'a Forecast, id: &OwnerId) -> Option<&'a str> {
     Some(&at.plan.problems.iter().find(is_its)?.message)
 }
 
+/// Whether the node's agent has recorded that it cannot read the owner. An agent of an earlier
+/// release says that of a policy with a newer field.
+pub fn agent_cannot_read(at: &Forecast, id: &OwnerId) -> bool {
+    at.ledger.note_of(id, Reason::INVALID_OWNER).is_some()
+}
+
 /// What the node waits for, to keep the owner within its bounds. For an owner that only the agent can
 /// evaluate, that goes by the ledger.
 pub fn queue(at: &Forecast, id: &OwnerId) -> Option<Queue> {
     let (owner, entry) = (at.plan.owners.get(id)?, at.ledger.owners.get(id));
     match owner.verdict.hold_reason()? {
+        _ if agent_cannot_read(at, id) => None,
         HoldReason::Queued(queue) => Some(*queue),
         reason if !reason.lacks_an_answer() => None,
         _ if entry.is_some_and(|entry| entry.limited) => Some(Queue::Slot(Bound::Limit)),
@@ -111,6 +118,7 @@ pub fn judge(at: &Forecast, id: &OwnerId) -> Option<Judgement> {
         note: at.ledger.problems.iter().find(|note| note.owner.as_ref() == Some(id)),
     };
     let judgement = (progress.left_out())
+        .or_else(|| progress.unread_by_agent())
         .or_else(|| progress.queued())
         .or_else(|| progress.timer())
         .or_else(|| progress.not_followed())
@@ -144,6 +152,21 @@ impl Progress<'_> {
         let is_left_out = self.at.plan.owners.limit_on(self.id).is_some()
             || self.is_unknown_here() && self.entry.is_none() && self.note.is_none();
         is_left_out.then(|| (State::Problem, note.reason.clone()))
+    }
+
+    /// It is pending and no problem, because the note may be of a generation that has since been
+    /// corrected.
+    fn unread_by_agent(&self) -> Option<Judgement> {
+        let (owner, at) = (self.owner?, self.at);
+        let generation = owner.revision.as_ref()?.generation;
+        let is_due = owner.verdict.ungated().claim().is_some()
+            && matches!(self.hold, None | Some(HoldReason::Queued(_)))
+            && !recorded(at, self.id).this_generation;
+        (is_due && agent_cannot_read(at, self.id)).then(|| {
+            self.pending(&format!(
+                "its agent has not acted on generation {generation}, and may be too old to read it (InvalidOwner)"
+            ))
+        })?
     }
 
     fn queued(&self) -> Option<Judgement> {

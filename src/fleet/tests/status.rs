@@ -1,6 +1,9 @@
 use super::*;
 use crate::{
-    fleet::progress::{State::*, judge},
+    fleet::{
+        explain::explain,
+        progress::{State::*, judge},
+    },
     model::OwnerId,
 };
 
@@ -42,4 +45,24 @@ fn an_owner_is_current_on_a_node_only_once_its_agent_has_done_all() {
         let expected = expected.map(|(state, detail)| (state, detail.to_owned()));
         assert_eq!(judgement, expected, "{} with {policies:?}", node.0);
     }
+}
+
+#[test]
+fn an_agent_that_cannot_read_a_policy_does_not_wait_for_its_rollout() {
+    let id = OwnerId::new("nodeward.dev", "NodePolicy", None, "p");
+    let paused = [policy("p", &format!("{SETS_A}, rollout: {{percent: 0}}"))];
+    // To the first release, `rollout` is what `later` is to this one.
+    let old = node("").after(&[policy("p", &format!("{SETS_A}, later: true"))]);
+    let unread =
+        "its agent has not acted on generation 1, and may be too old to read it (InvalidOwner)";
+    for (node, policies, expected) in [
+        (old.clone(), &paused, unread),
+        (old.clone(), &[policy("p", SETS_A)], unread),
+        (old.clone().after(&paused), &paused, "it waits until its rollout is resumed"),
+    ] {
+        assert_eq!(judge(&node.forecast("n", policies), &id), Some((Pending, expected.into())));
+    }
+    let explanation = explain(&old.forecast("n", &paused), None, None, Vec::new());
+    let told = json!(explanation).to_string();
+    assert!(told.contains("may be too old") && !told.contains("waits"), "{told}");
 }
