@@ -18,8 +18,8 @@ use crate::{
     chores::{finalizer::Requests, slots::Leases},
     cluster::{Cluster, Detail, Failure},
     config::Config,
-    model::{Node, Reason, bookkeeping, settings::DnsName},
-    plan::{self, Change, Plan, Standstill},
+    model::{Node, OwnerId, Reason, bookkeeping, settings::DnsName},
+    plan::{self, Change, Ledger, Plan, Standstill},
     snapshot::{
         self, Meta, Watched,
         finalizer::{self, Finalizer},
@@ -151,31 +151,8 @@ impl Cleanup<'_> {
         bail!("it keeps changing")
     }
 
-    /// What an agent would do if every owner were deleted.
     fn plan(&self, node: &Node, one_patch: bool) -> Result<Plan> {
-        let plan =
-            plan::cleanup(node, &self.config.full_guard(), self.orphan, one_patch, Instant::now());
-        match plan.standstill {
-            Some(Standstill::Paused) => bail!("it is paused; remove its {}", bookkeeping::paused()),
-            Some(_) => bail!("its ledger is of a newer release; run that release's cleanup"),
-            None => {}
-        }
-        let with_reason = |reason| plan.problems.iter().filter(move |it| it.id.reason == reason);
-        let is_sound = with_reason(Reason::LEDGER_DAMAGED).next().is_none();
-        ensure!(self.orphan || is_sound, "its ledger cannot be read; repair that, or use --orphan");
-        if let Some((key, _)) = plan.ledger().unknown_keys().next().filter(|_| !self.orphan) {
-            bail!(
-                "its ledger has {key}, which only a newer release can take back; \
-             run that release's cleanup, or use --orphan"
-            );
-        }
-        // The ledger would go, and with it all that says whose the key is.
-        if let Some(key) = with_reason(Reason::KEY_GUARDED).find_map(|it| it.id.key.as_ref()) {
-            bail!(
-                "the guard forbids taking back {key}; give the agents' --config, or use --orphan"
-            );
-        }
-        Ok(plan)
+        plan_for(node, self.config, self.orphan, one_patch)
     }
 
     async fn read(&self, name: &str) -> Result<Option<(Meta, Node)>> {
@@ -274,4 +251,49 @@ impl Cleanup<'_> {
         }
         finalizers
     }
+}
+
+/// What an agent would do if every owner were deleted. An error says why the Node must stay as it is.
+pub(super) fn plan_for(
+    node: &Node,
+    config: &Config,
+    orphan: bool,
+    one_patch: bool,
+) -> Result<Plan> {
+    let plan = plan::cleanup(node, &config.full_guard(), orphan, one_patch, Instant::now());
+    match plan.standstill {
+        Some(Standstill::Paused) => bail!("it is paused; remove its {}", bookkeeping::paused()),
+        Some(_) => bail!("its ledger is of a newer release; run that release's cleanup"),
+        None => {}
+    }
+    let problems =
+        |reason| plan.problems.iter().map(|it| &it.id).filter(move |it| it.reason == reason);
+    let is_sound = problems(Reason::LEDGER_DAMAGED).next().is_none();
+    ensure!(orphan || is_sound, "its ledger cannot be read; repair that, or use --orphan");
+    if let Some((key, _)) = plan.ledger().unknown_keys().next().filter(|_| !orphan) {
+        bail!(
+            "its ledger has {key}, which only a newer release can take back; \
+             run that release's cleanup, or use --orphan"
+        );
+    }
+    // Cleaning the rest would remove the ledger, which is all that says whose the key is.
+    if let Some(key) = problems(Reason::KEY_GUARDED).find_map(|it| it.key.as_ref()) {
+        // A source that is on frees its own keys from the guard.
+        let source =
+            Ledger::of(node).owners_of(key).into_iter().find_map(|it| disabled_source(config, it));
+        let cause = source.map(|name| format!(", and sources.{name} is off in this configuration"));
+        bail!(
+            "the guard forbids taking back {key}{}; give the agents' configuration or the \
+             chart's values with --config, or use --orphan",
+            cause.unwrap_or_default()
+        );
+    }
+    Ok(plan)
+}
+
+/// The name of the source that reads `owner`, if `config` has it off.
+fn disabled_source(config: &Config, owner: &OwnerId) -> Option<&'static str> {
+    let (kind, group) = owner.kind().split_once('.')?;
+    let name = config.sources.of_kind(group, kind)?;
+    config.sources.enabled(false).iter().all(|it| it.name != name).then_some(name)
 }

@@ -1,5 +1,6 @@
 //! The commands' judgements, made offline from saved Nodes and policies.
 
+mod cleanup;
 mod explain;
 mod owner_name;
 mod preview;
