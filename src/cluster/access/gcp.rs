@@ -62,3 +62,21 @@ fn a_path_is_read_in_each_of_its_spellings() {
         [Some("y"), None, None]
     );
 }
+
+#[tokio::test]
+async fn a_token_is_replaced_a_minute_before_it_expires() {
+    let in_seconds = |seconds| Timestamp::now() + Duration::from_secs(seconds);
+    let (soon, late, later) = (in_seconds(50), in_seconds(3600), in_seconds(7200));
+    for (saved, expected, expiry) in [(late, "saved", late), (soon, "new", later)] {
+        let provider = serde_json::json!({"config": {
+            "access-token": "saved",
+            "expiry": saved,
+            "cmd-path": "echo",
+            "cmd-args": serde_json::json!({"token": "new", "expiry": later}).to_string(),
+            "token-key": "{.token}",
+            "expiry-key": "{.expiry}",
+        }});
+        let issued = token(&serde_json::from_value(provider).unwrap()).await;
+        assert_eq!(issued, Some((expected.into(), Some(expiry - Duration::from_secs(60)))));
+    }
+}
