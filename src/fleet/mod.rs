@@ -23,6 +23,7 @@ pub mod status;
 pub mod tally;
 #[cfg(test)]
 mod tests;
+mod texts;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -12,6 +12,7 @@ use super::{
     owner_name::OwnerName,
     progress::{self, Reach, Recorded, State},
     slots::{self, Part, SlotStatus},
+    texts::Texts,
 };
 use crate::{
     model::{HoldReason, OwnerId},
@@ -110,8 +111,7 @@ pub struct Tally<'a> {
     /// What is known of each owner itself. No node is counted in it.
     owners: BTreeMap<OwnerId, OwnerStatus>,
     nodes: BTreeMap<Arc<str>, NodeStates>,
-    /// One copy of each text, which matters over 250,000 states.
-    texts: BTreeSet<Arc<str>>,
+    texts: Texts,
 }
 
 #[derive(PartialEq)]
@@ -142,7 +142,7 @@ struct OwnerOnNode {
 
 impl<'a> Tally<'a> {
     pub fn new(question: Question<'a>) -> Self {
-        Self { question, owners: BTreeMap::new(), nodes: BTreeMap::new(), texts: BTreeSet::new() }
+        Self { question, owners: BTreeMap::new(), nodes: BTreeMap::new(), texts: Texts::default() }
     }
 
     pub fn nodes(&self) -> usize {
@@ -179,9 +179,8 @@ impl<'a> Tally<'a> {
         self.nodes.remove(node);
     }
 
-    /// Frees the texts and the owners that no node has any longer.
+    /// Forgets the owners that no node has any longer.
     pub fn prune(&mut self) {
-        self.texts.retain(|text| Arc::strong_count(text) > 1);
         let mut unused = BTreeSet::from_iter(self.owners.keys().cloned());
         for states in self.nodes.values() {
             let errors = states.errors.iter().map(|(id, _)| id);
@@ -200,8 +199,9 @@ impl<'a> Tally<'a> {
         let id = self.owners.get_key_value(id)?.0.clone();
         let (reach, (state, detail)) = (progress::reach(at, &id), progress::judge(at, &id).unzip());
         let is_behind = state.is_some_and(|state| state < State::Unknown);
-        let detail = detail.filter(|_| is_behind).map(|text| self.share(&text));
-        let cause = progress::cause(at, &id).filter(|_| is_behind).map(|text| self.share(text));
+        let detail = detail.filter(|_| is_behind).map(|text| self.texts.share(&text));
+        let cause =
+            progress::cause(at, &id).filter(|_| is_behind).map(|text| self.texts.share(text));
         let parts = slots::parts(at, &id);
         let is_concerned = state.is_some() || reach != Reach::Unselected || !parts.is_empty();
         is_concerned.then_some(OwnerOnNode {
@@ -225,18 +225,10 @@ impl<'a> Tally<'a> {
             if let Some(HoldReason::Problem { problem, selects: false }) =
                 owner.verdict.ungated().hold_reason()
             {
-                errors.push((owner.id.clone(), self.share(&problem.message)));
+                errors.push((owner.id.clone(), self.texts.share(&problem.message)));
             }
         }
         errors.into()
-    }
-
-    fn share(&mut self, text: &str) -> Arc<str> {
-        self.texts.get(text).cloned().unwrap_or_else(|| {
-            let text = Arc::<str>::from(text);
-            self.texts.insert(text.clone());
-            text
-        })
     }
 
     /// `leases` are all the slots, or None if they could not be listed.

@@ -2,7 +2,7 @@
 //! it stays JSON until a part is needed.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
+    fleet::texts::Texts,
     model::Problem,
     snapshot::{
         Answer,
@@ -48,20 +49,6 @@ pub enum Reading {
     Whole(Arc<str>),
     Incomplete(Arc<str>),
     Unreadable,
-}
-
-/// One copy of each text. Most nodes of a fleet have the same settings and the same hardware.
-#[derive(Default)]
-pub struct Texts(HashSet<Arc<str>>);
-
-impl Texts {
-    fn share(&mut self, json: &RawValue) -> Arc<str> {
-        self.0.get(json.get()).cloned().unwrap_or_else(|| {
-            let text = Arc::<str>::from(json.get());
-            self.0.insert(text.clone());
-            text
-        })
-    }
 }
 
 #[derive(Deserialize)]
@@ -109,8 +96,10 @@ impl Entry {
         let parts = parts.iter().filter_map(|&part| {
             let is_in = |names: &[String]| names.iter().any(|name| name == part.name());
             let reading = match host.get(part.name()) {
-                Some(json) if is_in(&spec.incomplete) => Reading::Incomplete(texts.share(json)),
-                Some(json) => Reading::Whole(texts.share(json)),
+                Some(json) if is_in(&spec.incomplete) => {
+                    Reading::Incomplete(texts.share(json.get()))
+                }
+                Some(json) => Reading::Whole(texts.share(json.get())),
                 None => is_in(&spec.unreadable).then_some(Reading::Unreadable)?,
             };
             Some((part, reading))
@@ -119,7 +108,7 @@ impl Entry {
         Some(Self {
             parts: parts.collect(),
             node_uid: owner.map(|owner| owner.uid).unwrap_or_default().into(),
-            agent: texts.share(spec.agent),
+            agent: texts.share(spec.agent.get()),
         })
     }
 

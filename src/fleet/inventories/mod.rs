@@ -12,8 +12,8 @@ use std::{
 use anyhow::{Context, Result};
 use futures::future::pending;
 
-use self::entry::Texts;
 pub use self::entry::{Entry, Lack, Reading};
+use super::texts::Texts;
 use crate::{
     cluster::{Cluster, Detail, Event, Failure, Selection},
     snapshot::{Meta, facts::Part, inventory::RESOURCE},
@@ -34,6 +34,7 @@ pub struct Inventories<'a> {
     pub only: Option<String>,
     parts: BTreeSet<Part>,
     entries: Option<Arc<Entries>>,
+    texts: Texts,
     /// Where the first list ended. A watch starts there, because forecasts may rest on that list.
     version: Option<String>,
     is_forbidden: bool,
@@ -41,8 +42,8 @@ pub struct Inventories<'a> {
 
 impl<'a> Inventories<'a> {
     pub fn new(cluster: Option<&'a Cluster>, saved: &'a [String]) -> Self {
-        let (only, parts, entries, version, is_forbidden) = Default::default();
-        Self { cluster, saved, only, parts, entries, version, is_forbidden }
+        let (only, parts, entries, texts, version, is_forbidden) = Default::default();
+        Self { cluster, saved, only, parts, entries, texts, version, is_forbidden }
     }
 
     pub fn is_loaded(&self) -> bool {
@@ -56,9 +57,10 @@ impl<'a> Inventories<'a> {
         if self.entries.as_ref().is_some_and(|it| it.is_empty() || self.parts.len() == known) {
             return Ok(());
         }
-        let (mut entries, mut texts) = (Entries::new(), Texts::default());
+        let mut entries = Entries::new();
         let mut keep = |meta: Meta, json: &str| {
-            entries.insert(meta.name, Entry::parse(json, &self.parts, &mut texts).map(Arc::new));
+            entries
+                .insert(meta.name, Entry::parse(json, &self.parts, &mut self.texts).map(Arc::new));
         };
         if let Some(cluster) = self.cluster {
             match selection(cluster, self.only.as_deref()).list(keep).await {
@@ -99,7 +101,7 @@ impl<'a> Inventories<'a> {
     pub fn update(&mut self, name: &Arc<str>, json: Option<&str>) -> bool {
         let Some(entries) = self.entries.as_mut().map(Arc::make_mut) else { return false };
         let Some(json) = json else { return entries.remove(name).is_some() };
-        let entry = Entry::parse(json, &self.parts, &mut Texts::default()).map(Arc::new);
+        let entry = Entry::parse(json, &self.parts, &mut self.texts).map(Arc::new);
         let is_news = entries.get(name) != Some(&entry);
         if is_news {
             entries.insert(name.clone(), entry);
@@ -149,4 +151,16 @@ async fn until_served(selection: Selection<'_>) {
             return;
         }
     }
+}
+
+#[tokio::test]
+async fn inventories_that_come_after_the_list_share_their_texts_too() {
+    let mut inventories = Inventories::new(None, &[]);
+    inventories.load([]).await.unwrap();
+    let json = r#"{"metadata": {}, "spec": {"agent": {"version": "1"}, "host": {}}}"#;
+    let [a, b] = ["a", "b"].map(|name| {
+        assert!(inventories.update(&name.into(), Some(json)));
+        inventories.of(name, "").unwrap()
+    });
+    assert!(Arc::ptr_eq(&a.agent, &b.agent));
 }
