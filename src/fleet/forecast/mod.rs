@@ -1,5 +1,8 @@
 //! Runs the agent's own sources and planner for any node, from outside it.
 
+mod notes;
+mod offline;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -10,6 +13,7 @@ use anyhow::{Context as _, Result};
 use futures::future::{LocalBoxFuture, join_all};
 use jiff::Timestamp;
 
+use self::notes::Unknowns;
 use super::{
     objects::{Objects, Proposal},
     settings::{Choice, Settings},
@@ -17,12 +21,11 @@ use super::{
 use crate::{
     cluster::{Cluster, Detail, Selection},
     config::Config,
-    model::{HoldReason, Key, Node, Owner, OwnerId, Standing, Taints, Verdict, bookkeeping},
-    plan::{self, Ledger, Lister, Listing, Memory, NodeView, Plan, Purpose, Report, Situation},
+    model::{Key, Node, Standing, bookkeeping},
+    plan::{self, Ledger, Memory, NodeView, Plan, Purpose, Situation},
     snapshot::{
         self, Answer, Input, Snapshot, Watched,
         checks::{Check, Reading},
-        facts::Part,
         slots::{self, Slot, Standings},
     },
     sources::policy::{
@@ -38,11 +41,7 @@ pub struct Forecaster<'a> {
     pub settings: Settings,
     pub objects: Objects<'a>,
     snapshot: Snapshot,
-    /// The owners that ledgers name, but that no source here enforces.
-    foreign: BTreeSet<OwnerId>,
-    /// The owners that could not be evaluated on some node, and the inputs that were lacking.
-    unknown: BTreeSet<OwnerId>,
-    unreadable: BTreeSet<String>,
+    unknowns: Unknowns,
     /// A label selector for the Nodes to forecast.
     pub node_selector: Option<&'a str>,
     /// The key for which to find out why owners do not claim it.
@@ -66,7 +65,7 @@ pub struct Forecast {
     pub why_unclaimed: Vec<String>,
     /// For the keys of a merged owner, what gives each. It is only filled in for a single node.
     pub origins: BTreeMap<Key, String>,
-    /// The same goes for the checks of the policies that select it.
+    /// The checks of the policies that select it. These too are only for a single node.
     pub checks: Vec<CheckStatus>,
     pub tried: Option<Tried>,
     /// Whether there may be owners that were not seen.
@@ -85,9 +84,7 @@ impl<'a> Forecaster<'a> {
             settings: Settings::new(config),
             objects: Objects::new(cluster, proposal, one_node),
             snapshot: Snapshot::default(),
-            foreign: BTreeSet::new(),
-            unknown: BTreeSet::new(),
-            unreadable: BTreeSet::new(),
+            unknowns: Unknowns::default(),
             node_selector: None,
             key: None,
             assumes_slots: false,
@@ -146,11 +143,7 @@ impl<'a> Forecaster<'a> {
         let unanswered = self.unanswered(&choice.config, name);
         let is_unlisted = |input: &Input| matches!(input, Input::Objects(query) if self.objects.is_of_owners(query));
         let is_refused = self.objects.cluster.is_some() && unanswered.iter().any(is_unlisted);
-        self.note_unreadable(&unanswered, &plan);
-        for (id, reason) in plan.owners.hold_reasons() {
-            self.foreign.extend((*reason == HoldReason::NotEnforced).then(|| id.clone()));
-            self.unknown.extend(reason.lacks_an_answer().then(|| id.clone()));
-        }
+        self.note_unknowns(&unanswered, &plan);
         let (context, mut origins) = (choice.config.context(name, &self.snapshot), BTreeMap::new());
         for enabled in choice.config.sources.enforcing().iter().filter(|_| self.objects.narrow) {
             origins.append(&mut enabled.source.origins(&context));
@@ -220,29 +213,6 @@ impl<'a> Forecaster<'a> {
         inputs.extend(self.snapshot.requested().cloned());
         inputs.retain(|input| self.snapshot.answer(input).is_none());
         inputs
-    }
-
-    /// Keeps the names of the inputs that only a node's agent has.
-    fn note_unreadable(&mut self, unanswered: &BTreeSet<Input>, plan: &Plan) {
-        let own = unanswered.iter().filter(|input| !matches!(input, Input::Objects(_)));
-        self.unreadable.extend(own.map(|input| match input {
-            Input::Check(..) => "its checks".into(),
-            _ => input.to_string(),
-        }));
-        if unanswered.is_empty()
-            && plan.owners.hold_reasons().any(|(_, why)| *why == HoldReason::Input)
-        {
-            let withheld = |part| Some(format!("{part}.{}", self.snapshot.host(part)?.withheld?));
-            self.unreadable.extend(Part::ALL.into_iter().filter_map(withheld));
-        }
-    }
-
-    /// For a caller that goes on forecasting, while nodes and owners come and go.
-    pub fn forget_notes(&mut self) {
-        self.settings.forget_notes();
-        self.foreign.clear();
-        self.unknown.clear();
-        self.unreadable.clear();
     }
 
     /// Makes the next forecast take its answers from `objects` afresh.
@@ -328,107 +298,10 @@ impl<'a> Forecaster<'a> {
         };
         Ok(Standings { each: own.filter_map(admitted).collect(), otherwise: Standing::Outside })
     }
-
-    fn filled_in<'s>(&'s self, source: Lister<'s>, ledger: &'s Ledger) -> Lister<'s> {
-        if self.objects.cluster.is_some() || self.objects.has_saved(&source.kinds) {
-            return source;
-        }
-        let kinds = source.kinds.clone();
-        let list = move |view: &NodeView<'_>| {
-            let mut report = (source.list)(view);
-            if let Report::Listed(listing) = &mut report {
-                self.fill_in(listing, view.node(), ledger, &kinds);
-            }
-            report
-        };
-        Lister { list: Box::new(list), ..source }
-    }
-
-    /// Without a cluster, the files are all that is known. An owner in them is taken to be the
-    /// ledger's owner of that name, and one that only the ledger names is held, as it may exist.
-    fn fill_in(&self, listing: &mut Listing, node: &Node, ledger: &Ledger, kinds: &[String]) {
-        for Owner { id, revision, .. } in &mut listing.owners {
-            let recorded = ledger.owners.get(id).and_then(|entry| entry.uid.as_ref());
-            if let (Some(revision), Some(uid)) = (revision, recorded) {
-                revision.uid.clone_from(uid);
-            }
-        }
-        let Proposal { deleted, prune, .. } = self.objects.proposal;
-        if !prune {
-            listing.leftovers.clear();
-            listing.owners.iter_mut().for_each(|owner| keep_what_others_gave(owner, node, ledger));
-            let given: BTreeSet<_> = listing.owners.iter().map(|owner| owner.id.clone()).collect();
-            let others = BTreeSet::from_iter(ledger.mentioned()).into_iter().filter(|id| {
-                kinds.iter().any(|kind| kind == id.kind())
-                    && !given.contains(id)
-                    && !deleted.iter().any(|name| name.names(id))
-            });
-            let held = || Verdict::held(HoldReason::NotInFiles, Taints::NONE);
-            listing.owners.extend(others.map(|id| Owner::unranked(id.clone(), held())));
-        }
-    }
-
-    /// What the forecasts so far could not know of the owners that are `asked` about.
-    pub fn notes_on(&self, asked: impl Fn(&OwnerId) -> bool) -> Vec<String> {
-        let unknown =
-            Vec::from_iter(self.unknown.iter().filter(|id| asked(id)).map(OwnerId::to_string));
-        let mut notes = self.settings.notes();
-        notes.extend(self.not_enforced(self.foreign.iter().filter(|id| asked(id))));
-        if !unknown.is_empty() {
-            let owners = super::some(&unknown);
-            notes.push(format!("Only a node's agent can evaluate {owners}, so its ledger counts."));
-            notes.extend(self.objects.gaps.iter().map(|gap| unknown_because(gap)));
-        }
-        notes
-    }
-
-    /// What the forecasts so far could not know, as sentences.
-    pub fn notes(&self) -> Vec<String> {
-        let kinds = self.settings.notes().into_iter().chain(self.not_enforced(self.foreign.iter()));
-        let ages = self.objects.cluster.is_none() && self.objects.proposal.saved.is_empty();
-        let kinds = kinds.chain(ages.then(|| match self.objects.is_whole() {
-            true => "Owners that tie on priority go by name, as their ages are unknown.".into(),
-            false => "The cluster may have owners that no file has. Save them with the Nodes, or give --prune if there are none.".into(),
-        }));
-        let inputs = Vec::from_iter(self.unreadable.iter().cloned()).join(", ");
-        let inputs = (!inputs.is_empty()).then(|| format!("only a node's agent can read {inputs}"));
-        kinds
-            .chain(self.objects.gaps.iter().chain(&inputs).map(|gap| unknown_because(gap)))
-            .collect()
-    }
-
-    fn not_enforced<'o>(&self, owners: impl Iterator<Item = &'o OwnerId>) -> Vec<String> {
-        let note = |kind| match self.settings.any_is_found() {
-            true => format!(
-                "Some agents do not enforce {kind}, or read it from another cluster, so only \
-                 their ledgers speak for those owners."
-            ),
-            false => format!(
-                "No source in this configuration enforces {kind}, so only the ledgers speak for \
-                 those owners. Give the agents' configuration with --config."
-            ),
-        };
-        BTreeSet::from_iter(owners.map(OwnerId::kind)).into_iter().map(note).collect()
-    }
 }
 
-/// A merged owner's keys may come from objects that no file has.
-fn keep_what_others_gave(owner: &mut Owner, node: &Node, ledger: &Ledger) {
-    let (true, Verdict::Claims(claim)) = (owner.id.is_merged(), &mut owner.verdict) else { return };
-    let claim = std::sync::Arc::make_mut(claim);
-    claim.sweeps.clear();
-    for (key, _) in ledger.owners.get(&owner.id).into_iter().flat_map(|entry| entry.records()) {
-        if let Some(value) = node.get(key).filter(|_| !claim.keys.contains_key(key)) {
-            claim.adopt(key.clone(), value);
-        }
-    }
-}
-
-fn unknown_because(gap: &str) -> String {
-    format!("Some owners' wishes are unknown: {gap}.")
-}
-
-/// An earlier node's other answers would look like watches that this one's agent has running.
+/// Only these answers are kept for the next node. To a source, any other would look like a watch
+/// that the next node's agent has running.
 fn is_shared(input: &Input) -> bool {
     matches!(input, Input::Objects(query) if query.is_shared())
 }
