@@ -14,7 +14,7 @@ use crate::{
     config::Config,
     fleet::{
         cleanup::{self, Freed, Report},
-        count, lvms_departures, some,
+        count, first_few, lvms_departures,
     },
     model::settings::DnsName,
 };
@@ -94,7 +94,7 @@ impl Cleanup {
             ensure!(
                 running.is_empty(),
                 "agents are still running on {}, so no key was touched; stop them first",
-                some(&running)
+                first_few(&running)
             );
         }
         report.nodes = cleanup.release(&targets).await;
@@ -135,7 +135,7 @@ fn text(report: &Report) -> Page {
     page.lines(NOTABLE, "", &report.warnings);
     page.lines(BAD, "", &report.errors);
     for lvms_departures::Swept { owner, nodes } in &report.departed {
-        let (number, names) = (count(nodes.len(), "departed node"), some(nodes));
+        let (number, names) = (count(nodes.len(), "departed node"), first_few(nodes));
         page.line(PLAIN, &format!("{removed} {number} from {owner}: {names}."));
     }
     let cleaned = report.nodes.iter().filter(|node| node.error.is_none()).count();

@@ -13,10 +13,9 @@ use super::{
 use crate::{
     expr::Term,
     fleet::{
-        count,
+        count, first_few,
         forecast::{Forecast, Forecaster},
         objects::Proposal,
-        some,
     },
     manifests::{
         dump::{self, Dump},
@@ -172,7 +171,7 @@ fn many(report: &Report) -> Page {
     let mut page = Page::default();
     let row = |Group { outcome, nodes }: &Group| {
         let (style, text) = words(outcome);
-        (style, [nodes.len().to_string(), some(nodes), text])
+        (style, [nodes.len().to_string(), first_few(nodes), text])
     };
     page.table(["COUNT", "NODES", "RESULT"], report.results.iter().map(row));
     page.gap();

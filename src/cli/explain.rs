@@ -59,7 +59,7 @@ impl Explain {
             None => true,
         });
         let mut explanation = explain(&at, name.as_deref(), kind.flatten(), notes);
-        explanation.slots = slots::around(&at, name.as_deref(), &mut forecaster, &cluster).await?;
+        explanation.slots = slots::of_node(&at, name.as_deref(), &mut forecaster, &cluster).await?;
         self.output.print(&explanation, |explanation| match &name {
             Some(name) => one_key(explanation, name),
             None => whole_node(explanation),

@@ -15,8 +15,8 @@ use crate::{
     fleet::{
         self, count,
         facts::{Filter, NodeFacts, Report, report},
+        first_few,
         inventories::Inventories,
-        some,
     },
     manifests::dump::{self, Dump},
     model::{excerpt, settings::DnsName},
@@ -120,7 +120,7 @@ impl Facts {
             };
             bail!(
                 "the facts of {} are unknown: {lack}. {cure}",
-                some(&Vec::from_iter(nodes.keys()))
+                first_few(&Vec::from_iter(nodes.keys()))
             );
         }
         Ok(report(nodes, &inventories, filter.as_ref()))
@@ -140,7 +140,7 @@ fn list(report: &Report, format: Format) -> Result<Page> {
     let mut alike = BTreeMap::<_, Vec<_>>::new();
     report.unknown.iter().for_each(|(node, why)| alike.entry(why).or_default().push(node));
     for (why, nodes) in alike {
-        output::warning(&format!("Unknown on {}: {why}.", some(&nodes)));
+        output::warning(&format!("Unknown on {}: {why}.", first_few(&nodes)));
     }
     let mut page = Page::default();
     match format {

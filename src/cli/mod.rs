@@ -179,7 +179,7 @@ impl Common {
         })
     }
 
-    /// For a command that speaks of the agents.
+    /// For a command that speaks of the agents, to which `--config` may give the chart's values.
     fn load(&self, node_name: Option<String>) -> Result<Config> {
         let config = self.read_config(node_name, true)?;
         let is_a_setting = |(name, value): (OsString, OsString)| {

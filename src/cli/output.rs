@@ -50,14 +50,17 @@ pub struct Page(String);
 impl Page {
     pub fn json(report: &impl Serialize) -> Result<Self> {
         // serde_json escapes the control codes below the space, but not those above.
-        let escape = |c: char| match c {
-            '\u{7f}'..='\u{9f}' => format!("\\u{:04x}", c as u32),
-            _ => c.to_string(),
-        };
-        Ok(Self(serde_json::to_string_pretty(report)?.chars().chain(['\n']).map(escape).collect()))
+        let mut text = String::new();
+        for character in serde_json::to_string_pretty(report)?.chars().chain(['\n']) {
+            match character {
+                '\u{7f}'..='\u{9f}' => text += &format!("\\u{:04x}", character as u32),
+                _ => text.push(character),
+            }
+        }
+        Ok(Self(text))
     }
 
-    /// YAML has no way to write a control code but to escape it.
+    /// The serialiser escapes every control code, because YAML allows none in a file.
     pub fn yaml(report: &impl Serialize) -> Result<Self> {
         Ok(Self(serde_saphyr::to_string(report)?))
     }

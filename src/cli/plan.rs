@@ -16,12 +16,11 @@ use super::{
 use crate::{
     config::Config,
     fleet::{
-        count,
+        count, first_few,
         forecast::Forecaster,
         objects::Proposal,
         owner_name::OwnerName,
         preview::{Collector, Hazard, Preview, Summary},
-        some,
     },
     manifests::{
         Document,
@@ -59,7 +58,7 @@ pub struct Plan {
     #[arg(short, long = "filename", value_name = "PATH", group = "owners")]
     files: Vec<PathBuf>,
     /// An owner to delete: a NodePolicy's name, or Kind/NAME
-    #[arg(long, value_name = "OWNER", value_parser = OwnerName::parse)]
+    #[arg(long, value_name = "OWNER")]
     delete: Vec<OwnerName>,
     /// Also delete the owners that the files lack, of the kinds that they have
     #[arg(long, requires = "owners")]
@@ -188,12 +187,15 @@ fn source_of(document: &Document, config: &Config) -> Option<&'static str> {
 fn text(preview: &Preview) -> Page {
     let mut page = Page::default();
     for group in &preview.groups {
-        page.line(STRONG, &format!("{}: {}", count(group.nodes.len(), "node"), some(&group.nodes)));
+        page.line(
+            STRONG,
+            &format!("{}: {}", count(group.nodes.len(), "node"), first_few(&group.nodes)),
+        );
         page.columns(group.changes.iter().map(row));
         page.gap();
     }
     for problem in &preview.problems {
-        let (nodes, names) = (count(problem.nodes.len(), "node"), some(&problem.nodes));
+        let (nodes, names) = (count(problem.nodes.len(), "node"), first_few(&problem.nodes));
         page.line(BAD, &format!("Problem {} on {nodes}: {names}", problem.reason));
         page.line(PLAIN, &format!("  {}", problem.message));
         page.gap();

@@ -147,8 +147,8 @@ pub(super) fn stop_signal() -> Result<impl Future<Output = ()>> {
     })
 }
 
-/// With the node that its certificate is of. If the caller `waits`, a kubeconfig that looks half
-/// written is an error too.
+/// Also returns the node that the client certificate names. If the caller `waits`, a kubeconfig
+/// that looks half written is an error too.
 fn read_credentials(
     config: &Config,
     common: &Common,

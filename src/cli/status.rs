@@ -14,10 +14,9 @@ use super::{
 use crate::{
     config::Config,
     fleet::{
-        agent_pods, count,
+        agent_pods, count, first_few,
         owner_name::OwnerName,
         progress::State,
-        some,
         status::Inquiry,
         tally::{OwnerStatus, Question, Status, Straggler},
     },
@@ -196,7 +195,7 @@ fn text(status: &Status, question: Question<'_>) -> Page {
         status.owners.iter().flat_map(|owner| owner.error.iter().chain(&owner.causes)),
     );
     for OwnerStatus { owner, selected, matched, .. } in
-        status.owners.iter().filter(|it| it.has_condition)
+        status.owners.iter().filter(|it| it.has_when)
     {
         let selected = count(*selected, "selected node");
         page.line(PLAIN, &format!("The `when` of {owner} is true on {matched} of {selected}."));
@@ -210,7 +209,7 @@ fn text(status: &Status, question: Question<'_>) -> Page {
     page.lines(
         NOTABLE,
         "Agents that seem to be down: ",
-        (!down.is_empty()).then(|| some(&down) + "."),
+        (!down.is_empty()).then(|| first_few(&down) + "."),
     );
     page.lines(PLAIN, "Note: ", &status.notes);
     let (style, total) = total(status, question);
@@ -220,7 +219,7 @@ fn text(status: &Status, question: Question<'_>) -> Page {
 
 fn total(status: &Status, question: Question<'_>) -> (anstyle::Style, String) {
     let names = |test: &dyn Fn(&OwnerStatus) -> bool| {
-        some(&Vec::from_iter(status.owners.iter().filter(|it| test(it)).map(|it| &it.owner)))
+        first_few(&Vec::from_iter(status.owners.iter().filter(|it| test(it)).map(|it| &it.owner)))
     };
     let behind = || status.owners.iter().flat_map(|owner| &owner.stragglers);
     let unmatched = names(&|owner| owner.matched == 0 && owner.error.is_none());
@@ -253,7 +252,7 @@ fn stragglers(owner: &OwnerStatus) -> Vec<(anstyle::Style, [String; 4])> {
     }
     let row = |((state, not_ready, why), nodes): ((State, bool, &str), Vec<&str>)| {
         let why = if not_ready { format!("{why}, and the Node is NotReady") } else { why.into() };
-        (PLAIN, [owner.owner.clone(), format!("{state:?}").to_lowercase(), some(&nodes), why])
+        (PLAIN, [owner.owner.clone(), format!("{state:?}").to_lowercase(), first_few(&nodes), why])
     };
     alike.into_iter().map(row).collect()
 }

@@ -31,7 +31,8 @@ pub async fn down(cluster: &Cluster, status: &Status) -> BTreeMap<Arc<str>, Stri
     pods.into_iter().filter_map(|(node, why)| Some((node, why?))).collect()
 }
 
-/// By node, what is wrong with its agent's pod. None if there is no DaemonSet, or no reason to look.
+/// For each node with an agent's pod, what is wrong with that pod, if anything. The whole is None
+/// if there is no DaemonSet, or if all its pods are Ready and no node is pending.
 async fn agent_pods(
     cluster: &Cluster,
     is_any_pending: bool,

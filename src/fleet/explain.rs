@@ -199,7 +199,7 @@ fn why_it_does_not_count(at: &Forecast, owner: &OwnerId) -> Option<String> {
     Some(format!("{owner} names it, but {why}."))
 }
 
-/// Also those that do not count yet.
+/// Every owner's claim, also one that a timer, a queue or `dryRun` holds back.
 fn claims(at: &Forecast) -> impl Iterator<Item = (&OwnerId, &Claim)> {
     at.plan.owners.all().filter_map(|owner| Some((&owner.id, owner.verdict.ungated().claim()?)))
 }

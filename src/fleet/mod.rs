@@ -79,7 +79,7 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 /// The first few, and how many more there are.
-pub fn some(names: &[impl AsRef<str>]) -> String {
+pub fn first_few(names: &[impl AsRef<str>]) -> String {
     const SHOWN: usize = 5;
     let shown: Vec<_> = names.iter().take(SHOWN).map(AsRef::as_ref).collect();
     match names.len() - shown.len() {

@@ -12,22 +12,23 @@ use crate::{
 #[derive(Clone)]
 pub struct OwnerName(String);
 
-impl OwnerName {
-    pub fn parse(text: &str) -> Result<Self, std::convert::Infallible> {
+impl From<&str> for OwnerName {
+    fn from(text: &str) -> Self {
         let (kind, name) = text.split_once('/').unwrap_or(("NodePolicy", text));
         // kubectl prints a kind with its group.
         let kind = kind.split('.').next().unwrap_or(kind);
-        Ok(Self(format!("{}/{name}", kind_named(kind).unwrap_or(kind))))
+        Self(format!("{}/{name}", kind_named(kind).unwrap_or(kind)))
     }
+}
 
+impl OwnerName {
     /// Also takes kubectl's other form, a kind and then names: `nodepolicies a b`.
     pub fn parse_all(words: &[String]) -> Vec<Self> {
-        let parse = |text: &str| Self::parse(text).unwrap_or_else(|never| match never {});
         match words {
             [kind, names @ ..] if !names.is_empty() && kind_named(kind).is_some() => {
-                names.iter().map(|name| parse(&format!("{kind}/{name}"))).collect()
+                names.iter().map(|name| Self::from(&*format!("{kind}/{name}"))).collect()
             }
-            _ => words.iter().map(|word| parse(word)).collect(),
+            _ => words.iter().map(|word| word.as_str().into()).collect(),
         }
     }
 

@@ -25,7 +25,8 @@ pub const PROBE: &str = "owner.nodeward.dev/probe-";
 /// On a fleet that is still running, these few are enough to find that out.
 const FIRST_WAVE: usize = 8;
 
-/// The names of some nodes whose agents run. If there are none, the release takes the labels off.
+/// The names of some nodes whose agents run. If there are none the labels stay, and go in the patch
+/// that cleans each Node.
 pub async fn running_agents(cluster: &Cluster, nodes: &[&Meta]) -> Result<Vec<String>> {
     let (first, rest) = nodes.split_at(nodes.len().min(FIRST_WAVE));
     let (label, mut silent) = (new_label(), Vec::new());

@@ -30,7 +30,7 @@ pub type Judgement = (State, String);
 
 /// How an owner bears on a node, whatever the node's agent has done about it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reach {
+pub enum Relevance {
     Unselected,
     Selected,
     /// It selects the node, and its `when`, if it has one, is true.
@@ -57,13 +57,13 @@ pub fn recorded(at: &Forecast, id: &OwnerId) -> Recorded {
     }
 }
 
-pub fn reach(at: &Forecast, id: &OwnerId) -> Reach {
+pub fn relevance(at: &Forecast, id: &OwnerId) -> Relevance {
     let (owner, entry) = (at.plan.owners.get(id), at.ledger.owners.get(id));
     let is_active = match owner.map(|owner| owner.verdict.ungated()) {
         Some(Verdict::Claims(claim)) => !claim.idle,
         Some(Verdict::Held(hold)) => match hold.reason {
             HoldReason::Problem { selects: false, .. } if entry.is_none() => {
-                return Reach::Unselected;
+                return Relevance::Unselected;
             }
             HoldReason::Problem { .. } | HoldReason::LeftOut(_) => false,
             // The ledger says what the agent found, if it is about this version of the owner.
@@ -72,9 +72,9 @@ pub fn reach(at: &Forecast, id: &OwnerId) -> Reach {
                 !entry.idle && revision.is_none_or(|revision| entry.is_of(revision))
             }),
         },
-        Some(Verdict::Unselected | Verdict::Deleted) | None => return Reach::Unselected,
+        Some(Verdict::Unselected | Verdict::Deleted) | None => return Relevance::Unselected,
     };
-    if is_active { Reach::Matched } else { Reach::Selected }
+    if is_active { Relevance::Matched } else { Relevance::Selected }
 }
 
 /// The message of the problem that the owner has, or is about to have, where that can be worked out.
@@ -146,7 +146,7 @@ struct Progress<'a> {
 }
 
 impl Progress<'_> {
-    /// The owners that a limit leaves out share one note, which names none of them.
+    /// The owners left out for NoRoom or Overload share one note, which names none of them.
     fn left_out(&self) -> Option<Judgement> {
         let note = self.at.ledger.problems.iter().find(|note| note.is_of_those_left_out())?;
         let is_left_out = self.at.plan.owners.limit_on(self.id).is_some()
@@ -179,7 +179,7 @@ impl Progress<'_> {
         if is_limited { Some((State::Limited, why)) } else { self.pending(&why) }
     }
 
-    /// A holder that is healthy has a timer instead.
+    /// A holder of a rollout's slot that is not healthy yet. Once it is, its soak is a timer.
     fn soaking(&self) -> Option<Judgement> {
         let is_healthy = *self.owner?.rollout()?.health.as_ref()? == Health::Good;
         self.pending("it keeps its slot of the rollout until it is healthy").filter(|_| !is_healthy)

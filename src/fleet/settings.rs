@@ -29,7 +29,7 @@ pub struct Settings {
 pub struct Choice {
     pub config: Arc<Config>,
     /// Whether the cluster supplied `config`, so that the caller may not be allowed all it reads.
-    pub is_found: bool,
+    pub is_from_cluster: bool,
     pub has_inventory: bool,
 }
 
@@ -60,9 +60,9 @@ impl Settings {
         let (has_inventory, own) = (own.is_ok(), own.ok().flatten());
         self.has_used_inventories |= has_inventory;
         self.has_used_common |= own.is_none();
-        let is_found = own.is_some() || matches!(self.common.origin, Origin::Cluster(_));
-        // Or a node that will never follow a policy would drop out of its status, and a wait for
-        // that policy would succeed.
+        let is_from_cluster = own.is_some() || matches!(self.common.origin, Origin::Cluster(_));
+        // Every agent is taken to enforce policies. Otherwise a node that will never follow one
+        // would drop out of its status, and a wait for that policy would succeed.
         let own = own.map(|mut config| {
             if config.sources.policy.mode != SourceMode::Enforce {
                 self.observers.insert(node.to_owned());
@@ -72,7 +72,7 @@ impl Settings {
         });
         let config = own.unwrap_or_else(|| self.common.clone());
         self.enforced.extend(config.sources.enforcing().iter().map(|source| source.name));
-        Choice { config, is_found, has_inventory }
+        Choice { config, is_from_cluster, has_inventory }
     }
 
     fn read(&mut self, agent: &Arc<str>) -> Result<Arc<Config>, Lack> {
@@ -89,8 +89,7 @@ impl Settings {
         self.has_used_common || !self.has_used_inventories
     }
 
-    /// Whether any node's settings came from the cluster.
-    pub fn any_is_found(&self) -> bool {
+    pub fn any_is_from_cluster(&self) -> bool {
         match self.common.origin {
             Origin::Given => false,
             Origin::Machine => self.has_used_inventories,
@@ -117,7 +116,7 @@ impl Settings {
             }
         }
         let lacks = nodes.iter().map(|(lack, nodes)| {
-            format!("The {what} of {} are uncertain: {lack}.", super::some(nodes))
+            format!("The {what} of {} are uncertain: {lack}.", super::first_few(nodes))
         });
         let whose = if self.has_used_inventories { "The other agents'" } else { "The agents'" };
         let common = match &self.common.origin {
@@ -127,7 +126,7 @@ impl Settings {
             _ => None,
         };
         let observers = (!self.observers.is_empty()).then(|| {
-            let nodes = super::some(&Vec::from_iter(&self.observers));
+            let nodes = super::first_few(&Vec::from_iter(&self.observers));
             format!(
                 "The agent on {nodes} does not enforce NodePolicies, and is counted as if it did."
             )

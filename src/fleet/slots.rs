@@ -11,9 +11,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    count,
+    count, first_few,
     forecast::{Forecast, Forecaster},
-    progress, some,
+    progress,
 };
 use crate::{
     cluster::Cluster,
@@ -27,9 +27,9 @@ use crate::{
 
 const MOST_HOLDERS_READ: usize = 20;
 
-/// One node's part in one semaphore, as its Node shows it.
+/// One node's stake in one semaphore, as its Node shows it.
 #[derive(PartialEq)]
-pub struct Part {
+pub struct Stake {
     semaphore: Semaphore,
     size: u32,
     role: Role,
@@ -81,7 +81,7 @@ pub struct Holder {
     pub overdue_at: Option<Timestamp>,
 }
 
-pub fn parts(at: &Forecast, id: &OwnerId) -> Box<[Part]> {
+pub fn stakes(at: &Forecast, id: &OwnerId) -> Box<[Stake]> {
     let Some(owner) = at.plan.owners.get(id) else { return Box::default() };
     let (queue, note) = (progress::queue(at, id), at.ledger.note_of(id, Reason::ROLLOUT_UNHEALTHY));
     let recorded = note.map(|note| note.term.as_deref().unwrap_or("its log has the cause"));
@@ -90,7 +90,7 @@ pub fn parts(at: &Forecast, id: &OwnerId) -> Box<[Part]> {
         _ => recorded,
     };
     let has_keys = at.ledger.owners.get(id).is_some_and(Entry::has_keys);
-    let part = |Quota { semaphore, size, .. }: &Quota| {
+    let stake = |Quota { semaphore, size, .. }: &Quota| {
         let role = match (semaphore.bound, ailment) {
             (Bound::Limit, _) if has_keys => Role::HasKeys,
             (Bound::Rollout, Some(why)) => Role::IsUnhealthy(why.into(), note.is_some()),
@@ -99,20 +99,20 @@ pub fn parts(at: &Forecast, id: &OwnerId) -> Box<[Part]> {
         };
         let since = (semaphore.bound == Bound::Rollout).then(|| at.node.not_ready_since());
         let overdue_at = since.flatten().and_then(|since| since.checked_add(HOLDER_PATIENCE).ok());
-        Part { semaphore: semaphore.clone(), size: *size, role, overdue_at }
+        Stake { semaphore: semaphore.clone(), size: *size, role, overdue_at }
     };
-    owner.limit().into_iter().chain(owner.at_once()).map(part).collect()
+    owner.limit().into_iter().chain(owner.at_once()).map(stake).collect()
 }
 
 /// Each semaphore that a node holds or waits for. A node comes with whether it is NotReady.
 pub fn add_up<'a>(
     leases: &[&Slot],
-    nodes: impl Iterator<Item = (&'a Arc<str>, bool, &'a Part)>,
+    nodes: impl Iterator<Item = (&'a Arc<str>, bool, &'a Stake)>,
 ) -> Vec<SlotStatus> {
     let now = Timestamp::now();
     let mut by_semaphore = BTreeMap::<_, BTreeMap<_, _>>::new();
-    for (node, not_ready, part) in nodes {
-        by_semaphore.entry(&part.semaphore).or_default().insert(&**node, (node, not_ready, part));
+    for (node, not_ready, stake) in nodes {
+        by_semaphore.entry(&stake.semaphore).or_default().insert(&**node, (node, not_ready, stake));
     }
     let mut by_label = BTreeMap::<_, BTreeMap<_, _>>::new();
     for lease in leases {
@@ -123,11 +123,11 @@ pub fn add_up<'a>(
         let held = by_label.remove(slots::label(semaphore).as_str()).unwrap_or_default();
         let holders = Vec::from_iter(held.iter().map(|(node, lease)| {
             let seen = node.ok().and_then(|name| nodes.get(name));
-            let ailment = seen.and_then(|(.., part)| match &part.role {
+            let ailment = seen.and_then(|(.., stake)| match &stake.role {
                 Role::IsUnhealthy(why, is_recorded) => Some((why.to_string(), *is_recorded)),
                 _ => None,
             });
-            let overdue_at = seen.and_then(|(.., part)| part.overdue_at);
+            let overdue_at = seen.and_then(|(.., stake)| stake.overdue_at);
             Holder {
                 node: node.ok().map(str::to_owned),
                 lease: lease.name.clone(),
@@ -142,7 +142,7 @@ pub fn add_up<'a>(
             let others = nodes.iter().filter(|(name, _)| !held.contains_key(&Ok(**name)));
             Vec::from_iter(others.filter(|(_, it)| it.2.role == role).map(|(_, it)| it.0.clone()))
         };
-        let size = nodes.values().map(|(.., part)| part.size).max().unwrap_or(0);
+        let size = nodes.values().map(|(.., stake)| stake.size).max().unwrap_or(0);
         let without_slot = others(Role::HasKeys);
         SlotStatus {
             semaphore: semaphore.clone(),
@@ -159,9 +159,9 @@ pub fn add_up<'a>(
     all.filter(|it| it.holders.len() + it.waiting.len() + it.without_slot.len() > 0).collect()
 }
 
-/// The semaphores in which one node has a part, of the owners that have to do with the `key` of this
-/// name. It reads the Nodes of a rollout's first holders, which say why they keep their slots.
-pub async fn around(
+/// The semaphores in which one node has a stake, of the owners that name `key`. It reads the Nodes
+/// of a rollout's first holders, which say why they keep their slots.
+pub async fn of_node(
     at: &Forecast,
     key: Option<&str>,
     forecaster: &mut Forecaster<'_>,
@@ -174,14 +174,15 @@ pub async fn around(
     };
     let ids = Vec::from_iter(at.plan.owners.all().filter(names_key).map(|owner| &owner.id));
     let look = |at: &Forecast| {
-        let parts = Vec::from_iter(ids.iter().flat_map(|id| parts(at, id)));
-        (Arc::from(at.name.as_str()), at.node.is_not_ready(), parts)
+        let stakes = Vec::from_iter(ids.iter().flat_map(|id| stakes(at, id)));
+        (Arc::from(at.name.as_str()), at.node.is_not_ready(), stakes)
     };
     let mut nodes = vec![look(at)];
-    let statuses = |forecaster: &Forecaster<'_>, nodes: &[(Arc<str>, bool, Vec<Part>)]| {
-        let parts =
-            nodes.iter().flat_map(|(node, is, parts)| parts.iter().map(move |it| (node, *is, it)));
-        let mut all = forecaster.objects.slots().map(|it| add_up(&it, parts)).unwrap_or_default();
+    let statuses = |forecaster: &Forecaster<'_>, nodes: &[(Arc<str>, bool, Vec<Stake>)]| {
+        let stakes = nodes
+            .iter()
+            .flat_map(|(node, is, stakes)| stakes.iter().map(move |it| (node, *is, it)));
+        let mut all = forecaster.objects.slots().map(|it| add_up(&it, stakes)).unwrap_or_default();
         let is_it = |node: &Arc<str>| **node == at.name;
         all.retain(|it| {
             it.is_held_by(&at.name) || it.waiting.iter().chain(&it.without_slot).any(is_it)
@@ -220,7 +221,7 @@ impl fmt::Display for SlotStatus {
         write!(f, "{subject} {verb} {} of {} taken", holders.len(), count(*size as usize, "slot"))?;
         match &Vec::from_iter(holders.iter().map(name))[..] {
             [] => f.write_str(".")?,
-            names => write!(f, ", by {}.", some(names))?,
+            names => write!(f, ", by {}.", first_few(names))?,
         }
         let ailments = BTreeSet::from_iter(holders.iter().filter_map(|it| it.unhealthy.as_ref()));
         for why in ailments.into_iter().take(2) {
@@ -228,17 +229,17 @@ impl fmt::Display for SlotStatus {
             write!(
                 f,
                 " On {}, {why}.",
-                some(&Vec::from_iter(ill.filter_map(|it| it.node.as_ref())))
+                first_few(&Vec::from_iter(ill.filter_map(|it| it.node.as_ref())))
             )?;
         }
         if !without_slot.is_empty() {
-            write!(f, " With the keys and no slot: {}.", some(without_slot))?;
+            write!(f, " With the keys and no slot: {}.", first_few(without_slot))?;
         }
         if *over > 0 {
             write!(f, " That is {} too many.", count(*over, "node"))?;
         }
         if !waiting.is_empty() {
-            write!(f, " Waiting: {}.", some(waiting))?;
+            write!(f, " Waiting: {}.", first_few(waiting))?;
         }
         Ok(())
     }

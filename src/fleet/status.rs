@@ -22,7 +22,7 @@ pub struct Inquiry<'a> {
     pub node_selector: Option<&'a str>,
 }
 
-/// How often at most a wait adds up the nodes.
+/// While Nodes change, the least time between two statuses.
 const REFRESH: Duration = Duration::from_millis(200);
 
 impl Inquiry<'_> {

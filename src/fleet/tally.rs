@@ -10,8 +10,8 @@ use serde::Serialize;
 use super::{
     forecast::Forecast,
     owner_name::OwnerName,
-    progress::{self, Reach, Recorded, State},
-    slots::{self, Part, SlotStatus},
+    progress::{self, Recorded, Relevance, State},
+    slots::{self, SlotStatus, Stake},
     texts::Texts,
 };
 use crate::{
@@ -40,7 +40,7 @@ pub struct OwnerStatus {
     pub not_ready: usize,
     pub dry_run: bool,
     #[serde(skip)]
-    pub has_condition: bool,
+    pub has_when: bool,
     /// What is wrong with the owner itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -131,13 +131,13 @@ struct NodeStates {
 #[derive(PartialEq)]
 struct OwnerOnNode {
     id: OwnerId,
-    reach: Reach,
+    relevance: Relevance,
     recorded: Recorded,
     /// None if the agent has nothing to do for it, as for a dry run.
     state: Option<State>,
     detail: Option<Arc<str>>,
     cause: Option<Arc<str>>,
-    parts: Box<[Part]>,
+    stakes: Box<[Stake]>,
 }
 
 impl<'a> Tally<'a> {
@@ -197,18 +197,20 @@ impl<'a> Tally<'a> {
                 .insert(id.clone(), OwnerStatus { owner: id.to_string(), ..Default::default() });
         }
         let id = self.owners.get_key_value(id)?.0.clone();
-        let (reach, (state, detail)) = (progress::reach(at, &id), progress::judge(at, &id).unzip());
+        let (relevance, (state, detail)) =
+            (progress::relevance(at, &id), progress::judge(at, &id).unzip());
         let is_behind = state.is_some_and(|state| state < State::Unknown);
         let detail = detail.filter(|_| is_behind).map(|text| self.texts.share(&text));
         let cause =
             progress::cause(at, &id).filter(|_| is_behind).map(|text| self.texts.share(text));
-        let parts = slots::parts(at, &id);
-        let is_concerned = state.is_some() || reach != Reach::Unselected || !parts.is_empty();
+        let stakes = slots::stakes(at, &id);
+        let is_concerned =
+            state.is_some() || relevance != Relevance::Unselected || !stakes.is_empty();
         is_concerned.then_some(OwnerOnNode {
-            parts,
+            stakes,
             recorded: progress::recorded(at, &id),
             id,
-            reach,
+            relevance,
             state,
             detail,
             cause,
@@ -221,7 +223,7 @@ impl<'a> Tally<'a> {
         for owner in at.plan.owners.all() {
             let Some(status) = self.owners.get_mut(&owner.id) else { continue };
             status.dry_run = owner.dry_run;
-            status.has_condition = owner.has_condition;
+            status.has_when = owner.has_condition;
             if let Some(HoldReason::Problem { problem, selects: false }) =
                 owner.verdict.ungated().hold_reason()
             {
@@ -246,11 +248,11 @@ impl<'a> Tally<'a> {
                 }
             }
         }
-        let parts = self.nodes.iter().flat_map(|(node, states)| {
-            let parts = states.owners.iter().flat_map(|on_node| &on_node.parts);
-            parts.map(move |part| (node, states.is_not_ready, part))
+        let stakes = self.nodes.iter().flat_map(|(node, states)| {
+            let stakes = states.owners.iter().flat_map(|on_node| &on_node.stakes);
+            stakes.map(move |stake| (node, states.is_not_ready, stake))
         });
-        for status in leases.map(|leases| slots::add_up(&leases, parts)).unwrap_or_default() {
+        for status in leases.map(|leases| slots::add_up(&leases, stakes)).unwrap_or_default() {
             if let Some(owner) = owners.get_mut(&status.semaphore.owner) {
                 owner.slots.push(status);
             }
@@ -267,7 +269,9 @@ impl<'a> Tally<'a> {
             (&nodes(|it| it.is_paused), "Paused"),
             (&not_ready, "NotReady"),
         ] {
-            notes.extend((!nodes.is_empty()).then(|| format!("{words}: {}.", super::some(nodes))));
+            notes.extend(
+                (!nodes.is_empty()).then(|| format!("{words}: {}.", super::first_few(nodes))),
+            );
         }
         let owners = Vec::from_iter(owners.into_values());
         let current = newer.is_empty()
@@ -288,8 +292,8 @@ impl<'a> Tally<'a> {
 impl OwnerStatus {
     fn count(&mut self, node: &Arc<str>, states: &NodeStates, on_node: &OwnerOnNode) {
         let (not_ready, registered) = (states.is_not_ready, states.registered);
-        self.selected += usize::from(on_node.reach != Reach::Unselected);
-        self.matched += usize::from(on_node.reach == Reach::Matched);
+        self.selected += usize::from(on_node.relevance != Relevance::Unselected);
+        self.matched += usize::from(on_node.relevance == Relevance::Matched);
         self.not_ready += usize::from(not_ready);
         let Some(state) = on_node.state else { return };
         *match state {

@@ -1,4 +1,4 @@
-//! What is read from the host itself, under `hostRoot`.
+//! The host itself, under `hostRoot`: its facts, its checks, and its disks, which a wipe erases.
 
 pub mod block;
 pub mod checks;

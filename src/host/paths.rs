@@ -7,7 +7,7 @@ use std::{
 };
 
 /// The kernel's own limit on the symbolic links in one path.
-const MOST_LINKS: usize = 40;
+pub const MOST_LINKS: usize = 40;
 
 /// Where this process finds the host's `path`. An absolute link on the way stays under `root`.
 pub fn locate(root: &Path, path: &Path) -> io::Result<PathBuf> {

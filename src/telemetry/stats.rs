@@ -47,6 +47,20 @@ pub struct Stats {
     registry: Registry,
 }
 
+/// It has the one metric that the agent and the publisher share.
+pub fn new_registry() -> Registry {
+    let mut registry = Registry::with_prefix("nodeward");
+    registry.register("build", "The release", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
+    registry
+}
+
+/// As OpenMetrics.
+pub fn encode(registry: &Registry) -> String {
+    let mut page = String::new();
+    text::encode(&mut page, registry).expect("a String takes any text");
+    page
+}
+
 pub fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
     let metric = M::default();
     registry.register(name, help, metric.clone());
@@ -55,9 +69,8 @@ pub fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, hel
 
 impl Stats {
     fn new() -> Self {
-        let mut registry = Registry::with_prefix("nodeward");
+        let mut registry = new_registry();
         let all = &mut registry;
-        all.register("build", "The release", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
         let plan_seconds = Histogram::new(exponential_buckets(0.000_25, 4.0, 7));
         all.register("plan_seconds", "The time that a pass takes to plan", plan_seconds.clone());
         let stats = Self {
@@ -116,13 +129,10 @@ impl Stats {
         *since = is_waiting.then(|| since.unwrap_or_else(Instant::now));
     }
 
-    /// As OpenMetrics.
     pub fn render(&self) -> String {
         let since = *self.waiting_since.lock().unwrap_or_else(PoisonError::into_inner);
         self.taint_wait.set(since.map_or(0.0, |since| since.elapsed().as_secs_f64()));
         self.tasks.set(tokio::runtime::Handle::current().metrics().num_alive_tasks() as i64);
-        let mut page = String::new();
-        text::encode(&mut page, &self.registry).expect("a String takes any text");
-        page
+        encode(&self.registry)
     }
 }

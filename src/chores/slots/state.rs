@@ -24,7 +24,7 @@ pub const LATEST_EFFECT: Duration = Duration::from_secs(70);
 pub struct State {
     /// None until the Node is known, and Some(None) while it is absent.
     pub node_uid: Option<Option<String>>,
-    /// [`crate::snapshot::Snapshot::node_lists`]
+    /// How often the Node had been listed at the last pass. A new list means that a watch broke.
     pub node_lists: u64,
     /// Whether any owner has had slots in this run, or the node has.
     pub is_in_use: bool,
@@ -76,7 +76,7 @@ impl State {
 
     pub fn next(&mut self, now: Instant) -> Next {
         self.tidy();
-        // Where no one uses slots, no one need grant them.
+        // The permission is optional, so a refused list is not retried while no owner has slots.
         let list = self.lists.first().copied().filter(|_| self.is_in_use || self.refusal.is_none());
         if !self.has_listed || list.is_some_and(|due| due <= now) {
             self.is_busy = list.is_some() && self.refusal.is_none();
@@ -120,7 +120,7 @@ impl State {
         if jobs.is_empty() && !is_undecided && awaited.is_empty() {
             (self.refusal, self.problem) = (None, None);
         }
-        // By chance, so that one request that keeps failing does not hold up the rest.
+        // The job is chosen at random, so that one which keeps failing does not hold up the rest.
         Next { watch, job: fastrand::choice(jobs), until: times.into_iter().flatten().min() }
     }
 

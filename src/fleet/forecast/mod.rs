@@ -145,7 +145,7 @@ impl<'a> Forecaster<'a> {
         let is_refused = self.objects.cluster.is_some() && unanswered.iter().any(is_unlisted);
         self.note_unknowns(&unanswered, &plan);
         let (context, mut origins) = (choice.config.context(name, &self.snapshot), BTreeMap::new());
-        for enabled in choice.config.sources.enforcing().iter().filter(|_| self.objects.narrow) {
+        for enabled in choice.config.sources.enforcing().iter().filter(|_| self.objects.one_node) {
             origins.append(&mut enabled.source.origins(&context));
         }
         let checks = self.check_statuses(&choice.config, name, &node, &ledger);
@@ -155,7 +155,7 @@ impl<'a> Forecaster<'a> {
             name: name.to_owned(),
             why_unclaimed,
             tried,
-            lacks_owners: is_refused || !self.objects.is_whole(),
+            lacks_owners: is_refused || !self.objects.has_all_owners(),
             node,
             paused,
             ledger,
@@ -170,7 +170,7 @@ impl<'a> Forecaster<'a> {
         node: &Node,
         ledger: &Ledger,
     ) -> Vec<CheckStatus> {
-        if !self.objects.narrow || !config.sources.policy.checks {
+        if !self.objects.one_node || !config.sources.policy.checks {
             return Vec::new();
         }
         let context = config.context(name, &self.snapshot);
@@ -195,15 +195,19 @@ impl<'a> Forecaster<'a> {
     /// Reads the owners first, so that one list of the inventories has all the facts they read.
     async fn load_inventories(&mut self, name: &str, node: &Node) -> Result<()> {
         let config = self.settings.common.clone();
-        let is_found = self.settings.any_is_found();
-        self.gather(&Choice { config: config.clone(), is_found, has_inventory: false }, name, node)
-            .await?;
+        let is_from_cluster = self.settings.any_is_from_cluster();
+        self.gather(
+            &Choice { config: config.clone(), is_from_cluster, has_inventory: false },
+            name,
+            node,
+        )
+        .await?;
         let sources = config.sources.enforcing();
         let mut parts =
             Vec::from_iter(sources.iter().flat_map(|it| it.source.facts(&self.snapshot)));
         parts.extend(self.trial.into_iter().flat_map(Trial::parts));
         self.snapshot.retain(|input| is_shared(input) || *input == Input::node(name));
-        self.objects.inventories.only = self.objects.narrow.then(|| name.to_owned());
+        self.objects.inventories.only = self.objects.one_node.then(|| name.to_owned());
         self.objects.inventories.load(parts).await
     }
 
@@ -258,11 +262,11 @@ impl<'a> Forecaster<'a> {
     async fn gather(&mut self, choice: &Choice, name: &str, node: &Node) -> Result<()> {
         self.run_checks().await;
         let Self { objects, snapshot, .. } = self;
-        let Choice { config, is_found, has_inventory } = choice;
+        let Choice { config, is_from_cluster, has_inventory } = choice;
         let (facts, sources) = (&objects.proposal.facts, config.sources.enforcing());
         let fetch = async |input: &Input| {
             anyhow::Ok(match input {
-                Input::Objects(query) => objects.answer(query, *is_found).await?,
+                Input::Objects(query) => objects.answer(query, *is_from_cluster).await?,
                 Input::Host(_, part) if facts.is_empty() && *has_inventory => {
                     objects.inventories.load([*part]).await?;
                     objects.inventories.of(name, &node.uid).ok().and_then(|it| it.answer(*part))

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Forecaster;
 use crate::{
-    fleet::some,
+    fleet::first_few,
     model::{HoldReason, OwnerId},
     plan::Plan,
     snapshot::{Input, facts::Part},
@@ -57,7 +57,7 @@ impl Forecaster<'_> {
         let mut notes = self.settings.notes();
         notes.extend(self.not_enforced(self.unknowns.not_enforced.iter().filter(|id| asked(id))));
         if !unknown.is_empty() {
-            let owners = some(&unknown);
+            let owners = first_few(&unknown);
             notes.push(format!("Only a node's agent can evaluate {owners}, so its ledger counts."));
             notes.extend(self.objects.gaps.iter().map(|gap| unknown_because(gap)));
         }
@@ -73,7 +73,7 @@ impl Forecaster<'_> {
             .chain(self.not_enforced(self.unknowns.not_enforced.iter()));
         let has_only_files =
             self.objects.cluster.is_none() && self.objects.proposal.saved.is_empty();
-        let notes = notes.chain(has_only_files.then(|| match self.objects.is_whole() {
+        let notes = notes.chain(has_only_files.then(|| match self.objects.has_all_owners() {
             true => "Owners that tie on priority go by name, as their ages are unknown.".into(),
             false => "The cluster may have owners that no file has. Save them with the Nodes, or give --prune if there are none.".into(),
         }));
@@ -85,7 +85,7 @@ impl Forecaster<'_> {
     }
 
     fn not_enforced<'o>(&self, owners: impl Iterator<Item = &'o OwnerId>) -> Vec<String> {
-        let note = |kind| match self.settings.any_is_found() {
+        let note = |kind| match self.settings.any_is_from_cluster() {
             true => format!(
                 "Some agents do not enforce {kind}, or read it from another cluster, so only \
                  their ledgers speak for those owners."

@@ -1,6 +1,7 @@
 //! The objects that agents would see: the cluster's, with those of files in their place.
 //!
-//! What each agent asks for by its own name is listed once for all, and looked up.
+//! An agent asks only for its own node's objects. Here each kind is listed once for all nodes, and
+//! filed by *handle*: the name, label or field value by which an agent would ask.
 
 mod proposal;
 pub mod updates;
@@ -32,7 +33,7 @@ pub struct Objects<'a> {
     /// Each source's kinds of owner.
     owner_kinds: Vec<&'static [Resource]>,
     /// Whether only one node is asked about. Its own queries are then cheaper than whole lists.
-    pub narrow: bool,
+    pub one_node: bool,
     collections: BTreeMap<Query, Option<Collection>>,
     pub upkeep: updates::Upkeep,
     /// Why something that owners depend on is unknown.
@@ -49,7 +50,7 @@ struct Collection {
 }
 
 impl<'a> Objects<'a> {
-    pub fn new(cluster: Option<&'a Cluster>, proposal: &'a Proposal, narrow: bool) -> Self {
+    pub fn new(cluster: Option<&'a Cluster>, proposal: &'a Proposal, one_node: bool) -> Self {
         let (collections, gaps, deleted, changed) = Default::default();
         let inventories = Inventories::new(cluster, &proposal.inventories);
         let owner_kinds = Sources::default().kinds_by_source();
@@ -58,7 +59,7 @@ impl<'a> Objects<'a> {
             proposal,
             inventories,
             owner_kinds,
-            narrow,
+            one_node,
             collections,
             upkeep: updates::Upkeep::default(),
             gaps,
@@ -68,15 +69,15 @@ impl<'a> Objects<'a> {
     }
 
     /// None if the answer is unknown. A list of owners that fails is an error, with one exception.
-    /// If the query follows from settings that were `found` in the cluster, the server may refuse
-    /// it: what one node says of its sources must not make a command fail for all the others.
-    pub async fn answer(&mut self, query: &Query, found: bool) -> Result<Option<Answer>> {
+    /// If the settings behind the query came from the cluster, the server may refuse it: what one
+    /// node says of its sources must not make a command fail for all the others.
+    pub async fn answer(&mut self, query: &Query, is_from_cluster: bool) -> Result<Option<Answer>> {
         let is_excused = |error: &anyhow::Error| {
-            found
+            is_from_cluster
                 && query.kind() != "NodePolicy"
                 && error.downcast_ref().is_some_and(Failure::is_refusal)
         };
-        let (wide, handle) = query.widen(self.narrow);
+        let (wide, handle) = query.widen(self.one_node);
         if !self.upkeep.admits(query, &wide, handle.as_deref()) {
             return Ok(None);
         }
@@ -116,8 +117,7 @@ impl<'a> Objects<'a> {
             .map(drop)
     }
 
-    /// Whether every owner is known.
-    pub fn is_whole(&self) -> bool {
+    pub fn has_all_owners(&self) -> bool {
         self.cluster.is_some() || self.proposal.prune || !self.proposal.saved.is_empty()
     }
 

@@ -10,10 +10,9 @@ use serde_json::Value;
 use super::{Foreseen, Group, Hazard, Preview, Summary, hazard};
 use crate::{
     fleet::{
-        count,
+        count, first_few,
         forecast::Forecast,
         reach::{Reach, Reaches},
-        some,
     },
     model::{HoldReason, Key, Kind, Owner, OwnerId, Problem, Reason, Timer, Verdict},
     plan::{Action, Change, Standstill},
@@ -192,7 +191,7 @@ impl Collector {
         let bounds = self.apply_limits();
         let hazards = self.hazards(changed);
         let on_nodes = |(message, nodes): (String, Vec<String>)| {
-            format!("On {}, {}: {message}", count(nodes.len(), "node"), some(&nodes))
+            format!("On {}, {}: {message}", count(nodes.len(), "node"), first_few(&nodes))
         };
         let foreseen = |((reason, message), nodes)| Foreseen { reason, message, nodes };
         let mut preview = Preview {

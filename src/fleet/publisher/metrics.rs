@@ -3,13 +3,12 @@
 use std::sync::LazyLock;
 
 use prometheus_client::{
-    encoding::text,
-    metrics::{counter::Counter, family::Family, gauge::Gauge, info::Info},
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
     registry::Registry,
 };
 
 use super::summary::{Phase, Summary};
-use crate::telemetry::stats::add;
+use crate::telemetry::stats::{add, encode, new_registry};
 
 type By<const N: usize> = Family<[(&'static str, String); N], Gauge>;
 
@@ -27,9 +26,8 @@ pub(super) struct Metrics {
 
 impl Metrics {
     fn new() -> Self {
-        let mut registry = Registry::with_prefix("nodeward");
+        let mut registry = new_registry();
         let all = &mut registry;
-        all.register("build", "The release", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
         Self {
             healthy: add(
                 all,
@@ -50,7 +48,7 @@ impl Metrics {
     }
 }
 
-/// Only these have series from now on.
+/// Replaces every series, so that a policy which has gone has none.
 pub(super) fn set_policies<'a>(policies: impl IntoIterator<Item = (&'a str, &'a Summary)>) {
     let Metrics { nodes, ready, stalled, .. } = &*METRICS;
     nodes.clear();
@@ -77,9 +75,6 @@ pub(super) fn set_policies<'a>(policies: impl IntoIterator<Item = (&'a str, &'a 
     }
 }
 
-/// As OpenMetrics.
 pub fn render() -> String {
-    let mut page = String::new();
-    text::encode(&mut page, &METRICS.registry).expect("a String takes any text");
-    page
+    encode(&METRICS.registry)
 }

@@ -6,9 +6,8 @@ use jiff::Timestamp;
 
 use crate::{
     fleet::{
-        count,
+        count, first_few,
         progress::State,
-        some,
         tally::{OwnerStatus, Straggler},
     },
     model::{Bound, Reason},
@@ -232,7 +231,7 @@ fn verdict<'a>(
     if !unread.is_empty() {
         let message = format!(
             "This release cannot read the Node or the ledger of {}. Upgrade the publisher.",
-            some(unread)
+            first_few(unread)
         );
         return (Phase::Reconciling, "NodesUnreadable", message);
     }
@@ -274,7 +273,7 @@ fn groups<'a>(nodes: &[&'a Straggler]) -> Vec<Vec<&'a Straggler>> {
 
 fn describe(groups: &[Vec<&Straggler>]) -> String {
     let sentence = |group: &Vec<&Straggler>| {
-        let nodes = some(&Vec::from_iter(group.iter().map(|it| &it.node)));
+        let nodes = first_few(&Vec::from_iter(group.iter().map(|it| &it.node)));
         format!("On {nodes}: {}.", group[0].detail)
     };
     let others: usize = groups.iter().skip(MOST_GROUPS).map(Vec::len).sum();
@@ -285,7 +284,7 @@ fn describe(groups: &[Vec<&Straggler>]) -> String {
 /// A further sentence, if there are any.
 fn names(words: &str, nodes: &[&Straggler]) -> String {
     let names = Vec::from_iter(nodes.iter().map(|it| &it.node));
-    if names.is_empty() { String::new() } else { format!(" {words}: {}.", some(&names)) }
+    if names.is_empty() { String::new() } else { format!(" {words}: {}.", first_few(&names)) }
 }
 
 /// The reason in the node's ledger. A node can write anything there, and this becomes a metric's label.

@@ -20,7 +20,7 @@ fn an_owner_is_named_as_people_type_it_and_as_kubectl_prints_it() {
         ("Machine/m", &machine, false),
         ("m", &machine, false),
     ] {
-        assert_eq!(OwnerName::parse(text).unwrap().names(owner), expected, "{text}");
+        assert_eq!(OwnerName::from(text).names(owner), expected, "{text}");
     }
 }
 
@@ -32,7 +32,7 @@ fn a_bare_name_is_of_a_policy() {
         ("machine/ns/m", "Machine", true),
         ("MachinePool/ns/m", "Machine", false),
     ] {
-        assert_eq!(OwnerName::parse(text).unwrap().is_of_kind(kind), expected, "{text}");
+        assert_eq!(OwnerName::from(text).is_of_kind(kind), expected, "{text}");
     }
 }
 
@@ -53,8 +53,8 @@ fn a_kind_may_stand_before_several_names() {
 #[test]
 fn any_argument_is_a_name_that_reads_back_the_same() {
     Corpus::of(["nodepolicies«.a»/b", "machine«/a»", "«a.»b"]).check(|text| {
-        let name = OwnerName::parse(text).unwrap();
-        assert!(OwnerName::parse(name.as_str()).unwrap().is(name.as_str()));
+        let name = OwnerName::from(text);
+        assert!(OwnerName::from(name.as_str()).is(name.as_str()));
         name.is_of_kind("NodePolicy") || name.is_of_kind("Machine")
     });
 }

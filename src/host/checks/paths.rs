@@ -13,10 +13,11 @@ use rustix::{
 };
 
 use super::mounts::{self, Mount};
-use crate::snapshot::checks::{Reading, Room};
+use crate::{
+    host::paths::MOST_LINKS,
+    snapshot::checks::{Reading, Room},
+};
 
-/// The kernel's own limit on the symbolic links in one path.
-const MOST_LINKS: usize = 40;
 /// Each folder on the way takes a descriptor.
 const MOST_DEPTH: usize = 32;
 
