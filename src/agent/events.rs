@@ -97,7 +97,7 @@ impl Events {
 /// which a node joins is no news.
 fn switch_behind(change: &Change, old: &Ledger, plan: &Plan) -> Option<bool> {
     let id = change.owner.as_ref()?;
-    let owner = plan.owners.get(id).filter(|owner| owner.has_condition)?;
+    let owner = plan.owners.get(id).filter(|owner| owner.has_when)?;
     let is_true = !owner.claim()?.idle;
     let was_true = old.owners.get(id).is_some_and(|entry| entry.uid.is_some() && !entry.idle);
     let is_first_lift = change.action == Action::Lift && old.owners_of(&change.key).is_empty();

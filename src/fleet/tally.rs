@@ -223,7 +223,7 @@ impl<'a> Tally<'a> {
         for owner in at.plan.owners.all() {
             let Some(status) = self.owners.get_mut(&owner.id) else { continue };
             status.dry_run = owner.dry_run;
-            status.has_when = owner.has_condition;
+            status.has_when = owner.has_when;
             if let Some(HoldReason::Problem { problem, selects: false }) =
                 owner.verdict.ungated().hold_reason()
             {

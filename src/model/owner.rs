@@ -127,7 +127,7 @@ pub struct Owner {
     /// Its verdict counts only in a rehearsal.
     pub dry_run: bool,
     /// Whether it has a `when`, so that it can select a node and be idle there.
-    pub has_condition: bool,
+    pub has_when: bool,
     pub pace: Pace,
     /// Its limit and its rollout. None if it has neither, or cannot be read.
     pub bounds: Option<Arc<Bounds>>,
@@ -142,7 +142,7 @@ impl Owner {
     /// An owner of which nothing but the name is known.
     pub fn unranked(id: OwnerId, verdict: Verdict) -> Self {
         let (rank, revision, orphan, labels_its_nodes, dry_run, pace) = Default::default();
-        let (has_condition, bounds, finds_node_new, recurring) = Default::default();
+        let (has_when, bounds, finds_node_new, recurring) = Default::default();
         Self {
             id,
             rank,
@@ -151,7 +151,7 @@ impl Owner {
             orphan,
             labels_its_nodes,
             dry_run,
-            has_condition,
+            has_when,
             pace,
             bounds,
             finds_node_new,

@@ -144,7 +144,7 @@ pub struct Enabled<'a> {
 impl Sources {
     /// Every kind of owner, whatever the sources' modes are now.
     pub fn kinds(&self) -> Vec<Resource> {
-        self.all().into_iter().flat_map(|(.., source)| source.kinds()).copied().collect()
+        self.kinds_by_source().concat()
     }
 
     /// The same, source by source.

@@ -144,7 +144,7 @@ impl Model {
             finds_node_new: false,
             labels_its_nodes: self.marked,
             dry_run: self.dry_run,
-            has_condition: true,
+            has_when: true,
             pace: self.pace,
             recurring: None,
         }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{
     check_demand::{self, CHECK_UNKNOWN},
     checks::Used,
-    condition::compile,
+    expressions::compile,
     label_sets,
     parse::Policy,
     place::Place,

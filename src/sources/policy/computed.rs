@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     api::LabelSet,
-    condition::Failure,
+    expressions::Failure,
     keys::computing_field,
     rules::{MOST_ANNOTATION_BYTES, MOST_KEYS},
     terms::KEY_BYTES,

@@ -19,7 +19,7 @@ const SMALL_RESULT: usize = 2048;
 const MOST_TERMS: usize = 5;
 
 /// All the expressions of one policy that decide its keys: `when`, and those of computed keys.
-pub struct Condition {
+pub struct Expressions {
     when: Option<Expression>,
     pub computed: Computed,
     /// All that they can read, sorted.
@@ -44,7 +44,7 @@ pub struct Failure {
     pub error: Error,
 }
 
-impl Condition {
+impl Expressions {
     /// All of a policy's expressions share one budget.
     pub fn compile<'a>(
         when: Option<&str>,
@@ -85,7 +85,7 @@ impl Condition {
     }
 
     /// Each expression with its field, such as `when`, and with what its result is for.
-    pub fn expressions(&self) -> impl Iterator<Item = (String, &Expression, Use)> {
+    pub fn all(&self) -> impl Iterator<Item = (String, &Expression, Use)> {
         let when = self.when.iter().map(|when| ("when".into(), when, Use::Test));
         when.chain(self.computed.expressions())
     }

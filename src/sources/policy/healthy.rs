@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     checks::Checks,
-    condition::{compile, deciding_terms, in_words},
+    expressions::{compile, deciding_terms, in_words},
     inputs::{Demand, Gap},
     node_input::Reader,
     reads::Reads,

@@ -4,23 +4,18 @@
 use std::sync::Arc;
 
 use super::{
-    condition::{Condition, Failure, REMEMBERED},
+    expressions::{Failure, REMEMBERED},
     inputs::{Demand, Gap},
     keys::Action,
-    label_sets,
     node_input::Reader,
     parse::{Body, Policy},
     terms::Terms,
-    workload::{Share, Workload},
+    workload::Share,
 };
 use crate::{
     expr::Inputs,
-    model::{
-        Claim, HoldReason, Key, Limit, Mode, Owner, OwnerId, Problem, Reason, Taints, Verdict,
-        excerpt,
-    },
+    model::{Claim, HoldReason, Limit, Mode, Owner, OwnerId, Problem, Reason, Taints, Verdict},
     plan::NodeView,
-    snapshot::Meta,
 };
 
 pub struct Judge<'a, 'b, 'v> {
@@ -98,13 +93,13 @@ impl<'b> Judge<'_, 'b, '_> {
         Taints::Only(named.filter(|taint| self.view.node().get(taint).is_some()).collect())
     }
 
-    fn claim(
+    pub fn claim(
         &self,
         body: &'b Body,
         terms: &Terms,
         share: &mut Share<'_>,
     ) -> Result<Arc<Claim>, Gap> {
-        let Some(condition) = &terms.condition else { return Ok(terms.claim.clone()) };
+        let Some(expressions) = &terms.expressions else { return Ok(terms.claim.clone()) };
         let (reads, demand) = (&body.reads, self.demand);
         demand.ask_for(reads);
         if self.view.is_overruled(self.id) {
@@ -113,15 +108,15 @@ impl<'b> Judge<'_, 'b, '_> {
         // A lift leaves no trace, so a policy that saw its start-up taints would see its own doing.
         let (hidden, most_bytes) = (&terms.claim.startup_taints, share.bytes());
         let mut reader = Reader { owner: self.id, hidden, bytes: 0, most_bytes };
-        let inputs = demand.answer(&condition.paths, reads, &mut reader)?;
-        self.view.count_work(condition.paths.len() * 4);
+        let inputs = demand.answer(&expressions.paths, reads, &mut reader)?;
+        self.view.count_work(expressions.paths.len() * 4);
         if !share.take_bytes(reader.bytes) {
-            condition.forget();
+            expressions.forget();
             return Err(Gap::Overload);
         }
         let mut decide = |inputs: &Inputs| {
             let (decision, steps) =
-                condition.decide(inputs, &terms.claim, terms.mode, share.steps());
+                expressions.decide(inputs, &terms.claim, terms.mode, share.steps());
             share.take_steps(steps);
             (decision, steps)
         };
@@ -141,8 +136,8 @@ impl<'b> Judge<'_, 'b, '_> {
                 .without_old_reports(reads, &inputs)
                 .is_some_and(|it| !matches!(decide(&it).0, Some(Ok(it)) if it == active));
         let mut claim = active.unwrap_or_else(|| self.idle(terms));
-        if !share.take_bytes(REMEMBERED * condition.computed.bytes_in(&claim)) {
-            condition.forget();
+        if !share.take_bytes(REMEMBERED * expressions.computed.bytes_in(&claim)) {
+            expressions.forget();
             return Err(Gap::Overload);
         }
         if provisional {
@@ -158,68 +153,6 @@ impl<'b> Judge<'_, 'b, '_> {
         }
         let sweeps = terms.found_on(self.view.node()).cloned().collect();
         Arc::new(Claim { sweeps, ..Claim::clone(&terms.idle) })
-    }
-
-    /// For a policy whose `when` is false.
-    pub fn why_idle(&self) -> Option<String> {
-        let Self { id, policy, demand, .. } = *self;
-        let body = policy.body.as_ref().ok()?;
-        let terms = body.unpack(policy);
-        let (condition, hidden) = (terms.condition.as_ref()?, &terms.claim.startup_taints);
-        let mut reader = Reader { owner: id, hidden, bytes: 0, most_bytes: usize::MAX };
-        demand.ask_for(&body.reads);
-        let inputs = demand.answer(&condition.paths, &body.reads, &mut reader).ok()?;
-        Some(format!("{id} has a `when` that is false here: {}.", condition.why_false(&inputs)))
-    }
-
-    /// The first thing that keeps the policy from claiming a key called `name`, if it names one.
-    pub fn why_unclaimed(&self, name: &str, meta: &Meta, place: u8) -> Option<String> {
-        let Self { view, id, policy, .. } = *self;
-        let body = policy.body.as_ref().ok()?;
-        let named = policy.keys.iter().find(|row| row.name == name).map(|row| row.key());
-        let of_a_set =
-            Some(Key::label(name)).filter(|it| label_sets::may_give(&policy.label_sets, it));
-        let (is_named, key) = (named.is_some(), &named.or(of_a_set)?);
-        if meta.is_terminating() {
-            return Some(format!("{id} is being deleted."));
-        }
-        if let Some(why) = policy.selector.as_ref().ok()?.why_unselected(view, id) {
-            return Some(why);
-        }
-        if place > policy.percent {
-            let percent = policy.percent;
-            return Some(format!("{id} has percent: {percent}, and this node is in from {place}."));
-        }
-        let terms = body.unpack(policy);
-        let when = terms.condition.as_ref().map(Condition::when)?.map(excerpt).unwrap_or_default();
-        match self.claim(body, &terms, &mut Workload::default().share()) {
-            Ok(claim) if claim.idle => self.why_idle(),
-            Ok(claim) if claim.names(key) => None,
-            Err(Gap::Overload) => None,
-            Ok(_) if !is_named => Some(format!(
-                "{id} has a label set with that prefix, which does not give that name here."
-            )),
-            Ok(_) => Some(format!("{id} computes it, and its expression gives no value here.")),
-            Err(Gap::Unusable(_, why)) => Some(format!("{id} is held, because {why}.")),
-            Err(Gap::Unanswered(_)) if view.ledger().why_held(id).is_some() => {
-                view.ledger().why_held(id).map(|note| {
-                    format!(
-                        "{id} is held, because the node's agent reports {}. Its log has the cause.",
-                        note.reason
-                    )
-                })
-            }
-            Err(Gap::Unanswered(input)) => match view.ledger().owners.get(id) {
-                Some(entry) if entry.generation != Some(meta.generation) => Some(format!(
-                    "{id} depends on {input}, and the node's agent has not acted on its last edit."
-                )),
-                Some(entry) if entry.idle => Some(format!(
-                    "{id} has a `when` that the node's agent last recorded as false: {when}"
-                )),
-                Some(entry) if entry.records().any(|(recorded, _)| recorded == key) => None,
-                _ => Some(format!("{id} depends on {input}, which only the node's agent knows.")),
-            },
-        }
     }
 }
 

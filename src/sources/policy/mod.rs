@@ -6,8 +6,9 @@ mod check_demand;
 pub mod check_status;
 mod checks;
 mod computed;
-mod condition;
 mod csi_drivers;
+mod explain;
+mod expressions;
 mod healthy;
 mod inputs;
 mod judge;
@@ -155,7 +156,7 @@ impl Source for Policies {
 
     fn facts(&self, snapshot: &Snapshot) -> Vec<Part> {
         let policies = snapshot.all::<Policy>().unwrap_or_default();
-        let bodies = policies.iter().filter_map(|policy| policy.body.ok()?.body.as_ref().ok());
+        let bodies = policies.iter().filter_map(body_of);
         bodies.flat_map(Body::all_reads).flat_map(|reads| reads.parts.iter().copied()).collect()
     }
 
@@ -192,9 +193,8 @@ impl Source for Policies {
             }
         }
         let site = Site { context, view, demand };
-        for (owner, Object { meta, body }) in owners.iter_mut().zip(&policies) {
-            let body =
-                body.ok().filter(|_| !meta.is_terminating()).and_then(|it| it.body.as_ref().ok());
+        for (owner, policy @ Object { meta, .. }) in owners.iter_mut().zip(&policies) {
+            let body = body_of(policy).filter(|_| !meta.is_terminating());
             let terms = body.and_then(|body| body.bounds.as_ref());
             owner.bounds =
                 terms.map(|it| it.on(&site, &owner.id, &meta.name, &mut workload).into());
@@ -248,8 +248,7 @@ impl Source for Policies {
 
     fn uses_slots(&self, snapshot: &Snapshot) -> Option<bool> {
         let policies = snapshot.all::<Policy>()?;
-        let mut bounds =
-            policies.iter().filter_map(|it| it.body.ok()?.body.as_ref().ok()?.bounds.as_ref());
+        let mut bounds = policies.iter().filter_map(|it| body_of(it)?.bounds.as_ref());
         Some(bounds.any(|bounds| bounds.uses_slots()))
     }
 
@@ -272,9 +271,9 @@ impl Policies {
         policies: &[Object<'a, Policy>],
     ) -> Demand<'a, 'v> {
         let live = policies.iter().filter(|policy| !policy.meta.is_terminating());
-        let reads = live.flat_map(|&Object { meta, body }| {
-            let body = body.ok().and_then(|policy| policy.body.as_ref().ok());
-            body.into_iter().flat_map(Body::all_reads).map(|reads| (meta.creation_timestamp, reads))
+        let reads = live.flat_map(|policy| {
+            let all = body_of(policy).into_iter().flat_map(Body::all_reads);
+            all.map(|reads| (policy.meta.creation_timestamp, reads))
         });
         let mut with_metrics =
             Vec::from_iter(reads.filter(|(_, it)| !it.metrics.is_empty() || !it.series.is_empty()));
@@ -290,16 +289,17 @@ impl Policies {
     ) -> (Owner, u8) {
         let (mut owner, policy) =
             (super::owner(&Policy::RESOURCE, meta, Verdict::Deleted), body.ok());
-        let rollout = policy.filter(|policy| policy.percent < 100 || !policy.spread.is_zero());
-        let rollout =
-            rollout.map(|policy| (Place::new(&meta.name, context.node_name), policy.spread));
+        // Most policies reach every node at once, and a place takes a digest.
+        let gradual = policy.filter(|policy| policy.percent < 100 || !policy.spread.is_zero());
+        let placed =
+            gradual.map(|policy| (Place::new(&meta.name, context.node_name), policy.spread));
         // A priority that cannot be read may be the highest.
         owner.rank.get_or_insert_default().priority =
             Reverse(policy.and_then(|policy| policy.priority).unwrap_or(i32::MAX));
         let body = policy.and_then(|policy| policy.body.as_ref().ok());
         let (set_after, clear_after) =
             body.map(|body| (body.set_after, body.clear_after)).unwrap_or_default();
-        let turn = rollout.map(|(place, spread)| place.turn(spread)).unwrap_or_default();
+        let turn = placed.map(|(place, spread)| place.turn(spread)).unwrap_or_default();
         let is_paced = !turn.is_zero() || body.is_some_and(|body| body.bounds.is_some());
         let owner = Owner {
             finds_node_new: is_paced && bounds::is_node_new(context, meta),
@@ -307,12 +307,17 @@ impl Policies {
             orphan: policy.and_then(|policy| policy.orphan),
             labels_its_nodes: self.hold_deletion || finalizer::is_on(meta),
             dry_run: policy.is_some_and(|policy| policy.dry_run),
-            has_condition: body.is_some_and(|body| body.when.is_some()),
+            has_when: body.is_some_and(|body| body.when.is_some()),
             pace: Pace { turn, set_after, clear_after, ..Pace::default() },
             ..owner
         };
-        (owner, rollout.map_or(1, |(place, _)| place.percent()))
+        (owner, placed.map_or(1, |(place, _)| place.percent()))
     }
+}
+
+/// None if the policy cannot be read in full.
+fn body_of<'a>(policy: &Object<'a, Policy>) -> Option<&'a Body> {
+    policy.body.ok()?.body.as_ref().ok()
 }
 
 /// Frees the terms of policies that are not in use. One in a chain is unselected in the first

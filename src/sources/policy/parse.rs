@@ -170,14 +170,14 @@ fn body(spec: Spec, keys: &KeyTable, checks: &Checks) -> Result<(Body, usize), S
         Existing::Replace => Mode::Replace,
         Existing::Adopt => Mode::Adopt,
     };
-    let Terms { condition, .. } = Terms::new(keys, &spec.label_sets, spec.when.as_deref(), mode)
+    let Terms { expressions, .. } = Terms::new(keys, &spec.label_sets, spec.when.as_deref(), mode)
         .map_err(|flaws| format!("{}: {}", flaws[0].field, flaws[0].message))?;
     // Without `when` there is nothing to wait for, also after an edit that drops it.
     let timer =
         |given, default| spec.when.as_ref().map_or(Duration::ZERO, |_| time(given, default));
-    let mut reads = condition.as_ref().map(|it| Reads::of(&it.paths)).unwrap_or_default();
-    let expressions = condition.iter().flat_map(|it| it.expressions());
-    reads.checks = checks.used_by(expressions.map(|(field, it, _)| (field, it)))?;
+    let mut reads = expressions.as_ref().map(|it| Reads::of(&it.paths)).unwrap_or_default();
+    let all = expressions.iter().flat_map(|it| it.all());
+    reads.checks = checks.used_by(all.map(|(field, it, _)| (field, it)))?;
     let body = Body {
         reads,
         set_after: timer(spec.set_after, Duration::ZERO),
@@ -187,5 +187,5 @@ fn body(spec: Spec, keys: &KeyTable, checks: &Checks) -> Result<(Body, usize), S
         bounds: BoundTerms::of(&spec, checks)?,
         terms: Mutex::default(),
     };
-    Ok((body, condition.map_or(0, |it| it.steps_to_compile * BYTES_A_STEP)))
+    Ok((body, expressions.map_or(0, |it| it.steps_to_compile * BYTES_A_STEP)))
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     api::LabelSet,
-    condition::{Condition, REMEMBERED},
+    expressions::{Expressions, REMEMBERED},
     key_table::KeyTable,
     keys::Action,
 };
@@ -23,7 +23,7 @@ pub struct Terms {
     /// The claim while `when` is false, whose only keys are conditions.
     pub idle: Arc<Claim>,
     pub mode: Mode,
-    pub condition: Option<Condition>,
+    pub expressions: Option<Expressions>,
     pub recurring: Option<Arc<BTreeMap<Key, Recurrence>>>,
 }
 
@@ -62,12 +62,12 @@ impl Terms {
                 recurring.insert(row.key(), Recurrence { continuous, every_boot, value });
             }
         }
-        let condition = (when.is_some() || !computed.is_empty() || !sets.is_empty())
-            .then(|| Condition::compile(when, computed.into_iter(), sets))
+        let expressions = (when.is_some() || !computed.is_empty() || !sets.is_empty())
+            .then(|| Expressions::compile(when, computed.into_iter(), sets))
             .transpose()?;
         idle.startup_taints.clone_from(&claim.startup_taints);
         let recurring = (!recurring.is_empty()).then(|| recurring.into());
-        Ok(Self { claim: claim.into(), idle: idle.into(), mode, condition, recurring })
+        Ok(Self { claim: claim.into(), idle: idle.into(), mode, expressions, recurring })
     }
 
     /// The keys that the Node has as the policy would set them. A taint's value does not matter.
@@ -78,7 +78,7 @@ impl Terms {
                 wished == found || matches!(key.kind(), Kind::Taint(_))
             })
         };
-        let computed = self.condition.iter().flat_map(|it| it.computed.keys());
+        let computed = self.expressions.iter().flat_map(|it| it.computed.keys());
         let set = self.claim.keys.iter().filter(is_alike).map(|(key, _)| key);
         let found = set.chain(computed.filter(|key| node.get(key).is_some()));
         found.filter(|key| !self.idle.keys.contains_key(key))

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{
     Policies,
     checks::Checks,
-    condition::{compile, deciding_terms},
+    expressions::{compile, deciding_terms},
     inputs::{Demand, Gap},
     node_input::Reader,
     reads::Reads,

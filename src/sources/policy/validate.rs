@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     checks::Checks,
-    condition::{Condition, compile},
+    expressions::{Expressions, compile},
     healthy,
     keys::{Action, NamedKey, named_keys},
     label_sets::{self, MOST_SETS},
@@ -221,15 +221,15 @@ pub fn check_expressions(spec: &Value) -> Validation {
     let computed = named_keys(spec).into_iter().filter(|it| it.action == Action::Compute);
     let computed = computed.filter_map(|it| Some((it.key, it.value?))).take(MOST_KEYS);
     let sets = label_sets::of(spec);
-    let condition =
-        Condition::compile(spec["when"].as_str(), computed, &sets[..sets.len().min(MOST_SETS)]);
+    let compiled =
+        Expressions::compile(spec["when"].as_str(), computed, &sets[..sets.len().min(MOST_SETS)]);
     let healthy = spec["rollout"]["healthy"].as_str().map(|it| compile(it, &mut Budget::default()));
     let mut expressions: Vec<(String, &Expression, Use)> = Vec::new();
-    match &condition {
+    match &compiled {
         Err(flaws) => {
             found.errors.extend(flaws.iter().map(|it| flaw(&it.field, it.message.clone())))
         }
-        Ok(condition) => expressions.extend(condition.expressions()),
+        Ok(compiled) => expressions.extend(compiled.all()),
     }
     match &healthy {
         Some(Err(why)) => found.errors.push(flaw(healthy::FIELD, why.clone())),

@@ -11,7 +11,7 @@ use crate::{
     },
     sources::{
         fixture::{reasons, yaml, younger},
-        policy::{checks::Checks, condition::compile, validate::validate},
+        policy::{checks::Checks, expressions::compile, validate::validate},
     },
     tests::Corpus,
 };
