@@ -18,20 +18,26 @@ use crate::{
 };
 
 const IDLE: Duration = Duration::from_secs(5);
+const CREATED: &str = "policy created, ms";
 const EDITED: &str = "policy edited, ms";
-const CHANGES: [(&str, Option<&str>); 3] =
-    [("policy created, ms", Some("one")), (EDITED, Some("two")), ("policy deleted, ms", None)];
+const DELETED: &str = "policy deleted, ms";
 const BUSY: [&str; 2] = ["agent's processor time for a change, ms", "server's, for each node, ms"];
 /// A repair and a lift are quick, and vary by more than their targets allow.
 const REPAIRS_A_TURN: usize = 10;
 
 pub fn run(sizes: &[usize], turns: usize) -> Result<()> {
-    let mut points = Vec::new();
+    let (mut points, mut random) = (Vec::new(), fastrand::Rng::with_seed(1));
     for &size in sizes {
         let mut sides = [Side::start(true, size)?, Side::start(false, size)?];
         in_turns(&mut sides, 0, |side| side.measure_rest())?;
         for turn in 0..turns * (500 / size).clamp(1, 5) {
-            for (name, value) in CHANGES {
+            // The server collects its garbage once in some changes. With a fixed round of them,
+            // that can fall on the same one each time.
+            let edits = ["two", "three"].map(|value| (EDITED, Some(value)));
+            let edits = edits.into_iter().take(random.usize(1..=2));
+            let changes =
+                [(CREATED, Some("one"))].into_iter().chain(edits).chain([(DELETED, None)]);
+            for (name, value) in changes {
                 in_turns(&mut sides, turn, |side| side.measure_change(name, value))?;
             }
         }
