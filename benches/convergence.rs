@@ -29,7 +29,6 @@ pub fn run(sizes: &[usize], turns: usize) -> Result<()> {
     let (mut points, mut random) = (Vec::new(), fastrand::Rng::with_seed(1));
     for &size in sizes {
         let mut sides = [Side::start(true, size)?, Side::start(false, size)?];
-        in_turns(&mut sides, 0, |side| side.measure_rest())?;
         for turn in 0..turns * (500 / size).clamp(1, 5) {
             // The server collects its garbage once in some changes. With a fixed round of them,
             // that can fall on the same one each time.
@@ -45,6 +44,7 @@ pub fn run(sizes: &[usize], turns: usize) -> Result<()> {
             in_turns(&mut sides, turn, |side| side.measure_repair(turn))?;
             in_turns(&mut sides, turn, |side| side.measure_lift(turn))?;
         }
+        in_turns(&mut sides, 0, Side::measure_rest)?;
 
         let [floor, agent] = &sides;
         let bytes = agent.plane.api.node("agent-0")?.to_string().len();
@@ -95,10 +95,12 @@ impl Side {
         let agents = fleet.start(&plane, "")?;
         sleep(Duration::from_secs(2));
         let stopwatch = Stopwatch::new(&plane.api)?;
-        let side = Self { agents, stopwatch, fleet, plane, audited: 0, figures: BTreeMap::new() };
+        let mut side =
+            Self { agents, stopwatch, fleet, plane, audited: 0, figures: BTreeMap::new() };
         // The first changes are not counted, because they fill the server's caches.
         side.change(Some("warm"))?;
         side.change(None)?;
+        side.plane.requests_since(&mut side.audited)?;
         Ok(side)
     }
 
@@ -110,8 +112,9 @@ impl Side {
         self.plane.requests_since(&mut self.audited)?;
         sleep(IDLE);
         let requests = self.plane.requests_since(&mut self.audited)?;
-        let count = requests.iter().filter(|request| request.verb != "watch").count();
-        self.add("requests while idle, but for renewed watches", count as f64);
+        let watches = requests.iter().filter(|request| request.verb == "watch").count();
+        self.add("watches renewed while idle", watches as f64);
+        self.add("other requests while idle", (requests.len() - watches) as f64);
         for id in Vec::from_iter(self.agents.iter().take(20).map(|agent| agent.id())) {
             self.add("resident, MiB", mebibytes(id, "VmRSS")?);
             self.add("resident and anonymous, MiB", mebibytes(id, "RssAnon")?);
