@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fmt};
 
 use super::{
-    api::{Operator, Term},
+    api::{Expression, Operator, Term},
     error::Error,
     expression::{Element, Matcher},
     features::{AttributeView, Attributes, Features},
@@ -98,14 +98,13 @@ impl<'a> Feature<'a> {
         Ok(is_match.then_some(hits))
     }
 
-    fn named(&self, matcher: &Matcher<'_>, budget: &mut Budget) -> Result<Vec<Hit<'a>>, Error> {
-        let flags = self.flags.into_iter().flatten().map(|name| (&**name, Hit::Flag(name)));
-        let attributes = self.attributes.into_iter().flat_map(AttributeView::iter);
+    fn named(&self, matcher: &Matcher<'a>, budget: &mut Budget) -> Result<Vec<Hit<'a>>, Error> {
         let mut hits = Vec::new();
-        for (name, hit) in
-            flags.chain(attributes.map(|(name, it)| (name, Hit::Attribute(name, it))))
-        {
-            hits.extend(matcher.matches(Element::Value(name), budget)?.then_some(hit));
+        for name in self.flags.into_iter().flatten() {
+            hits.extend(matcher.matches(Element::Value(name), budget)?.then_some(Hit::Flag(name)));
+        }
+        if let Some(attributes) = self.attributes {
+            hits.extend(attributes_named(attributes, matcher, budget)?);
         }
         hits.extend(self.instances_where(|instance| {
             budget.spend(1)?;
@@ -168,6 +167,28 @@ impl fmt::Display for Conjunction<'_> {
             write!(f, "{and}{} {}", excerpt(name), matcher.expression)
         })
     }
+}
+
+/// In order of name. Those in a list are looked up, because a kernel has ten thousand options.
+fn attributes_named<'a>(
+    attributes: AttributeView<'a>,
+    matcher: &Matcher<'a>,
+    budget: &mut Budget,
+) -> Result<Vec<Hit<'a>>, Error> {
+    let (Expression { op, values, .. }, mut hits) = (matcher.expression, Vec::new());
+    if *op == Operator::In && !values.is_empty() {
+        for name in BTreeSet::from_iter(values.iter().map(String::as_str)) {
+            budget.spend(1)?;
+            budget.text(name.len())?;
+            hits.extend(attributes.get(name).map(|value| Hit::Attribute(name, value)));
+        }
+    } else {
+        for (name, value) in attributes.iter() {
+            let is_hit = matcher.matches(Element::Value(name), budget)?;
+            hits.extend(is_hit.then_some(Hit::Attribute(name, value)));
+        }
+    }
+    Ok(hits)
 }
 
 fn element<'a>(attributes: &'a Attributes, name: &str) -> Element<'a> {

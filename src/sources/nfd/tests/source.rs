@@ -111,6 +111,21 @@ fn a_kernel_option_is_found_by_its_name_in_a_list_or_by_a_pattern() {
 }
 
 #[test]
+fn a_long_list_of_names_is_within_the_budget_however_many_options_the_kernel_has() {
+    let names = Vec::from_iter((0..10_000).map(|n| format!("AN_OPTION_OF_THE_KERNEL_{n}")));
+    let mut agent = agent("{}");
+    let options = TextMap::new(names.iter().map(|name| (&**name, "y")).collect());
+    agent.host.insert(Part::KernelConfig, options.into());
+    let rule = format!(
+        "[{{labels: {{found: a}}, matchFeatures: [
+            {{feature: kernel.config, matchName: {{op: In, value: [{}]}}}}]}}]",
+        names[..300].join(", ")
+    );
+    agent.pass(&[rules("a", &rule)]);
+    assert_eq!(keys(&agent), "found=a");
+}
+
+#[test]
 fn a_search_of_the_kernels_options_copies_none_of_them() {
     let rule = "[{labels: {found: a}, matchFeatures: [
         {feature: kernel.config, matchName: {op: InRegexp, value: ['^OPTION_7$']}}]}]";
