@@ -21,7 +21,7 @@ pub struct Features {
     pub instances: BTreeMap<String, Vec<Attributes>>,
     /// The host's elements of [`KERNEL_CONFIG`], which are shared because a copy would take over a
     /// megabyte. An element in `attributes` overrides one here.
-    pub kernel_config: Option<Fact>,
+    pub kernel_config: Option<Box<Fact>>,
 }
 
 /// The elements of one attribute feature, wherever they are kept.
@@ -55,7 +55,7 @@ impl Features {
     /// None if `feature` is absent, or has only flags or instances.
     pub fn attributes_of(&self, feature: &str) -> Option<AttributeView<'_>> {
         let own = self.attributes.get(feature);
-        let shared = self.kernel_config.as_ref().filter(|_| feature == KERNEL_CONFIG);
+        let shared = self.kernel_config.as_deref().filter(|_| feature == KERNEL_CONFIG);
         (own.is_some() || shared.is_some()).then_some(AttributeView { own, shared })
     }
 
@@ -146,7 +146,7 @@ fn the_hosts_kernel_options_override_an_earlier_objects_and_give_way_to_a_later_
     };
     let options = crate::snapshot::TextMap::new(vec![("B", "host"), ("D", "host"), ("E", "host")]);
     let mut merged = object(serde_json::json!({"A": "before", "B": "before", "C": "before"}));
-    merged.merge(Features { kernel_config: Some(options.into()), ..Features::default() });
+    merged.merge(Features { kernel_config: Some(Box::new(options.into())), ..Features::default() });
     merged.merge(object(serde_json::json!({"D": "after", "F": "after"})));
 
     let view = merged.attributes_of(KERNEL_CONFIG).unwrap();

@@ -99,7 +99,7 @@ impl Found {
             Self::Flags(it) => _ = features.flags.insert(name.into(), it),
             Self::Attributes(it) => _ = features.attributes.insert(name.into(), it),
             Self::Instances(it) => _ = features.instances.insert(name.into(), it),
-            Self::KernelOptions(it) => features.kernel_config = Some(it),
+            Self::KernelOptions(it) => features.kernel_config = Some(it.into()),
             Self::FlagsAndAttributes(flags, attributes) => {
                 Self::Flags(flags).add_to(features, name);
                 Self::Attributes(attributes).add_to(features, name);
