@@ -195,11 +195,7 @@ impl Cluster {
         patch: &Value,
         dry_run: bool,
     ) -> Result<Meta, Failure> {
-        let params = PatchParams {
-            dry_run,
-            field_manager: Some(FIELD_MANAGER.into()),
-            ..PatchParams::default()
-        };
+        let params = patch_params(dry_run);
         let collection = collection(*resource, target.namespace.as_deref());
         let request = collection.patch_metadata(&target.name, &params, &Patch::Merge(patch))?;
         Ok(Meta::parse(&in_time(self.text(request)).await?)?)
@@ -226,11 +222,7 @@ impl Cluster {
         patch: &Value,
         dry_run: bool,
     ) -> Result<Meta, Failure> {
-        let params = PatchParams {
-            dry_run,
-            field_manager: Some(FIELD_MANAGER.into()),
-            ..PatchParams::default()
-        };
+        let params = patch_params(dry_run);
         let request = collection(resource, None).patch_subresource(
             "status",
             name,
@@ -300,4 +292,8 @@ impl Cluster {
 
 async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
     Ok(tokio::time::timeout(DEADLINE, request).await??)
+}
+
+fn patch_params(dry_run: bool) -> PatchParams {
+    PatchParams { dry_run, field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() }
 }
