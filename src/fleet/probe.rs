@@ -29,13 +29,14 @@ const FIRST_WAVE: usize = 8;
 /// that cleans each Node.
 pub async fn running_agents(cluster: &Cluster, nodes: &[&Meta]) -> Result<Vec<String>> {
     let (first, rest) = nodes.split_at(nodes.len().min(FIRST_WAVE));
-    let (label, mut silent) = (new_label(), Vec::new());
+    let (label, second_label) = (new_label(), new_label());
+    let (mut silent, mut unconfirmed) = (Vec::new(), Vec::new());
     for wave in [first, rest].into_iter().filter(|wave| !wave.is_empty()) {
         let (unanswered, answered) = probe(cluster, wave, &label).await?;
         silent.extend(unanswered);
         // A label also goes with its Node, or by another `cleanup`. Only an agent does so twice.
-        let second_label = new_label();
-        let (unconfirmed, running) = probe(cluster, &answered, &second_label).await?;
+        let (answered_once, running) = probe(cluster, &answered, &second_label).await?;
+        unconfirmed.extend(answered_once);
         if !running.is_empty() {
             set_label(cluster, &silent, &label, None).await;
             set_label(cluster, &unconfirmed, &second_label, None).await;

@@ -15,6 +15,17 @@ fn finalizers(cluster: &Cluster, policy: &str) -> usize {
     policy["metadata"]["finalizers"].as_array().map_or(0, Vec::len)
 }
 
+/// The label by which `cleanup` asks whether the node's agent runs.
+fn probe(cluster: &Cluster, node: &str) -> Option<String> {
+    let labels = cluster.node(node)["metadata"]["labels"].take();
+    labels.as_object()?.keys().find(|key| key.contains("/probe-")).cloned()
+}
+
+fn remove_first_probe(cluster: &Cluster, node: &str) {
+    until("the Node is probed", || probe(cluster, node).is_some());
+    cluster.set_label(node, &probe(cluster, node).unwrap(), None);
+}
+
 #[test]
 fn it_waits_for_agents_to_stop_and_then_leaves_the_nodes_as_they_were() {
     let cluster = Cluster::new();
@@ -98,7 +109,7 @@ fn a_run_that_is_killed_is_finished_by_the_next_and_a_deletion_ends() {
     cluster.run_once("a", HOLDS);
     cluster.delete_policy("p");
     let mut first = cluster.command("cleanup a").stderr(Stdio::null()).spawn().unwrap();
-    until("it is probed", || keys(&cluster.node("a")).to_string().contains("/probe-"));
+    until("it is probed", || probe(&cluster, "a").is_some());
     first.kill().unwrap();
     first.wait().unwrap();
     cluster.nodeward("cleanup a").ok();
@@ -138,16 +149,32 @@ fn a_probe_that_something_else_removes_is_no_running_agent() {
     let before = cluster.register("a", "{}", "[]");
     cluster.policy("p", "{allNodes: true, labels: {k: v}}");
     cluster.run("a", "").stop();
-    let probe = || {
-        let labels = cluster.node("a")["metadata"]["labels"].take();
-        labels.as_object().unwrap().keys().find(|key| key.contains("/probe-")).cloned()
-    };
     std::thread::scope(|scope| {
         let cleanup = scope.spawn(|| cluster.nodeward("cleanup --all"));
-        until("the Node is probed", || probe().is_some());
-        cluster.set_label("a", &probe().unwrap(), None);
+        remove_first_probe(&cluster, "a");
         cleanup.join().unwrap().ok().says("Cleaned 1 node");
     });
     cluster.await_keys("a", &before);
     cluster.nodeward("cleanup --all").ok().says("Nothing to clean.");
+}
+
+#[test]
+fn a_running_agent_among_many_stopped_ones_is_found_and_no_probe_stays() {
+    let cluster = Cluster::new();
+    cluster.policy("p", "{allNodes: true, labels: {k: v}}");
+    // The first eight Nodes are probed before the rest.
+    let nodes = Vec::from_iter((1..=9).map(|number| format!("n{number}")));
+    for node in &nodes {
+        cluster.register(node, "{}", "[]");
+        cluster.run_once(node, "");
+    }
+    let _agent = cluster.run("n9", "");
+    let all_keys = || Vec::from_iter(nodes.iter().map(|node| keys(&cluster.node(node))));
+    let before = all_keys();
+    std::thread::scope(|scope| {
+        let cleanup = scope.spawn(|| cluster.nodeward("cleanup --all"));
+        remove_first_probe(&cluster, "n1");
+        cleanup.join().unwrap().exits(1).says("n9");
+    });
+    assert_eq!(all_keys(), before);
 }
