@@ -128,7 +128,7 @@ fn every_manifest_and_configuration_works() {
 #[test]
 fn every_command_works() {
     let cluster = Cluster::without_crds();
-    cluster.register("worker-1", "{example.com/pool: storage}", "[]");
+    cluster.register("worker-1", "{}", "[]");
     let mut blocks = blocks("sh");
     // The others build the project, and `.ci/run` runs those.
     blocks.retain(|block| block.starts_with("kubectl") || block.starts_with("nodeward"));
