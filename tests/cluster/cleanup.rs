@@ -24,6 +24,7 @@ fn probe(cluster: &Cluster, node: &str) -> Option<String> {
 fn remove_first_probe(cluster: &Cluster, node: &str) {
     until("the Node is probed", || probe(cluster, node).is_some());
     cluster.set_label(node, &probe(cluster, node).unwrap(), None);
+    until("it is probed again", || probe(cluster, node).is_some());
 }
 
 #[test]
