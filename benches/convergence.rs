@@ -51,11 +51,9 @@ pub fn run(sizes: &[usize], turns: usize) -> Result<()> {
         println!("\n{size} nodes, of {bytes} bytes: floor | nodeward | ratio | difference");
         for (name, floor) in &floor.figures {
             let agent = &agent.figures[name];
-            println!(
-                "| {name} | {floor} | {agent} | {:.2} | {:+.1} |",
-                if floor.median() > 0.0 { agent.median() / floor.median() } else { 1.0 },
-                agent.median() - floor.median()
-            );
+            let (ours, theirs) = (agent.median(), floor.median());
+            let ratio = if theirs > 0.0 { format!("{:.2}", ours / theirs) } else { "-".into() };
+            println!("| {name} | {floor} | {agent} | {ratio} | {:+.1} |", ours - theirs);
         }
         points.push((size, sides.each_ref().map(|side| side.figures[EDITED].clone())));
     }
